@@ -1,0 +1,67 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+HOPGRAPH := $(BIN)/hopgraph
+
+DATASET ?= pubmedqa
+MODEL ?= gmqs-abs-joint
+INPUT ?= data/raw/$(DATASET)
+SHARDS ?= data/shards/$(DATASET)
+RUN ?= runs/$(DATASET)/$(MODEL)
+SPLIT ?= test
+
+.PHONY: install torch-scatter demo test lint preprocess train evaluate bench
+.DEFAULT_GOAL := install
+
+install: $(INSTALLED)
+
+$(INSTALLED): requirements.lock setup.cfg
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hopgraph needs Python 3.11 or later: set PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	$(BIN)/pip show --quiet en_core_web_md 2>/dev/null || $(MAKE) --no-print-directory spacy-model
+	touch $@
+
+# The model is not on PyPI. conda-forge has it, and so has spaCy's own download from GitHub.
+.PHONY: spacy-model
+spacy-model:
+ifeq ($(shell command -v micromamba),)
+	$(BIN)/python -m spacy download en_core_web_md
+else
+	micromamba create --quiet --yes --no-deps --prefix "$(CURDIR)/build/spacy-model" \
+		--override-channels --channel conda-forge spacy-model-en_core_web_md=3.8.0
+	find build/spacy-model -type d -name 'en_core_web_md*' -prune -exec cp -R {} .venv/lib/python3.*/site-packages ';'
+	rm -rf build/spacy-model
+endif
+
+# Compiles for about five minutes, against the installed torch.
+torch-scatter: $(INSTALLED)
+	CXXFLAGS=-g0 $(BIN)/pip install --quiet --no-build-isolation torch-scatter==2.1.2
+
+demo: $(INSTALLED)
+	@echo "The sample is small and model-written. It shows the workflow, not the quality."
+	$(HOPGRAPH) preprocess --dataset wikihow --input sample --output build/demo/shards --overwrite
+	$(HOPGRAPH) inspect build/demo/shards
+	$(HOPGRAPH) train --model gmqs-abs-joint --preset tiny --data build/demo/shards --output build/demo/run --overwrite $(ARGS)
+	$(HOPGRAPH) evaluate --run build/demo/run --data build/demo/shards --output build/demo/run/test
+
+test: $(INSTALLED)
+	$(BIN)/pytest $(ARGS)
+
+# mypy has to see the checkout under its package name.
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	links=$$(mktemp -d) && trap 'rm -r "$$links"' EXIT && ln -s "$(CURDIR)" "$$links/hopgraph" && cd "$$links" && \
+		"$(CURDIR)/$(BIN)/mypy" --config-file hopgraph/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
+		hopgraph/*.py hopgraph/pipeline hopgraph/model hopgraph/benchmarks
+
+preprocess: $(INSTALLED)
+	$(HOPGRAPH) preprocess --dataset $(DATASET) --input "$(INPUT)" --output "$(SHARDS)" $(ARGS)
+
+train: $(INSTALLED)
+	$(HOPGRAPH) train --model $(MODEL) --data "$(SHARDS)" --output "$(RUN)" $(ARGS)
+
+evaluate: $(INSTALLED)
+	$(HOPGRAPH) evaluate --run "$(RUN)" --data "$(SHARDS)" --split $(SPLIT) --output "$(RUN)/$(SPLIT)" $(ARGS)

@@ -1,0 +1,49 @@
+"""`hopgraph inspect`: what a shard folder holds. (A file named inspect.py would hide Python's own.)"""
+
+from collections import Counter
+
+from hopgraph.model.graph import relations
+from hopgraph.pipeline.shards import REJECTS, SPLITS, Shard, ShardFolder, read_rows
+
+
+def describe(path: str) -> str:
+    folder = ShardFolder(path)
+    settings = folder.manifest["settings"]
+    columns = {split: _statistics(folder.shards(split)) for split in SPLITS}
+    lines = [
+        f"{settings['dataset']} with {settings['coreference']} coreference, "
+        f"format version {folder.manifest['format_version']}",
+        "",
+        f"{'':34}" + "".join(f"{split:>10}" for split in SPLITS),
+    ]
+    lines += [f"{name:34}" + "".join(f"{c[name]:>10}" for c in columns.values()) for name in columns["train"]]
+    return "\n".join([*lines, "", describe_counts(folder)])
+
+
+def describe_counts(folder: ShardFolder) -> str:
+    counts, breakdown = folder.manifest["counts"], folder.manifest["breakdown"]
+    lines = [f"{counts['read']:>9,} records read"]
+    for outcome in ("written", "rejected", "skipped"):
+        parts = ", ".join(f"{name} {count:,}" for name, count in breakdown[outcome].items())
+        lines.append(f"{counts[outcome]:>9,} {outcome}" + (f": {parts}" if parts else ""))
+    if counts["rejected"]:
+        lines.append(f"Each reject's source, position and reason are in {folder.path}/{REJECTS}.")
+    return "\n".join(lines)
+
+
+def _statistics(shards: list[Shard]) -> dict[str, str]:
+    """The paper's Table I, then edges per document, counting a linked pair once and no self-loops."""
+    names = ["Tokens per question (QLen)", "Tokens per document (DLen)", "Tokens per answer (ALen)"]
+    names += [
+        "Sentences per document",
+        *(f"{name.title()} edges per document" for name in relations.RELATIONS),
+    ]
+    totals: Counter[str] = Counter()
+    for row in read_rows(shards, ["word_ids", "answer_ids", *relations.COLUMNS]):
+        question, *sentences = map(len, row["word_ids"])
+        pairs = (relations.adjacency(row, len(sentences)).sum(axis=(1, 2)) - len(sentences) - 1) // 2
+        values = [question, sum(sentences), len(row["answer_ids"]), len(sentences), *pairs.tolist()]
+        totals.update(dict(zip(names, values, strict=True)))
+    examples = sum(shard.rows for shard in shards)
+    means = {name: f"{totals[name] / examples:.1f}" if examples else "-" for name in names}
+    return {"Examples": f"{examples:,}", **means}

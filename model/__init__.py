@@ -1,0 +1,1 @@
+"""Networks, batches, search and metrics. Imports no Beam, spaCy or gensim."""

@@ -1,0 +1,1 @@
+"""GMQS: Deng et al. 2024, graph-enhanced multi-hop query-focused summarisation."""

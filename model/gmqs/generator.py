@@ -1,0 +1,76 @@
+"""The summary generator: decoder and pointer, over whole answers for training and by steps for search.
+
+Shapes: b example, k beam, t answer step, a packed steps, s source word, v vocabulary, d width.
+"""
+
+from typing import NamedTuple, cast
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...pipeline.shards import START
+from ..ragged import Even, Ragged
+from ..settings import Settings
+from .attention import Memory
+from .batch import Batch
+from .decoder import DecoderLayer
+from .embedding import Embedding
+from .pointer import Choice, Pointer, Source, Trail, distribution
+
+
+class Context(NamedTuple):
+    memories: list[Memory]  # per decoder layer
+    source: Source
+
+
+class Generator(nn.Module):
+    def __init__(self, settings: Settings, embedding: Embedding) -> None:
+        super().__init__()
+        self.embedding = embedding
+        self.dropout = nn.Dropout(settings.dropout)
+        layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.decoder_layers))
+        self.layers = cast(list[DecoderLayer], layers)
+        self.pointer = Pointer(settings, embedding.words)
+
+    def remember(self, words: Tensor, sentences: Tensor, batch: Batch) -> Context:
+        """From H̃ [p, d] and o_s [n, d]."""
+        both = batch.questions.beside(batch.documents)  # [H̃_q ‖ H̃_d] of eq. 20
+        memories = [layer.reads_source.remember(words, both) for layer in self.layers]
+        return Context(memories, self.pointer.remember(words, sentences, batch))
+
+    def forward(self, answer_words: Tensor, answers: Ragged, context: Context) -> Choice:
+        """The choice before each of `answer_words` [a], given the words before it."""
+        previous = F.pad(answers.pad(answer_words), (1, 0), value=START)[:, :-1]  # [b, t]
+        states = self.dropout(self.embedding(answers.pack(previous), answers.positions()))
+        for layer, memory in zip(self.layers, context.memories, strict=True):
+            states = layer(states, answers, memory)
+        last = previous[:, :, None] == context.source.words[:, None]
+        trail = Trail(last, F.pad(last, (0, 0, 1, 0))[:, :-1], last.cumsum(dim=1, dtype=torch.int16) > 0)
+        return self.pointer(states, answers, context.source, trail)
+
+
+class Stepper:
+    """Next-word probabilities for `beam_search`, keeping what earlier steps computed."""
+
+    def __init__(self, generator: Generator, context: Context, beams: int) -> None:
+        self.generator, self.context = generator, context
+        self.source_words = context.source.words.repeat_interleave(beams, dim=0)  # [b × k, s]
+        self.beams = Even(context.source.words.new_ones(len(context.source.words), beams, dtype=torch.bool))
+        self.pasts: list[Memory | None] = [None] * len(generator.layers)
+        self.last = self.any = torch.zeros_like(self.source_words, dtype=torch.bool)
+        self.position = 0
+
+    def __call__(self, words: Tensor, parents: Tensor) -> Tensor:
+        """Beam i continues beam `parents[i]` with `words[i]`: [b × k] each, to [b × k, v + s]."""
+        states = self.generator.embedding(words, torch.full_like(words, self.position))
+        self.position += 1
+        for index, (layer, past) in enumerate(zip(self.generator.layers, self.pasts, strict=True)):
+            if past is not None:
+                past = Memory(past.keys.index_select(0, parents), past.values.index_select(0, parents), None)
+            states, self.pasts[index] = layer.step(states, self.beams, self.context.memories[index], past)
+        before_last, self.last = self.last[parents], words[:, None] == self.source_words
+        self.any = self.any[parents] | self.last
+        trail = Trail(*map(self.beams.pad, (self.last, before_last, self.any)))
+        choice = self.generator.pointer(states, self.beams, self.context.source, trail)
+        return distribution(choice, self.source_words)

@@ -1,0 +1,157 @@
+"""The three-way pointer with its multi-hop gate (eq. 22 to 34).
+
+Shapes: b example, t answer step (or beam), a packed steps, q question word, w document word, s = q + w,
+m sentence, v vocabulary, d width.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..ragged import Layout, Ragged
+from ..settings import Settings
+from .additive import additive_scores
+from .batch import Batch
+
+_IMPOSSIBLE = -1e4  # a log-probability; -inf would make gradients NaN
+_CUE_PRIORS = (2.0, 2.0, -1.0)  # continues one word, continues two, has been written
+
+
+class Keys(NamedTuple):
+    projected: Tensor  # [b, keys, pointer width]
+    layout: Ragged
+
+
+class Source(NamedTuple):
+    """What the pointer needs of the input. It is computed once, however many steps follow."""
+
+    words: Tensor  # [b, s]
+    states: Tensor  # [b, s, d]
+    question: Keys
+    document: Keys
+    sentences: Keys
+    word_sentences: Tensor  # [b, w], which sentence a word is in
+
+
+class Trail(NamedTuple):
+    """Which source words equal the words written so far, each [b, t, s]."""
+
+    last: Tensor
+    before_last: Tensor
+    any: Tensor
+
+
+class Choice(NamedTuple):
+    """The factors of eq. 34, which `Pointer` multiplies out only as far as it needs."""
+
+    logits: Tensor  # [a, v]
+    log_generate: Tensor  # [a], log ρ of the vocabulary
+    copy: Tensor  # [a, s], ρ α of the question, then ρ α̂ of the document
+
+
+class AdditiveAttention(nn.Module):
+    """ωᵀ tanh(W key + W_s s_t + b): eq. 22, 24 and 26."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.key = nn.Linear(settings.width, settings.pointer_width, bias=False)
+        self.query = nn.Linear(settings.width, settings.pointer_width)
+        self.omega = nn.Parameter(torch.randn(settings.pointer_width) * settings.pointer_width**-0.5)
+
+    def remember(self, states: Tensor, layout: Ragged) -> Keys:
+        return Keys(layout.pad(self.key(states)), layout)
+
+    def forward(self, states: Tensor, steps: Layout, keys: Keys) -> Tensor:
+        """[a, d] to [b, t, keys]."""
+        queries = steps.pad(self.query(states))
+        lengths = torch.stack([steps.lengths(), keys.layout.lengths()], dim=1)
+        return additive_scores(queries, keys.projected, self.omega.type_as(queries), lengths).type_as(
+            self.omega
+        )
+
+
+class Pointer(nn.Module):
+    def __init__(self, settings: Settings, embeddings: nn.Embedding) -> None:
+        super().__init__()
+        self.question = AdditiveAttention(settings)
+        self.document = AdditiveAttention(settings)
+        self.gate = AdditiveAttention(settings)
+        self.merge = nn.Linear(3 * settings.width, embeddings.embedding_dim)
+        self.vocabulary = nn.Linear(embeddings.embedding_dim, embeddings.num_embeddings)
+        self.switch = nn.Linear(3 * settings.width, 3)
+        if settings.tied_embeddings:
+            self.vocabulary.weight = embeddings.weight
+        self.cue_weights = None
+        if settings.cues:
+            self.cue_weights = nn.Linear(settings.width, len(_CUE_PRIORS))
+            self.cue_weights.bias = nn.Parameter(torch.tensor(_CUE_PRIORS))
+
+    def remember(self, words: Tensor, sentences: Tensor, batch: Batch) -> Source:
+        """From H̃ [p, d] and o_s [n, d]."""
+        both = batch.questions.beside(batch.documents)
+        question, document = words.split([batch.questions.cells.size(0), batch.documents.cells.size(0)])
+        return Source(
+            words=both.pad(batch.words),
+            states=both.pad(words),
+            question=self.question.remember(question, batch.questions),
+            document=self.document.remember(document, batch.documents),
+            sentences=self.gate.remember(sentences, batch.outlines),
+            word_sentences=batch.documents.pad(batch.outlines.positions()[batch.sentences.rows()]),
+        )
+
+    def forward(self, states: Tensor, steps: Layout, source: Source, trail: Trail) -> Choice:
+        """From the decoder's s_t [a, d]."""
+        sizes = [source.question.projected.size(1), source.document.projected.size(1)]
+        question = self.question(states, steps, source.question)  # eq. 22
+        document = self.document(states, steps, source.document)  # eq. 24
+        if self.cue_weights is not None:
+            weights = steps.pad(self.cue_weights(states))
+            # Apart, so that no phrase runs on from the question's end into the document.
+            in_question, in_document = zip(*(matches.split(sizes, dim=2) for matches in trail), strict=True)
+            question = question + _copy_bonus(weights, Trail(*in_question))
+            document = document + _copy_bonus(weights, Trail(*in_document))
+        log_gate = F.logsigmoid(self.gate(states, steps, source.sentences))  # eq. 26
+        # Scaling a softmax by β and normalising again (eq. 25, 27) is adding log β before it.
+        document = document + log_gate.gather(2, source.word_sentences[:, None].expand_as(document))
+        alphas = [_masked_softmax(question, source.question), _masked_softmax(document, source.document)]
+
+        sides = source.states.split(sizes, dim=1)
+        contexts = [steps.pack(alpha @ side) for alpha, side in zip(alphas, sides, strict=True)]  # eq. 28
+        joined = torch.cat([states, *contexts], dim=1)
+        log_rho = self.switch(joined).type_as(question).log_softmax(dim=1)  # eq. 33
+        copies = [
+            steps.pack(alpha) * log_rho[:, side, None].exp() for side, alpha in enumerate(alphas, start=1)
+        ]
+        return Choice(self.vocabulary(self.merge(joined)), log_rho[:, 0], torch.cat(copies, dim=1))  # eq. 29
+
+
+def log_likelihood(choice: Choice, source_words: Tensor, targets: Tensor) -> Tensor:
+    """log P_t(y_t) [a] of eq. 34 for the targets alone. `source_words` is [a, s]."""
+    size = choice.logits.size(1)
+    generated = choice.log_generate - F.cross_entropy(
+        choice.logits, targets.clamp(max=size - 1), reduction="none"
+    )
+    copied = (choice.copy * (source_words == targets[:, None])).sum(dim=1)  # eq. 31
+    log_copied = copied.clamp(min=1e-30).log().masked_fill(copied == 0, _IMPOSSIBLE)
+    return torch.logaddexp(generated.masked_fill(targets >= size, _IMPOSSIBLE), log_copied)
+
+
+def distribution(choice: Choice, source_words: Tensor) -> Tensor:
+    """P_t of eq. 30 to 34 over the vocabulary and the copied words, [a, v + s]. Search needs all of it."""
+    generated = choice.logits.softmax(dim=1).mul_(choice.log_generate.exp()[:, None])
+    return F.pad(generated, (0, source_words.size(1))).scatter_add_(1, source_words, choice.copy)
+
+
+def _masked_softmax(scores: Tensor, keys: Keys) -> Tensor:
+    return scores.masked_fill(~keys.layout.mask[:, None], -torch.inf).softmax(dim=2)
+
+
+def _copy_bonus(weights: Tensor, trail: Trail) -> Tensor:
+    """Not in the paper. From a few hundred examples a pointer cannot learn to follow a phrase unaided."""
+    continues_one = F.pad(trail.last, (1, 0))[..., :-1]
+    continues_two = F.pad(trail.before_last, (2, 0))[..., :-2] & continues_one
+    return (
+        weights[..., 0:1] * continues_one + weights[..., 1:2] * continues_two + weights[..., 2:3] * trail.any
+    )

@@ -1,0 +1,61 @@
+"""Beam search over a whole batch, with length-normalised scores and trigram blocking.
+
+Shapes: b example, k beam, t words written, v possible words.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ...pipeline.shards import END, PAD, START, UNKNOWN
+
+# From each beam's newest word and the beam that it continues, both [b × k], to probabilities [b × k, v].
+Step = Callable[[Tensor, Tensor], Tensor]
+
+
+def beam_search(
+    step: Step, *, examples: int, beams: int, min_words: int, max_words: int, device: torch.device
+) -> list[list[int]]:
+    """Each example's best answer by mean log-probability, without its end mark."""
+    parents = torch.arange(examples * beams, device=device)
+    first_beams = parents[::beams, None]
+    words = torch.full_like(parents, START)
+    written = words.new_empty(examples * beams, 0)
+    scores = torch.full((examples, beams), -torch.inf, device=device)
+    scores[:, 0] = 0  # the beams start out equal, so only one of them may grow
+    best = words.new_full((examples, max_words), PAD)
+    best_scores = torch.full((examples,), -torch.inf, device=device)
+    done = torch.zeros(examples, dtype=torch.bool, device=device)
+
+    for length in range(max_words + 1):
+        probabilities = step(words, parents)
+        endings = scores + probabilities[:, END].clamp(min=1e-30).log().view(examples, beams)
+        _forbid(probabilities, written)
+        likeliest, candidates = probabilities.topk(min(beams, probabilities.size(1)))
+        scores, chosen = (scores.view(-1, 1) + likeliest.log()).view(examples, -1).topk(beams)
+
+        if length >= min_words:
+            if length < max_words:  # an ending counts only if it would have earned a place in the beam
+                endings = endings.masked_fill(endings < scores[:, -1:], -torch.inf)
+            ending_scores, ending_beams = (endings / (length + 1)).max(dim=1)
+            is_better = (ending_scores > best_scores) & ~done
+            ended = written[first_beams[:, 0] + ending_beams]
+            best[:, :length] = torch.where(is_better[:, None], ended, best[:, :length])
+            best_scores = torch.where(is_better, ending_scores, best_scores)
+            done |= best_scores >= scores[:, 0] / (length + 1)
+            if done.all():
+                break
+
+        parents = (first_beams + chosen // candidates.size(1)).flatten()
+        words = candidates.view(examples, -1).gather(1, chosen).flatten()
+        written = torch.cat([written[parents], words[:, None]], dim=1)
+    return [[word for word in answer if word != PAD] for answer in best.tolist()]
+
+
+def _forbid(probabilities: Tensor, written: Tensor) -> None:
+    """Rule out special words, and any word that would repeat a trigram."""
+    probabilities[:, [PAD, UNKNOWN, START, END]] = 0
+    if written.size(1) >= 3:
+        same_start = (written[:, :-2] == written[:, -2:-1]) & (written[:, 1:-1] == written[:, -1:])
+        probabilities.scatter_(1, written[:, 2:].masked_fill(~same_start, PAD), 0)

@@ -1,0 +1,1 @@
+"""Sentence graphs and the layers that run on them."""

@@ -1,0 +1,57 @@
+"""Relational graph attention.
+
+Shapes: n node, e edge, r relation, k head, d width.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .segments import segment_operations
+
+LEAKY_SLOPE = 0.2  # as in the original GAT
+
+
+class Edges(NamedTuple):
+    relations: Tensor  # [e]
+    targets: Tensor  # [e], i in the equations
+    sources: Tensor  # [e], j
+    weights: Tensor  # [e], Â of eq. 14
+
+
+class RGAT(nn.Module):
+    """One hop.
+
+    α_ij = softmax over j in N_i^r of LeakyReLU(Â_ij ω_rᵀ [W_r h_i ‖ W_r h_j])    (eq. 15)
+    h_i' = ReLU(Σ_r 1/K Σ_k Σ_j α_ij Â_ij W_rk h_j)                                (eq. 16)
+    """
+
+    def __init__(self, width: int, heads: int, relations: int, scatter: str = "native") -> None:
+        super().__init__()
+        self.heads, self.relations = heads, relations
+        self.segments = segment_operations(scatter)
+        self.projection = nn.Linear(width, relations * heads * width, bias=False)  # every W_rk
+        self.attention = nn.Parameter(torch.randn(relations, heads, 2, width) * width**-0.5)  # every ω_rk
+        # Averaging over heads shrinks the signal, and so does Â. Without this gain three hops erase it.
+        nn.init.normal_(self.projection.weight, std=(2 * heads / width) ** 0.5)
+
+    def forward(self, nodes: Tensor, edges: Edges) -> Tensor:
+        """[n, d] to [n, d]. Nodes are projected first and gathered after, so no edge needs a matrix."""
+        count, width = nodes.shape
+        projected = self.projection(nodes).view(count, self.relations, self.heads, width)
+        # Rows of `projected`, once it is flattened to [n × r, k, d].
+        targets = edges.targets * self.relations + edges.relations
+        sources = edges.sources * self.relations + edges.relations
+        weights = edges.weights[:, None]
+
+        halves = torch.einsum("nrkd,rkhd->hnrk", projected, self.attention).flatten(1, 2).type_as(weights)
+        scores = halves[0].index_select(0, targets) + halves[1].index_select(0, sources)  # [e, k]
+        alpha = self.segments.softmax(
+            F.leaky_relu(weights * scores, LEAKY_SLOPE), targets, count * self.relations
+        )
+
+        shares = (alpha * weights / self.heads).type_as(projected)
+        messages = torch.einsum("ek,ekd->ed", shares, projected.flatten(0, 1).index_select(0, sources))
+        return F.relu(self.segments.sum(messages.type_as(nodes), edges.targets, count))

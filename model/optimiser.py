@@ -1,0 +1,72 @@
+"""One training step, and the learning-rate schedule."""
+
+import time
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import UserError
+from .devices import has_bf16, to_device
+from .settings import Settings
+
+MAX_GRADIENT_NORM = 1.0
+_LONGEST_WARMUP = 0.1  # of a run
+
+
+@dataclass(kw_only=True)
+class Schedule:
+    """A run ends at its first limit: examples, steps or minutes. The learning rate follows that one."""
+
+    settings: Settings
+    max_examples: int
+    max_steps: int | None
+    max_minutes: float | None
+    examples: int = 0
+    steps: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def minutes(self) -> float:
+        return (time.monotonic() - self.started) / 60
+
+    def progress(self, ahead: int = 0) -> float:
+        """The share of the run that is over, `ahead` steps from now."""
+        return max(
+            (self.examples + ahead * self.settings.batch_size) / self.max_examples,
+            (self.steps + ahead) / self.max_steps if self.max_steps else 0,
+            self.minutes / self.max_minutes if self.max_minutes else 0,
+        )
+
+    def learning_rate(self) -> float:
+        warmed = max((self.steps + 1) / self.settings.warmup_steps, self.progress(ahead=1) / _LONGEST_WARMUP)
+        left = max(0, 1 - self.progress()) if self.settings.decay else 1
+        return self.settings.learning_rate * min(warmed, 1) * left
+
+
+class Optimiser:
+    """Nothing in a step reads a value back, so on a GPU the host runs ahead of it."""
+
+    def __init__(self, network: nn.Module, settings: Settings, device: torch.device) -> None:
+        self.network, self.device = network, device
+        self.in_bf16 = has_bf16(device) if settings.precision == "auto" else settings.precision == "bf16"
+        self.parameters = list(network.parameters())
+        self.adam = torch.optim.Adam(self.parameters, betas=(0.9, 0.98), fused=True)
+        self.losses = network.__call__
+        if settings.compile:
+            if settings.scatter != "native":
+                raise UserError("torch-scatter cannot be compiled. Use --compile with --scatter native.")
+            # Otherwise two sizes that happen to be equal in the first batch are taken to be always equal.
+            torch.fx.experimental._config.use_duck_shape = False
+            self.losses = torch.compile(network, dynamic=True, fullgraph=True)
+
+    def step(self, batch: tuple, learning_rate: float) -> dict[str, Tensor]:
+        self.network.train()
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bf16):
+            losses = self.losses(to_device(batch, self.device))
+        losses["loss"].backward()
+        nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM)
+        self.adam.param_groups[0]["lr"] = learning_rate
+        self.adam.step()
+        self.adam.zero_grad()
+        return {name: loss.detach() for name, loss in losses.items()}

@@ -1,0 +1,55 @@
+"""From a split document to a shard row."""
+
+from itertools import chain
+
+import numpy as np
+
+from .coreference import Clusters, Resolver
+from .example import Document
+from .fitted import Fitted
+from .oracle import find_oracles
+from .shards import UNKNOWN, Row
+from .similarity import find_neighbours
+from .text import is_content
+from .topics import assign_topics
+from .vocabulary import number_words
+
+
+def annotate(documents: list[Document], fitted: Fitted, resolve: Resolver) -> list[Row]:
+    """Several at once, because spaCy parses a batch faster."""
+    resolved = resolve([[document.question, *document.sentences] for document in documents])
+    return [_row(document, clusters, fitted) for document, clusters in zip(documents, resolved, strict=True)]
+
+
+def _row(document: Document, clusters: Clusters, fitted: Fitted) -> Row:
+    numbered, unknown = number_words(document.tokens + document.answer_tokens, fitted.word_ids)
+    word_ids, answer_ids = numbered[: len(document.tokens)], numbered[len(document.tokens) :]
+    counts, words = _count_content_words(word_ids, unknown, fitted)
+    return {
+        "id": document.id,
+        "question": document.question,
+        "titles": document.titles,
+        "sentences": document.sentences,
+        "paragraphs": document.paragraphs,
+        "tokens": document.tokens,
+        "word_ids": word_ids,
+        **vars(find_neighbours(counts, fitted.idf[words])),
+        "topics": assign_topics(counts, fitted.lda[:, words]),
+        "clusters": clusters,
+        "answer": document.answer,
+        "answer_ids": list(chain.from_iterable(answer_ids)),
+        "oracles": find_oracles(document.sentences, document.answer),
+    }
+
+
+def _count_content_words(
+    word_ids: list[list[int]], unknown: list[str], fitted: Fitted
+) -> tuple[np.ndarray, np.ndarray]:
+    """Counts as [node, word], and each column's id in the vocabulary. Unknown words get a column each."""
+    nodes = np.repeat(np.arange(len(word_ids)), [len(ids) for ids in word_ids])
+    ids = np.fromiter(chain.from_iterable(word_ids), np.int64)
+    is_kept = np.concatenate([fitted.idf > 0, np.array([is_content(word) for word in unknown], bool)])[ids]
+    words, columns = np.unique(ids[is_kept], return_inverse=True)
+    counts = np.zeros((len(word_ids), len(words)))
+    np.add.at(counts, (nodes[is_kept], columns), 1)
+    return counts, np.where(words < len(fitted.idf), words, UNKNOWN)

@@ -1,0 +1,128 @@
+"""Coreference by spaCy and coreferee. Every use of coreferee's internals is in this file."""
+
+import importlib.util
+from bisect import bisect_right
+from collections.abc import Iterable
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import spacy
+from coreferee.annotation import Annotator
+from coreferee.lang.en.language_specific_rules import LanguageSpecificRulesAnalyzer
+from coreferee.manager import CorefereeBroker, CorefereeManager
+from coreferee.rules import RulesAnalyzerFactory
+from spacy.attrs import SENT_START
+from spacy.language import Language
+from spacy.tokens import Doc
+from thinc.api import use_ops
+
+from ...errors import UserError
+from . import Clusters, Mention, Nodes, across_nodes
+from .plain_doc import PlainDoc, PlainToken
+
+SPACY_MODEL = "en_core_web_md"
+_SUBJECTS = ("nsubj", "nsubjpass")
+
+
+def require_models(*, neural: bool) -> None:
+    if importlib.util.find_spec(SPACY_MODEL) is None:
+        raise UserError(
+            f"spaCy's model {SPACY_MODEL} is not installed. Run `python -m spacy download {SPACY_MODEL}`, "
+            "or choose --coreference lexical."
+        )
+    if neural and importlib.util.find_spec("coreferee_model_en") is None:
+        raise UserError(
+            "--coreference neural needs coreferee's English weights. Run `python -m coreferee install en`, "
+            "or choose --coreference rules."
+        )
+
+
+class ParsedResolver:
+    def __init__(self, *, neural: bool) -> None:
+        require_models(neural=neural)
+        with use_ops("numpy", use_blis=False):  # numpy's BLAS is faster than BLIS
+            self.nlp = spacy.load(SPACY_MODEL)
+        self.neural = neural
+        if neural:
+            # Not `nlp.add_pipe("coreferee")`: that component prints a failure and carries on.
+            CorefereeBroker.set_extensions()
+            self.annotator = CorefereeManager.get_annotator(self.nlp)
+        else:
+            self.annotator = RuleAnnotator(_QuickRules(self.nlp))
+
+    def __call__(self, examples: list[Nodes]) -> list[Clusters]:
+        clusters = []
+        for nodes, doc in zip(examples, parse(self.nlp, examples), strict=True):
+            annotated = self.annotator.annotate(doc if self.neural else PlainDoc(doc))
+            clusters.append(locate_chains(annotated._.coref_chains, doc, nodes))
+        return clusters
+
+
+def parse(nlp: Language, examples: list[Nodes]) -> Iterable[Doc]:
+    """One `Doc` for each question with its document, which keeps our sentence boundaries."""
+    docs = [nlp.make_doc(" ".join(nodes)) for nodes in examples]
+    for nodes, doc in zip(examples, docs, strict=True):
+        starts = set(_node_starts(nodes))
+        # One assignment per token would take quadratic time: each checks the whole document.
+        doc.from_array([SENT_START], np.array([1 if t.idx in starts else -1 for t in doc]).astype(np.uint64))
+    return nlp.pipe(docs)
+
+
+def locate_chains(chains: Any, doc: Doc, nodes: Nodes) -> Clusters:
+    starts = _node_starts(nodes)
+
+    def locate(index: int) -> Mention:
+        token = doc[index]
+        node = bisect_right(starts, token.idx) - 1
+        return Mention(node, token.idx - starts[node], token.idx - starts[node] + len(token))
+
+    return across_nodes([locate(i) for mention in chain for i in mention.token_indexes] for chain in chains)
+
+
+def _node_starts(nodes: Nodes) -> list[int]:
+    return list(accumulate((len(text) + 1 for text in nodes[:-1]), initial=0))
+
+
+class RuleAnnotator(Annotator):
+    """coreferee's chain builder, with a fixed ranking where its network would be."""
+
+    def __init__(self, rules: LanguageSpecificRulesAnalyzer) -> None:
+        self.rules_analyzer = rules
+        self.tendencies_analyzer = self
+        self.thinc_ensemble = None
+
+    def score(self, doc: PlainDoc, _network: None) -> None:
+        for pronoun in doc:
+            getattr(pronoun._.coref_chains, "temp_potential_referreds", []).sort(key=partial(_rank, pronoun))
+
+
+def _rank(pronoun: PlainToken, candidate: Any) -> tuple[bool, int, bool, int]:
+    """Sure candidates first, then by sentence distance, then subjects, then by word distance."""
+    head = pronoun.doc[candidate.root_index]
+    sentences_back = pronoun._.coref_chains.temp_sent_index - head._.coref_chains.temp_sent_index
+    return candidate.temp_is_uncertain, sentences_back, head.dep_ not in _SUBJECTS, abs(pronoun.i - head.i)
+
+
+class _QuickRules(LanguageSpecificRulesAnalyzer):
+    """coreferee's English rules, giving the same answers without repeating work."""
+
+    def __init__(self, nlp: Language) -> None:
+        for name, value in vars(RulesAnalyzerFactory.get_rules_analyzer(nlp)).items():
+            setattr(self, name, frozenset(value) if isinstance(value, list) else value)
+
+    def is_independent_noun(self, token: PlainToken) -> bool:
+        if not hasattr(token._, "is_noun"):
+            token._.is_noun = super().is_independent_noun(token)
+        return token._.is_noun
+
+    def is_potential_anaphor(self, token: PlainToken) -> bool:
+        if not hasattr(token._, "is_anaphor"):
+            token._.is_anaphor = super().is_potential_anaphor(token)
+        return token._.is_anaphor
+
+    def is_potential_coreferring_noun_pair(self, referred: PlainToken, referring: PlainToken) -> bool:
+        # Each of its ways to say yes needs a name, or the same noun twice.
+        is_possible = referred.pos_ == "PROPN" or referred.lemma_ == referring.lemma_
+        return is_possible and super().is_potential_coreferring_noun_pair(referred, referring)

@@ -1,0 +1,68 @@
+"""A parsed spaCy `Doc`, copied into plain Python objects with the same attribute names.
+
+spaCy builds a new object for every `doc[i]`, `token.head` and `token._`. Rules that look at the same
+tokens thousands of times run several times faster on a copy.
+"""
+
+from functools import cached_property
+from types import SimpleNamespace
+
+from spacy.tokens import Doc, Token
+
+
+class PlainMorph(dict[str, list[str]]):
+    def get(self, feature: str) -> list[str]:  # type: ignore[override]
+        return super().get(feature, [])
+
+
+class PlainToken:
+    head: "PlainToken"
+    sent: "PlainSentence"
+
+    def __init__(self, token: Token, doc: "PlainDoc", morph: PlainMorph) -> None:
+        self.i, self.text, self.lemma_, self.ent_type_ = token.i, token.text, token.lemma_, token.ent_type_
+        self.pos_, self.tag_, self.dep_ = token.pos_, token.tag_, token.dep_
+        self.doc, self.morph, self._ = doc, morph, SimpleNamespace()
+        self.children: list[PlainToken] = []
+
+    def __lt__(self, other: "PlainToken") -> bool:
+        return self.i < other.i
+
+    @cached_property
+    def ancestors(self) -> list["PlainToken"]:
+        ancestors, token = [], self
+        while token.head is not token:
+            token = token.head
+            ancestors.append(token)
+        return ancestors
+
+    @cached_property
+    def subtree(self) -> list["PlainToken"]:
+        return [token for part in sorted([self, *self.children]) for token in self._expand(part)]
+
+    def _expand(self, part: "PlainToken") -> list["PlainToken"]:
+        return [self] if part is self else part.subtree
+
+
+class PlainSentence(list[PlainToken]):
+    def __init__(self, tokens: list[PlainToken]) -> None:
+        super().__init__(tokens)
+        self.start, self.end = tokens[0].i, tokens[-1].i + 1
+        for token in tokens:
+            token.sent = self
+
+
+class PlainDoc(list[PlainToken]):
+    def __init__(self, doc: Doc) -> None:
+        self._ = SimpleNamespace()
+        morphs: dict[int, PlainMorph] = {}
+        for token in doc:
+            morph = token.morph
+            if morph.key not in morphs:
+                morphs[morph.key] = PlainMorph({name: morph.get(name, []) for name in morph.to_dict()})
+            self.append(PlainToken(token, self, morphs[morph.key]))
+        for copy, token in zip(self, doc, strict=True):
+            copy.head = self[token.head.i]
+            if copy.head is not copy:
+                copy.head.children.append(copy)
+        self.sents = [PlainSentence(self[sentence.start : sentence.end]) for sentence in doc.sents]

@@ -1,0 +1,57 @@
+"""The records that flow from the readers to the annotators."""
+
+import hashlib
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Example:
+    """A question and its titled paragraphs. In `texts` and `answer`, a line break ends a sentence."""
+
+    id: str
+    split: str
+    question: str
+    titles: list[str]
+    texts: list[str]
+    answer: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    """An example split into sentences and tokens."""
+
+    id: str
+    question: str
+    titles: list[str]
+    sentences: list[str]
+    paragraphs: list[int]  # per sentence
+    tokens: list[list[str]]  # the question's, then each sentence's
+    answer: list[str]
+    answer_tokens: list[list[str]]
+
+
+class Rejected(Exception):
+    """A bad record. `reason` is a short name to count by, and `detail` is for a person."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason, self.detail = reason, detail
+
+    def entry(self, source: str, position: str) -> dict[str, str]:
+        return {"source": source, "position": position, "reason": self.reason, "detail": self.detail}
+
+
+class Skipped(Exception):
+    """A sound record that a filter leaves out. Its argument names the filter."""
+
+
+def stable_hash(text: str, purpose: str) -> int:
+    """63 bits that are equal on every machine, and unrelated between purposes."""
+    data = f"{purpose}:{text}".encode(errors="surrogatepass")
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest()) >> 1
+
+
+def split_by_hash(key: str, *, with_test: bool = True) -> str:
+    """80/10/10, or 90/10 when the test split is given some other way."""
+    tenth = stable_hash(key, "split") % 10
+    return "dev" if tenth == 0 else "test" if tenth == 1 and with_test else "train"

@@ -1,0 +1,56 @@
+"""What is learned from the training split: vocabulary, tf-idf and LDA. Stored as JSON and arrays."""
+
+import io
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .example import Document
+from .shards import IDF, LDA, VOCABULARY, Vocabulary
+from .similarity import fit_idf
+from .topics import fit_lda
+from .vocabulary import WordCounts
+
+
+@dataclass(frozen=True)
+class Fitted:
+    vocabulary: Vocabulary
+    idf: np.ndarray  # [word]
+    lda: np.ndarray  # [topic, word]
+
+    @cached_property
+    def word_ids(self) -> dict[str, int]:
+        return {word: index for index, word in enumerate(self.vocabulary.words)}
+
+    @classmethod
+    def fit(cls, counts: WordCounts, sample: Iterable[Document], topics: int) -> "Fitted":
+        vocabulary = counts.vocabulary()
+        idf = fit_idf(vocabulary, counts.examples)
+        content_ids = {word: index for index, word in enumerate(vocabulary.words) if idf[index]}
+        bags = [bag for document in sample for bag in _paragraph_bags(document, content_ids)]
+        return cls(vocabulary, idf, fit_lda(bags, len(idf), topics))
+
+    @classmethod
+    def from_files(cls, files: dict[str, bytes]) -> "Fitted":
+        idf, lda = (np.load(io.BytesIO(files[name]), allow_pickle=False) for name in (IDF, LDA))
+        return cls(Vocabulary.from_json(files[VOCABULARY]), idf, lda)
+
+    def to_files(self) -> dict[str, bytes]:
+        files = {VOCABULARY: json.dumps(vars(self.vocabulary)).encode()}
+        for name, array in ((IDF, self.idf), (LDA, self.lda)):
+            buffer = io.BytesIO()
+            np.save(buffer, array)
+            files[name] = buffer.getvalue()
+        return files
+
+
+def _paragraph_bags(document: Document, ids: dict[str, int]) -> list[list[tuple[int, int]]]:
+    """Paragraphs are LDA's documents: a sentence has too few words to show which ones go together."""
+    bags: dict[int, Counter[int]] = defaultdict(Counter)
+    for paragraph, tokens in zip(document.paragraphs, document.tokens[1:], strict=True):
+        bags[paragraph].update(ids[word] for word in map(str.lower, tokens) if word in ids)
+    return [sorted(bag.items()) for bag in bags.values()]

@@ -1,0 +1,29 @@
+"""Beam's runner for this machine, and the entry point of its worker processes."""
+
+import gc
+import logging
+import shlex
+import sys
+
+from apache_beam.runners.portability.fn_api_runner import fn_runner
+from apache_beam.runners.worker import sdk_worker_main
+from apache_beam.transforms.environments import SubprocessSDKEnvironment
+
+
+def local_runner() -> fn_runner.FnApiRunner:
+    """What `direct_running_mode=multi_processing` gives, but that fails when Python's path has a space.
+
+    Plain `DirectRunner` would first try to download a binary.
+    """
+    # The runner goes by that option alone when it warns that its workers will not be parallel.
+    logging.getLogger(fn_runner.__name__).addFilter(
+        lambda record: "direct_num_workers" not in str(record.msg)
+    )
+    command = shlex.join([sys.executable, "-m", __name__])
+    return fn_runner.FnApiRunner(default_environment=SubprocessSDKEnvironment.from_command_string(command))
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # the runner passes no log level on, and the default buries progress
+    gc.set_threshold(50_000)  # rows are many small lists, which the default would scan again and again
+    sdk_worker_main.main(sys.argv)

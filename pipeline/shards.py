@@ -1,0 +1,172 @@
+"""The shard format: schema, manifest and reading. The one door between `pipeline` and `model`.
+
+Node 0 of an example is its question, and node n + 1 is sentence n. See docs/shards.md.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.fs
+import pyarrow.parquet as pq
+
+from ..errors import UserError
+
+FORMAT_VERSION = 1
+SPLITS = ("train", "dev", "test")
+MANIFEST = "manifest.json"
+REJECTS = "rejects.jsonl"
+FITTED = "fitted"
+VOCABULARY, IDF, LDA = FITTED_FILES = ("vocabulary.json", "idf.npy", "lda.npy")
+
+# The tokeniser splits at angle brackets, so no text can produce these.
+SPECIAL_WORDS = ("<pad>", "<unk>", "<s>", "</s>")
+PAD, UNKNOWN, START, END = range(len(SPECIAL_WORDS))
+NO_TOPIC = -1
+
+Row = dict[str, Any]
+
+_MENTION = pa.struct([("node", pa.int32()), ("start", pa.int32()), ("end", pa.int32())])
+SCHEMA = pa.schema(
+    [
+        ("id", pa.string()),
+        ("question", pa.string()),
+        ("titles", pa.list_(pa.string())),  # per paragraph
+        ("sentences", pa.list_(pa.string())),
+        ("paragraphs", pa.list_(pa.int32())),  # per sentence
+        ("tokens", pa.list_(pa.list_(pa.string()))),  # per node
+        ("word_ids", pa.list_(pa.list_(pa.int32()))),  # per node
+        ("relevance", pa.list_(pa.float32())),  # per sentence
+        ("neighbours", pa.list_(pa.list_(pa.int32()))),  # per sentence
+        ("similarities", pa.list_(pa.list_(pa.float32()))),  # per sentence
+        ("topics", pa.list_(pa.int32())),  # per node
+        ("clusters", pa.list_(pa.list_(_MENTION))),
+        ("answer", pa.list_(pa.string())),
+        ("answer_ids", pa.list_(pa.int32())),
+        ("oracles", pa.list_(pa.list_(pa.int32()))),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Lower-cased words, those in the most training examples first. A word's id is its index."""
+
+    words: list[str]
+    spellings: list[str]  # the usual letter case in the middle of a sentence
+    example_counts: list[int]
+
+    @classmethod
+    def from_json(cls, data: bytes) -> "Vocabulary":
+        return cls(**json.loads(data))
+
+
+@dataclass(frozen=True)
+class Shard:
+    folder: str
+    path: str
+    split: str
+    rows: int
+    size: int
+    sha256: str
+
+    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
+        data = read_file(self.folder, self.path)
+        if checksum(data) != self.sha256:
+            raise UserError(
+                f"{self.folder}/{self.path} is damaged: its checksum is not the manifest's. "
+                "Copy it again, or run preprocess again with --overwrite."
+            )
+        return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
+
+
+class ShardFolder:
+    """A finished output of `hopgraph preprocess`."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.manifest = read_versioned(path, MANIFEST, FORMAT_VERSION, "preprocess")
+
+    def shards(self, split: str) -> list[Shard]:
+        return [Shard(self.path, **entry) for entry in self.manifest["shards"] if entry["split"] == split]
+
+    def fitted_files(self) -> dict[str, bytes]:
+        return read_fitted(self.path, self.manifest["fitted"])
+
+    def require_fitted(self, fingerprint: str, owner: str) -> None:
+        if self.manifest["fitted"] != fingerprint:
+            raise UserError(
+                f"{self.path} was made with another vocabulary, tf-idf and LDA than {owner}. "
+                f"Preprocess its input again with --fitted {owner}."
+            )
+
+
+def read_rows(
+    shards: Sequence[Shard], columns: Sequence[str] | None = None, limit: int | None = None
+) -> Iterator[Row]:
+    """All rows in order, or `limit` of them evenly spaced, since sources are often sorted by subject."""
+    total = sum(shard.rows for shard in shards)
+    wanted = total if limit is None else min(limit, total)
+    first = 0
+    for shard in shards:
+        kept = [row for row in range(shard.rows) if (first + row) * wanted % total < wanted]
+        first += shard.rows
+        if kept:
+            yield from shard.read(columns).take(kept).to_pylist()
+
+
+def oracle_within(row: Row, sentences: int) -> list[int]:
+    """The oracle's choice among the first `sentences` sentences."""
+    return next((chosen for chosen in row["oracles"] if max(chosen) < sentences), [])
+
+
+def encode_rows(rows: list[Row]) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pylist(rows, SCHEMA), sink, compression="zstd")
+    return sink.getvalue().to_pybytes()
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def fitted_fingerprint(files: dict[str, bytes]) -> str:
+    return checksum(b"".join(files[name] for name in FITTED_FILES))
+
+
+def read_fitted(folder: str, fingerprint: str | None = None) -> dict[str, bytes]:
+    files = {name: read_file(folder, f"{FITTED}/{name}") for name in FITTED_FILES}
+    if fingerprint not in (None, fitted_fingerprint(files)):
+        raise UserError(f"{folder}/{FITTED} is damaged: its checksum has changed. Copy it again.")
+    return files
+
+
+def read_versioned(folder: str, name: str, newest: int, command: str) -> dict[str, Any]:
+    """Read the JSON file that describes a shard folder or a run."""
+    try:
+        description = json.loads(read_file(folder, name))
+        is_newer = description["format_version"] > newest
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{folder} is not a finished output of `hopgraph {command}`: it has no readable {name}. "
+            f"Check the path, or run {command} to its end."
+        ) from error
+    if is_newer:
+        raise UserError(
+            f"{folder} has format version {description['format_version']}, and this hopgraph reads "
+            f"up to {newest}. Upgrade hopgraph."
+        )
+    return description
+
+
+def read_file(folder: str, name: str) -> bytes:
+    filesystem, root = pyarrow.fs.FileSystem.from_uri(folder if "://" in folder else os.path.abspath(folder))
+    try:
+        with filesystem.open_input_file(f"{root}/{name}") as file:
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise UserError(f"{folder} lacks {name}. Copy the whole folder, or make it again.") from error

@@ -1,0 +1,39 @@
+"""Checks that every source applies to the fields of a record."""
+
+from typing import Any
+
+from ..example import Rejected
+from ..text import has_word
+
+MAX_DOCUMENT_CHARACTERS = 200_000
+MAX_FIELD_CHARACTERS = 20_000  # any other field
+
+
+def optional_text(value: Any, name: str) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        raise Rejected("wrong_type", f"the {name} is of type {type(value).__name__}, not text")
+    limit = MAX_DOCUMENT_CHARACTERS if name == "document" else MAX_FIELD_CHARACTERS
+    if len(value) > limit:
+        raise Rejected("too_long", f"the {name} has {len(value):,} characters; the limit is {limit:,}")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise Rejected("malformed", f"the {name} holds half of a surrogate pair") from None
+    return value
+
+
+def required_text(value: Any, name: str) -> str:
+    text = optional_text(value, name)
+    if not has_word(text):
+        raise Rejected(f"empty_{name}", f"the {name} has no words")
+    return text
+
+
+def text_list(value: Any, name: str) -> list[str]:
+    if value is None:
+        return []
+    if not isinstance(value, list):
+        raise Rejected("wrong_type", f"the {name} is of type {type(value).__name__}, not a list")
+    return [optional_text(item, name) for item in value]

@@ -1,0 +1,67 @@
+"""PubMedQA, in its official layout and in Hugging Face's. A paragraph is a section of the abstract."""
+
+import json
+from typing import Any
+
+from ...errors import UserError
+from .. import storage
+from ..example import Example, Rejected, split_by_hash
+from ..text import normalise
+from .fields import optional_text, required_text, text_list
+from .records import Layout, open_text, refusing_unreadable
+
+TEST_IDS = "test_ground_truth.json"
+
+
+class PubMedQA:
+    layout = Layout(
+        name="PubMedQA",
+        alternatives=(("question", "contexts", "long_answer"), ("question", "context", "long_answer")),
+    )
+    side_files: tuple[str, ...] = (TEST_IDS,)
+
+    def __init__(self, folder: str) -> None:
+        path = storage.join(folder, TEST_IDS)
+        self.test_ids = _read_test_ids(path) if storage.exists(path) else None
+
+    def example(self, record: dict[str, Any]) -> Example:
+        sections = record if "contexts" in record else record["context"]
+        if not isinstance(sections, dict):
+            raise Rejected("wrong_type", "the context is not an object with `contexts` in it")
+        texts = text_list(sections.get("contexts"), "document")
+        required_text("".join(texts), "document")
+        titles = text_list(sections.get("labels"), "list of labels") or [""] * len(texts)
+        if len(titles) != len(texts):
+            raise Rejected("malformed", f"{len(titles)} labels for {len(texts)} sections")
+        question = required_text(record["question"], "question")
+        identifier = _identifier(record) or normalise(question)
+        return Example(
+            id=identifier,
+            split=self._split(identifier),
+            question=question,
+            titles=titles,
+            # A line break in an abstract is typesetting, not the end of a sentence.
+            texts=[normalise(text) for text in texts],
+            answer=normalise(required_text(record["long_answer"], "answer")),
+        )
+
+    def _split(self, identifier: str) -> str:
+        if self.test_ids is None:
+            return split_by_hash(identifier)
+        return "test" if identifier in self.test_ids else split_by_hash(identifier, with_test=False)
+
+
+def _identifier(record: dict[str, Any]) -> str:
+    value = next((record[name] for name in ("pubid", "pmid", "id") if record.get(name) is not None), None)
+    # pandas writes 123 as 123.0 when the column has a gap.
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+        return str(int(value))
+    return optional_text(value, "id").strip()
+
+
+def _read_test_ids(path: str) -> set[str]:
+    with refusing_unreadable(path), open_text(path) as text:
+        decisions = json.load(text)
+    if not isinstance(decisions, dict):
+        raise UserError(f"{path} must be an object whose keys are the test ids. Fetch it again.")
+    return set(decisions)

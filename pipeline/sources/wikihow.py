@@ -1,0 +1,96 @@
+"""WikiHow's `wikihowAll.csv`. A paragraph is a step, and the steps' headlines are the answer."""
+
+import re
+from typing import Any
+
+from .. import storage
+from ..example import Example, Skipped, split_by_hash
+from ..text import normalise
+from .fields import required_text
+from .records import Layout, open_text, refusing_unreadable
+
+SPLIT_LISTS = {"test": "all_test.txt", "dev": "all_val.txt", "train": "all_train.txt"}
+MAX_HEADLINE_SHARE = 0.75  # of the text's characters: the data set's own filter
+
+# Both patterns start with the character that they look for, and look back from there, for speed.
+_STEP_BREAK = re.compile(
+    r"""
+    , (?: (?<=^,) | (?<=\n,) | (?<=\n[ ],)                       # at the start of a line,
+        | (?<=[.!?];,)                                           # or after a sentence,
+        | (?<=[.!?],) (?<!\.[A-Za-z]\.,) (?![ ]?[a-z0-9])        # but not "e.g., X" or "etc., and"
+        | (?<=[.!?]["”’)],) (?=[,\n] | [ ]?[A-Z])
+    ) (,*)
+    """,
+    re.VERBOSE,
+)
+_MISSING_SPACE = re.compile(r"""[.!?](?<=[a-z0-9)%"”].)[)”]?(?=[A-Z][a-z]|[AI][ '’])""")
+
+# The number of a method is glued to the title, even when the title ends in a number of its own.
+_ENDS_IN_OWN_NUMBER = re.compile(
+    r"(?: [ .#-]\d | [ .,$#-]\d*0 | \b(?:19|20)\d\d | \.\d\d | \b(?:MP|PS|CS|[A-Z])\d )$", re.VERBOSE
+)
+_METHOD_NUMBER = re.compile(r"(?<=[a-z)])[12]\d$|\d$")
+
+
+class WikiHow:
+    layout = Layout(
+        name="WikiHow",
+        alternatives=(("headline", "title", "text"),),
+        lookalikes=(("sectionlabel", "This is wikihowSep.csv, with a row per step. Use wikihowAll.csv."),),
+    )
+    side_files: tuple[str, ...] = tuple(SPLIT_LISTS.values())
+
+    def __init__(self, folder: str) -> None:
+        paths = {split: storage.join(folder, name) for split, name in SPLIT_LISTS.items()}
+        self.lists = {split: _read_list(path) for split, path in paths.items() if storage.exists(path)}
+
+    def example(self, record: dict[str, Any]) -> Example:
+        title = normalise(required_text(record["title"], "question"))
+        text = required_text(record["text"], "document")
+        headline = required_text(record["headline"], "answer")
+        split = self._split(title)
+        if split == "train" and "train" not in self.lists and len(headline) >= MAX_HEADLINE_SHARE * len(text):
+            raise Skipped("long_headline")
+        steps = split_steps(text)
+        return Example(
+            id=title,
+            split=split,
+            question=without_method_number(title),
+            titles=[""] * len(steps),
+            texts=steps,
+            answer="\n".join(split_steps(headline)),
+        )
+
+    def _split(self, title: str) -> str:
+        if not self.lists:
+            return split_by_hash(title.rstrip("0123456789"))  # keeps an article's methods together
+        key = _list_key(title)
+        for split, keys in self.lists.items():
+            if key in keys:
+                return split
+        if "train" in self.lists:
+            raise Skipped("unlisted")
+        return "train"
+
+
+def split_steps(text: str) -> list[str]:
+    """A step with no text stays, empty, so that steps keep their numbers."""
+    first, *rest = _STEP_BREAK.split(text)
+    steps = [first]
+    for more_commas, step in zip(rest[::2], rest[1::2], strict=True):
+        steps += [""] * len(more_commas) + [step]
+    # The scraper left a semicolon after the first step.
+    return [_MISSING_SPACE.sub(r"\g<0> ", step.strip().removesuffix(";")) for step in steps]
+
+
+def without_method_number(title: str) -> str:
+    return title if _ENDS_IN_OWN_NUMBER.search(title) else _METHOD_NUMBER.sub("", title) or title
+
+
+def _list_key(title: str) -> str:
+    return "".join(filter(str.isalnum, title))
+
+
+def _read_list(path: str) -> set[str]:
+    with refusing_unreadable(path), open_text(path) as text:
+        return {_list_key(normalise(line)) for line in text}

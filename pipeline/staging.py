@@ -1,0 +1,121 @@
+"""Stream raw files into bounded chunks, accounting for every record. Each chunk becomes one shard."""
+
+import heapq
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+from tqdm import tqdm
+
+from ..errors import UserError
+from . import storage
+from .example import Example, Rejected, Skipped, stable_hash
+from .shards import SPLITS
+from .sources import SOURCES
+from .sources.records import SUPPORTED, is_data_file, read_records
+from .workspace import Workspace
+
+CHUNK_SIZE = 250
+TOPIC_SAMPLE = 2_000  # training examples that LDA is fitted on
+
+# A record's file, its position there, and what became of it.
+Outcome = tuple[str, str, Example | Rejected | Skipped]
+
+
+@dataclass(frozen=True)
+class Staged:
+    chunks: list[str]  # names such as "train/00000"
+    read: int
+    skipped: dict[str, int]  # by reason
+
+
+class RawInput:
+    """A file, or the data files in a folder. Split lists are looked for in the same folder."""
+
+    def __init__(self, dataset: str, path: str) -> None:
+        source = SOURCES[dataset]
+        if is_data_file(path) and storage.exists(path):
+            folder, self.files = storage.parent(path), [path]
+        else:
+            folder, inside = path, filter(is_data_file, storage.list_files(path))
+            self.files = [file for file in inside if storage.base_name(file) not in source.side_files]
+        if not self.files and not storage.exists(path):
+            raise UserError(f"{path} does not exist. Give --input a {dataset} file, or a folder of them.")
+        if not self.files:
+            raise UserError(f"There is no data file at or in {path}. {SUPPORTED}")
+        self.source = source(folder)
+        for file in self.files:  # refuse a wrong layout before any work is done
+            next(read_records(file, source.layout))
+
+    def outcomes(self, label: str) -> Iterator[Outcome]:
+        # An unnamed SQLite database spills to disk, so the ids seen so far take no growing memory.
+        with closing(sqlite3.connect("")) as seen, tqdm(desc=label, unit=" records", mininterval=1) as bar:
+            seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY) WITHOUT ROWID")
+            for file in self.files:
+                for position, record in read_records(file, self.source.layout):
+                    bar.update()
+                    try:
+                        if isinstance(record, Rejected):
+                            raise record
+                        example = self.source.example(record)
+                        if not seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", [example.id]).rowcount:
+                            raise Rejected("duplicate_id", f"an earlier record has the id {example.id!r}")
+                    except (Rejected, Skipped) as dropped:
+                        yield file, position, dropped
+                    else:
+                        yield file, position, example
+
+
+def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
+    cutoffs = _limit_cutoffs(raw, limit) if limit else {}
+    pending: dict[str, list[Outcome]] = {split: [] for split in SPLITS}
+    chunks: dict[str, list[str]] = {split: [] for split in SPLITS}
+    sample: list[tuple[int, str, Example]] = []
+    skipped: Counter[str] = Counter()
+    read = 0
+
+    def flush(split: str) -> None:
+        chunks[split].append(f"{split}/{len(chunks[split]):05d}")
+        storage.write_json(workspace.examples(chunks[split][-1]), pending[split])
+        pending[split].clear()
+
+    with storage.create(workspace.staging_rejects) as rejects:
+        for file, position, outcome in raw.outcomes("Reading"):
+            read += 1
+            if isinstance(outcome, Rejected):
+                rejects.write(json.dumps(outcome.entry(file, position)).encode() + b"\n")
+            elif isinstance(outcome, Skipped):
+                skipped[str(outcome)] += 1
+            elif cutoffs and _rank(outcome) < cutoffs[outcome.split]:
+                skipped["past_limit"] += 1
+            else:
+                pending[outcome.split].append((file, position, outcome))
+                if len(pending[outcome.split]) == CHUNK_SIZE:
+                    flush(outcome.split)
+                if outcome.split == "train":
+                    _keep_highest(sample, (_rank(outcome), outcome.id, outcome), TOPIC_SAMPLE)
+    for split in SPLITS:
+        if pending[split]:
+            flush(split)
+    storage.write_json(workspace.topic_sample, [example for _, _, example in sorted(sample)])
+    return Staged([chunk for split in SPLITS for chunk in chunks[split]], read, dict(skipped))
+
+
+def _limit_cutoffs(raw: RawInput, limit: int) -> dict[str, int]:
+    """The lowest rank that each split keeps. The first N would not do: sources are sorted by subject."""
+    highest: dict[str, list[int]] = {split: [] for split in SPLITS}
+    for _, _, outcome in raw.outcomes("Sampling"):
+        if isinstance(outcome, Example):
+            _keep_highest(highest[outcome.split], _rank(outcome), limit)
+    return {split: min(ranks, default=0) for split, ranks in highest.items()}
+
+
+def _rank(example: Example) -> int:
+    return stable_hash(example.id, "sample")
+
+
+def _keep_highest(heap: list, item: object, size: int) -> None:
+    (heapq.heappush if len(heap) < size else heapq.heappushpop)(heap, item)

@@ -1,0 +1,98 @@
+"""Sentences and tokens, by NLTK. Nothing here needs NLTK's downloadable data."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from itertools import chain
+
+from gensim.parsing.preprocessing import STOPWORDS
+from nltk.tokenize import NLTKWordTokenizer
+from nltk.tokenize.punkt import _ORTHO_MID_LC, PunktParameters, PunktSentenceTokenizer
+
+from .example import Document, Example, Rejected
+
+MAX_SENTENCES = 2_000
+
+ABBREVIATIONS = frozenset(
+    re.findall(
+        r"\S+",
+        """a.m al approx apr aug ave b.i.d ca cf co corp dec dept dr e.g eg esp etc feb fig figs fl ft
+        i.e i.m i.p i.v ie inc incl jan jr lb lbs ltd mr mrs ms mt nov oct oz p.m p.o ph.d prof pt qt resp
+        s.c s.d s.e s.e.m sep sept sp spp sq sr st subsp tbs tbsp tsp u.k u.s u.s.a viz vol vs""",
+    )
+)
+
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u2060\ufeff]")
+_LIST_NUMBER = re.compile(r"\d{1,2}\.")
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
+_WORD_TOKENIZER = NLTKWordTokenizer()
+_FUSED_WORDS = frozenset({"cannot", "gimme", "gonna", "gotta", "lemme", "wanna"})  # NLTK splits these
+has_word = re.compile(r"[^\W_]").search
+
+
+def _punkt() -> PunktSentenceTokenizer:
+    parameters = PunktParameters()
+    parameters.abbrev_types = set(ABBREVIATIONS)
+    # Knowing that "the" is normally lower case lets "vitamin D. The" and "etc. The" end a sentence.
+    for word in STOPWORDS:
+        parameters.add_ortho_context(word, _ORTHO_MID_LC)
+    return PunktSentenceTokenizer(parameters)
+
+
+_PUNKT = _punkt()
+
+
+def normalise(text: str) -> str:
+    """One line, single plain spaces, composed accents and no invisible characters."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def split_sentences(text: str) -> list[str]:
+    sentences = []
+    for line in text.split("\n"):
+        found: list[str] = []
+        for sentence in _PUNKT.tokenize(normalise(line)):
+            if found and (_LIST_NUMBER.fullmatch(found[-1]) or not has_word(sentence)):
+                found[-1] += f" {sentence}"
+            else:
+                found.append(sentence)
+        sentences += filter(has_word, found)
+    return sentences
+
+
+@lru_cache(maxsize=1 << 18)
+def _word_tokens(word: str, ends_sentence: bool = False) -> list[str]:
+    letters = word.removesuffix("." if ends_sentence else ",")
+    if letters.isalnum() and letters.lower() not in _FUSED_WORDS:
+        return [letters] if letters == word else [letters, word[-1]]
+    return _WORD_TOKENIZER.tokenize(word) if ends_sentence else _WORD_TOKENIZER.tokenize(f"{word} x")[:-1]
+
+
+def tokenize(sentence: str) -> list[str]:
+    """NLTK's tokens. Its rules look no further than a word and the sentence's end, so they can be cached."""
+    *inner, last = sentence.translate(_STRAIGHT_QUOTES).split()
+    return [*chain.from_iterable(map(_word_tokens, inner)), *_word_tokens(last, True)]
+
+
+def is_content(word: str) -> bool:
+    """Whether a lower-cased token says what a sentence is about."""
+    return word not in STOPWORDS and "'" not in word[:2] and any(map(str.isalpha, word))
+
+
+def split_example(example: Example) -> Document:
+    by_paragraph = [split_sentences(text) for text in example.texts]
+    sentences = list(chain.from_iterable(by_paragraph))
+    if len(sentences) > MAX_SENTENCES:
+        raise Rejected("too_long", f"{len(sentences):,} sentences; the limit is {MAX_SENTENCES:,}")
+    question = normalise(example.question)
+    answer = split_sentences(example.answer)
+    return Document(
+        id=example.id,
+        question=question,
+        titles=example.titles,
+        sentences=sentences,
+        paragraphs=[index for index, paragraph in enumerate(by_paragraph) for _ in paragraph],
+        tokens=[tokenize(text) for text in (question, *sentences)],
+        answer=answer,
+        answer_tokens=[tokenize(text) for text in answer],
+    )

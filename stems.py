@@ -1,0 +1,13 @@
+"""ROUGE's view of a text, shared by the oracle labels and the scores so that they cannot disagree."""
+
+from functools import lru_cache
+from itertools import chain
+
+from rouge_score.tokenizers import DefaultTokenizer
+
+# rouge-score stems every occurrence of a word anew, which is most of its time.
+_word_stems = lru_cache(maxsize=1 << 18)(DefaultTokenizer(use_stemmer=True).tokenize)
+
+
+def stems(text: str) -> list[str]:
+    return list(chain.from_iterable(map(_word_stems, text.split())))

@@ -57,6 +57,11 @@ lint: $(INSTALLED)
 		"$(CURDIR)/$(BIN)/mypy" --config-file hopgraph/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
 		hopgraph/*.py hopgraph/pipeline hopgraph/model hopgraph/benchmarks
 
+# DATA holds the raw wikihow/ folder. Without it, the models alone are measured, on existing shards.
+bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint requirements.lock --requirement benchmarks/requirements.txt
+	$(BIN)/python -m hopgraph.benchmarks $(if $(DATA),--data "$(DATA)",--shards data/shards/wikihow) $(ARGS)
+
 preprocess: $(INSTALLED)
 	$(HOPGRAPH) preprocess --dataset $(DATASET) --input "$(INPUT)" --output "$(SHARDS)" $(ARGS)
 

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from ..errors import UserError
 from . import beam_graph
+from .coreference import SPACY_MODEL, require_models
 from .fitted import Fitted
 from .local_runner import local_runner
 from .shards import ShardFolder, read_fitted
@@ -20,7 +21,7 @@ from .steps import Job
 from .workspace import Workspace
 
 _LIBRARIES = ("hopgraph", "apache-beam", "nltk", "gensim", "numpy", "pyarrow", "rouge-score")
-_PARSER_LIBRARIES = ("spacy", "en_core_web_md", "coreferee")
+_PARSER_LIBRARIES = ("spacy", SPACY_MODEL, "coreferee")
 
 
 def preprocess(
@@ -38,12 +39,8 @@ def preprocess(
 ) -> ShardFolder:
     """Turn raw files into a folder of shards. The arguments are the flags of `hopgraph preprocess`."""
     options = _pipeline_options(beam_flags, workers or _usable_cores())
-    libraries: tuple[str, ...] = _LIBRARIES
-    if coreference != "lexical":
-        from .coreference.parsed import require_models
-
-        require_models(neural=coreference == "neural")
-        libraries += _PARSER_LIBRARIES
+    require_models(coreference)
+    libraries = _LIBRARIES if coreference == "lexical" else _LIBRARIES + _PARSER_LIBRARIES
     reused = _read_fitted(fitted) if fitted else None
     raw = RawInput(dataset, _absolute(input))
     workspace = Workspace(_absolute(output))

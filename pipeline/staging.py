@@ -89,14 +89,14 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
                 rejects.write(json.dumps(outcome.entry(file, position)).encode() + b"\n")
             elif isinstance(outcome, Skipped):
                 skipped[str(outcome)] += 1
-            elif cutoffs and _rank(outcome) < cutoffs[outcome.split]:
+            elif cutoffs and sample_rank(outcome) < cutoffs[outcome.split]:
                 skipped["past_limit"] += 1
             else:
                 pending[outcome.split].append((file, position, outcome))
                 if len(pending[outcome.split]) == CHUNK_SIZE:
                     flush(outcome.split)
                 if outcome.split == "train":
-                    _keep_highest(sample, (_rank(outcome), outcome.id, outcome), TOPIC_SAMPLE)
+                    _keep_highest(sample, (sample_rank(outcome), outcome.id, outcome), TOPIC_SAMPLE)
     for split in SPLITS:
         if pending[split]:
             flush(split)
@@ -109,11 +109,11 @@ def _limit_cutoffs(raw: RawInput, limit: int) -> dict[str, int]:
     highest: dict[str, list[int]] = {split: [] for split in SPLITS}
     for _, _, outcome in raw.outcomes("Sampling"):
         if isinstance(outcome, Example):
-            _keep_highest(highest[outcome.split], _rank(outcome), limit)
+            _keep_highest(highest[outcome.split], sample_rank(outcome), limit)
     return {split: min(ranks, default=0) for split, ranks in highest.items()}
 
 
-def _rank(example: Example) -> int:
+def sample_rank(example: Example) -> int:
     return stable_hash(example.id, "sample")
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import chain
 
@@ -24,7 +25,7 @@ ABBREVIATIONS = frozenset(
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u2060\ufeff]")
 _LIST_NUMBER = re.compile(r"\d{1,2}\.")
-_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
+STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 _WORD_TOKENIZER = NLTKWordTokenizer()
 _FUSED_WORDS = frozenset({"cannot", "gimme", "gonna", "gotta", "lemme", "wanna"})  # NLTK splits these
 has_word = re.compile(r"[^\W_]").search
@@ -48,7 +49,7 @@ def normalise(text: str) -> str:
 
 
 def split_sentences(text: str) -> list[str]:
-    sentences = []
+    sentences: list[str] = []
     for line in text.split("\n"):
         found: list[str] = []
         for sentence in _PUNKT.tokenize(normalise(line)):
@@ -70,7 +71,7 @@ def _word_tokens(word: str, ends_sentence: bool = False) -> list[str]:
 
 def tokenize(sentence: str) -> list[str]:
     """NLTK's tokens. Its rules look no further than a word and the sentence's end, so they can be cached."""
-    *inner, last = sentence.translate(_STRAIGHT_QUOTES).split()
+    *inner, last = sentence.translate(STRAIGHT_QUOTES).split()
     return [*chain.from_iterable(map(_word_tokens, inner)), *_word_tokens(last, True)]
 
 
@@ -79,7 +80,7 @@ def is_content(word: str) -> bool:
     return word not in STOPWORDS and "'" not in word[:2] and any(map(str.isalpha, word))
 
 
-def split_example(example: Example) -> Document:
+def split_example(example: Example, tokenize: Callable[[str], list[str]] = tokenize) -> Document:
     by_paragraph = [split_sentences(text) for text in example.texts]
     sentences = list(chain.from_iterable(by_paragraph))
     if len(sentences) > MAX_SENTENCES:

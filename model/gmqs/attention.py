@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..dropout import Dropout
 from ..ragged import Layout
 from ..settings import Settings
 
@@ -41,7 +42,7 @@ class AttentionUnit(nn.Module):
         self.key = nn.Linear(settings.width, settings.width, bias=False)  # softmax would cancel a bias
         self.value = nn.Linear(settings.width, settings.width)
         self.feed_forward = feed_forward(settings)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.norm = nn.LayerNorm(settings.width)
 
     def remember(self, words: Tensor, layout: Layout) -> Memory:

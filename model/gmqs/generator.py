@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...pipeline.shards import START
+from ..dropout import Dropout
 from ..ragged import Even, Ragged
 from ..settings import Settings
 from .attention import Memory
@@ -28,7 +29,7 @@ class Generator(nn.Module):
     def __init__(self, settings: Settings, embedding: Embedding) -> None:
         super().__init__()
         self.embedding = embedding
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.decoder_layers))
         self.layers = cast(list[DecoderLayer], layers)
         self.pointer = Pointer(settings, embedding.words)

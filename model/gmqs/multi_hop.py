@@ -5,6 +5,7 @@ Shapes: n node, d width.
 
 from torch import Tensor, nn
 
+from ..dropout import Dropout
 from ..graph.relations import RELATIONS
 from ..graph.rgat import RGAT, Edges
 from ..settings import Settings
@@ -17,7 +18,7 @@ class MultiHop(nn.Module):
             RGAT(settings.width, settings.graph_heads, len(RELATIONS), settings.scatter)
             for _ in range(settings.hops)
         )
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.norms = None
         if settings.residual_hops:  # eq. 16 alone blurs a sentence with its neighbours
             self.norms = nn.ModuleList(nn.LayerNorm(settings.width) for _ in self.hops)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..dropout import Dropout
 from ..settings import Settings
 from .batch import Batch
 from .embedding import CueEmbedding, Embedding
@@ -27,7 +28,7 @@ class GMQS(nn.Module):
         super().__init__()
         self.embedding = Embedding(settings, vocabulary_size)
         self.cues = CueEmbedding(settings) if settings.cues else None
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.encoder = Encoder(settings)
         self.multi_hop = MultiHop(settings)
         self.extractor = nn.Linear(settings.width, 1) if model != "gmqs-abs" else None

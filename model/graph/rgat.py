@@ -52,6 +52,8 @@ class RGAT(nn.Module):
             F.leaky_relu(weights * scores, LEAKY_SLOPE), targets, count * self.relations
         )
 
-        shares = (alpha * weights / self.heads).type_as(projected)
-        messages = torch.einsum("ek,ekd->ed", shares, projected.flatten(0, 1).index_select(0, sources))
-        return F.relu(self.segments.sum(messages.type_as(nodes), edges.targets, count))
+        # A weighted sum of each edge's k source rows, fused so that the [e, k, d] of them is never built.
+        rows = sources[:, None] * self.heads + torch.arange(self.heads, device=nodes.device)
+        table, shares = projected.flatten(0, 2).type_as(weights), alpha * weights / self.heads
+        messages = F.embedding_bag(rows, table, per_sample_weights=shares, mode="sum")
+        return F.relu(self.segments.sum(messages, edges.targets, count))

@@ -1,7 +1,12 @@
 """Coreference clusters over the question and the document: Coref of eq. 12."""
 
+import importlib.util
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
+
+from ...errors import UserError
+
+SPACY_MODEL = "en_core_web_md"
 
 
 class Mention(NamedTuple):
@@ -15,7 +20,21 @@ Nodes = list[str]  # the question, then the sentences
 Resolver = Callable[[list[Nodes]], list[Clusters]]
 
 
+def require_models(mode: str) -> None:
+    if mode != "lexical" and importlib.util.find_spec(SPACY_MODEL) is None:
+        raise UserError(
+            f"spaCy's model {SPACY_MODEL} is not installed. Run `python -m spacy download {SPACY_MODEL}`, "
+            "or choose --coreference lexical."
+        )
+    if mode == "neural" and importlib.util.find_spec("coreferee_model_en") is None:
+        raise UserError(
+            "--coreference neural needs coreferee's English weights. Run `python -m coreferee install en`, "
+            "or choose --coreference rules."
+        )
+
+
 def load_resolver(mode: str) -> Resolver:
+    require_models(mode)
     # Imported here so that `lexical` never pays for spaCy.
     if mode == "lexical":
         from .lexical import resolve

@@ -1,6 +1,5 @@
 """Coreference by spaCy and coreferee. Every use of coreferee's internals is in this file."""
 
-import importlib.util
 from bisect import bisect_right
 from collections.abc import Iterable
 from functools import partial
@@ -13,35 +12,18 @@ from coreferee.annotation import Annotator
 from coreferee.lang.en.language_specific_rules import LanguageSpecificRulesAnalyzer
 from coreferee.manager import CorefereeBroker, CorefereeManager
 from coreferee.rules import RulesAnalyzerFactory
-from spacy.attrs import SENT_START
 from spacy.language import Language
 from spacy.tokens import Doc
 from thinc.api import use_ops
 
-from ...errors import UserError
-from . import Clusters, Mention, Nodes, across_nodes
+from . import SPACY_MODEL, Clusters, Mention, Nodes, across_nodes
 from .plain_doc import PlainDoc, PlainToken
 
-SPACY_MODEL = "en_core_web_md"
 _SUBJECTS = ("nsubj", "nsubjpass")
-
-
-def require_models(*, neural: bool) -> None:
-    if importlib.util.find_spec(SPACY_MODEL) is None:
-        raise UserError(
-            f"spaCy's model {SPACY_MODEL} is not installed. Run `python -m spacy download {SPACY_MODEL}`, "
-            "or choose --coreference lexical."
-        )
-    if neural and importlib.util.find_spec("coreferee_model_en") is None:
-        raise UserError(
-            "--coreference neural needs coreferee's English weights. Run `python -m coreferee install en`, "
-            "or choose --coreference rules."
-        )
 
 
 class ParsedResolver:
     def __init__(self, *, neural: bool) -> None:
-        require_models(neural=neural)
         with use_ops("numpy", use_blis=False):  # numpy's BLAS is faster than BLIS
             self.nlp = spacy.load(SPACY_MODEL)
         self.neural = neural
@@ -66,7 +48,8 @@ def parse(nlp: Language, examples: list[Nodes]) -> Iterable[Doc]:
     for nodes, doc in zip(examples, docs, strict=True):
         starts = set(_node_starts(nodes))
         # One assignment per token would take quadratic time: each checks the whole document.
-        doc.from_array([SENT_START], np.array([1 if t.idx in starts else -1 for t in doc]).astype(np.uint64))
+        flags: Any = np.array([1 if token.idx in starts else -1 for token in doc]).astype(np.uint64)
+        doc.from_array("SENT_START", flags)
     return nlp.pipe(docs)
 
 

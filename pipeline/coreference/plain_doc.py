@@ -4,7 +4,7 @@ spaCy builds a new object for every `doc[i]`, `token.head` and `token._`. Rules 
 tokens thousands of times run several times faster on a copy.
 """
 
-from functools import cached_property
+from functools import cache, cached_property
 from types import SimpleNamespace
 
 from spacy.tokens import Doc, Token
@@ -15,14 +15,21 @@ class PlainMorph(dict[str, list[str]]):
         return super().get(feature, [])
 
 
+@cache
+def _plain_morph(features: str) -> PlainMorph:
+    """From "Number=Sing|PronType=Int,Rel"."""
+    pairs = (feature.split("=") for feature in features.split("|") if feature)
+    return PlainMorph({name: values.split(",") for name, values in pairs})
+
+
 class PlainToken:
     head: "PlainToken"
     sent: "PlainSentence"
 
-    def __init__(self, token: Token, doc: "PlainDoc", morph: PlainMorph) -> None:
+    def __init__(self, token: Token, doc: "PlainDoc") -> None:
         self.i, self.text, self.lemma_, self.ent_type_ = token.i, token.text, token.lemma_, token.ent_type_
         self.pos_, self.tag_, self.dep_ = token.pos_, token.tag_, token.dep_
-        self.doc, self.morph, self._ = doc, morph, SimpleNamespace()
+        self.doc, self.morph, self._ = doc, _plain_morph(str(token.morph)), SimpleNamespace()
         self.children: list[PlainToken] = []
 
     def __lt__(self, other: "PlainToken") -> bool:
@@ -55,12 +62,7 @@ class PlainSentence(list[PlainToken]):
 class PlainDoc(list[PlainToken]):
     def __init__(self, doc: Doc) -> None:
         self._ = SimpleNamespace()
-        morphs: dict[int, PlainMorph] = {}
-        for token in doc:
-            morph = token.morph
-            if morph.key not in morphs:
-                morphs[morph.key] = PlainMorph({name: morph.get(name, []) for name in morph.to_dict()})
-            self.append(PlainToken(token, self, morphs[morph.key]))
+        self.extend(PlainToken(token, self) for token in doc)
         for copy, token in zip(self, doc, strict=True):
             copy.head = self[token.head.i]
             if copy.head is not copy:

@@ -1,5 +1,6 @@
 """`hopgraph train`: one loop for every model. A model supplies batches, a loss and a dev score."""
 
+import gc
 import math
 import sys
 import time
@@ -66,7 +67,11 @@ def train(
         max_steps=max_steps,
         max_minutes=max_minutes,
     )
-    return _Loop(system, optimiser, schedule, run, dev_rows).run(shards, seed)
+    gc.freeze()  # or reading rows makes Python's collector scan torch and the dev rows again and again
+    try:
+        return _Loop(system, optimiser, schedule, run, dev_rows).run(shards, seed)
+    finally:
+        gc.unfreeze()
 
 
 def _shards(folders: list[ShardFolder], split: str) -> list[Shard]:

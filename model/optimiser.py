@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 import torch
+import torch.fx.experimental._config
 from torch import Tensor, nn
 
 from ..errors import UserError

@@ -13,26 +13,23 @@ from .steps import Job
 
 
 def build(pipeline: beam.Pipeline, job: Job) -> None:
-    chunks = (
-        pipeline
-        | "ListChunks" >> beam.Create(job.staged.chunks)
-        | "SplitSentences" >> beam.Map(steps.split_chunk, job)
-    )
-    fingerprint = beam.pvalue.AsSingleton(
-        chunks | "AwaitWordCounts" >> beam.combiners.ToList() | "Fit" >> beam.Map(_fit, job)
-    )
     (
-        chunks
+        pipeline
+        | "ListChunks" >> beam.Create(job.staged.largest_first())
+        | "SplitSentences" >> beam.Map(steps.split_chunk, job)
+        | "AwaitWordCounts" >> beam.combiners.Count.Globally()
+        | "Fit" >> beam.FlatMap(_fit_and_list_chunks, job)
         | "SpreadChunks" >> beam.Reshuffle()
-        | "Annotate" >> beam.ParDo(_Annotate(job), fingerprint)
+        | "Annotate" >> beam.ParDo(_Annotate(job))
         | "AwaitShards" >> beam.combiners.ToList()
-        | "WriteManifest" >> beam.Map(steps.write_manifest, job, fingerprint)
+        | "WriteManifest" >> beam.Map(steps.write_manifest, job)
     )
 
 
-def _fit(chunks: list[str], job: Job) -> str:
+def _fit_and_list_chunks(_chunks_split: int, job: Job) -> list[str]:
     with threadpool_limits(1):
-        return steps.fit(chunks, job)
+        steps.fit(job)
+    return job.staged.largest_first()
 
 
 class _Annotate(beam.DoFn):
@@ -43,8 +40,8 @@ class _Annotate(beam.DoFn):
         self.resolve = load_resolver(self.job.coreference)
         self.fitted: Fitted | None = None
 
-    def process(self, chunk: str, _fingerprint: str) -> Iterator[dict[str, Any]]:
-        # The fitted files are sure to exist only here, once the side input has arrived.
+    def process(self, chunk: str) -> Iterator[dict[str, Any]]:
+        # Not in `setup`, which a runner may call before Fit has written the files.
         self.fitted = self.fitted or Fitted.from_files(self.job.workspace.read_fitted())
         with threadpool_limits(1):  # there is a worker for every core already
             shard = steps.annotate_chunk(chunk, self.job, self.fitted, self.resolve)

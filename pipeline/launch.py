@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
+from itertools import pairwise
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
@@ -16,7 +17,7 @@ from .coreference import SPACY_MODEL, require_models
 from .fitted import Fitted
 from .local_runner import local_runner
 from .shards import ShardFolder, read_fitted
-from .staging import RawInput, Staged, stage
+from .staging import RawInput, Staged, is_training, stage
 from .steps import Job
 from .workspace import Workspace
 
@@ -77,14 +78,14 @@ def _usable_cores() -> int:
 
 
 def _pipeline_options(flags: Sequence[str], workers: int) -> PipelineOptions:
-    known = PipelineOptions([]).get_all_options()
-    for flag in flags:
-        # Beam only warns about a flag that it does not know, which would hide a misspelt one of ours.
-        if flag.startswith("-") and flag.lstrip("-").split("=")[0] not in known:
-            raise UserError(
-                f"{flag} is an option of neither hopgraph nor Beam. See `hopgraph preprocess -h`."
-            )
+    # Beam only warns about what it does not know. That would hide a misspelt flag, or a second input file.
+    for before, word in pairwise(["=", *flags]):
+        if not word.startswith("--") and ("=" in before or not before.startswith("--")):
+            raise UserError(f"{word} belongs to no option. For several files, give --input their folder.")
     options = PipelineOptions([f"--direct_num_workers={workers}", *flags])
+    given, known = options.get_all_options(retain_unknown_options=True), PipelineOptions([]).get_all_options()
+    if unknown := [name for name in given if name not in known]:
+        raise UserError(f"--{unknown[0]} is an option of neither hopgraph nor Beam. See --help.")
     if "dask" in _runner_name(options):
         raise UserError("DaskRunner silently drops a pipeline's outputs. Leave --runner out to run locally.")
     return options
@@ -109,7 +110,7 @@ def _require_examples(staged: Staged, workspace: Workspace, *, needs_training: b
             f"None of the {staged.read:,} records read can be used: {sum(staged.skipped.values()):,} were "
             f"filtered out, and the reasons for the rest are in {workspace.staging_rejects}."
         )
-    if needs_training and not staged.chunks[0].startswith("train/"):
+    if needs_training and not any(map(is_training, staged.chunks)):
         raise UserError(
             "The input has no training record to fit the vocabulary, tf-idf and LDA on. "
             "Reuse those of a run or of other shards with --fitted."

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import count
 
 from tqdm import tqdm
 
@@ -27,9 +28,17 @@ Outcome = tuple[str, str, Example | Rejected | Skipped]
 
 @dataclass(frozen=True)
 class Staged:
-    chunks: list[str]  # names such as "train/00000"
+    chunks: dict[str, int]  # examples, by a name such as "train/00000"
     read: int
     skipped: dict[str, int]  # by reason
+
+    def largest_first(self) -> list[str]:
+        """The local runner deals chunks out in turn, so in this order its workers get equal shares."""
+        return sorted(self.chunks, key=self.chunks.__getitem__, reverse=True)
+
+
+def is_training(chunk: str) -> bool:
+    return chunk.startswith("train/")
 
 
 class RawInput:
@@ -72,14 +81,16 @@ class RawInput:
 def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
     cutoffs = _limit_cutoffs(raw, limit) if limit else {}
     pending: dict[str, list[Outcome]] = {split: [] for split in SPLITS}
-    chunks: dict[str, list[str]] = {split: [] for split in SPLITS}
+    numbers = {split: count() for split in SPLITS}
+    chunks: dict[str, int] = {}
     sample: list[tuple[int, str, Example]] = []
     skipped: Counter[str] = Counter()
     read = 0
 
     def flush(split: str) -> None:
-        chunks[split].append(f"{split}/{len(chunks[split]):05d}")
-        storage.write_json(workspace.examples(chunks[split][-1]), pending[split])
+        name = f"{split}/{next(numbers[split]):05d}"
+        chunks[name] = len(pending[split])
+        storage.write_json(workspace.examples(name), pending[split])
         pending[split].clear()
 
     with storage.create(workspace.staging_rejects) as rejects:
@@ -101,7 +112,7 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
         if pending[split]:
             flush(split)
     storage.write_json(workspace.topic_sample, [example for _, _, example in sorted(sample)])
-    return Staged([chunk for split in SPLITS for chunk in chunks[split]], read, dict(skipped))
+    return Staged(chunks, read, dict(skipped))
 
 
 def _limit_cutoffs(raw: RawInput, limit: int) -> dict[str, int]:

@@ -12,7 +12,7 @@ from .coreference import Resolver
 from .example import Document, Example, Rejected
 from .fitted import Fitted
 from .shards import FORMAT_VERSION, MANIFEST, REJECTS, SPLITS, checksum, encode_rows, fitted_fingerprint
-from .staging import Staged
+from .staging import Staged, is_training
 from .text import split_example
 from .vocabulary import WordCounts
 from .workspace import Workspace
@@ -31,7 +31,7 @@ class Job:
 
 def split_chunk(chunk: str, job: Job) -> str:
     documents, rejects, counts = [], [], WordCounts()
-    is_counted = job.topics is not None and chunk.startswith("train/")
+    is_counted = job.topics is not None and is_training(chunk)
     for file, position, fields in storage.read_json(job.workspace.examples(chunk)):
         try:
             document = split_example(Example(**fields))
@@ -47,17 +47,16 @@ def split_chunk(chunk: str, job: Job) -> str:
     return chunk
 
 
-def fit(chunks: list[str], job: Job) -> str:
-    """Fit on the training chunks, unless that is not needed. Gives the fitted files' fingerprint."""
-    if job.topics is not None:
-        counts, sample = WordCounts(), []
-        for chunk in sorted(chunk for chunk in chunks if chunk.startswith("train/")):
-            counts.merge(WordCounts(**storage.read_json(job.workspace.word_counts(chunk))))
-        for fields in storage.read_json(job.workspace.topic_sample):
-            with suppress(Exception):  # `split_chunk` has reported it
-                sample.append(split_example(Example(**fields)))
-        job.workspace.write_fitted(Fitted.fit(counts, sample, job.topics).to_files())
-    return fitted_fingerprint(job.workspace.read_fitted())
+def fit(job: Job) -> None:
+    if job.topics is None:
+        return
+    counts, sample = WordCounts(), []
+    for chunk in filter(is_training, job.staged.chunks):
+        counts.merge(WordCounts(**storage.read_json(job.workspace.word_counts(chunk))))
+    for fields in storage.read_json(job.workspace.topic_sample):
+        with suppress(Exception):  # `split_chunk` has reported it
+            sample.append(split_example(Example(**fields)))
+    job.workspace.write_fitted(Fitted.fit(counts, sample, job.topics).to_files())
 
 
 def annotate_chunk(chunk: str, job: Job, fitted: Fitted, resolve: Resolver) -> dict[str, Any]:
@@ -84,7 +83,7 @@ def annotate_chunk(chunk: str, job: Job, fitted: Fitted, resolve: Resolver) -> d
     return {"path": path, "split": split, "rows": len(rows), "size": len(data), "sha256": checksum(data)}
 
 
-def write_manifest(shards: list[dict[str, Any]], job: Job, fingerprint: str) -> None:
+def write_manifest(shards: list[dict[str, Any]], job: Job) -> None:
     rejected = _gather_rejects(job)
     written = {split: sum(shard["rows"] for shard in shards if shard["split"] == split) for split in SPLITS}
     by_outcome = {"written": written, "rejected": rejected, "skipped": job.staged.skipped}
@@ -93,7 +92,7 @@ def write_manifest(shards: list[dict[str, Any]], job: Job, fingerprint: str) -> 
     manifest = {
         "format_version": FORMAT_VERSION,
         **job.description,
-        "fitted": fingerprint,
+        "fitted": fitted_fingerprint(job.workspace.read_fitted()),
         "counts": {"read": job.staged.read, **counts},
         "breakdown": by_outcome,
         "shards": sorted(shards, key=lambda shard: shard["path"]),

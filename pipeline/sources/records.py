@@ -64,8 +64,12 @@ def read_records(path: str, layout: Layout) -> Iterator[Located]:
         parsed = [record for _, record in first if isinstance(record, dict)]
         if not first:
             raise UserError(f"{path} holds no records. Remove it from the input, or fetch it again.")
-        if not parsed and kind not in ("csv", "tsv"):
-            raise UserError(f"{path} holds no readable record at its start: {layout.mismatch([])}")
+        if not parsed and kind == "jsonl":
+            raise UserError(
+                f"{path} does not hold one JSON object a line. If it is one document, name it .json."
+            )
+        if not parsed and kind == "json":
+            raise layout.refusal(path, [])
         if parsed and not any(map(layout.fits, parsed)):
             raise layout.refusal(path, list(parsed[0]))
         for position, record in chain(first, records):

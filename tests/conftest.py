@@ -1,0 +1,33 @@
+import pytest
+from support import SAMPLE, rows_of
+
+from hopgraph.train import train
+
+
+@pytest.fixture(scope="session")
+def shards(tmp_path_factory):
+    """The bundled sample, through the real Beam pipeline on two worker processes."""
+    from hopgraph.pipeline.launch import preprocess  # not above: the GPU tests run without Beam
+
+    path = tmp_path_factory.mktemp("sample") / "shards"
+    preprocess(dataset="wikihow", input=str(SAMPLE), output=str(path), coreference="lexical", workers=2)
+    return path
+
+
+@pytest.fixture
+def rows(shards):
+    """Training rows that differ in every length, so that each kind of padding occurs."""
+    rows = rows_of(shards)[:6]
+    for row, sentences in zip(rows, (6, 1, 4, 6, 2, 5), strict=True):
+        for column in ("sentences", "paragraphs", "relevance", "similarities", "neighbours"):
+            row[column] = row[column][:sentences]
+        for column in ("tokens", "word_ids", "topics"):
+            row[column] = row[column][: sentences + 1]
+    return rows
+
+
+@pytest.fixture(scope="session")
+def run(shards, tmp_path_factory):
+    path = tmp_path_factory.mktemp("trained") / "run"
+    train(model="gmqs-abs-joint", data=[str(shards)], output=str(path), preset="tiny", max_steps=12)
+    return path

@@ -1,0 +1,119 @@
+import torch
+from support import CPU, batch_of, untrained
+
+from hopgraph.model.gmqs.generator import Stepper
+from hopgraph.model.gmqs.pointer import distribution
+from hopgraph.model.gmqs.search import beam_search
+from hopgraph.model.ragged import Ragged
+from hopgraph.pipeline.shards import END, START, UNKNOWN
+
+A, B, C = 4, 5, 6
+
+
+class Remembering:
+    """A step function that keeps no cache: it hands each beam's whole answer so far to `next_word`."""
+
+    def __init__(self, next_word):
+        self.next_word, self.answers = next_word, None
+
+    def __call__(self, words, parents):
+        pairs = zip(words.tolist(), parents.tolist(), strict=True)
+        self.answers = [() if word == START else (*self.answers[parent], word) for word, parent in pairs]
+        return torch.stack([self.next_word(answer) for answer in self.answers])
+
+
+def search_table(table, default=None, *, beams=2, min_words=1, max_words=8):
+    def next_word(answer):
+        chances = table.get(answer, default or {END: 1.0})
+        return torch.tensor([chances.get(word, 0.0) for word in range(7)])
+
+    limits = {"min_words": min_words, "max_words": max_words}
+    return beam_search(Remembering(next_word), examples=1, beams=beams, device=CPU, **limits)[0]
+
+
+def test_a_beam_finds_what_greedy_search_misses():
+    table = {(): {A: 0.6, B: 0.4}, (A,): {END: 0.4, B: 0.3, C: 0.3}, (B,): {C: 1.0}}
+    assert search_table(table, beams=1) == [A]
+    assert search_table(table, beams=2) == [B, C]
+
+
+def test_scores_are_normalised_by_length():
+    # [A] is likelier in total, 0.33 against 0.32, but not word for word.
+    table = {(): {A: 0.6, B: 0.4}, (A,): {END: 0.55, UNKNOWN: 0.45}, (B,): {C: 1.0}, (B, C): {END: 0.8}}
+    assert search_table(table) == [B, C]
+
+
+def test_length_limits():
+    assert len(search_table({}, {END: 0.97, A: 0.01, B: 0.01, C: 0.01}, min_words=4)) == 4
+    assert len(search_table({}, {A: 0.4, B: 0.3, C: 0.3}, max_words=5)) == 5
+
+
+def test_no_trigram_repeats_and_no_unknown_word_is_written():
+    answer = search_table({}, {UNKNOWN: 0.6, A: 0.3, B: 0.07, C: 0.03}, beams=1)
+    assert answer == [A, A, A, B, A, A, C, A]
+
+
+def context_of(system, rows):
+    batch = batch_of(system, rows)
+    return system.network.generator.remember(*system.network.read(batch), batch)
+
+
+def uncached(system, row):
+    """The next word's probabilities by the training path, which reads the whole answer again."""
+    context = context_of(system, [row])
+
+    def next_word(answer):
+        words = torch.tensor([*answer, END])
+        steps = Ragged(torch.ones(1, len(words), dtype=torch.bool), torch.arange(len(words)))
+        choice = system.network.generator(words, steps, context)
+        return distribution(choice, context.source.words.expand(len(words), -1))[-1]
+
+    return next_word
+
+
+@torch.no_grad()
+def test_cached_steps_equal_uncached_ones_when_beams_swap(shards, rows):
+    system = untrained(shards, decoder_layers=2)
+    context = context_of(system, rows[:1])
+    cached, plain = (
+        Stepper(system.network.generator, context, beams=3),
+        Remembering(uncached(system, rows[0])),
+    )
+    words, parents = torch.full((3,), START), torch.arange(3)
+    for position in range(8):
+        torch.testing.assert_close(cached(words, parents), plain(words, parents))
+        # Runs of source words, so that the copy cues come into play.
+        words, parents = context.source.words[0, torch.randint(2, (3,)) + position], torch.randint(3, (3,))
+
+
+@torch.no_grad()
+def test_batched_cached_search_equals_uncached_search(shards, rows):
+    system = untrained(shards, beam_size=3, min_answer_words=3, max_answer_words=12)
+    limits = {"beams": 3, "min_words": 3, "max_words": 12, "device": CPU}
+    expected = [beam_search(Remembering(uncached(system, row)), examples=1, **limits)[0] for row in rows]
+    assert system.search(context_of(system, rows)) == expected
+
+
+def greedy(next_word, min_words, max_words):
+    answer = []
+    while len(answer) < max_words:
+        trigrams = set(zip(answer, answer[1:], answer[2:], strict=False))
+        word = next(
+            word
+            for word in next_word(answer).argsort(descending=True).tolist()
+            if (word > END or (word == END and len(answer) >= min_words))
+            and (*answer[-2:], word) not in trigrams
+        )
+        if word == END:
+            break
+        answer.append(word)
+    return answer
+
+
+@torch.no_grad()
+def test_a_beam_of_one_is_greedy_search(shards, rows):
+    system = untrained(shards, beam_size=1, min_answer_words=3, max_answer_words=20)
+    system.network.generator.pointer.vocabulary.bias[END] = 3.5  # so that some answers end by choice
+    expected = [greedy(uncached(system, row), 3, 20) for row in rows]
+    assert len({len(answer) for answer in expected}) > 1
+    assert system.search(context_of(system, rows)) == expected

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from hopgraph.model.graph.relations import adjacency, normalised_edges
+from hopgraph.model.graph.rgat import RGAT, Edges
+from hopgraph.model.graph.segments import segment_operations
+
+
+@pytest.fixture(params=["native", "torch-scatter"])
+def backend(request):
+    if request.param == "torch-scatter":
+        pytest.importorskip("torch_scatter", reason="run `make torch-scatter` to test this back end")
+    return request.param
+
+
+def literal_rgat(h, A, W, omega):
+    """Eq. 14 to 16 as printed. A is [r, n, n], W is [r, k, d, d] and omega is [r, k, 2d]."""
+    (relations, heads), nodes = W.shape[:2], range(len(h))
+    total = [0] * len(h)
+    for r in range(relations):
+        D = torch.diag(A[r].sum(dim=1) ** -0.5)
+        A_hat = D @ A[r] @ D
+        for k in range(heads):
+            for i in nodes:
+                exp = {
+                    j: F.leaky_relu(
+                        A_hat[i, j] * omega[r, k] @ torch.cat([W[r, k] @ h[i], W[r, k] @ h[j]]), 0.2
+                    ).exp()
+                    for j in nodes
+                    if A[r, i, j]
+                }
+                for j in exp:
+                    total[i] = total[i] + exp[j] / sum(exp.values()) * A_hat[i, j] * (W[r, k] @ h[j]) / heads
+    return torch.stack(total).relu()
+
+
+def test_rgat_is_the_papers_equations_in_values_and_gradients(backend):
+    torch.manual_seed(0)
+    linked = np.random.default_rng(0).random((3, 7, 7)) < 0.25
+    linked = linked | linked.transpose(0, 2, 1) | np.eye(7, dtype=bool)
+    ends, weights = normalised_edges(linked)
+    layer = RGAT(width=6, heads=2, relations=3, scatter=backend).double()
+    h, probe = torch.randn(7, 6, dtype=torch.double, requires_grad=True), torch.randn(7, 6)
+
+    ours = layer(h, Edges(*torch.from_numpy(ends).long(), torch.from_numpy(weights).double()))
+    W, omega = layer.projection.weight.view(3, 2, 6, 6), layer.attention.flatten(2)
+    literal = literal_rgat(h, torch.from_numpy(linked).double(), W, omega)
+
+    assert ours.count_nonzero() > 10
+    torch.testing.assert_close(ours, literal, atol=1e-6, rtol=1e-6)
+    gradients = [
+        torch.autograd.grad((out * probe).sum(), [h, *layer.parameters()]) for out in (ours, literal)
+    ]
+    torch.testing.assert_close(*gradients, atol=1e-6, rtol=1e-6)
+
+
+def test_softmax_survives_large_scores(backend):
+    scores, segments = torch.tensor([[1000.0], [1000.0], [-1000.0]]), torch.tensor([0, 0, 2])
+    assert segment_operations(backend).softmax(scores, segments, 3).flatten().tolist() == [0.5, 0.5, 1]
+
+
+ROW = {
+    "neighbours": [[3, 1], [0], [], [0]],
+    "topics": [2, -1, 2, -1, 2],
+    "clusters": [[{"node": 0}, {"node": 3}], [{"node": 1}, {"node": 4}]],
+}
+
+
+def pairs(sentences):
+    linked = adjacency(ROW, sentences)
+    assert (linked == linked.transpose(0, 2, 1)).all()
+    assert linked.diagonal(axis1=1, axis2=2).all()
+    return [[tuple(pair) for pair in np.argwhere(np.triu(relation, 1)).tolist()] for relation in linked]
+
+
+def test_the_three_relations():
+    semantic, topical, coreference = pairs(4)
+    assert semantic == [(0, 1), (0, 2), (0, 3), (0, 4), (1, 2), (1, 4)]
+    assert topical == [(0, 2), (0, 4), (2, 4)]
+    assert coreference == [(0, 3), (1, 4)]
+
+
+def test_a_cap_drops_the_edges_of_later_sentences():
+    assert pairs(2) == [[(0, 1), (0, 2), (1, 2)], [(0, 2)], []]

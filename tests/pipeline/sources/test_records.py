@@ -1,0 +1,120 @@
+import bz2
+import csv
+import gzip
+import io
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from hopgraph.errors import UserError
+from hopgraph.pipeline.example import Rejected
+from hopgraph.pipeline.sources.records import Layout, read_records
+
+LAYOUT = Layout(name="toy", alternatives=(("title", "text"),))
+RECORDS = [{"title": "Café; or not", "text": 'Say "hi",\nthen go.'}, {"title": "Two", "text": "More."}]
+
+
+def as_csv(header=("title", "text"), delimiter=","):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(
+        [header, *(r.values() for r in RECORDS)]
+    )
+    return text.getvalue()
+
+
+def as_parquet():
+    sink = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(RECORDS), sink)
+    return sink.getvalue()
+
+
+CSV = as_csv()
+LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+SAVED_AS = {
+    "plain.csv": CSV.encode(),
+    "bom.csv": CSV.encode("utf-8-sig"),
+    "windows.CSV": CSV.replace("\n", "\r\n").encode(),
+    "semicolons.csv": as_csv(delimiter=";").encode(),
+    "tabs.tsv": as_csv(delimiter="\t").encode(),
+    "header case.csv": as_csv(header=("Title", " TEXT ")).encode(),
+    "title and blank rows.csv": f"My export, 2026\n\n{CSV}\n,\n".encode(),
+    "a[1].csv.gz": gzip.compress(CSV.encode()),
+    "a.csv.bz2": bz2.compress(CSV.encode()),
+    "a.csv.zst": pa.compress(CSV.encode(), "zstd", asbytes=True),
+    "lines.jsonl": LINES.encode(),
+    "bom.jsonl": f"{LINES}\n".encode("utf-8-sig"),
+    "lines.json": LINES.encode(),
+    "list.json": json.dumps(RECORDS, indent=2).encode("utf-8-sig"),
+    "list.json.gz": gzip.compress(json.dumps(RECORDS).encode()),
+    "a.parquet": as_parquet(),
+}
+
+
+def read(folder, name, data):
+    (folder / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+    return list(read_records(str(folder / name), LAYOUT))
+
+
+@pytest.mark.parametrize("name", SAVED_AS)
+def test_a_file_gives_the_same_records_however_it_was_saved(tmp_path, name):
+    assert [record for _, record in read(tmp_path, name, SAVED_AS[name])] == RECORDS
+
+
+def test_an_object_of_records_gives_its_keys_as_ids(tmp_path):
+    assert read(tmp_path, "a.json", json.dumps({"7": RECORDS[1]})) == [("key 7", {"id": "7", **RECORDS[1]})]
+
+
+def summary(records):
+    return [(at, record.reason if isinstance(record, Rejected) else "ok") for at, record in records]
+
+
+def test_a_bad_csv_row_is_located_by_its_first_line(tmp_path):
+    records = read(tmp_path, "a.csv", f"{CSV}short\na,b,c\nLast,Fine.\n")
+    assert summary(records) == [
+        ("line 2", "ok"),
+        ("line 4", "ok"),
+        ("line 5", "malformed"),
+        ("line 6", "malformed"),
+        ("line 7", "ok"),
+    ]
+
+
+def test_bad_lines_at_the_start_do_not_condemn_the_file(tmp_path):
+    records = read(tmp_path, "a.jsonl", f'{{"title": "x"}}\n{{oops\n[1]\n{LINES}')
+    assert [reason for _, reason in summary(records)] == [
+        "missing_field",
+        "malformed",
+        "malformed",
+        "ok",
+        "ok",
+    ]
+
+
+LONG_CSV = (CSV + "".join(f"t{n},{n * 7919}\n" for n in range(5_000))).encode()
+REFUSED = {
+    "other.csv": ("name,body\na,b\n", r"expected the fields \(title, text\); found 'name', 'body'"),
+    "other.jsonl": ('{"name": 1}\n', r"expected the fields \(title, text\); found 'name'"),
+    "twice.csv": ("title,text,Text\na,b,c\n", "more than one column named 'text'"),
+    "header only.csv": ("title,text\n", "holds no records"),
+    "list.jsonl": (json.dumps(RECORDS, indent=1), "one JSON object a line"),
+    "strings.json": ('["a", "b"]', "found none"),
+    "empty.jsonl": ("", "holds no records"),
+    "empty.json": ("", "cannot be read"),
+    "latin.csv": (CSV.encode("cp1252"), "not UTF-8"),
+    "utf16.json": (json.dumps(RECORDS).encode("utf-16"), "not UTF-8"),
+    "open quote.csv": ('title,text\na,b\nc,"never closed\nd,e\n', "broken quoting in the row at line 3"),
+    "cut.json": (json.dumps(RECORDS)[:-9], "cannot be read"),
+    "cut.csv.gz": (gzip.compress(LONG_CSV)[:-500], "cannot be read"),
+    "cut.csv.zst": (pa.compress(LONG_CSV, "zstd", asbytes=True)[:-500], "cannot be read"),
+    "cut.parquet": (as_parquet()[:-20], "cannot be read"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_an_unusable_file_is_refused_with_the_cause(tmp_path, name):
+    data, message = REFUSED[name]
+    with pytest.raises(UserError, match=message) as refusal:
+        read(tmp_path, name, data)
+    assert name in str(refusal.value)

@@ -1,0 +1,112 @@
+import importlib.util
+
+import pytest
+import spacy
+from coreferee.annotation import Annotator
+from coreferee.manager import CorefereeBroker, CorefereeManager
+from coreferee.rules import RulesAnalyzerFactory
+from coreferee.tendencies import (
+    ENSEMBLE_SIZE,
+    DocumentPairInfo,
+    TendenciesAnalyzer,
+    create_thinc_model,
+    generate_feature_table,
+)
+from raw_support import outcomes, real_documents
+from support import SAMPLE, needs_real_data
+
+from hopgraph.errors import UserError
+from hopgraph.pipeline.coreference import load_resolver
+from hopgraph.pipeline.coreference.parsed import SPACY_MODEL, RuleAnnotator, locate_chains, parse
+from hopgraph.pipeline.text import split_example
+
+STORY = ["Why did the kettle break?", "Mary dropped the kettle.", "She was tired.", "Rain fell."]
+
+
+@pytest.fixture(scope="module")
+def rules():
+    return load_resolver("rules")
+
+
+@pytest.fixture(scope="module")
+def stock_spacy():
+    CorefereeBroker.set_extensions()
+    return spacy.load(SPACY_MODEL)
+
+
+def mentions(resolve, nodes):
+    (clusters,) = resolve([nodes])
+    return [[(m.node, nodes[m.node][m.start : m.end]) for m in cluster] for cluster in clusters]
+
+
+def test_rules_link_the_question_a_noun_and_a_pronoun(rules):
+    assert mentions(rules, STORY) == [[(0, "kettle"), (1, "kettle")], [(1, "Mary"), (2, "She")]]
+
+
+def test_rules_prefer_the_subject_of_the_nearest_sentence(rules):
+    nodes = ["Why?", "A truck stopped.", "A car hit a tree.", "It burned."]
+    assert mentions(rules, nodes) == [[(2, "car"), (3, "It")]]
+
+
+def test_the_parser_keeps_our_sentences(stock_spacy):
+    nodes = ["How to Cook", "Eggs and", "milk. Stir. Wait.", "Done"]
+    assert [sentence.text for sentence in next(parse(stock_spacy, [nodes])).sents] == nodes
+
+
+def assert_rules_are_stock(rules, nlp, documents):
+    examples = [[found.question, *found.sentences] for found in documents]
+    annotator = RuleAnnotator(RulesAnalyzerFactory.get_rules_analyzer(nlp))
+    expected = [
+        locate_chains(annotator.annotate(doc)._.coref_chains, doc, nodes)
+        for nodes, doc in zip(examples, parse(nlp, examples), strict=True)
+    ]
+    assert sum(map(len, expected)) > len(examples)
+    assert rules(examples) == expected
+
+
+def test_the_quick_rules_give_what_stock_spacy_and_coreferee_give(rules, stock_spacy):
+    assert_rules_are_stock(rules, stock_spacy, map(split_example, outcomes("wikihow", SAMPLE)))
+
+
+@needs_real_data
+def test_the_quick_rules_give_the_same_on_real_text(rules, stock_spacy):
+    assert_rules_are_stock(rules, stock_spacy, real_documents())
+
+
+@pytest.mark.skipif(
+    importlib.util.find_spec("coreferee_model_en") is not None, reason="the weights are installed"
+)
+def test_neural_without_its_weights_names_the_command():
+    with pytest.raises(UserError, match="python -m coreferee install en"):
+        load_resolver("neural")
+
+
+def test_neural_runs_coreferees_network(monkeypatch, stock_spacy):
+    """The published weights are a separate download, so the network here is untrained."""
+    analyser = RulesAnalyzerFactory.get_rules_analyzer(stock_spacy)
+    doc = next(parse(stock_spacy, [STORY]))
+    analyser.initialize(doc)
+    table = generate_feature_table([doc], stock_spacy)
+    pairs = DocumentPairInfo.from_doc(doc, TendenciesAnalyzer(analyser, stock_spacy, table), ENSEMBLE_SIZE)
+    network = create_thinc_model().initialize(X=[pairs])
+    monkeypatch.setattr("hopgraph.pipeline.coreference.require_models", lambda mode: None)
+    monkeypatch.setattr(CorefereeManager, "get_annotator", lambda nlp: Annotator(nlp, nlp, table, network))
+    assert [(1, "Mary"), (2, "She")] in mentions(load_resolver("neural"), STORY)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        (["How to Boil Eggs", "Take an egg.", "Rain fell."], [[(0, "Eggs"), (1, "egg")]]),
+        (["Why?", "Rinse the beans.", "Soak them."], [[(1, "beans"), (2, "them")]]),
+        (["Why?", "Rinse the beans.", "Wait.", "Soak them."], []),
+        (["Why?", "Rinse the beans.", "Soak it."], []),
+        (["Why?", "Ask Mary Jones.", "She knows."], [[(1, "Jones"), (2, "She")]]),
+        (
+            ["Is programmed cell death rare?", "Programmed cell death (PCD) occurs.", "We saw PCD."],
+            [[(0, "programmed cell death"), (1, "Programmed cell death"), (1, "PCD"), (2, "PCD")]],
+        ),
+    ],
+)
+def test_lexical(nodes, expected):
+    assert mentions(load_resolver("lexical"), nodes) == expected

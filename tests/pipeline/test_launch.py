@@ -1,0 +1,190 @@
+"""The whole pipeline, through Beam."""
+
+import json
+import shutil
+
+import pytest
+from raw_support import write_wikihow
+from support import SAMPLE, read_json_lines, rows_of, vocabulary_of
+
+from hopgraph.errors import UserError
+from hopgraph.pipeline import beam_graph, staging, steps
+from hopgraph.pipeline.launch import preprocess
+from hopgraph.pipeline.shards import ShardFolder, read_rows
+
+TEXT = " Rinse the beans. Soak them overnight.\n, Boil the beans in a pan."
+
+
+def run(input, output, **options):
+    """On threads in this process, which start faster than workers do."""
+    options = {"coreference": "lexical", "workers": 1} | options
+    flags = ["--direct_running_mode=multi_threading"]
+    return preprocess(dataset="wikihow", input=str(input), output=str(output), beam_flags=flags, **options)
+
+
+def articles(path, count):
+    return write_wikihow(path, [("Soak the beans.", f"How to Cook {n} Beans", TEXT) for n in range(count)])
+
+
+def test_the_manifest_describes_the_folder(shards):
+    manifest = json.loads((shards / "manifest.json").read_text())
+    assert manifest["format_version"] == 1
+    assert manifest["counts"] == {"read": 28, "written": 28, "rejected": 0, "skipped": 0}
+    assert {"apache-beam", "nltk", "gensim"} <= set(manifest["libraries"])
+    assert {s["path"]: s["size"] for s in manifest["shards"]} == {
+        str(path.relative_to(shards)): path.stat().st_size for path in shards.glob("*/*.parquet")
+    }
+    names = {path.name for path in shards.iterdir()}
+    assert names == {"train", "dev", "test", "fitted", "manifest.json", "rejects.jsonl"}
+
+
+def test_a_row(shards):
+    row = rows_of(shards)[0]
+    assert row["question"] == "How to Brew Green Tea"
+    assert row["paragraphs"] == [0, 0, 1, 1, 2, 2]
+    assert row["answer"] == [
+        "Heat the water.",
+        "Steep the leaves for two minutes.",
+        "Strain the tea into a cup.",
+    ]
+    assert [vocabulary_of(shards).words[word] for word in row["word_ids"][4]] == ["a", "timer", "helps", "."]
+    assert set(row["oracles"][0]) <= {0, 2, 4}
+    assert [0, 5] in [[mention["node"] for mention in cluster] for cluster in row["clusters"]]  # tea
+
+
+def test_only_the_training_split_is_fitted_on(shards):
+    words = vocabulary_of(shards).words
+    assert "kettle" in words
+    assert "potato" not in words  # dev
+    assert "pasta" not in words  # test
+
+
+def test_one_worker_writes_the_same_bytes_as_two(shards, tmp_path):
+    assert run(SAMPLE, tmp_path).manifest == ShardFolder(str(shards)).manifest
+
+
+def test_every_record_is_accounted_for(tmp_path, monkeypatch):
+    resolve = beam_graph.load_resolver("lexical")
+
+    def fail_on_one(examples):
+        return 1 / 0 if any("Crash" in nodes[0] for nodes in examples) else resolve(examples)
+
+    monkeypatch.setattr(beam_graph, "load_resolver", lambda mode: fail_on_one)
+    rows = [
+        ("Go.", "Good", TEXT),
+        ("Go.", "Empty", ""),
+        (TEXT, "Long", TEXT),
+        ("Go.", "Huge", "Go. " * 2_001),
+    ]
+    write_wikihow(tmp_path / "a.csv", [*rows, ("Go.", "Crash", TEXT), ("Go.", "Fine", TEXT)])
+    (tmp_path / "all_test.txt").write_text("")
+    folder = run(tmp_path / "a.csv", tmp_path / "out")
+    assert folder.manifest["counts"] == {"read": 6, "written": 2, "rejected": 3, "skipped": 1}
+    assert [row["id"] for row in rows_of(tmp_path / "out")] == ["Good", "Fine"]
+    assert [
+        (r["source"], r["position"], r["reason"]) for r in read_json_lines(tmp_path / "out/rejects.jsonl")
+    ] == [
+        (str(tmp_path / "a.csv"), "line 4", "empty_document"),
+        (str(tmp_path / "a.csv"), "line 8", "too_long"),
+        (str(tmp_path / "a.csv"), "line 9", "annotator_failed"),
+    ]
+
+
+def test_chunks_become_shards_and_a_limit_ignores_the_inputs_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(staging, "CHUNK_SIZE", 3)
+    rows = [("Soak the beans.", f"How to Cook {n} Beans", TEXT) for n in range(100)]
+    forward = run(write_wikihow(tmp_path / "a.csv", rows), tmp_path / "a", limit=4)
+    run(write_wikihow(tmp_path / "b.csv", rows[::-1]), tmp_path / "b", limit=4)
+    assert forward.manifest["counts"] == {"read": 100, "written": 12, "rejected": 0, "skipped": 88}
+    assert [shard.rows for shard in forward.shards("train")] == [3, 1]
+    assert rows_of(tmp_path / "a") == rows_of(tmp_path / "b")[::-1]
+
+
+def test_input_with_no_training_record_needs_fitted(run_folder_or_shards, tmp_path):
+    articles(tmp_path / "a.csv", 1)
+    (tmp_path / "all_test.txt").write_text("HowtoCook0Beans\n")
+    with pytest.raises(UserError, match="--fitted"):
+        run(tmp_path / "a.csv", tmp_path / "out")
+    folder = run(tmp_path / "a.csv", tmp_path / "out", fitted=str(run_folder_or_shards))
+    assert len(rows_of(tmp_path / "out", "test")) == 1
+    assert folder.fitted_files()["lda.npy"] == (run_folder_or_shards / "fitted/lda.npy").read_bytes()
+
+
+@pytest.fixture(params=["run", "shards"])
+def run_folder_or_shards(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_nothing_is_overwritten_unasked(shards, tmp_path):
+    out = shutil.copytree(shards, tmp_path / "out")
+    (out / "notes.txt").write_text("mine")
+    source = articles(tmp_path / "a.csv", 1)
+    with pytest.raises(UserError, match="--overwrite"):
+        run(source, out)
+    with pytest.raises(UserError, match="not shards"):
+        run(source, tmp_path, overwrite=True)
+    with pytest.raises(UserError, match="None of the 1 records"):
+        run(write_wikihow(tmp_path / "bad.csv", [("", "", "?")]), out, overwrite=True)
+    assert rows_of(out) == rows_of(shards)
+
+    run(source, out, overwrite=True)
+    assert len(list(out.glob("*/*.parquet"))) == 1
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_an_interrupted_folder_is_refused_by_readers_and_redone_by_the_same_command(
+    shards, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(steps, "_gather_rejects", lambda job: 1 / 0)
+        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+            run(SAMPLE, tmp_path)
+    with pytest.raises(UserError, match="not a finished output"):
+        ShardFolder(str(tmp_path))
+    assert run(SAMPLE, tmp_path).manifest == ShardFolder(str(shards)).manifest
+
+
+def test_a_folders_name_is_not_a_pattern(tmp_path):
+    folder = shutil.copytree(SAMPLE, tmp_path / "data [2026] *")
+    shutil.copytree(SAMPLE, tmp_path / "data (2026] b")
+    assert run(folder, tmp_path / "out").manifest["counts"]["read"] == 28
+    with pytest.raises(UserError, match="for a pattern"):
+        run(folder, tmp_path / "ou*")
+
+
+@pytest.mark.parametrize(("name", "message"), [("a.xlsx", r"must end in \.csv"), ("b.csv", "does not exist")])
+def test_input_that_is_not_data_is_refused(tmp_path, name, message):
+    (tmp_path / "a.xlsx").touch()
+    with pytest.raises(UserError, match=message):
+        run(tmp_path / name, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--limt=3", "neither hopgraph nor Beam"),
+        ("--runner=Dask", "drops"),
+        ("second.csv", "give --input their folder"),
+    ],
+)
+def test_bad_beam_options_are_refused_before_any_work(tmp_path, flag, message):
+    with pytest.raises(UserError, match=message):
+        preprocess(dataset="wikihow", input=str(SAMPLE), output=str(tmp_path / "out"), beam_flags=[flag])
+    assert not (tmp_path / "out").exists()
+
+
+def test_damaged_and_newer_shards_are_refused(shards, tmp_path):
+    out = shutil.copytree(shards, tmp_path / "out")
+    (out / "dev/00000.parquet").write_bytes((out / "test/00000.parquet").read_bytes())
+    with pytest.raises(UserError, match=r"dev/00000\.parquet is damaged"):
+        rows_of(out, "dev")
+    (out / "manifest.json").write_text('{"format_version": 2}')
+    with pytest.raises(UserError, match="Upgrade hopgraph"):
+        ShardFolder(str(out))
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(4, [0, 5, 10, 15]), (1, [0]), (99, list(range(20)))])
+def test_a_limit_on_reading_spreads_over_the_split(shards, limit, expected):
+    everything = rows_of(shards)
+    limited = read_rows(ShardFolder(str(shards)).shards("train"), limit=limit)
+    assert [everything.index(row) for row in limited] == expected

@@ -1,0 +1,53 @@
+import pytest
+from nltk.tokenize import NLTKWordTokenizer
+from raw_support import document, real_documents
+from support import needs_real_data
+
+from hopgraph.pipeline.example import Rejected
+from hopgraph.pipeline.text import MAX_SENTENCES, split_sentences, tokenize
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Dr. Lee compared A vs. B, e.g. in Fig. 2.", "It rose by 2.5%."],
+        ["We gave vitamin D.", "The rest had S. aureus."],
+        ["Pack socks, shoes, etc.", "Then leave."],
+        ["1. Mix it.", "Is it smooth?"],
+    ],
+)
+def test_sentences(sentences):
+    assert split_sentences(" ".join(sentences)) == sentences
+
+
+def test_a_line_ends_a_sentence_and_odd_spaces_become_plain():
+    assert split_sentences("Eggs\n;\nso\u200bft\xa0\u2009milk") == ["Eggs", "soft milk"]
+
+
+def test_tokens():
+    assert tokenize("“Don’t,” say those aged<70.") == [
+        *("``", "Do", "n't", ",", "''", "say", "those", "aged", "<", "70", ".")
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ['I cannot, "gonna" pay $3,000.50 (approx. 5%).', "Stop. Wait, no...", "a 1, b."]
+)
+def test_cached_tokens_are_nltks(text):
+    assert tokenize(text) == NLTKWordTokenizer().tokenize(text)
+
+
+@needs_real_data
+def test_cached_tokens_are_nltks_on_real_text():
+    sentences = [s for found in real_documents() for s in found.sentences if not set(s) & set("‘’“”")]
+    assert len(sentences) > 200
+    assert [tokenize(text) for text in sentences] == NLTKWordTokenizer().tokenize_sents(sentences)
+
+
+def test_sentences_keep_their_paragraph_even_after_an_empty_one():
+    assert document("Why?", "One. Two.", "", "Three.").paragraphs == [0, 0, 2]
+
+
+def test_too_many_sentences_are_rejected():
+    with pytest.raises(Rejected, match="the limit is 2,000"):
+        document("Why?", "Go\n" * (MAX_SENTENCES + 1))

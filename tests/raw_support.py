@@ -1,0 +1,31 @@
+"""Builders of raw input, which need the pipeline's libraries."""
+
+import csv
+
+from support import REAL_DATA
+
+from hopgraph.pipeline.example import Example
+from hopgraph.pipeline.staging import RawInput
+from hopgraph.pipeline.text import split_example
+
+
+def outcomes(dataset, path):
+    return [outcome for _, _, outcome in RawInput(dataset, str(path)).outcomes("test")]
+
+
+def real_documents():
+    """Real WikiHow articles and PubMedQA abstracts, a few of each."""
+    found = outcomes("wikihow", REAL_DATA / "forms/wikihow/wikihowAll_pandas_shard_lf.csv")
+    found += outcomes("pubmedqa", REAL_DATA / "pubmedqa/ori_pqal.json")[:20]
+    return [split_example(example) for example in found if isinstance(example, Example)]
+
+
+def document(question, *texts, answer="An answer."):
+    fields = {"id": question, "split": "train", "question": question, "answer": answer}
+    return split_example(Example(**fields, titles=[""] * len(texts), texts=list(texts)))
+
+
+def write_wikihow(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("headline", "title", "text"), *rows])
+    return path

@@ -1,0 +1,43 @@
+"""Paths and builders that several test files use. They need only the trainer's libraries."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+from hopgraph.model.gmqs.batch import collate
+from hopgraph.model.gmqs.system import GmqsSystem
+from hopgraph.model.settings import tiny
+from hopgraph.pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, read_rows
+
+ROOT = Path(__file__).parent.parent
+SAMPLE = ROOT / "sample"
+REAL_DATA = ROOT.parent / "shared" / "data"
+CPU = torch.device("cpu")
+
+needs_real_data = pytest.mark.skipif(not REAL_DATA.exists(), reason=f"no real data in {REAL_DATA}")
+
+
+def read_json_lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def rows_of(shards, split="train"):
+    return list(read_rows(ShardFolder(str(shards)).shards(split)))
+
+
+def vocabulary_of(shards):
+    return Vocabulary.from_json(ShardFolder(str(shards)).fitted_files()[VOCABULARY])
+
+
+def untrained(shards, model="gmqs-abs-joint", device=CPU, **changes):
+    torch.manual_seed(0)
+    system = GmqsSystem(model, replace(tiny(), **changes), vocabulary_of(shards), device)
+    system.network.eval()
+    return system
+
+
+def batch_of(system, rows):
+    return collate([system.batcher.featurise(row) for row in rows])

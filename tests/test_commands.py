@@ -1,0 +1,198 @@
+"""inspect, train and evaluate, as a user runs them."""
+
+import json
+import shutil
+import subprocess
+import sys
+from configparser import ConfigParser
+
+import pytest
+from support import CPU, ROOT, SAMPLE, read_json_lines, rows_of
+
+from hopgraph.cli import main
+from hopgraph.model.baselines import BASELINES
+from hopgraph.model.gmqs.system import GmqsSystem
+from hopgraph.model.metrics import ROUGE_TYPES
+from hopgraph.model.runs import load_run
+from hopgraph.model.settings import MODELS
+
+
+def hopgraph(*arguments):
+    main([str(argument) for argument in arguments])
+
+
+def train(shards, output, *flags, model="gmqs-ext"):
+    hopgraph("train", "--model", model, "--data", shards, "--output", output, "--preset", "tiny", *flags)
+    return json.loads((output / "run.json").read_text())
+
+
+def evaluate(shards, output, *flags):
+    hopgraph("evaluate", "--data", shards, "--output", output, *flags)
+    return json.loads((output / "metrics.json").read_text()), read_json_lines(output / "predictions.jsonl")
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=ROOT)
+
+
+def test_inspect(shards, capsys):
+    hopgraph("inspect", shards)
+    table = {line[:34].strip(): line[34:].split() for line in capsys.readouterr().out.splitlines()}
+    assert table["Examples"] == ["20", "4", "4"]
+    assert table["Sentences per document"] == ["6.0"] * 3
+    assert table["Tokens per question (QLen)"][2] == "4.8"  # 5, 4, 5 and 5
+    assert 6 < float(table["Semantic edges per document"][0]) <= 12
+    assert "28 records read" in table
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_variant_learns_and_answers(shards, tmp_path, model):
+    train(shards, tmp_path / "run", "--max-steps", 24, model=model)
+    losses = [entry["loss"] for entry in read_json_lines(tmp_path / "run/log.jsonl") if "loss" in entry]
+    assert losses[-1] < 0.9 * losses[0]
+
+    metrics, predictions = evaluate(shards, tmp_path / "test", "--run", tmp_path / "run")
+    assert list(metrics["baselines"]) == list(BASELINES)
+    assert all(
+        metrics["intervals"][name][0] <= metrics[name] <= metrics["intervals"][name][1]
+        for name in ROUGE_TYPES
+    )
+    for row, prediction in zip(rows_of(shards, "test"), predictions, strict=True):
+        assert list(prediction) == ["id", "question", "answer", "evidence", "reference"]
+        assert (prediction["id"], prediction["reference"]) == (row["id"], "\n".join(row["answer"]))
+        evidence = [row["sentences"][2 * e["paragraph"] + e["sentence"]] for e in prediction["evidence"]]
+        assert evidence == [e["text"] for e in prediction["evidence"]]
+        assert len(evidence) == 3
+        assert (prediction["answer"] == "\n".join(evidence)) == model.startswith("gmqs-ext")
+
+
+def test_the_best_checkpoint_is_kept_and_training_stops_when_dev_does_not_improve(
+    shards, tmp_path, monkeypatch
+):
+    scores, weights = iter([1, 5, 3, 4]), []
+
+    def dev_score(system, rows):
+        weights.append(system.network.extractor.weight.clone())
+        return next(scores)
+
+    monkeypatch.setattr(GmqsSystem, "dev_score", dev_score)
+    assert train(shards, tmp_path, "--patience", 2)["best"] == {"step": 6, "dev": 5}
+    assert [entry["dev"] for entry in read_json_lines(tmp_path / "log.jsonl") if "dev" in entry] == [
+        1,
+        5,
+        3,
+        4,
+    ]
+    kept = load_run(str(tmp_path), CPU)[0].network.extractor.weight
+    assert [kept.equal(weight) for weight in weights] == [False, True, False, False]
+
+
+def test_a_seed_fixes_the_weights(shards, tmp_path):
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        train(shards, tmp_path / name, "--max-steps", 4, "--seed", seed)
+    a, b, c = ((tmp_path / name / "weights.safetensors").read_bytes() for name in "abc")
+    assert a == b != c
+
+
+def test_a_non_finite_loss_stops_training_with_a_message(shards, tmp_path):
+    with pytest.raises(SystemExit, match=r"The loss became nan by step 3\. Nothing was kept"):
+        train(shards, tmp_path, "--learning-rate", 1e30)
+    with pytest.raises(SystemExit, match="has no weights"):
+        evaluate(shards, tmp_path / "test", "--run", tmp_path)
+
+
+def test_a_moved_run_gives_its_dev_score_again(shards, run, tmp_path):
+    moved = shutil.copytree(run, tmp_path / "moved")
+    metrics, _ = evaluate(shards, tmp_path / "dev", "--run", moved, "--split", "dev")
+    best = json.loads((moved / "run.json").read_text())["best"]
+    assert (metrics["rouge1"] + metrics["rouge2"]) / 2 == pytest.approx(best["dev"], abs=0.01)
+
+
+def test_a_baseline_can_be_evaluated_on_part_of_a_split(shards, tmp_path):
+    metrics, predictions = evaluate(shards, tmp_path, "--baseline", "lead3", "--limit", 2)
+    assert metrics["examples"] == len(predictions) == 2
+    assert (
+        metrics["rouge1"]
+        == metrics["baselines"]["lead3"]["rouge1"]
+        < metrics["baselines"]["oracle"]["rouge1"]
+    )
+
+
+def test_several_folders_train_together(shards, tmp_path, capsys):
+    train(shards, tmp_path, "--max-steps", 1, "--data", shards, shards)
+    assert "40 examples" in capsys.readouterr().out
+
+
+def test_shards_with_another_vocabulary_are_refused(shards, run, tmp_path):
+    other = tmp_path / "other"
+    hopgraph(
+        "preprocess",
+        "--dataset",
+        "wikihow",
+        "--input",
+        SAMPLE,
+        "--output",
+        other,
+        "--limit",
+        3,
+        "--workers",
+        1,
+    )
+    with pytest.raises(SystemExit, match=f"--fitted {run}"):
+        evaluate(other, tmp_path / "test", "--run", run)
+    with pytest.raises(SystemExit, match=f"--fitted {shards}"):
+        train(shards, tmp_path / "run", "--data", shards, other)
+
+
+def test_a_run_is_not_overwritten_unasked_and_damage_is_named(shards, run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    with pytest.raises(SystemExit, match="--overwrite"):
+        train(shards, copy)
+    with pytest.raises(SystemExit, match="not a run"):
+        train(shards, tmp_path, "--overwrite")
+    (copy / "weights.safetensors").write_bytes(b"cut")
+    with pytest.raises(SystemExit, match=r"weights\.safetensors cannot be loaded"):
+        evaluate(shards, tmp_path / "test", "--run", copy)
+    assert train(shards, copy, "--overwrite", "--max-steps", 1)["model"] == "gmqs-ext"
+
+
+@pytest.mark.parametrize(
+    "script", [["train.py", "--model", "gmqs-ext"], ["evaluate.py", "--baseline", "mmr"]]
+)
+def test_a_mistake_ends_in_one_line_and_no_traceback(script, tmp_path):
+    result = python(*script, "--data", tmp_path / "missing", "--output", tmp_path / "out")
+    assert result.returncode == 1
+    assert len(result.stderr.splitlines()) == 1
+    assert "is not a finished output of `hopgraph preprocess`" in result.stderr
+
+
+def loaded_after(code):
+    result = python("-c", f"{code}\nimport sys; print(*sys.modules)")
+    assert result.returncode == 0, result.stderr
+    return set(result.stdout.splitlines()[-1].split())
+
+
+def test_training_and_evaluating_import_neither_beam_nor_spacy_nor_gensim(shards, tmp_path):
+    loaded = loaded_after(
+        "from hopgraph.train import train; from hopgraph.evaluate import evaluate\n"
+        f"train(model='gmqs-abs', data=['{shards}'], output='{tmp_path}', preset='tiny', max_steps=1)\n"
+        f"evaluate(run='{tmp_path}', data='{shards}', output='{tmp_path}/test')"
+    )
+    assert "torch" in loaded
+    assert not loaded & {"apache_beam", "spacy", "gensim", "coreferee"}
+
+
+def test_the_pipeline_imports_neither_torch_nor_the_model():
+    assert not loaded_after("import hopgraph.pipeline.launch") & {"torch", "hopgraph.model"}
+
+
+def test_the_command_line_imports_no_library_to_parse_its_flags():
+    assert not loaded_after("import hopgraph.cli") & {"numpy", "pyarrow", "torch"}
+
+
+def test_every_package_is_in_the_wheel():
+    setup = ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    folders = [path.parent for top in ("pipeline", "model") for path in (ROOT / top).rglob("__init__.py")]
+    names = {".".join(["hopgraph", *folder.relative_to(ROOT).parts]) for folder in folders}
+    assert set(setup["options"]["packages"].split()) == names | {"hopgraph"}

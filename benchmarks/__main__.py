@@ -1,0 +1,69 @@
+"""`make bench`: run every pair, print the medians, and write the ratios to build/bench.json."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+TARGETS = {
+    "preprocess_vs_plain_loop": 2,
+    "lexical_vs_plain_loop": 20,
+    "two_workers_vs_one": 1.7,
+    "train_vs_bart": 1.5,
+    "search_vs_generate": 2,
+    "rgat_vs_gatconv": 1,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--data", type=Path, help="a folder with the raw data in its wikihow/ folder")
+    source.add_argument("--shards", help="existing WikiHow shards: run the model benchmarks only")
+    parser.add_argument(
+        "--articles", type=int, default=1_000, help="for rules; lexical gets ten times as many"
+    )
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--compile", action="store_true", help="compile both training steps")
+    arguments = parser.parse_args()
+    if arguments.data and not (arguments.data / "wikihow").is_dir():
+        parser.error(f"{arguments.data}/wikihow is not a folder. Set DATA to the folder that holds wikihow/.")
+
+    work = Path("build/bench").resolve()
+    results: dict[str, Any] = {"sides": {}}
+    # Imported late, so that --shards needs none of the pipeline's libraries.
+    if arguments.data:
+        from . import preprocessing
+
+        results = preprocessing.compare(arguments.data.resolve(), work, arguments.articles, arguments.repeats)
+    from . import models
+
+    measured = models.compare(
+        arguments.shards or str(work / "lexical"), work, arguments.repeats, arguments.compile
+    )
+    sides = results.pop("sides") | measured.pop("sides")
+    results |= measured
+    work.with_suffix(".json").write_text(json.dumps(results | {"sides": sides}, indent=1) + "\n")
+    print(_report(results, sides))
+
+
+def _report(results: dict[str, Any], sides: dict[str, Any]) -> str:
+    lines = ["", f"{'Examples a second':24}{'median':>10}{'min':>10}{'max':>10}{'peak MiB':>10}"]
+    for name, side in sides.items():
+        rates = "".join(f"{side[key]:10.2f}" for key in ("median", "min", "max"))
+        lines.append(f"{name:24}{rates}{side['peak_mib']:10,}")
+    lines.append("")
+    for name, value in results.items():
+        if isinstance(value, dict):
+            lines.append(f"{name:30}" + ", ".join(f"{part} {share:.2%}" for part, share in value.items()))
+        elif name in TARGETS:
+            lines.append(
+                f"{name:30}{value:.2f}  ({'meets' if value >= TARGETS[name] else 'MISSES'} {TARGETS[name]})"
+            )
+        else:
+            lines.append(f"{name:30}{value:.3f}")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Time several sides in turn, each in a process of its own, so that each has its own peak memory."""
+
+import multiprocessing
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from typing import Any
+
+Work = Callable[[], int]  # does the timed work, and gives the number of examples in it
+Side = Callable[[], Work]  # sets up and warms up, untimed
+
+_work: Work | None = None
+
+
+def measure(sides: dict[str, Side], repeats: int) -> dict[str, dict[str, Any]]:
+    """Examples a second for each side. Sides take turns, so a slow spell of the machine hits them all."""
+    rates: dict[str, list[float]] = {name: [] for name in sides}
+    peaks = {}
+    spawn = multiprocessing.get_context("spawn")
+    with ExitStack() as stack:
+        processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in sides}
+        for repeat in range(repeats):
+            for name, side in sides.items():
+                rate, peaks[name] = processes[name].submit(_run_once, side).result()
+                rates[name].append(rate)
+                print(f"{name}, {repeat + 1} of {repeats}: {rate:.2f} examples a second", flush=True)
+    return {
+        name: {"median": statistics.median(own), "min": min(own), "max": max(own), "peak_mib": peaks[name]}
+        for name, own in rates.items()
+    }
+
+
+def _run_once(side: Side) -> tuple[float, int]:
+    global _work
+    _work = _work or side()
+    started = time.perf_counter()
+    rate = _work() / (time.perf_counter() - started)
+    return rate, _peak_mib()
+
+
+def _peak_mib() -> int:
+    """On the GPU if one was used, and otherwise the largest of this process and those that it started."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        return torch.cuda.max_memory_allocated() >> 20
+    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return peak >> (20 if sys.platform == "darwin" else 10)

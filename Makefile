@@ -3,12 +3,12 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 HOPGRAPH := $(BIN)/hopgraph
 
-DATASET ?= pubmedqa
 MODEL ?= gmqs-abs-joint
+DATASET ?= $(if $(filter hgn,$(MODEL)),hotpotqa,pubmedqa)
 INPUT ?= data/raw/$(DATASET)
 SHARDS ?= data/shards/$(DATASET)
 RUN ?= runs/$(DATASET)/$(MODEL)
-SPLIT ?= test
+SPLIT ?= $(if $(filter hotpotqa,$(DATASET)),dev,test)
 
 .PHONY: install torch-scatter demo test lint preprocess train evaluate bench
 .DEFAULT_GOAL := install

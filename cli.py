@@ -8,9 +8,9 @@ from typing import Any
 
 from hopgraph.errors import UserError
 from hopgraph.model.baselines import BASELINES
-from hopgraph.model.settings import ANSWER_SETTINGS, MODELS, PRESETS, Settings, flag
-
-_SETTINGS = [setting.name for setting in fields(Settings)]
+from hopgraph.model.gmqs import settings as gmqs
+from hopgraph.model.hgn import settings as hgn
+from hopgraph.model.settings import PRESET_NAMES, LoopSettings, flag
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -46,7 +46,7 @@ def _run(command: str, arguments: dict[str, Any], beam_flags: list[str]) -> None
         from hopgraph.evaluate import evaluate, format_scores
 
         print(format_scores(evaluate(**arguments)))
-        print(f"Wrote metrics.json and predictions.jsonl to {arguments['output']}.")
+        print(f"Wrote the metrics and the predictions to {arguments['output']}.")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -62,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     preprocess = command("preprocess", "Turn raw files into Parquet shards with sentence graphs.")
     preprocess.epilog = "Any other option goes to Apache Beam."
     add = preprocess.add_argument
-    add("--dataset", required=True, choices=("pubmedqa", "wikihow"))
+    add("--dataset", required=True, choices=("hotpotqa", "pubmedqa", "wikihow"))
     add("--input", required=True, metavar="PATH", help="a data file, or a folder of them")
     add("--output", required=True, metavar="SHARDS")
     add("--coreference", choices=("rules", "neural", "lexical"), help="default: rules")
@@ -76,39 +76,53 @@ def _parser() -> argparse.ArgumentParser:
 
     train = command("train", "Train a model on shards.")
     add = train.add_argument
-    add("--model", required=True, choices=MODELS)
+    add("--model", required=True, choices=(*gmqs.MODELS, "hgn"))
     add("--data", required=True, nargs="+", metavar="SHARDS")
     add("--output", required=True, metavar="RUN")
-    add("--preset", choices=PRESETS, help="default: base with a GPU, small without")
+    add("--preset", choices=PRESET_NAMES, help="default: base with a GPU, small without")
     add("--max-steps", type=_count, metavar="N", help="end, and fit the learning rate to, N steps")
     add("--max-minutes", type=_duration, metavar="N", help="end, and fit the learning rate to, N minutes")
-    add("--seed", type=_seed, metavar="N", help="default: 0")
+    add("--seed", type=_whole, metavar="N", help="default: 0")
     add("--overwrite", action="store_true", help="replace the run in RUN")
-    _add_settings(train, "changes to the preset", _SETTINGS)
+    _add_settings(train.add_argument_group("changes to a GMQS preset"), gmqs.Settings, gmqs.SETTING_NAMES)
+    group = train.add_argument_group("stages of hgn, and changes to its preset")
+    group.add_argument("--stage", choices=("selector", "reader", "both"), help="default: both")
+    group.add_argument("--selector", metavar="RUN", help="train the reader alone, on this run's selector")
+    _add_hgn_settings(group, hgn.SETTING_NAMES)
 
-    evaluate = command("evaluate", "Answer a split, and score the answers beside the baselines.")
+    evaluate = command("evaluate", "Answer a split, and score the answers.")
     system = evaluate.add_mutually_exclusive_group(required=True)
     system.add_argument("--run", metavar="RUN")
     system.add_argument("--baseline", choices=BASELINES)
     add = evaluate.add_argument
     add("--data", required=True, metavar="SHARDS")
-    add("--split", choices=("dev", "test"), help="default: test")
+    add("--split", choices=("dev", "test"), help="default: test, or dev for HotpotQA")
     add("--output", required=True, metavar="DIR")
     add("--limit", type=_count, metavar="N", help="use N examples, evenly spaced")
-    _add_settings(evaluate, "changes to the run's settings", ANSWER_SETTINGS)
+    _add_settings(evaluate.add_argument_group("changes to a GMQS run"), gmqs.Settings, gmqs.ANSWER_SETTINGS)
+    _add_hgn_settings(evaluate.add_argument_group("changes to an hgn run"), hgn.ANSWER_SETTINGS)
     return parser
 
 
-def _add_settings(parser: argparse.ArgumentParser, title: str, names: Collection[str]) -> None:
-    group = parser.add_argument_group(title)
-    for setting in fields(Settings):
-        if setting.name in names:
-            kind: dict[str, Any] = {"type": setting.type, "metavar": "N"}
+def _add_settings(group: Any, kind: type[LoopSettings], names: Collection[str]) -> None:
+    for setting in fields(kind):
+        if (name := kind.prefix + setting.name) in names:
+            options: dict[str, Any] = {
+                "type": setting.type,
+                "metavar": "NAME" if setting.type is str else "N",
+            }
             if setting.type is bool:
-                kind = {"action": argparse.BooleanOptionalAction}
-            elif setting.type is str:
-                kind = {"choices": setting.metadata["choices"]}
-            group.add_argument(flag(setting.name), help=setting.metadata["help"], **kind)
+                options = {"action": argparse.BooleanOptionalAction}
+            elif setting.metadata["choices"]:
+                options = {"choices": setting.metadata["choices"]}
+            group.add_argument(flag(name), help=setting.metadata["help"], **options)
+
+
+def _add_hgn_settings(group: Any, names: Collection[str]) -> None:
+    summary = "report and read exactly N sentences; 0 reports those above the learned threshold"
+    group.add_argument("--top-n", type=_whole, metavar="N", help=summary)
+    for stage in hgn.STAGES:
+        _add_settings(group, stage, names)
 
 
 def _count(text: str) -> int:
@@ -117,7 +131,7 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _seed(text: str) -> int:
+def _whole(text: str) -> int:
     if not text.isdecimal() or int(text) >= 2**32:
         raise argparse.ArgumentTypeError(f"must be a whole number from 0 to {2**32 - 1}, not {text!r}")
     return int(text)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from hopgraph.model.graph import relations
-from hopgraph.pipeline.shards import REJECTS, SPLITS, Shard, ShardFolder, read_rows
+from hopgraph.pipeline.shards import EDGE_TYPES, REJECTS, SPLITS, Shard, ShardFolder, read_rows
 
 
 def describe(path: str) -> str:
@@ -26,6 +26,9 @@ def describe_counts(folder: ShardFolder) -> str:
     for outcome in ("written", "rejected", "skipped"):
         parts = ", ".join(f"{name} {count:,}" for name, count in breakdown[outcome].items())
         lines.append(f"{counts[outcome]:>9,} {outcome}" + (f": {parts}" if parts else ""))
+    if faults := folder.manifest["unusable_labels"]:
+        parts = ", ".join(f"{name} {count:,}" for name, count in faults.items())
+        lines.append(f"Examples written with a label that cannot be used: {parts}.")
     if counts["rejected"]:
         lines.append(f"Each reject's source, position and reason are in {folder.path}/{REJECTS}.")
     return "\n".join(lines)
@@ -37,12 +40,17 @@ def _statistics(shards: list[Shard]) -> dict[str, str]:
     names += [
         "Sentences per document",
         *(f"{name.title()} edges per document" for name in relations.RELATIONS),
+        "Entities per document",
+        *(f"HGN edges: {name}" for name in EDGE_TYPES),
     ]
     totals: Counter[str] = Counter()
-    for row in read_rows(shards, ["word_ids", "answer_ids", *relations.COLUMNS]):
+    for row in read_rows(
+        shards, ["word_ids", "answer_ids", "entity_paragraphs", "edge_sources", *relations.COLUMNS]
+    ):
         question, *sentences = map(len, row["word_ids"])
         pairs = (relations.adjacency(row, len(sentences)).sum(axis=(1, 2)) - len(sentences) - 1) // 2
         values = [question, sum(sentences), len(row["answer_ids"]), len(sentences), *pairs.tolist()]
+        values += map(len, (row["entity_paragraphs"], *row["edge_sources"]))
         totals.update(dict(zip(names, values, strict=True)))
     examples = sum(shard.rows for shard in shards)
     means = {name: f"{totals[name] / examples:.1f}" if examples else "-" for name in names}

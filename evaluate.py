@@ -1,4 +1,4 @@
-"""`hopgraph evaluate`: a system's predictions and scores, beside the baselines on the same examples."""
+"""`hopgraph evaluate`: a system's predictions, and their scores."""
 
 import json
 import sys
@@ -12,9 +12,12 @@ from tqdm import tqdm
 
 from hopgraph.errors import UserError
 from hopgraph.model.baselines import BASELINES
-from hopgraph.model.metrics import ROUGE_TYPES, Rouge, summarise
+from hopgraph.model.gmqs import settings as gmqs_settings
+from hopgraph.model.hgn import settings as hgn_settings
+from hopgraph.model.hotpot_metrics import HotpotScorecard, format_hotpot
+from hopgraph.model.metrics import RougeScorecard, format_rouge
 from hopgraph.model.prediction import Prediction
-from hopgraph.model.settings import ANSWER_SETTINGS, flag
+from hopgraph.model.settings import flag, refuse_others
 from hopgraph.pipeline.shards import Row, ShardFolder, read_rows
 
 Predictor = Callable[[Iterable[Row]], Iterator[Prediction]]
@@ -26,12 +29,13 @@ def evaluate(
     output: str,
     run: str | None = None,
     baseline: str | None = None,
-    split: str = "test",
+    split: str | None = None,
     limit: int | None = None,
     **changes: Any,
 ) -> dict[str, Any]:
     """Write predictions.jsonl and metrics.json, and give the metrics. Takes the command's flags."""
     folder = ShardFolder(data)
+    split = split or ("dev" if folder.is_hotpotqa else "test")  # HotpotQA's test labels are not public
     shards = folder.shards(split)
     available = sum(shard.rows for shard in shards)
     if not available:
@@ -43,8 +47,7 @@ def evaluate(
     else:
         raise UserError("Give either a run or a baseline.")
 
-    rouge = Rouge()
-    scores: dict[str, list[list[float]]] = {name: [] for name in (about["system"], *BASELINES)}
+    scorecard = HotpotScorecard() if folder.is_hotpotqa else RougeScorecard()
     directory = Path(output)
     directory.mkdir(parents=True, exist_ok=True)
     unfinished = directory / "predictions.jsonl.tmp"
@@ -54,17 +57,10 @@ def evaluate(
         for row, prediction in tqdm(
             zip(rows, predict(asked), strict=True), "Evaluating", examples, mininterval=1
         ):
-            reference = "\n".join(row["answer"])
-            print(json.dumps(prediction | {"reference": reference}), file=file)
-            answers = {name: answer(row) for name, answer in BASELINES.items()} | {
-                about["system"]: prediction
-            }
-            for name, answered in answers.items():
-                scores[name].append(rouge(reference, answered["answer"]))
+            print(json.dumps(prediction | {"reference": "\n".join(row["answer"])}), file=file)
+            scorecard.add(row, prediction)
 
-    summaries = {name: summarise(table) for name, table in scores.items()}
-    metrics = {**summaries[about["system"]], **about, "data": data, "split": split, "examples": examples}
-    metrics["baselines"] = {name: summaries[name] for name in BASELINES}
+    metrics = {**scorecard.finish(directory), **about, "data": data, "split": split, "examples": examples}
     unfinished.replace(directory / "predictions.jsonl")
     (directory / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
     return metrics
@@ -73,12 +69,23 @@ def evaluate(
 def _from_run(run: str, folder: ShardFolder, changes: dict[str, Any]) -> tuple[Predictor, dict[str, Any]]:
     # Imported here, so that a baseline needs no torch.
     from hopgraph.model.devices import best_device
-    from hopgraph.model.runs import load_run
+    from hopgraph.model.runs import read_run
 
-    system, description = load_run(run, best_device(), **changes)
+    description = read_run(run)
+    model = description["model"]
     folder.require_fitted(description["fitted"], run)
-    settings = {name: getattr(system.settings, name) for name in ANSWER_SETTINGS}
-    return system.predict, {"system": description["model"], "run": run, "settings": settings}
+    about = {"system": model, "run": run, "changes": changes}
+    if model == "hgn":
+        from hopgraph.model.hgn.system import READER, load_hgn
+
+        refuse_others(changes, hgn_settings.ANSWER_SETTINGS, model)
+        if READER not in description["best"]:
+            about["system"] = "hgn's selector alone"
+        return load_hgn(run, description, best_device(), changes).predict, about
+    from hopgraph.model.gmqs.system import load_gmqs
+
+    refuse_others(changes, gmqs_settings.ANSWER_SETTINGS, model)
+    return load_gmqs(run, description, best_device(), changes).predict, about
 
 
 def _from_baseline(name: str, changes: dict[str, Any]) -> tuple[Predictor, dict[str, Any]]:
@@ -88,16 +95,7 @@ def _from_baseline(name: str, changes: dict[str, Any]) -> tuple[Predictor, dict[
 
 
 def format_scores(metrics: dict[str, Any]) -> str:
-    lines = [
-        f"ROUGE F1 with 95% intervals, on {metrics['examples']:,} {metrics['split']} examples",
-        f"{'':20}" + "".join(f"{name:>20}" for name in ROUGE_TYPES),
-    ]
-    for system, scores in ({metrics["system"]: metrics} | metrics["baselines"]).items():
-        cells = (
-            "{:.1f} ({:.1f}-{:.1f})".format(scores[name], *scores["intervals"][name]) for name in ROUGE_TYPES
-        )
-        lines.append(f"{system:20}" + "".join(f"{cell:>20}" for cell in cells))
-    return "\n".join(lines)
+    return format_rouge(metrics) if "rouge1" in metrics else format_hotpot(metrics)
 
 
 if __name__ == "__main__":

@@ -16,12 +16,12 @@ from torch.utils.flop_counter import FlopCounterMode
 from ..model.devices import best_device, has_bf16, to_device
 from ..model.gmqs.batch import collate
 from ..model.gmqs.features import Features
+from ..model.gmqs.settings import Settings, paper
 from ..model.gmqs.system import GmqsBatcher, GmqsSystem
 from ..model.graph.relations import RELATIONS
 from ..model.graph.rgat import RGAT
 from ..model.optimiser import MAX_GRADIENT_NORM, Optimiser
 from ..model.runs import LOG
-from ..model.settings import Settings, paper
 from ..pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, read_rows
 from ..train import train
 from . import peers
@@ -30,7 +30,8 @@ from .timing import Side, Work, measure
 ANSWER_WORDS = 60  # WikiHow's average. Both searches are made to write exactly this many.
 SEARCH_BATCH = 16
 RGAT_PASSES = 10
-_WAITING_STEPS = 750
+RGATCONV_BATCH = 4  # a whole batch does not fit in 23 GB
+_WAITING_STEPS = 500
 
 
 @dataclass(frozen=True)
@@ -85,10 +86,13 @@ def compare(shards: str, work: Path, repeats: int, compile: bool) -> dict[str, A
     )
     pair(
         "torch_geometric",
-        {"RGAT": partial(_graph_layer, bench, None, RGAT_PASSES)},
+        {"RGAT": partial(_graph_layer, bench, None)},
         {
-            "rgat_vs_gatconv": ("GATConv", partial(_graph_layer, bench, peers.GatPerRelation, RGAT_PASSES)),
-            "rgat_vs_rgatconv": ("RGATConv", partial(_graph_layer, bench, peers.NarrowRgatConv, 1)),
+            "rgat_vs_gatconv": ("GATConv", partial(_graph_layer, bench, peers.GatPerRelation)),
+            "rgat_vs_rgatconv": (
+                "RGATConv",
+                partial(_graph_layer, bench, peers.NarrowRgatConv, 1, RGATCONV_BATCH),
+            ),
         },
     )
     matmul_flops = _matmul_flops()
@@ -117,7 +121,7 @@ def _autocast() -> torch.autocast:
 
 def _train_ours(bench: Bench) -> Work:
     system, groups = bench.system(), bench.batches(bucketed=True)
-    optimiser = Optimiser(system.network, bench.settings, system.device)
+    optimiser = Optimiser(system)
     batches = [to_device(collate(group), system.device) for group in groups]
     return _warmed_up(lambda batch: optimiser.step(batch, 1e-4), batches, sum(map(len, groups)))
 
@@ -167,8 +171,13 @@ def _search_bart(bench: Bench) -> Work:
     return _warmed_up(search, [peers.bart_batch(examples, size, best_device())], len(examples))
 
 
-def _graph_layer(bench: Bench, peer: Callable[..., torch.nn.Module] | None, passes: int) -> Work:
-    settings, device, examples = bench.settings, best_device(), bench.batches(bucketed=False)[0]
+def _graph_layer(
+    bench: Bench,
+    peer: Callable[..., torch.nn.Module] | None,
+    passes: int = RGAT_PASSES,
+    size: int | None = None,
+) -> Work:
+    settings, device, examples = bench.settings, best_device(), bench.batches(bucketed=False)[0][:size]
     batch = to_device(collate(examples), device)
     layer = (
         peer(settings, batch.edges) if peer else RGAT(settings.width, settings.graph_heads, len(RELATIONS))

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from ..model.gmqs.features import Features
+from ..model.gmqs.settings import Settings
 from ..model.graph.relations import RELATIONS
 from ..model.graph.rgat import Edges
-from ..model.settings import Settings
 from ..pipeline.shards import END, PAD, START, UNKNOWN
 
 

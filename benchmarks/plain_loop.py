@@ -1,7 +1,8 @@
 """The pipeline's peer: one loop over stock NLTK, gensim, spaCy, coreferee's rules and rouge-score.
 
-It shares what defines the annotations (the reader, Punkt's settings, the fitting and the ranking of
-antecedents) and none of what makes them fast. It does cache stems, or stemming would be most of its time.
+It shares what defines the annotations (the reader, Punkt's settings, the fitting, the ranking of
+antecedents and the hierarchy) and none of what makes them fast. It does cache stems, or stemming would be
+most of its time.
 """
 
 from collections.abc import Iterator
@@ -16,9 +17,10 @@ from gensim.similarities import MatrixSimilarity
 from nltk.tokenize import NLTKWordTokenizer
 
 from ..model.metrics import Rouge
-from ..pipeline.coreference.parsed import SPACY_MODEL, RuleAnnotator, locate_chains, parse
+from ..pipeline.coreference.parsed import SPACY_MODEL, RuleAnnotator, locate_chains, locate_names, parse
 from ..pipeline.example import Example
 from ..pipeline.fitted import Fitted
+from ..pipeline.hierarchy import build_hierarchy
 from ..pipeline.oracle import MAX_CHOSEN
 from ..pipeline.shards import NO_TOPIC, UNKNOWN, Row
 from ..pipeline.similarity import NEIGHBOURS
@@ -68,6 +70,7 @@ def plain_loop(path: str) -> Iterator[Row]:
             "topics": [max(lda[bag], key=lambda topic: topic[1])[0] if bag else NO_TOPIC for bag in bags],
             "clusters": locate_chains(annotator.annotate(parsed)._.coref_chains, parsed, nodes),
             "oracles": _oracles(document.sentences, " ".join(document.answer), rouge),
+            **build_hierarchy(document, locate_names(parsed, nodes)),
         }
         parsed.user_data.clear()  # or every parse would stay in memory with its chains
 

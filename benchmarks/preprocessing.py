@@ -61,7 +61,7 @@ def _sample(folder: Path, articles: int) -> list[dict[str, str]]:
 
     def is_training(record: Any) -> bool:
         try:
-            example: Example = raw.source.example(record)
+            example: Example = raw.source.example(record, "")
         except (Rejected, Skipped):
             return False
         return example.split == "train"

@@ -1,13 +1,17 @@
 """ROUGE F1 by rouge-score, with stemming, and bootstrap intervals. Scores run from 0 to 100."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from rouge_score.rouge_scorer import RougeScorer
 
+from ..pipeline.shards import Row
 from ..stems import stems
+from .baselines import BASELINES
+from .prediction import Prediction
 
 ROUGE_TYPES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 RESAMPLES = 1_000
@@ -24,12 +28,46 @@ class Rouge:
         return [100 * scores[name].fmeasure for name in self.types]
 
 
-def summarise(scores: Sequence[Sequence[float]]) -> dict[str, Any]:
-    """From [example, ROUGE type] to means and 95% percentile intervals, resampling the examples."""
+def summarise(scores: Sequence[Sequence[float]], names: Sequence[str] = ROUGE_TYPES) -> dict[str, Any]:
+    """From [example, name] to means and 95% percentile intervals, resampling the examples."""
     table, random = np.array(scores), np.random.default_rng(0)
     resampled = [table[random.integers(len(table), size=len(table))].mean(axis=0) for _ in range(RESAMPLES)]
     intervals = np.percentile(resampled, [2.5, 97.5], axis=0).T
     return {
-        **dict(zip(ROUGE_TYPES, table.mean(axis=0).round(2).tolist(), strict=True)),
-        "intervals": dict(zip(ROUGE_TYPES, intervals.round(2).tolist(), strict=True)),
+        **dict(zip(names, table.mean(axis=0).round(2).tolist(), strict=True)),
+        "intervals": dict(zip(names, intervals.round(2).tolist(), strict=True)),
     }
+
+
+class RougeScorecard:
+    """Scores a system, and every baseline on the same examples."""
+
+    def __init__(self) -> None:
+        self.rouge = Rouge()
+        self.scores: list[list[float]] = []
+        self.baselines: dict[str, list[list[float]]] = {name: [] for name in BASELINES}
+
+    def add(self, row: Row, prediction: Prediction) -> None:
+        reference = "\n".join(row["answer"])
+        self.scores.append(self.rouge(reference, prediction["answer"]))
+        for name, baseline in BASELINES.items():
+            self.baselines[name].append(self.rouge(reference, baseline(row)["answer"]))
+
+    def finish(self, directory: Path) -> dict[str, Any]:
+        return {
+            **summarise(self.scores),
+            "baselines": {name: summarise(s) for name, s in self.baselines.items()},
+        }
+
+
+def format_rouge(metrics: dict[str, Any]) -> str:
+    lines = [
+        f"ROUGE F1 with 95% intervals, on {metrics['examples']:,} {metrics['split']} examples",
+        f"{'':20}" + "".join(f"{name:>20}" for name in ROUGE_TYPES),
+    ]
+    for system, scores in ({metrics["system"]: metrics} | metrics["baselines"]).items():
+        cells = (
+            "{:.1f} ({:.1f}-{:.1f})".format(scores[name], *scores["intervals"][name]) for name in ROUGE_TYPES
+        )
+        lines.append(f"{system:20}" + "".join(f"{cell:>20}" for cell in cells))
+    return "\n".join(lines)

@@ -2,14 +2,15 @@
 
 import time
 from dataclasses import dataclass, field
+from itertools import chain
 
 import torch
 import torch.fx.experimental._config
 from torch import Tensor, nn
 
-from ..errors import UserError
 from .devices import has_bf16, to_device
-from .settings import Settings
+from .settings import LoopSettings
+from .system import System
 
 MAX_GRADIENT_NORM = 1.0
 _LONGEST_WARMUP = 0.1  # of a run
@@ -19,7 +20,7 @@ _LONGEST_WARMUP = 0.1  # of a run
 class Schedule:
     """A run ends at its first limit: examples, steps or minutes. The learning rate follows that one."""
 
-    settings: Settings
+    settings: LoopSettings
     max_examples: int
     max_steps: int | None
     max_minutes: float | None
@@ -48,18 +49,21 @@ class Schedule:
 class Optimiser:
     """Nothing in a step reads a value back, so on a GPU the host runs ahead of it."""
 
-    def __init__(self, network: nn.Module, settings: Settings, device: torch.device) -> None:
-        self.network, self.device = network, device
-        self.in_bf16 = has_bf16(device) if settings.precision == "auto" else settings.precision == "bf16"
-        self.parameters = list(network.parameters())
-        self.adam = torch.optim.Adam(self.parameters, betas=(0.9, 0.98), fused=True)
-        self.losses = network.__call__
-        if settings.compile:
-            if settings.scatter != "native":
-                raise UserError("torch-scatter cannot be compiled. Use --compile with --scatter native.")
+    def __init__(self, system: System) -> None:
+        self.network, self.device, precision = system.network, system.device, system.settings.precision
+        self.in_bf16 = has_bf16(self.device) if precision == "auto" else precision == "bf16"
+        groups = system.parameters_by_rate()
+        self.parameters = list(chain.from_iterable(groups.values()))
+        self.adam = torch.optim.Adam(
+            [{"params": own, "multiple": multiple} for multiple, own in groups.items() if own],
+            betas=(0.9, 0.98),
+            fused=True,
+        )
+        self.losses = self.network.__call__
+        if system.is_compiled:
             # Otherwise two sizes that happen to be equal in the first batch are taken to be always equal.
             torch.fx.experimental._config.use_duck_shape = False
-            self.losses = torch.compile(network, dynamic=True, fullgraph=True)
+            self.losses = torch.compile(self.network, dynamic=True, fullgraph=True)
 
     def step(self, batch: tuple, learning_rate: float) -> dict[str, Tensor]:
         self.network.train()
@@ -67,7 +71,8 @@ class Optimiser:
             losses = self.losses(to_device(batch, self.device))
         losses["loss"].backward()
         nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM)
-        self.adam.param_groups[0]["lr"] = learning_rate
+        for group in self.adam.param_groups:
+            group["lr"] = learning_rate * group["multiple"]
         self.adam.step()
         self.adam.zero_grad()
         return {name: loss.detach() for name, loss in losses.items()}

@@ -19,7 +19,7 @@ class Batcher(Protocol):
     @property
     def columns(self) -> Sequence[str]: ...
 
-    def featurise(self, row: Row) -> Any: ...
+    def featurise(self, row: Row, random: np.random.Generator | None = None) -> Any: ...
 
     def length(self, features: Any) -> int: ...
 
@@ -29,8 +29,15 @@ class Batcher(Protocol):
 class Epoch(IterableDataset):
     """Yields each batch with its number of examples. The batches depend on the seed alone."""
 
-    def __init__(self, shards: list[Shard], batcher: Batcher, batch_size: int, seed: tuple[int, int]) -> None:
-        self.batcher, self.batch_size, self.seed = batcher, batch_size, seed
+    def __init__(
+        self,
+        shards: list[Shard],
+        batcher: Batcher,
+        batch_size: int,
+        seed: tuple[int, int],
+        left_out: frozenset[str] = frozenset(),
+    ) -> None:
+        self.batcher, self.batch_size, self.seed, self.left_out = batcher, batch_size, seed, left_out
         order = np.random.default_rng(seed).permutation(len(shards))
         parts = np.array_split(order, -(-len(shards) // WINDOW))
         self.windows = [[shards[index] for index in part] for part in parts]
@@ -43,9 +50,10 @@ class Epoch(IterableDataset):
 
     def _batches(self, shards: list[Shard], random: np.random.Generator) -> Iterator[tuple[Any, int]]:
         examples = [
-            self.batcher.featurise(row)
+            self.batcher.featurise(row, random)
             for shard in shards
             for row in shard.read(self.batcher.columns).to_pylist()
+            if row["id"] not in self.left_out
         ]
         lengths = np.array([self.batcher.length(example) for example in examples])
         order = np.argsort(lengths * random.lognormal(0, _LENGTH_JITTER, len(lengths)))

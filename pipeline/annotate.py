@@ -4,12 +4,14 @@ from itertools import chain
 
 import numpy as np
 
-from .coreference import Clusters, Resolver
+from .coreference import Resolved, Resolver
 from .example import Document
 from .fitted import Fitted
+from .hierarchy import build_hierarchy
 from .oracle import find_oracles
 from .shards import UNKNOWN, Row
 from .similarity import find_neighbours
+from .support import support_labels
 from .text import is_content
 from .topics import assign_topics
 from .vocabulary import number_words
@@ -18,10 +20,10 @@ from .vocabulary import number_words
 def annotate(documents: list[Document], fitted: Fitted, resolve: Resolver) -> list[Row]:
     """Several at once, because spaCy parses a batch faster."""
     resolved = resolve([[document.question, *document.sentences] for document in documents])
-    return [_row(document, clusters, fitted) for document, clusters in zip(documents, resolved, strict=True)]
+    return [_row(document, found, fitted) for document, found in zip(documents, resolved, strict=True)]
 
 
-def _row(document: Document, clusters: Clusters, fitted: Fitted) -> Row:
+def _row(document: Document, resolved: Resolved, fitted: Fitted) -> Row:
     numbered, unknown = number_words(document.tokens + document.answer_tokens, fitted.word_ids)
     word_ids, answer_ids = numbered[: len(document.tokens)], numbered[len(document.tokens) :]
     counts, words = _count_content_words(word_ids, unknown, fitted)
@@ -35,10 +37,12 @@ def _row(document: Document, clusters: Clusters, fitted: Fitted) -> Row:
         "word_ids": word_ids,
         **vars(find_neighbours(counts, fitted.idf[words])),
         "topics": assign_topics(counts, fitted.lda[:, words]),
-        "clusters": clusters,
+        "clusters": resolved.clusters,
+        **build_hierarchy(document, resolved.names),
         "answer": document.answer,
         "answer_ids": list(chain.from_iterable(answer_ids)),
         "oracles": find_oracles(document.sentences, document.answer),
+        **support_labels(document),
     }
 
 

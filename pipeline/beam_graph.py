@@ -1,7 +1,6 @@
 """The Beam graph. It shuffles chunk names, never records: the local runner holds a shuffle in memory."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import apache_beam as beam
 from threadpoolctl import threadpool_limits
@@ -40,7 +39,7 @@ class _Annotate(beam.DoFn):
         self.resolve = load_resolver(self.job.coreference)
         self.fitted: Fitted | None = None
 
-    def process(self, chunk: str) -> Iterator[dict[str, Any]]:
+    def process(self, chunk: str) -> Iterator[steps.Written]:
         # Not in `setup`, which a runner may call before Fit has written the files.
         self.fitted = self.fitted or Fitted.from_files(self.job.workspace.read_fitted())
         with threadpool_limits(1):  # there is a worker for every core already

@@ -1,11 +1,20 @@
 """The records that flow from the readers to the annotators."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, kw_only=True)
-class Example:
+class Facts:
+    """The labels that only HotpotQA has."""
+
+    kind: str = ""  # "bridge" or "comparison"
+    facts: list[tuple[str, int]] = field(default_factory=list)  # a title, and a sentence's index under it
+    label_faults: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Example(Facts):
     """A question and its titled paragraphs. In `texts` and `answer`, a line break ends a sentence."""
 
     id: str
@@ -14,10 +23,11 @@ class Example:
     titles: list[str]
     texts: list[str]
     answer: str
+    is_split: bool = False  # each line is one sentence, even a blank one, and so is the answer
 
 
 @dataclass(frozen=True, kw_only=True)
-class Document:
+class Document(Facts):
     """An example split into sentences and tokens."""
 
     id: str

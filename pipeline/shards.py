@@ -27,10 +27,21 @@ VOCABULARY, IDF, LDA = FITTED_FILES = ("vocabulary.json", "idf.npy", "lda.npy")
 SPECIAL_WORDS = ("<pad>", "<unk>", "<s>", "</s>")
 PAD, UNKNOWN, START, END = range(len(SPECIAL_WORDS))
 NO_TOPIC = -1
+YES_NO = ("yes", "no")
+EDGE_TYPES = (  # (i) to (vii) of the HGN paper
+    "question-paragraph",
+    "question-entity",
+    "paragraph-sentence",
+    "hyperlink",
+    "sentence-entity",
+    "paragraph-paragraph",
+    "sentence-sentence",
+)
 
 Row = dict[str, Any]
 
 _MENTION = pa.struct([("node", pa.int32()), ("start", pa.int32()), ("end", pa.int32())])
+_FACT = pa.struct([("title", pa.string()), ("sentence", pa.int32())])
 SCHEMA = pa.schema(
     [
         ("id", pa.string()),
@@ -45,9 +56,18 @@ SCHEMA = pa.schema(
         ("similarities", pa.list_(pa.list_(pa.float32()))),  # per sentence
         ("topics", pa.list_(pa.int32())),  # per node
         ("clusters", pa.list_(pa.list_(_MENTION))),
+        ("plain_titles", pa.list_(pa.string())),  # per paragraph
+        ("entities", pa.list_(pa.string())),
+        ("entity_paragraphs", pa.list_(pa.int32())),  # per entity
+        ("edge_sources", pa.list_(pa.list_(pa.int32()))),  # per edge type
+        ("edge_targets", pa.list_(pa.list_(pa.int32()))),  # per edge type
         ("answer", pa.list_(pa.string())),
         ("answer_ids", pa.list_(pa.int32())),
         ("oracles", pa.list_(pa.list_(pa.int32()))),
+        ("kind", pa.string()),
+        ("facts", pa.list_(_FACT)),
+        ("support", pa.list_(pa.int32())),
+        ("label_faults", pa.list_(pa.string())),
     ]
 )
 
@@ -90,6 +110,10 @@ class ShardFolder:
     def __init__(self, path: str) -> None:
         self.path = path
         self.manifest = read_versioned(path, MANIFEST, FORMAT_VERSION, "preprocess")
+
+    @property
+    def is_hotpotqa(self) -> bool:
+        return self.manifest["settings"]["dataset"] == "hotpotqa"
 
     def shards(self, split: str) -> list[Shard]:
         return [Shard(self.path, **entry) for entry in self.manifest["shards"] if entry["split"] == split]

@@ -69,7 +69,7 @@ class RawInput:
                     try:
                         if isinstance(record, Rejected):
                             raise record
-                        example = self.source.example(record)
+                        example = self.source.example(record, file)
                         if not seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", [example.id]).rowcount:
                             raise Rejected("duplicate_id", f"an earlier record has the id {example.id!r}")
                     except (Rejected, Skipped) as dropped:

@@ -19,6 +19,8 @@ from .workspace import Workspace
 
 PARSE_BATCH = 16
 
+Written = tuple[dict[str, Any], Counter[str]]  # a shard's entry in the manifest, and its unusable labels
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -59,8 +61,7 @@ def fit(job: Job) -> None:
     job.workspace.write_fitted(Fitted.fit(counts, sample, job.topics).to_files())
 
 
-def annotate_chunk(chunk: str, job: Job, fitted: Fitted, resolve: Resolver) -> dict[str, Any]:
-    """Write one shard. Gives its entry in the manifest."""
+def annotate_chunk(chunk: str, job: Job, fitted: Fitted, resolve: Resolver) -> Written:
     content = storage.read_json(job.workspace.documents(chunk))
     rows, rejects = [], content["rejects"]
 
@@ -80,10 +81,12 @@ def annotate_chunk(chunk: str, job: Job, fitted: Fitted, resolve: Resolver) -> d
     storage.write(job.workspace.path(path), data)
     storage.write_json(job.workspace.chunk_rejects(chunk), rejects)
     split = chunk.split("/")[0]
-    return {"path": path, "split": split, "rows": len(rows), "size": len(data), "sha256": checksum(data)}
+    entry = {"path": path, "split": split, "rows": len(rows), "size": len(data), "sha256": checksum(data)}
+    return entry, Counter(fault for row in rows for fault in row["label_faults"])
 
 
-def write_manifest(shards: list[dict[str, Any]], job: Job) -> None:
+def write_manifest(results: list[Written], job: Job) -> None:
+    shards, faults = [entry for entry, _ in results], sum((Counter(own) for _, own in results), Counter())
     rejected = _gather_rejects(job)
     written = {split: sum(shard["rows"] for shard in shards if shard["split"] == split) for split in SPLITS}
     by_outcome = {"written": written, "rejected": rejected, "skipped": job.staged.skipped}
@@ -95,6 +98,7 @@ def write_manifest(shards: list[dict[str, Any]], job: Job) -> None:
         "fitted": fitted_fingerprint(job.workspace.read_fitted()),
         "counts": {"read": job.staged.read, **counts},
         "breakdown": by_outcome,
+        "unusable_labels": dict(sorted(faults.items())),
         "shards": sorted(shards, key=lambda shard: shard["path"]),
     }
     storage.write_json(job.workspace.path(MANIFEST), manifest, indent=1)

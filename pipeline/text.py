@@ -71,6 +71,8 @@ def _word_tokens(word: str, ends_sentence: bool = False) -> list[str]:
 
 def tokenize(sentence: str) -> list[str]:
     """NLTK's tokens. Its rules look no further than a word and the sentence's end, so they can be cached."""
+    if not sentence:
+        return []
     *inner, last = sentence.translate(STRAIGHT_QUOTES).split()
     return [*chain.from_iterable(map(_word_tokens, inner)), *_word_tokens(last, True)]
 
@@ -81,12 +83,14 @@ def is_content(word: str) -> bool:
 
 
 def split_example(example: Example, tokenize: Callable[[str], list[str]] = tokenize) -> Document:
-    by_paragraph = [split_sentences(text) for text in example.texts]
+    by_paragraph = [
+        text.splitlines() if example.is_split else split_sentences(text) for text in example.texts
+    ]
     sentences = list(chain.from_iterable(by_paragraph))
     if len(sentences) > MAX_SENTENCES:
         raise Rejected("too_long", f"{len(sentences):,} sentences; the limit is {MAX_SENTENCES:,}")
     question = normalise(example.question)
-    answer = split_sentences(example.answer)
+    answer = normalise(example.answer).splitlines() if example.is_split else split_sentences(example.answer)
     return Document(
         id=example.id,
         question=question,
@@ -96,4 +100,7 @@ def split_example(example: Example, tokenize: Callable[[str], list[str]] = token
         tokens=[tokenize(text) for text in (question, *sentences)],
         answer=answer,
         answer_tokens=[tokenize(text) for text in answer],
+        kind=example.kind,
+        facts=example.facts,
+        label_faults=example.label_faults,
     )

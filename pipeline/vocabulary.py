@@ -23,7 +23,7 @@ class WordCounts:
         inner = set(chain.from_iterable(tokens[1:] for tokens in sentences))
         self.examples += 1
         self.spellings.update(inner)  # questions are left out: they are often in title case
-        self.words.update(set(map(str.lower, inner.union(question, (tokens[0] for tokens in sentences)))))
+        self.words.update(set(map(str.lower, inner.union(question, *(tokens[:1] for tokens in sentences)))))
 
     def merge(self, other: "WordCounts") -> None:
         self.examples += other.examples

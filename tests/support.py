@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 import torch
 
+from hopgraph.cli import main
 from hopgraph.model.gmqs.batch import collate
+from hopgraph.model.gmqs.settings import tiny
 from hopgraph.model.gmqs.system import GmqsSystem
-from hopgraph.model.settings import tiny
 from hopgraph.pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, read_rows
 
 ROOT = Path(__file__).parent.parent
@@ -41,3 +42,12 @@ def untrained(shards, model="gmqs-abs-joint", device=CPU, **changes):
 
 def batch_of(system, rows):
     return collate([system.batcher.featurise(row) for row in rows])
+
+
+def hopgraph(*arguments):
+    main([str(argument) for argument in arguments])
+
+
+def evaluate(shards, output, *flags):
+    hopgraph("evaluate", "--data", shards, "--output", output, *flags)
+    return json.loads((output / "metrics.json").read_text()), read_json_lines(output / "predictions.jsonl")

@@ -7,28 +7,18 @@ import sys
 from configparser import ConfigParser
 
 import pytest
-from support import CPU, ROOT, SAMPLE, read_json_lines, rows_of
+from support import CPU, ROOT, SAMPLE, evaluate, hopgraph, read_json_lines, rows_of
 
-from hopgraph.cli import main
 from hopgraph.model.baselines import BASELINES
-from hopgraph.model.gmqs.system import GmqsSystem
+from hopgraph.model.gmqs.settings import MODELS
+from hopgraph.model.gmqs.system import GmqsSystem, load_gmqs
 from hopgraph.model.metrics import ROUGE_TYPES
-from hopgraph.model.runs import load_run
-from hopgraph.model.settings import MODELS
-
-
-def hopgraph(*arguments):
-    main([str(argument) for argument in arguments])
+from hopgraph.model.runs import read_run
 
 
 def train(shards, output, *flags, model="gmqs-ext"):
     hopgraph("train", "--model", model, "--data", shards, "--output", output, "--preset", "tiny", *flags)
     return json.loads((output / "run.json").read_text())
-
-
-def evaluate(shards, output, *flags):
-    hopgraph("evaluate", "--data", shards, "--output", output, *flags)
-    return json.loads((output / "metrics.json").read_text()), read_json_lines(output / "predictions.jsonl")
 
 
 def python(*arguments):
@@ -76,21 +66,21 @@ def test_the_best_checkpoint_is_kept_and_training_stops_when_dev_does_not_improv
         return next(scores)
 
     monkeypatch.setattr(GmqsSystem, "dev_score", dev_score)
-    assert train(shards, tmp_path, "--patience", 2)["best"] == {"step": 6, "dev": 5}
+    assert train(shards, tmp_path, "--patience", 2)["best"]["gmqs"] == {"step": 6, "dev": 5}
     assert [entry["dev"] for entry in read_json_lines(tmp_path / "log.jsonl") if "dev" in entry] == [
         1,
         5,
         3,
         4,
     ]
-    kept = load_run(str(tmp_path), CPU)[0].network.extractor.weight
+    kept = load_gmqs(str(tmp_path), read_run(str(tmp_path)), CPU, {}).network.extractor.weight
     assert [kept.equal(weight) for weight in weights] == [False, True, False, False]
 
 
 def test_a_seed_fixes_the_weights(shards, tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         train(shards, tmp_path / name, "--max-steps", 4, "--seed", seed)
-    a, b, c = ((tmp_path / name / "weights.safetensors").read_bytes() for name in "abc")
+    a, b, c = ((tmp_path / name / "gmqs.safetensors").read_bytes() for name in "abc")
     assert a == b != c
 
 
@@ -104,7 +94,7 @@ def test_a_non_finite_loss_stops_training_with_a_message(shards, tmp_path):
 def test_a_moved_run_gives_its_dev_score_again(shards, run, tmp_path):
     moved = shutil.copytree(run, tmp_path / "moved")
     metrics, _ = evaluate(shards, tmp_path / "dev", "--run", moved, "--split", "dev")
-    best = json.loads((moved / "run.json").read_text())["best"]
+    best = json.loads((moved / "run.json").read_text())["best"]["gmqs"]
     assert (metrics["rouge1"] + metrics["rouge2"]) / 2 == pytest.approx(best["dev"], abs=0.01)
 
 
@@ -150,8 +140,8 @@ def test_a_run_is_not_overwritten_unasked_and_damage_is_named(shards, run, tmp_p
         train(shards, copy)
     with pytest.raises(SystemExit, match="not a run"):
         train(shards, tmp_path, "--overwrite")
-    (copy / "weights.safetensors").write_bytes(b"cut")
-    with pytest.raises(SystemExit, match=r"weights\.safetensors cannot be loaded"):
+    (copy / "gmqs.safetensors").write_bytes(b"cut")
+    with pytest.raises(SystemExit, match=r"gmqs\.safetensors cannot be loaded"):
         evaluate(shards, tmp_path / "test", "--run", copy)
     assert train(shards, copy, "--overwrite", "--max-steps", 1)["model"] == "gmqs-ext"
 
@@ -179,7 +169,7 @@ def test_training_and_evaluating_import_neither_beam_nor_spacy_nor_gensim(shards
         f"evaluate(run='{tmp_path}', data='{shards}', output='{tmp_path}/test')"
     )
     assert "torch" in loaded
-    assert not loaded & {"apache_beam", "spacy", "gensim", "coreferee"}
+    assert not loaded & {"apache_beam", "spacy", "gensim", "coreferee", "transformers"}
 
 
 def test_the_pipeline_imports_neither_torch_nor_the_model():

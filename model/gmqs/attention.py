@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ..dropout import Dropout
 from ..ragged import Layout
-from ..settings import Settings
+from .settings import Settings
 
 
 class Memory(NamedTuple):

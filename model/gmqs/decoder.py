@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ..ragged import Even, Layout
-from ..settings import Settings
 from .attention import AttentionUnit, Memory, feed_forward
+from .settings import Settings
 
 
 class DecoderLayer(nn.Module):

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from ...pipeline.shards import UNKNOWN
-from ..settings import Settings
 from .batch import Batch
 from .features import CUE_VALUES, SENTENCE_CUES, WORD_CUES
+from .settings import Settings
 
 _LONGEST_WAVE = 1_000
 

@@ -6,9 +6,9 @@ Shapes: b example, n sentence, p packed words (questions first), d width.
 import torch
 from torch import Tensor, nn
 
-from ..settings import Settings
 from .attention import AttentionUnit
 from .batch import Batch
+from .settings import Settings
 
 
 class Encoder(nn.Module):

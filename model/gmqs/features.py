@@ -7,9 +7,18 @@ import numpy as np
 
 from ...pipeline.shards import END, UNKNOWN, Row, oracle_within
 from ..graph import relations
-from ..settings import Settings
+from .settings import Settings
 
-COLUMNS = ("word_ids", "paragraphs", "relevance", "similarities", "answer_ids", "oracles", *relations.COLUMNS)
+COLUMNS = (
+    "id",
+    "word_ids",
+    "paragraphs",
+    "relevance",
+    "similarities",
+    "answer_ids",
+    "oracles",
+    *relations.COLUMNS,
+)
 SENTENCE_CUES, CUE_VALUES = 8, 32
 _REPEAT_STEPS = np.array([2, 3, 5, 9])
 WORD_CUES = 2 * (len(_REPEAT_STEPS) + 1)
@@ -61,7 +70,8 @@ def featurise(row: Row, settings: Settings, vocabulary_size: int) -> Features:
 
 
 def kept_nodes(nodes: list[list], settings: Settings) -> list[list]:
-    return [node[: settings.max_sentence_words] for node in nodes[: settings.max_sentences + 1]]
+    """A blank sentence, which HotpotQA has, is read as one unknown word."""
+    return [node[: settings.max_sentence_words] or [UNKNOWN] for node in nodes[: settings.max_sentences + 1]]
 
 
 def _sentence_cues(row: Row) -> np.ndarray:

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from ...pipeline.shards import START
 from ..dropout import Dropout
 from ..ragged import Even, Ragged
-from ..settings import Settings
 from .attention import Memory
 from .batch import Batch
 from .decoder import DecoderLayer
 from .embedding import Embedding
 from .pointer import Choice, Pointer, Source, Trail, distribution
+from .settings import Settings
 
 
 class Context(NamedTuple):

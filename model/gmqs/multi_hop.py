@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ..dropout import Dropout
 from ..graph.relations import RELATIONS
 from ..graph.rgat import RGAT, Edges
-from ..settings import Settings
+from .settings import Settings
 
 
 class MultiHop(nn.Module):

@@ -9,13 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..dropout import Dropout
-from ..settings import Settings
 from .batch import Batch
 from .embedding import CueEmbedding, Embedding
 from .encoder import Encoder
 from .generator import Generator
 from .multi_hop import MultiHop
 from .pointer import log_likelihood
+from .settings import Settings
 
 
 class Reading(NamedTuple):

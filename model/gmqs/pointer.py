@@ -11,9 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ragged import Layout, Ragged
-from ..settings import Settings
 from .additive import additive_scores
 from .batch import Batch
+from .output_layer import log_probabilities
+from .settings import Settings
 
 _IMPOSSIBLE = -1e4  # a log-probability; -inf would make gradients NaN
 _CUE_PRIORS = (2.0, 2.0, -1.0)  # continues one word, continues two, has been written
@@ -46,7 +47,8 @@ class Trail(NamedTuple):
 class Choice(NamedTuple):
     """The factors of eq. 34, which `Pointer` multiplies out only as far as it needs."""
 
-    logits: Tensor  # [a, v]
+    merged: Tensor  # [a, d], the input of
+    vocabulary: nn.Linear  # eq. 29
     log_generate: Tensor  # [a], log ρ of the vocabulary
     copy: Tensor  # [a, s], ρ α of the question, then ρ α̂ of the document
 
@@ -124,14 +126,14 @@ class Pointer(nn.Module):
         copies = [
             steps.pack(alpha) * log_rho[:, side, None].exp() for side, alpha in enumerate(alphas, start=1)
         ]
-        return Choice(self.vocabulary(self.merge(joined)), log_rho[:, 0], torch.cat(copies, dim=1))  # eq. 29
+        return Choice(self.merge(joined), self.vocabulary, log_rho[:, 0], torch.cat(copies, dim=1))
 
 
 def log_likelihood(choice: Choice, source_words: Tensor, targets: Tensor) -> Tensor:
     """log P_t(y_t) [a] of eq. 34 for the targets alone. `source_words` is [a, s]."""
-    size = choice.logits.size(1)
-    generated = choice.log_generate - F.cross_entropy(
-        choice.logits, targets.clamp(max=size - 1), reduction="none"
+    size = choice.vocabulary.out_features
+    generated = choice.log_generate + log_probabilities(
+        choice.vocabulary, choice.merged, targets.clamp(max=size - 1)
     )
     copied = (choice.copy * (source_words == targets[:, None])).sum(dim=1)  # eq. 31
     log_copied = copied.clamp(min=1e-30).log().masked_fill(copied == 0, _IMPOSSIBLE)
@@ -140,7 +142,7 @@ def log_likelihood(choice: Choice, source_words: Tensor, targets: Tensor) -> Ten
 
 def distribution(choice: Choice, source_words: Tensor) -> Tensor:
     """P_t of eq. 30 to 34 over the vocabulary and the copied words, [a, v + s]. Search needs all of it."""
-    generated = choice.logits.softmax(dim=1).mul_(choice.log_generate.exp()[:, None])
+    generated = choice.vocabulary(choice.merged).softmax(dim=1).mul_(choice.log_generate.exp()[:, None])
     return F.pad(generated, (0, source_words.size(1))).scatter_add_(1, source_words, choice.copy)
 
 

@@ -1,26 +1,31 @@
 """GMQS as the trainer and the evaluator see it: batches, a loss, predictions and a dev score."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ...pipeline.shards import END, SPECIAL_WORDS, Row, Vocabulary
+from ...pipeline.shards import END, SPECIAL_WORDS, VOCABULARY, Row, Vocabulary, read_fitted
 from ..devices import to_device
 from ..metrics import Rouge
 from ..prediction import Prediction, extracted
 from ..ragged import Ragged
-from ..settings import Settings
+from ..runs import load_weights
+from ..system import System
 from .batch import Batch, collate
 from .features import COLUMNS, Features, featurise, kept_nodes
 from .generator import Context, Stepper
 from .network import GMQS
 from .search import beam_search
+from .settings import Settings
 from .spelling import spell
 
+STAGE = "gmqs"  # as a run's files and its log name it
 _SORTED_TOGETHER = 1_024  # rows put in order of length, to be answered in batches
 
 
@@ -35,17 +40,22 @@ class GmqsBatcher:
         self.vocabulary_size = min(settings.vocabulary_size, max(frequent, len(SPECIAL_WORDS)))
         self.settings = settings
 
-    def featurise(self, row: Row) -> Features:
+    def featurise(self, row: Row, random: np.random.Generator | None = None) -> Features:
         return featurise(row, self.settings, self.vocabulary_size)
 
     def length(self, features: Features) -> int:
         return len(features.words)
 
 
-class GmqsSystem:
+class GmqsSystem(System):
+    settings: Settings
+    network: GMQS
+    batcher: GmqsBatcher
+
     def __init__(self, model: str, settings: Settings, vocabulary: Vocabulary, device: torch.device) -> None:
         self.settings, self.vocabulary, self.device = settings, vocabulary, device
         self.is_abstractive = model.startswith("gmqs-abs")
+        self.is_compiled = settings.compile
         self.batcher = GmqsBatcher(settings, vocabulary)
         self.network = GMQS(model, settings, self.batcher.vocabulary_size).to(device)
 
@@ -123,3 +133,16 @@ class GmqsSystem:
             {word for node in kept_nodes(row["word_ids"], self.settings) for word in node if word >= size}
         )
         return [word if word < size else copied[word - size] for word in answer]
+
+
+def load_gmqs(
+    folder: str, description: dict[str, Any], device: torch.device, changes: dict[str, Any]
+) -> GmqsSystem:
+    """Both scatter back ends agree, so native is used unless asked."""
+    settings = replace(
+        Settings(**description["settings"]), **{"scatter": "native", "compile": False, **changes}
+    )
+    vocabulary = Vocabulary.from_json(read_fitted(folder, description["fitted"])[VOCABULARY])
+    system = GmqsSystem(description["model"], settings, vocabulary, device)
+    load_weights(system.network, folder, STAGE)
+    return system

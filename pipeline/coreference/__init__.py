@@ -1,4 +1,4 @@
-"""Coreference clusters over the question and the document: Coref of eq. 12."""
+"""Coreference clusters (Coref of GMQS eq. 12) and named entities, which come from the same parse."""
 
 import importlib.util
 from collections.abc import Callable, Iterable
@@ -17,7 +17,14 @@ class Mention(NamedTuple):
 
 Clusters = list[list[Mention]]
 Nodes = list[str]  # the question, then the sentences
-Resolver = Callable[[list[Nodes]], list[Clusters]]
+
+
+class Resolved(NamedTuple):
+    clusters: Clusters
+    names: list[Mention]
+
+
+Resolver = Callable[[list[Nodes]], list[Resolved]]
 
 
 def require_models(mode: str) -> None:
@@ -37,9 +44,9 @@ def load_resolver(mode: str) -> Resolver:
     require_models(mode)
     # Imported here so that `lexical` never pays for spaCy.
     if mode == "lexical":
-        from .lexical import resolve
+        from .lexical import capitalised_phrases, resolve
 
-        return lambda examples: [resolve(nodes) for nodes in examples]
+        return lambda examples: [Resolved(resolve(nodes), capitalised_phrases(nodes)) for nodes in examples]
     from .parsed import ParsedResolver
 
     return ParsedResolver(neural=mode == "neural")

@@ -15,6 +15,7 @@ _PRONOUNS = {
     **dict.fromkeys(("he", "him", "his", "she", "her"), "name"),
 }
 _DEFINED_ACRONYM = re.compile(r"\( ?([A-Z][A-Za-z]*[A-Z])s? ?\)")
+_CAPITALISED = re.compile(r"\b[A-ZÀ-ÖØ-Þ][\w-]+(?: (?:of |the |de )*[A-ZÀ-ÖØ-Þ][\w-]+)*")
 _LONGEST_PHRASE = 3  # words from a determiner to its noun
 _PRONOUN_REACH = 1  # sentences back
 
@@ -47,6 +48,16 @@ def resolve(nodes: Nodes) -> Clusters:
         for node, text in enumerate(nodes):
             clusters[_key(acronym)] += [Mention(node, *match.span()) for match in pattern.finditer(text)]
     return across_nodes(clusters.values())
+
+
+def capitalised_phrases(nodes: Nodes) -> list[Mention]:
+    """Stand-ins for named entities. A sentence's first word has its capital anyway, so alone it is none."""
+    return [
+        Mention(node, *match.span())
+        for node, text in enumerate(nodes)
+        for match in _CAPITALISED.finditer(text)
+        if " " in match[0] or (match.start() > 1 and _key(match[0]))
+    ]
 
 
 @lru_cache(maxsize=1 << 18)

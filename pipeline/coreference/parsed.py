@@ -13,13 +13,14 @@ from coreferee.lang.en.language_specific_rules import LanguageSpecificRulesAnaly
 from coreferee.manager import CorefereeBroker, CorefereeManager
 from coreferee.rules import RulesAnalyzerFactory
 from spacy.language import Language
-from spacy.tokens import Doc
+from spacy.tokens import Doc, Span
 from thinc.api import use_ops
 
-from . import SPACY_MODEL, Clusters, Mention, Nodes, across_nodes
+from . import SPACY_MODEL, Clusters, Mention, Nodes, Resolved, across_nodes
 from .plain_doc import PlainDoc, PlainToken
 
 _SUBJECTS = ("nsubj", "nsubjpass")
+_NUMBERS = ("DATE", "TIME", "PERCENT", "MONEY", "QUANTITY", "ORDINAL", "CARDINAL")
 
 
 class ParsedResolver:
@@ -34,12 +35,13 @@ class ParsedResolver:
         else:
             self.annotator = RuleAnnotator(_QuickRules(self.nlp))
 
-    def __call__(self, examples: list[Nodes]) -> list[Clusters]:
-        clusters = []
+    def __call__(self, examples: list[Nodes]) -> list[Resolved]:
+        resolved = []
         for nodes, doc in zip(examples, parse(self.nlp, examples), strict=True):
             annotated = self.annotator.annotate(doc if self.neural else PlainDoc(doc))
-            clusters.append(locate_chains(annotated._.coref_chains, doc, nodes))
-        return clusters
+            clusters = locate_chains(annotated._.coref_chains, doc, nodes)
+            resolved.append(Resolved(clusters, locate_names(doc, nodes)))
+        return resolved
 
 
 def parse(nlp: Language, examples: list[Nodes]) -> Iterable[Doc]:
@@ -55,13 +57,20 @@ def parse(nlp: Language, examples: list[Nodes]) -> Iterable[Doc]:
 
 def locate_chains(chains: Any, doc: Doc, nodes: Nodes) -> Clusters:
     starts = _node_starts(nodes)
+    return across_nodes(
+        [_locate(doc[i : i + 1], starts) for mention in chain for i in mention.token_indexes]
+        for chain in chains
+    )
 
-    def locate(index: int) -> Mention:
-        token = doc[index]
-        node = bisect_right(starts, token.idx) - 1
-        return Mention(node, token.idx - starts[node], token.idx - starts[node] + len(token))
 
-    return across_nodes([locate(i) for mention in chain for i in mention.token_indexes] for chain in chains)
+def locate_names(doc: Doc, nodes: Nodes) -> list[Mention]:
+    starts = _node_starts(nodes)
+    return [_locate(entity, starts) for entity in doc.ents if entity.label_ not in _NUMBERS]
+
+
+def _locate(span: Span, starts: list[int]) -> Mention:
+    node = bisect_right(starts, span.start_char) - 1
+    return Mention(node, span.start_char - starts[node], span.end_char - starts[node])
 
 
 def _node_starts(nodes: Nodes) -> list[int]:
@@ -104,6 +113,11 @@ class _QuickRules(LanguageSpecificRulesAnalyzer):
         if not hasattr(token._, "is_anaphor"):
             token._.is_anaphor = super().is_potential_anaphor(token)
         return token._.is_anaphor
+
+    def get_propn_subtree(self, token: PlainToken) -> list[PlainToken]:
+        if not hasattr(token._, "name"):
+            token._.name = super().get_propn_subtree(token)
+        return token._.name
 
     def is_potential_coreferring_noun_pair(self, referred: PlainToken, referring: PlainToken) -> bool:
         # Each of its ways to say yes needs a name, or the same noun twice.

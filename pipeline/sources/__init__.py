@@ -3,6 +3,7 @@
 from typing import Any, Protocol
 
 from ..example import Example
+from .hotpotqa import HotpotQA
 from .pubmedqa import PubMedQA
 from .records import Layout
 from .wikihow import WikiHow
@@ -14,8 +15,8 @@ class Source(Protocol):
 
     def __init__(self, folder: str) -> None: ...
 
-    def example(self, record: dict[str, Any]) -> Example:
+    def example(self, record: dict[str, Any], file: str) -> Example:
         """Raises `Rejected` or `Skipped`."""
 
 
-SOURCES: dict[str, type[Source]] = {"pubmedqa": PubMedQA, "wikihow": WikiHow}
+SOURCES: dict[str, type[Source]] = {"hotpotqa": HotpotQA, "pubmedqa": PubMedQA, "wikihow": WikiHow}

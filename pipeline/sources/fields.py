@@ -37,3 +37,11 @@ def text_list(value: Any, name: str) -> list[str]:
     if not isinstance(value, list):
         raise Rejected("wrong_type", f"the {name} is of type {type(value).__name__}, not a list")
     return [optional_text(item, name) for item in value]
+
+
+def identifier(record: dict[str, Any], names: tuple[str, ...]) -> str:
+    value = next((record[name] for name in names if record.get(name) is not None), None)
+    # pandas writes 123 as 123.0 when the column has a gap.
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+        return str(int(value))
+    return optional_text(value, "id").strip()

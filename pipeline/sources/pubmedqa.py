@@ -7,7 +7,7 @@ from ...errors import UserError
 from .. import storage
 from ..example import Example, Rejected, split_by_hash
 from ..text import normalise
-from .fields import optional_text, required_text, text_list
+from .fields import identifier, required_text, text_list
 from .records import Layout, open_text, refusing_unreadable
 
 TEST_IDS = "test_ground_truth.json"
@@ -24,7 +24,7 @@ class PubMedQA:
         path = storage.join(folder, TEST_IDS)
         self.test_ids = _read_test_ids(path) if storage.exists(path) else None
 
-    def example(self, record: dict[str, Any]) -> Example:
+    def example(self, record: dict[str, Any], file: str) -> Example:
         sections = record if "contexts" in record else record["context"]
         if not isinstance(sections, dict):
             raise Rejected("wrong_type", "the context is not an object with `contexts` in it")
@@ -34,10 +34,10 @@ class PubMedQA:
         if len(titles) != len(texts):
             raise Rejected("malformed", f"{len(titles)} labels for {len(texts)} sections")
         question = required_text(record["question"], "question")
-        identifier = _identifier(record) or normalise(question)
+        key = identifier(record, ("pubid", "pmid", "id")) or normalise(question)
         return Example(
-            id=identifier,
-            split=self._split(identifier),
+            id=key,
+            split=self._split(key),
             question=question,
             titles=titles,
             # A line break in an abstract is typesetting, not the end of a sentence.
@@ -45,18 +45,10 @@ class PubMedQA:
             answer=normalise(required_text(record["long_answer"], "answer")),
         )
 
-    def _split(self, identifier: str) -> str:
+    def _split(self, key: str) -> str:
         if self.test_ids is None:
-            return split_by_hash(identifier)
-        return "test" if identifier in self.test_ids else split_by_hash(identifier, with_test=False)
-
-
-def _identifier(record: dict[str, Any]) -> str:
-    value = next((record[name] for name in ("pubid", "pmid", "id") if record.get(name) is not None), None)
-    # pandas writes 123 as 123.0 when the column has a gap.
-    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
-        return str(int(value))
-    return optional_text(value, "id").strip()
+            return split_by_hash(key)
+        return "test" if key in self.test_ids else split_by_hash(key, with_test=False)
 
 
 def _read_test_ids(path: str) -> set[str]:

@@ -44,7 +44,7 @@ class WikiHow:
         paths = {split: storage.join(folder, name) for split, name in SPLIT_LISTS.items()}
         self.lists = {split: _read_list(path) for split, path in paths.items() if storage.exists(path)}
 
-    def example(self, record: dict[str, Any]) -> Example:
+    def example(self, record: dict[str, Any], file: str) -> Example:
         title = normalise(required_text(record["title"], "question"))
         text = required_text(record["text"], "document")
         headline = required_text(record["headline"], "answer")

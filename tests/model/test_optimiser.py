@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import CPU, batch_of, rows_of, untrained
+from support import batch_of, rows_of, untrained
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from hopgraph.model.devices import to_device
+from hopgraph.model.gmqs.settings import paper, small
 from hopgraph.model.optimiser import Optimiser, Schedule
-from hopgraph.model.settings import paper, small
 
 
 def rates(settings, steps, **limits):
@@ -37,7 +37,7 @@ def test_a_time_limit_sets_the_schedule():
 
 def losses(shards, batches, **changes):
     system = untrained(shards, dropout=0, **{"precision": "fp32"} | changes)
-    optimiser = Optimiser(system.network, system.settings, CPU)
+    optimiser = Optimiser(system)
     return [optimiser.step(batch_of(system, rows), 1e-3)["loss"].item() for rows in batches]
 
 
@@ -65,7 +65,7 @@ def test_the_whole_step_reads_nothing_back_and_updates_in_one_fused_call(shards,
             return operator(*args, **(kwargs or {}))
 
     system = untrained(shards)
-    optimiser, batch = Optimiser(system.network, system.settings, CPU), batch_of(system, rows)
+    optimiser, batch = Optimiser(system), batch_of(system, rows)
     with Recorder():
         optimiser.step(batch, 1e-3)
     assert not {"_local_scalar_dense", "item", "nonzero", "masked_select", "is_nonzero", "equal"} & set(

@@ -25,7 +25,9 @@ def length(example):
 
 
 def epoch(seed=(0, 0)):
-    batcher = SimpleNamespace(columns=["id"], featurise=lambda row: row["id"], length=length, collate=list)
+    batcher = SimpleNamespace(
+        columns=["id"], featurise=lambda row, random: row["id"], length=length, collate=list
+    )
     return Epoch([CountingShard(number) for number in range(SHARDS)], batcher, 8, seed)
 
 

@@ -35,7 +35,7 @@ def stock_spacy():
 
 
 def mentions(resolve, nodes):
-    (clusters,) = resolve([nodes])
+    ((clusters, _),) = resolve([nodes])
     return [[(m.node, nodes[m.node][m.start : m.end]) for m in cluster] for cluster in clusters]
 
 

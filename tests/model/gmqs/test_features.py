@@ -5,8 +5,8 @@ from raw_support import document
 from support import rows_of
 
 from hopgraph.model.gmqs.features import featurise
+from hopgraph.model.gmqs.settings import tiny
 from hopgraph.model.gmqs.spelling import spell
-from hopgraph.model.settings import tiny
 from hopgraph.pipeline.annotate import annotate
 from hopgraph.pipeline.coreference import load_resolver
 from hopgraph.pipeline.fitted import Fitted

@@ -1,0 +1,120 @@
+"""What can be set for a GMQS run, and the presets."""
+
+from dataclasses import dataclass, fields, replace
+
+from ...errors import UserError
+from ..settings import LoopSettings, setting
+
+MODELS = ("gmqs-ext", "gmqs-abs", "gmqs-ext-joint", "gmqs-abs-joint")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(LoopSettings):
+    """The defaults are the paper's."""
+
+    # Input
+    vocabulary_size: int = setting(50_000, "most words that the model can read and write", at_least=5)
+    min_word_examples: int = setting(1, "words in fewer training examples can only be copied")
+    max_sentences: int = setting(16, "sentences read of a document")
+    max_sentence_words: int = setting(32, "tokens read of a sentence or question")
+
+    # Network
+    width: int = setting(512, "size of embeddings and hidden states", at_least=16)
+    heads: int = setting(8, "attention heads")
+    feed_forward: int = setting(2048, "inner size of the feed-forward networks")
+    sentence_layers: int = setting(5, "encoder layers within a sentence")
+    decoder_layers: int = setting(2, "decoder layers")
+    hops: int = setting(3, "RGAT layers", at_least=0)
+    graph_heads: int = setting(8, "RGAT heads")
+    pointer_width: int = setting(512, "inner size of the pointers and the gate")
+    cues: bool = setting(False, "tell the network of positions, steps, word overlap and what it just copied")
+    residual_hops: bool = setting(False, "add each hop to its input, and normalise")
+    tied_embeddings: bool = setting(False, "use the word embeddings as the output layer")
+    extract_weight: float = setting(0.5, "λ, the extractor's share of a joint loss", at_least=0)
+
+    # Answers
+    top_k: int = setting(3, "sentences in an extractive answer, and in the evidence")
+    beam_size: int = setting(10, "beam size")
+    min_answer_words: int = setting(30, "fewest tokens in a generated answer")
+    max_answer_words: int = setting(100, "most tokens in a generated answer")
+
+    # Execution
+    scatter: str = setting("native", "scatter operations for RGAT", choices=("native", "torch-scatter"))
+    compile: bool = setting(False, "run the training step through torch.compile")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.width % 16 or self.width % self.heads:
+            raise UserError(f"--width ({self.width}) must be a multiple of 16 and of --heads ({self.heads}).")
+        if self.compile and self.scatter != "native":
+            raise UserError("torch-scatter cannot be compiled. Use --compile with --scatter native.")
+        if self.min_answer_words > self.max_answer_words:
+            raise UserError(
+                f"--min-answer-words ({self.min_answer_words}) must not exceed --max-answer-words "
+                f"({self.max_answer_words})."
+            )
+
+
+SETTING_NAMES = [own.name for own in fields(Settings)]
+# What may differ from training when a run answers.
+ANSWER_SETTINGS = ("top_k", "beam_size", "min_answer_words", "max_answer_words", "scatter")
+
+
+def paper() -> Settings:
+    return Settings()
+
+
+def base() -> Settings:
+    return replace(
+        paper(),
+        min_word_examples=5,
+        max_sentences=96,
+        max_sentence_words=48,
+        cues=True,
+        residual_hops=True,
+        tied_embeddings=True,
+        learning_rate=3e-4,
+        decay=True,
+        patience=5,
+    )
+
+
+def small() -> Settings:
+    return replace(
+        base(),
+        vocabulary_size=20_000,
+        width=128,
+        heads=4,
+        feed_forward=256,
+        sentence_layers=1,
+        decoder_layers=1,
+        hops=2,
+        graph_heads=2,
+        pointer_width=64,
+        beam_size=4,
+        batch_size=16,
+        learning_rate=1.5e-3,
+        warmup_steps=200,
+        dev_every=1_500,
+    )
+
+
+def tiny() -> Settings:
+    return replace(
+        small(),
+        min_word_examples=2,
+        width=32,
+        heads=2,
+        feed_forward=64,
+        pointer_width=16,
+        beam_size=2,
+        min_answer_words=8,
+        max_answer_words=40,
+        batch_size=8,
+        learning_rate=5e-3,
+        epochs=30,
+        patience=30,
+    )
+
+
+PRESETS = {preset.__name__: preset for preset in (tiny, small, base, paper)}

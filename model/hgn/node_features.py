@@ -1,0 +1,148 @@
+"""Node features (section 3.2): first-token vectors of a frozen language model, cached on disk.
+
+Shapes: n encoded node, d the model's width.
+"""
+
+import hashlib
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import accumulate, chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from ...errors import UserError
+from ...pipeline.shards import Row
+from ..devices import has_bf16
+from .pretrained import commit_of, fingerprint, load_tokenizer, loading
+from .settings import SelectorSettings
+
+COLUMNS = ("id", "question", "sentences", "paragraphs", "plain_titles", "entities", "entity_paragraphs")
+MAX_TOKENS = 256  # of a text pair
+_SORTED_TOGETHER = 64  # rows
+_CPU_TOKENS, _GPU_TOKENS = 2_048, 65_536  # in a batch
+
+Texts = list[str | tuple[str, str]]
+
+
+def node_texts(row: Row, settings: SelectorSettings) -> Texts:
+    """In the order of the nodes. Entities come last, so they can be left out."""
+    titles, sentences = row["plain_titles"], row["sentences"]
+    if settings.cues:  # most sentences name their subject only by a pronoun
+        sentences = [f"{titles[at]}: {text}" for at, text in zip(row["paragraphs"], sentences, strict=True)]
+    entities = zip(row["entity_paragraphs"], row["entities"], strict=True)
+    return [
+        row["question"],
+        *((row["question"], sentence) for sentence in sentences),
+        *titles,
+        *((titles[paragraph], entity) for paragraph, entity in entities if settings.entity_features),
+    ]
+
+
+@dataclass(frozen=True)
+class FeatureCache:
+    """A SQLite file for each model, with a record for each example, keyed by its texts."""
+
+    path: Path
+
+    @classmethod
+    def of_model(cls, model: str) -> "FeatureCache":
+        folder = Path(os.environ.get("HOPGRAPH_CACHE") or Path.home() / ".cache" / "hopgraph")
+        folder.mkdir(parents=True, exist_ok=True)
+        cache = cls(folder / f"node-features-{model[:16]}.sqlite")
+        with cache._opened() as database:
+            database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, vectors BLOB)")
+        return cache
+
+    def missing(self, examples: list[Texts]) -> list[Texts]:
+        query = "SELECT 1 FROM features WHERE key = ?"
+        with self._opened() as database:
+            return [texts for texts in examples if not database.execute(query, [_key(texts)]).fetchone()]
+
+    def read(self, texts: Texts) -> np.ndarray:
+        with self._opened() as database:
+            (data,) = database.execute("SELECT vectors FROM features WHERE key = ?", [_key(texts)]).fetchone()
+        return np.frombuffer(data, np.float16).reshape(len(texts), -1)
+
+    def write(self, examples: list[Texts], vectors: list[np.ndarray]) -> None:
+        records = [
+            (_key(t), own.astype(np.float16).tobytes()) for t, own in zip(examples, vectors, strict=True)
+        ]
+        with self._opened() as database:
+            database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", records)
+
+    @contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
+        """Anew each time, as loader processes cannot share a connection. A write is whole or absent."""
+        try:
+            with closing(sqlite3.connect(self.path, timeout=600)) as database, database:
+                yield database
+        except sqlite3.DatabaseError as error:
+            raise UserError(
+                f"The feature cache {self.path} cannot be used ({error}). Delete it, or set HOPGRAPH_CACHE "
+                "to a folder with room."
+            ) from error
+
+
+def _key(texts: Texts) -> bytes:
+    return hashlib.sha256(json.dumps(texts).encode()).digest()
+
+
+class NodeEncoder:
+    def __init__(self, settings: SelectorSettings, device: torch.device, revision: str | None = None) -> None:
+        self.settings, self.device, name = settings, device, settings.encoder
+        with loading(name):
+            revision = commit_of(name, revision)
+            options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+            config = transformers.AutoConfig.from_pretrained(name, **options)
+            self.is_ranker = config.num_labels == 1 and "SequenceClassification" in str(config.architectures)
+            kind = (
+                transformers.AutoModelForSequenceClassification if self.is_ranker else transformers.AutoModel
+            )
+            model, report = kind.from_pretrained(
+                name, dtype=torch.float32, output_loading_info=True, **options
+            )
+            self.tokenizer = load_tokenizer(name, revision)
+        # An unused pooler that the checkpoint lacks is filled at random.
+        stored = [weight for key, weight in model.named_parameters() if key not in report["missing_keys"]]
+        self.identity = {"revision": revision, "sha256": fingerprint(stored)}
+        self.model, self.width = model.to(device).eval(), config.hidden_size
+        self.cache = FeatureCache.of_model(self.identity["sha256"])
+
+    def fill_cache(self, rows: Iterable[Row]) -> None:
+        rows = iter(rows)
+        while group := [node_texts(row, self.settings) for row in islice(rows, _SORTED_TOGETHER)]:
+            if missing := self.cache.missing(group):
+                vectors = self.encode(list(chain.from_iterable(missing)))
+                self.cache.write(missing, np.split(vectors, list(accumulate(map(len, missing[:-1])))))
+
+    @torch.no_grad()
+    def encode(self, texts: Texts) -> np.ndarray:
+        """[n, d + 1]. The last column is a ranking model's own score of the pair, and otherwise 0."""
+        tokens = self.tokenizer(
+            texts, truncation=True, max_length=min(MAX_TOKENS, self.tokenizer.model_max_length)
+        )
+        lengths = np.array([len(ids) for ids in tokens["input_ids"]])
+        waiting, vectors = (
+            np.argsort(-lengths, kind="stable"),
+            np.zeros((len(texts), self.width + 1), np.float32),
+        )
+        while len(waiting):
+            size = (_CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS) // lengths[waiting[0]]
+            chosen, waiting = waiting[:size], waiting[size:]
+            batch = self.tokenizer.pad(
+                {name: [tokens[name][i] for i in chosen] for name in tokens}, return_tensors="pt"
+            )
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=has_bf16(self.device)):
+                output = self.model(**batch.to(self.device), output_hidden_states=True)
+            vectors[chosen, :-1] = output.hidden_states[-1][:, 0].float().cpu()
+            if self.is_ranker:
+                vectors[chosen, -1] = output.logits[:, 0].float().cpu()
+        return vectors

@@ -1,0 +1,120 @@
+"""The reader's input: chosen sentences under their titles, as batches of tokens.
+
+Shapes: b example, l token.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import chain, groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...pipeline.shards import YES_NO, Row
+from .settings import ReaderSettings
+
+MAX_TOKENS = 512
+MAX_QUESTION_WORDS = 128
+NOT_YES_NO = -100  # torch's mark for a target to ignore
+
+
+class Passage(NamedTuple):
+    text: str
+    tokens: dict[str, list[int]]  # of the question and the text
+    offsets: np.ndarray  # [l, 2], characters of the text; (0, 0) for any other token
+    blocks: np.ndarray  # [l], which title or run of sentences a token is in; -1 for none
+    spans: list[tuple[int, int]]  # the first and last token of each place where the answer stands
+    yes_no: int
+
+
+class PassageBatch(NamedTuple):
+    input_ids: Tensor  # [b, l]
+    token_type_ids: Tensor  # [b, l]
+    attention_mask: Tensor  # [b, l]
+    blocks: Tensor  # [b, l]
+    spans: Tensor  # [b, l, l], true from an answer's first token to its last
+    yes_no: Tensor  # [b]
+
+
+class PassageBatcher:
+    columns = ("id", "question", "sentences", "paragraphs", "plain_titles", "support", "answer")
+
+    def __init__(self, settings: ReaderSettings, tokenizer: Any) -> None:
+        self.settings, self.tokenizer = settings, tokenizer
+        self.rankings: dict[str, list[int]] = {}  # the selector's best sentences, by training question
+
+    def featurise(self, row: Row, random: np.random.Generator | None = None) -> Passage:
+        """For training: the supporting facts, filled up with the selector's mistakes, and permuted."""
+        assert random is not None
+        support, answer = row["support"], " ".join(row["answer"])
+        mistakes = [index for index in self.rankings[row["id"]] if index not in support]
+        chosen = support + mistakes[: max(0, self.settings.sentences - len(support))]
+        crosses = answer not in YES_NO and not any(answer in row["sentences"][index] for index in support)
+        groups = self._groups(row, chosen, together=self.settings.by_paragraph or crosses)
+        return self._passage(row, [groups[index] for index in random.permutation(len(groups))], answer)
+
+    def for_answering(self, row: Row, chosen: list[int]) -> Passage:
+        """`chosen` has the likeliest sentence first, so the least likely are the ones that the limit cuts."""
+        return self._passage(row, self._groups(row, chosen, together=self.settings.by_paragraph), "")
+
+    def _groups(self, row: Row, chosen: list[int], *, together: bool) -> list[list[int]]:
+        groups: dict[int, list[int]] = {}
+        for index in chosen:
+            groups.setdefault(row["paragraphs"][index] if together else index, []).append(index)
+        return [sorted(group) for group in groups.values()]
+
+    def _passage(self, row: Row, groups: list[list[int]], answer: str) -> Passage:
+        blocks, gaps = [], []  # an answer is a stretch of the original, so it stays within one block
+        for group in groups:
+            blocks.append(row["plain_titles"][row["paragraphs"][group[0]]])
+            gaps.append(": ")
+            for _, run in groupby(enumerate(group), key=lambda pair: pair[1] - pair[0]):
+                blocks.append(" ".join(row["sentences"][index] for _, index in run))
+                gaps.append(" ")
+        text = "".join(chain.from_iterable(zip(blocks, gaps, strict=True))).rstrip()
+        question = " ".join(row["question"].split()[:MAX_QUESTION_WORDS])
+        limit = min(MAX_TOKENS, self.tokenizer.model_max_length)
+        encoded = self.tokenizer(
+            question, text, truncation=True, max_length=limit, return_offsets_mapping=True
+        )
+        in_text = np.array([part == 1 for part in encoded.sequence_ids()])
+        offsets = np.array(encoded.pop("offset_mapping")) * in_text[:, None]
+        ends = np.cumsum([len(part) for pair in zip(blocks, gaps, strict=True) for part in pair])
+        parts = ends.searchsorted(offsets[:, 1] - 1, "right")  # even in a block, and odd in a gap
+        return Passage(
+            text=text,
+            tokens=dict(encoded),
+            offsets=offsets,
+            blocks=np.where((offsets[:, 1] > offsets[:, 0]) & (parts % 2 == 0), parts, -1),
+            spans=[] if answer in ("", *YES_NO) else _find_spans(answer, text, offsets),
+            yes_no=YES_NO.index(answer) if answer in YES_NO else NOT_YES_NO,
+        )
+
+    def length(self, passage: Passage) -> int:
+        return len(passage.offsets)
+
+    def collate(self, passages: Sequence[Passage]) -> PassageBatch:
+        padded = self.tokenizer.pad([passage.tokens for passage in passages], return_tensors="pt")
+        ids = padded["input_ids"]
+        blocks, spans = torch.full_like(ids, -1), torch.zeros(*ids.shape, ids.size(1), dtype=torch.bool)
+        for at, passage in enumerate(passages):
+            blocks[at, : len(passage.blocks)] = torch.from_numpy(passage.blocks)
+            for first, last in passage.spans:
+                spans[at, first, last] = True
+        types = padded.get("token_type_ids", torch.zeros_like(ids))
+        yes_no = torch.tensor([passage.yes_no for passage in passages])
+        return PassageBatch(ids, types, padded["attention_mask"], blocks, spans, yes_no)
+
+
+def _find_spans(answer: str, text: str, offsets: np.ndarray) -> list[tuple[int, int]]:
+    """As whole words if it can: the answer "19" is not in "1990" when it stands alone elsewhere."""
+    quoted = re.escape(answer)
+    matches = list(re.finditer(rf"(?<!\w){quoted}(?!\w)", text)) or re.finditer(quoted, text)
+    spans = []
+    for match in matches:
+        (inside,) = np.nonzero((offsets[:, 1] > match.start()) & (offsets[:, 0] < match.end()))
+        if len(inside) and offsets[inside[-1], 1] >= match.end():  # or the limit has cut it
+            spans.append((int(inside[0]), int(inside[-1])))
+    return spans

@@ -1,0 +1,133 @@
+"""What can be set for an HGN run, and the presets."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar
+
+from ...errors import UserError
+from ..settings import LoopSettings, refuse_others, setting
+
+_ROBERTA = "FacebookAI/roberta-base"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectorSettings(LoopSettings):
+    """The defaults are the paper's."""
+
+    prefix: ClassVar[str] = "selector_"
+
+    encoder: str = setting(_ROBERTA, "the frozen language model: a Hugging Face name or a folder")
+    entity_features: bool = setting(True, "run the language model on entities too")
+    cues: bool = setting(False, "tell the network of titles, links, positions and word overlap")
+    width: int = setting(768, "size of a node's state")
+    heads: int = setting(1, "attention heads")
+    hops: int = setting(2, "graph attention layers", at_least=0)
+    residual_hops: bool = setting(False, "add each hop to its input, and normalise")
+    edges: str = setting("typed", "untyped treats all edge types alike", choices=("typed", "untyped", "none"))
+    feature_dropout: float = setting(0.0, "dropout rate of the language model's vectors", at_least=0)
+    scatter: str = setting("native", "scatter operations", choices=("native", "torch-scatter"))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.width % self.heads:
+            raise UserError(f"--selector-width ({self.width}) must be a multiple of --selector-heads.")
+        if self.feature_dropout >= 1:
+            raise UserError(f"--selector-feature-dropout must be under 1, not {self.feature_dropout}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReaderSettings(LoopSettings):
+    """The defaults are the paper's."""
+
+    prefix: ClassVar[str] = "reader_"
+
+    encoder: str = setting(_ROBERTA, "the language model to fine-tune: a Hugging Face name or a folder")
+    strategy: str = setting("head", "what is fine-tuned", choices=("head", "unfreeze", "adapters", "full"))
+    layers: int = setting(2, "last layers that the unfreeze strategy releases, one by one")
+    adapter_width: int = setting(32, "d, the inner size of an adapter")
+    sentences: int = setting(3, "most sentences read")
+    by_paragraph: bool = setting(False, "keep a paragraph's sentences together, and permute the paragraphs")
+
+
+@dataclass(frozen=True, kw_only=True)
+class HgnSettings:
+    selector: SelectorSettings
+    reader: ReaderSettings
+    top_n: int  # report this many sentences as supporting facts; 0 goes by the learned threshold
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "HgnSettings":
+        selector, reader = SelectorSettings(**saved["selector"]), ReaderSettings(**saved["reader"])
+        return cls(selector=selector, reader=reader, top_n=saved["top_n"])
+
+    def changed(self, changes: dict[str, Any]) -> "HgnSettings":
+        """`changes` are named as the flags are. The paper reports the same top N that it reads."""
+        refuse_others(changes, SETTING_NAMES, "hgn")
+        if changes.get("top_n"):
+            changes = {"reader_sentences": changes["top_n"]} | changes
+
+        def own(prefix: str) -> dict[str, Any]:
+            return {
+                name.removeprefix(prefix): value for name, value in changes.items() if name.startswith(prefix)
+            }
+
+        return HgnSettings(
+            selector=replace(self.selector, **own(self.selector.prefix)),
+            reader=replace(self.reader, **own(self.reader.prefix)),
+            top_n=changes.get("top_n", self.top_n),
+        )
+
+
+STAGES = (SelectorSettings, ReaderSettings)
+SETTING_NAMES = ["top_n", *(stage.prefix + own.name for stage in STAGES for own in fields(stage))]
+ANSWER_SETTINGS = ("top_n", "reader_sentences", "selector_scatter")  # may differ from training
+
+
+def paper() -> HgnSettings:
+    return HgnSettings(
+        selector=SelectorSettings(batch_size=16, learning_rate=3e-4, warmup_steps=100),
+        reader=ReaderSettings(batch_size=16, learning_rate=5e-5, decay=True, epochs=2),
+        top_n=3,
+    )
+
+
+def small() -> HgnSettings:
+    selector = replace(
+        paper().selector,
+        encoder="cross-encoder/ms-marco-MiniLM-L6-v2",
+        entity_features=False,
+        cues=True,
+        width=64,
+        heads=4,
+        residual_hops=True,
+        feature_dropout=0.5,
+        learning_rate=3e-3,
+        decay=True,
+        epochs=12,
+        patience=12,
+    )
+    reader = replace(
+        paper().reader,
+        encoder="deepset/roberta-base-squad2",
+        strategy="unfreeze",
+        layers=6,
+        sentences=5,
+        by_paragraph=True,
+        batch_size=8,
+    )
+    return HgnSettings(selector=selector, reader=reader, top_n=0)
+
+
+def base() -> HgnSettings:
+    """For the whole training set on a GPU, where the language model's vectors can be trusted more."""
+    changes = {"selector_width": 256, "selector_feature_dropout": 0.1, "selector_learning_rate": 1e-3}
+    changes |= {"reader_strategy": "full", "reader_sentences": 8, "reader_batch_size": 32}  # type: ignore[dict-item]
+    return small().changed(changes | {"reader_learning_rate": 3e-5})
+
+
+def tiny() -> HgnSettings:
+    return small().changed(
+        {"reader_encoder": small().selector.encoder, "reader_layers": 2, "reader_epochs": 1}
+    )
+
+
+PRESETS = {preset.__name__: preset for preset in (tiny, small, base, paper)}

@@ -1,0 +1,74 @@
+"""HotpotQA, in its official layout and in Hugging Face's. A paragraph is an article's introduction."""
+
+import re
+from typing import Any
+
+from .. import storage
+from ..example import Example, Rejected
+from ..text import normalise
+from .fields import identifier, optional_text, required_text, text_list
+from .records import Layout
+
+
+class HotpotQA:
+    layout = Layout(name="HotpotQA", alternatives=(("question", "context"),))
+    side_files: tuple[str, ...] = ()
+
+    def __init__(self, folder: str) -> None:
+        pass
+
+    def example(self, record: dict[str, Any], file: str) -> Example:
+        question = required_text(record["question"], "question")
+        articles = _pairs(record["context"], "context", "sentences")
+        titles = [optional_text(title, "title") for title, _ in articles]
+        paragraphs = [text_list(sentences, "document") for _, sentences in articles]
+        required_text("".join(sentence for sentences in paragraphs for sentence in sentences), "document")
+        facts, answer, faults = _labels(record)
+        return Example(
+            id=identifier(record, ("_id", "id")) or normalise(question),
+            split=_split(file),
+            question=question,
+            titles=titles,
+            # Only distractors have non-breaking spaces, so plain ones are needed to hide the labels.
+            texts=["".join(f"{normalise(sentence)}\n" for sentence in sentences) for sentences in paragraphs],
+            answer=answer,
+            is_split=True,
+            kind=optional_text(record.get("type"), "type"),
+            facts=facts,
+            label_faults=faults,
+        )
+
+
+def _split(file: str) -> str:
+    words = re.findall("[a-z]+", storage.base_name(file).lower())
+    return "dev" if "dev" in words or "validation" in words else "test" if "test" in words else "train"
+
+
+def _pairs(value: Any, name: str, second: str) -> list[Any]:
+    """Officially a list of [title, x]. Hugging Face has a list of titles beside a list of x."""
+    if isinstance(value, dict):
+        titles, others = value.get("title"), value.get(second)
+        if isinstance(titles, list) and isinstance(others, list) and len(titles) == len(others):
+            return list(zip(titles, others, strict=True))
+    elif isinstance(value, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in value):
+        return value
+    raise Rejected("wrong_type", f"the {name} is neither pairs nor equal lists of `title` and `{second}`")
+
+
+def _labels(record: dict[str, Any]) -> tuple[list[tuple[str, int]], str, list[str]]:
+    """A bad label does not cost the question: it can still be answered."""
+    facts, answer, faults = [], "", []
+    try:
+        for title, index in _pairs(record.get("supporting_facts") or [], "supporting facts", "sent_id"):
+            if type(index) is not int or not 0 <= index < 2**31:
+                raise Rejected("wrong_type", "a sentence's index is not a count")
+            facts.append((optional_text(title, "title"), index))
+    except Rejected:
+        facts = []
+        faults.append("malformed_facts")
+    try:
+        given = record.get("answer")
+        answer = optional_text(str(given) if type(given) is int else given, "answer")  # a year, say
+    except Rejected:
+        faults.append("malformed_answer")
+    return facts, answer, faults

@@ -1,0 +1,136 @@
+"""train and evaluate for hgn, as a user runs them."""
+
+import json
+import shutil
+
+import pytest
+from hotpot_support import save_language_model
+from support import evaluate, hopgraph, read_json_lines, rows_of
+
+from hopgraph.model.hotpot_metrics import NAMES
+from hopgraph.model.training_data import TrainingData
+from hopgraph.pipeline.shards import ShardFolder
+
+LEARNABLE = ("--reader-strategy", "full", "--reader-learning-rate", 1e-3, "--reader-sentences", 2)
+
+
+def train(hotpot, output, *flags):
+    hopgraph("train", "--model", "hgn", "--data", hotpot, "--output", output, *flags)
+    return json.loads((output / "run.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def run(hotpot, language_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hgn")
+    reader = shutil.copytree(language_model, folder / "reader")
+    encoders = ("--selector-encoder", language_model, "--reader-encoder", reader)
+    train(hotpot, folder / "run", *encoders, *LEARNABLE, "--reader-epochs", 6, "--selector-batch-size", 8)
+    shutil.rmtree(reader)  # the run has its own copy
+    return shutil.move(folder / "run", folder / "moved")
+
+
+def test_both_stages_learn_and_the_leaderboard_file_matches(hotpot, run, tmp_path, capsys):
+    metrics, predictions = evaluate(hotpot, tmp_path, "--run", run)
+    assert min(metrics[name] for name in NAMES) > 85
+    assert {kind: own["scored"] for kind, own in metrics["by_type"].items()} == {
+        "bridge": 12,
+        "comparison": 4,
+    }
+    assert "comparison (4)" in capsys.readouterr().out
+    assert json.loads((tmp_path / "hotpot_predictions.json").read_text()) == {
+        "answer": {p["id"]: p["answer"] for p in predictions},
+        "sp": {p["id"]: [[e["title"], e["sentence"]] for e in p["evidence"]] for p in predictions},
+    }
+    assert {entry["stage"] for entry in read_json_lines(run / "log.jsonl")} == {"selector", "reader"}
+
+
+def test_top_n_fixes_the_number_of_facts(hotpot, run, tmp_path):
+    _, predictions = evaluate(hotpot, tmp_path, "--run", run, "--top-n", 4)
+    assert {len(prediction["evidence"]) for prediction in predictions} == {4}
+
+
+def test_questions_without_labels_are_answered_and_not_scored(hotpot, run, tmp_path, capsys):
+    metrics, predictions = evaluate(hotpot, tmp_path, "--run", run, "--split", "test")
+    assert (metrics["scored"], "f1" in metrics) == (0, False)
+    assert [bool(prediction["answer"]) for prediction in predictions] == [True] * 3
+    assert "answered but not scored" in capsys.readouterr().out
+
+
+def test_a_slice_of_train_chooses_checkpoints_and_is_not_trained_on(hotpot):
+    data = TrainingData.read([ShardFolder(str(hotpot))], dev_examples=1_000)
+    held_out, trained = {row["id"] for row in data.dev_rows}, {row["id"] for row in data.rows()}
+    assert (len(held_out), len(trained), data.examples) == (12, 84, 84)
+    assert held_out | trained == {row["id"] for row in rows_of(hotpot)} - {"q96", "q97"}
+    assert len(TrainingData.read([ShardFolder(str(hotpot))], dev_examples=5).dev_rows) == 5
+
+
+def test_each_stage_trains_alone(hotpot, language_model, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    flags = ("--preset", "paper", "--max-steps", 2)
+    train(
+        hotpot,
+        first,
+        *flags,
+        "--stage",
+        "selector",
+        "--selector-encoder",
+        language_model,
+        "--selector-width",
+        32,
+    )
+    alone, facts = evaluate(hotpot, first / "dev", "--run", first)
+    assert (alone["system"], alone["f1"]) == ("hgn's selector alone", 0)
+
+    adapters = ("--reader-encoder", language_model, "--reader-strategy", "adapters")
+    assert list(train(hotpot, second, *flags, *adapters, "--selector", first)["best"]) == [
+        "selector",
+        "reader",
+    ]
+    _, answers = evaluate(hotpot, second / "dev", "--run", second)
+    assert [p["evidence"] for p in answers] == [p["evidence"] for p in facts]
+    assert all(p["answer"] for p in answers)
+
+
+def test_a_frozen_encoder_that_has_changed_is_refused(hotpot, tmp_path):
+    encoder = save_language_model(tmp_path / "encoder", seed=1)
+    train(hotpot, tmp_path / "run", "--stage", "selector", "--selector-encoder", encoder, "--max-steps", 1)
+    save_language_model(encoder, seed=2)
+    with pytest.raises(SystemExit, match="has other weights"):
+        evaluate(hotpot, tmp_path / "dev", "--run", tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--hops", 1], "--hops does not apply to hgn"),
+        (["--model", "gmqs-ext", "--top-n", 1], "--top-n does not apply to gmqs-ext"),
+        (["--stage", "reader"], "goes with --selector RUN"),
+        (["--reader-layers", 4], "has 3 layers"),
+        (["--reader-encoder", "/no/such/model"], "/no/such/model cannot be loaded"),
+        (["--selector-heads", 3], "multiple of --selector-heads"),
+    ],
+)
+def test_a_mistake_is_named_before_an_old_run_is_replaced(
+    hotpot, language_model, run, tmp_path, flags, message
+):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    encoders = (
+        []
+        if "--model" in flags
+        else ["--selector-encoder", language_model, "--reader-encoder", language_model]
+    )
+    with pytest.raises(SystemExit, match=message):
+        train(hotpot, copy, "--overwrite", *encoders, *flags)
+    assert (copy / "run.json").read_text() == (run / "run.json").read_text()
+
+
+def test_hgn_refuses_shards_with_no_supporting_facts(shards, tmp_path):
+    with pytest.raises(SystemExit, match="Give it HotpotQA shards"):
+        train(shards, tmp_path)
+
+
+def test_gmqs_trains_on_hotpotqa_with_its_blank_sentences(hotpot, tmp_path):
+    train(hotpot, tmp_path, "--model", "gmqs-abs-joint", "--preset", "tiny", "--epochs", 1)
+    metrics, predictions = evaluate(hotpot, tmp_path / "dev", "--run", tmp_path)
+    assert metrics["scored"] == 16
+    assert all(0 <= fact["score"] <= 1 for prediction in predictions for fact in prediction["evidence"])

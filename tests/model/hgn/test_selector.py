@@ -1,0 +1,84 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support import CPU, rows_of
+
+from hopgraph.errors import UserError
+from hopgraph.model.hgn.graph_batch import SELF_LOOP
+from hopgraph.model.hgn.node_features import NodeEncoder, node_texts
+from hopgraph.model.hgn.selecting import Selection, SelectorSystem
+from hopgraph.model.hgn.settings import paper, small
+
+
+def selector(language_model, preset=paper, **changes):
+    torch.manual_seed(0)
+    return SelectorSystem(replace(preset().selector, encoder=language_model, width=32, **changes), CPU)
+
+
+def test_the_text_pairs_are_those_of_section_3_2():
+    row = {"question": "Q", "sentences": ["S"], "paragraphs": [1], "plain_titles": ["O", "P"]}
+    row |= {"entities": ["E"], "entity_paragraphs": [1]}
+    assert node_texts(row, paper().selector) == ["Q", ("Q", "S"), "O", "P", ("P", "E")]
+    assert node_texts(row, small().selector) == ["Q", ("Q", "P: S"), "O", "P"]
+
+
+def test_cached_features_are_each_texts_own_first_token_and_are_computed_once(
+    hotpot, language_model, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOPGRAPH_CACHE", str(tmp_path))
+    encoder, rows = selector(language_model).encoder, rows_of(hotpot)[:3]
+    encoder.fill_cache(rows)
+    texts = node_texts(rows[1], encoder.settings)
+    alone = [encoder.model(**encoder.tokenizer([text], return_tensors="pt"))[0][0, 0] for text in texts]
+    cached = encoder.cache.read(texts)
+    assert cached.dtype == np.float16
+    np.testing.assert_allclose(cached[:, :-1], torch.stack(alone).detach(), atol=0.03)
+
+    encoded, encode = [], NodeEncoder.encode
+    monkeypatch.setattr(
+        NodeEncoder, "encode", lambda self, texts: encoded.append(texts) or encode(self, texts)
+    )
+    changed = rows[0] | {"question": "Another?"}
+    selector(language_model).encoder.fill_cache([*rows, changed])
+    assert encoded == [node_texts(changed, encoder.settings)]
+
+    encoder.cache.path.write_bytes(b"damaged" * 100)
+    with pytest.raises(UserError, match="Delete it"):
+        encoder.fill_cache(rows)
+
+
+def test_a_paragraph_starts_as_its_title_plus_its_sentences(hotpot, language_model):
+    system, row = selector(language_model), rows_of(hotpot)[0]
+    system.encoder.fill_cache([row])
+    batch = system.batcher.collate([system.batcher.featurise(row)])
+    vectors, states = batch.vectors.float(), system.network.eval()._first_states(batch)
+    torch.testing.assert_close(states[14], vectors[14] + vectors[3] + vectors[4], atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(states[3], vectors[3], atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("preset", [paper, small])
+def test_batch_neighbours_and_labels_do_not_change_a_score(hotpot, language_model, preset):
+    system, rows = selector(language_model, preset), rows_of(hotpot)[:4]
+    together = list(system.select(rows))[1]
+    (alone,) = system.select([rows[1] | {"support": [], "answer": []}])
+    np.testing.assert_allclose(together.scores, alone.scores, atol=1e-6)
+
+
+def test_edge_types_can_be_merged_or_dropped(hotpot, language_model):
+    row, edges = rows_of(hotpot)[0], {}
+    for choice in ("typed", "untyped", "none"):
+        system = selector(language_model, edges=choice)
+        system.encoder.fill_cache([row])
+        edges[choice] = system.batcher.featurise(row).edges
+    assert set(edges["typed"][0]) == set(range(SELF_LOOP + 1))
+    assert {(t, j, i) for t, i, j in edges["typed"].T} == {(t, i, j) for t, i, j in edges["typed"].T}
+    assert set(edges["untyped"][0]) == {0}
+    assert (edges["untyped"][1:] == edges["typed"][1:]).all()
+    assert (edges["none"][1] == edges["none"][2]).all()
+
+
+def test_facts_are_those_above_the_threshold_and_at_least_two():
+    selection = Selection(np.array([0.2, 0.9, 0.6, 0.7]), False)
+    assert [selection.above(threshold) for threshold in (0.5, 0.95)] == [[1, 3, 2], [1, 3]]

@@ -10,7 +10,7 @@ SHARDS ?= data/shards/$(DATASET)
 RUN ?= runs/$(DATASET)/$(MODEL)
 SPLIT ?= $(if $(filter hotpotqa,$(DATASET)),dev,test)
 
-.PHONY: install torch-scatter demo test lint preprocess train evaluate bench
+.PHONY: install torch-scatter demo test lint preprocess train evaluate bench hgn-table
 .DEFAULT_GOAL := install
 
 install: $(INSTALLED)
@@ -61,6 +61,10 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint requirements.lock --requirement benchmarks/requirements.txt
 	$(BIN)/python -m hopgraph.benchmarks $(if $(DATA),--data "$(DATA)",--shards data/shards/wikihow) $(ARGS)
+
+# TABLE is top_n, reader or edges.
+hgn-table: $(INSTALLED)
+	$(BIN)/python -m hopgraph.benchmarks.hgn_tables $(TABLE) $(ARGS)
 
 preprocess: $(INSTALLED)
 	$(HOPGRAPH) preprocess --dataset $(DATASET) --input "$(INPUT)" --output "$(SHARDS)" $(ARGS)

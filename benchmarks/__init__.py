@@ -1,1 +1,1 @@
-"""Side-by-side speed measurements. Run them with `make bench`; they are not part of the wheel."""
+"""What `make bench` and `make hgn-table` run. None of it is in the wheel."""

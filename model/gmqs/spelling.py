@@ -24,6 +24,8 @@ def spell(words: list[int], row: Row, vocabulary: Vocabulary) -> str:
     has_ended = True
     for word in words:
         token = spellings.get(word) or vocabulary.spellings[word]
+        if has_ended and sentences and token == sentences[-1][-1] == ".":
+            continue
         if not sentences or (has_ended and token not in _CLOSERS):
             sentences.append([])
             has_ended = False

@@ -66,3 +66,8 @@ def test_a_capital_from_a_title_or_a_sentences_start_is_not_carried_inside(fitte
         fitted, "How to Boil Water", "Kettle first.", answer="boil the kettle water with a usb stick."
     )
     assert spell(row["answer_ids"], row, fitted.vocabulary) == "Boil the kettle water with a USB stick."
+
+
+def test_a_repeated_full_stop_is_written_once(fitted):
+    row = row_of(fitted, "Why?", "Boil it.", answer="boil it.")
+    assert spell([*row["answer_ids"], row["answer_ids"][-1]], row, fitted.vocabulary) == "Boil it."

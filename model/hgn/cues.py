@@ -91,7 +91,7 @@ class _Example:
         together = self.coverage[:, None] + self.added
         linked_together = (together * either).max(axis=1)
         link_scores = (self.links * self.scores[:, None]).max(axis=0)
-        shares = [np.mean([word in self.asked for word in name] or [0]) for name in self.names]
+        shares = [np.mean([word in self.asked for word in name] or [False]) for name in self.names]
         columns = [
             self.is_named,
             self.is_subject,

@@ -112,9 +112,10 @@ class NodeEncoder:
             self.tokenizer = load_tokenizer(name, revision)
         # An unused pooler that the checkpoint lacks is filled at random.
         stored = [weight for key, weight in model.named_parameters() if key not in report["missing_keys"]]
-        self.identity = {"revision": revision, "sha256": fingerprint(stored)}
+        digest = fingerprint(stored)
+        self.identity = {"revision": revision, "sha256": digest}
         self.model, self.width = model.to(device).eval(), config.hidden_size
-        self.cache = FeatureCache.of_model(self.identity["sha256"])
+        self.cache = FeatureCache.of_model(digest)
 
     def fill_cache(self, rows: Iterable[Row]) -> None:
         rows = iter(rows)

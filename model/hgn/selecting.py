@@ -44,7 +44,7 @@ class SelectorSystem(System):
         self.network = Selector(settings, self.encoder.width).to(device)
 
     def dev_score(self, rows: list[Row]) -> float:
-        """Support F1 at the best threshold, which it sets. A wrong question type scores 0, as it will jointly."""
+        """Support F1 at the best threshold, which it sets. A wrong question type scores 0."""
         pairs = [
             (row["support"], selection)
             for row, selection in zip(rows, self.select(rows), strict=True)

@@ -10,7 +10,7 @@ SHARDS ?= data/shards/$(DATASET)
 RUN ?= runs/$(DATASET)/$(MODEL)
 SPLIT ?= $(if $(filter hotpotqa,$(DATASET)),dev,test)
 
-.PHONY: install torch-scatter demo test lint preprocess train evaluate bench hgn-table
+.PHONY: install torch-scatter demo test test-wheel lint preprocess train evaluate bench hgn-table
 .DEFAULT_GOAL := install
 
 install: $(INSTALLED)
@@ -20,20 +20,8 @@ $(INSTALLED): requirements.lock setup.cfg
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
-	$(BIN)/pip show --quiet en_core_web_md 2>/dev/null || $(MAKE) --no-print-directory spacy-model
+	$(BIN)/pip show --quiet en_core_web_md 2>/dev/null || $(HOPGRAPH) download spacy-model
 	touch $@
-
-# The model is not on PyPI. conda-forge has it, and so has spaCy's own download from GitHub.
-.PHONY: spacy-model
-spacy-model:
-ifeq ($(shell command -v micromamba),)
-	$(BIN)/python -m spacy download en_core_web_md
-else
-	micromamba create --quiet --yes --no-deps --prefix "$(CURDIR)/build/spacy-model" \
-		--override-channels --channel conda-forge spacy-model-en_core_web_md=3.8.0
-	find build/spacy-model -type d -name 'en_core_web_md*' -prune -exec cp -R {} .venv/lib/python3.*/site-packages ';'
-	rm -rf build/spacy-model
-endif
 
 # Compiles for about five minutes, against the installed torch.
 torch-scatter: $(INSTALLED)
@@ -45,9 +33,13 @@ demo: $(INSTALLED)
 	$(HOPGRAPH) inspect build/demo/shards
 	$(HOPGRAPH) train --model gmqs-abs-joint --preset tiny --data build/demo/shards --output build/demo/run --overwrite $(ARGS)
 	$(HOPGRAPH) evaluate --run build/demo/run --data build/demo/shards --output build/demo/run/test
+	$(HOPGRAPH) answer --run build/demo/run --question "How to Bake Bread" --document sample/bread.txt --explain build/demo/answer.html
 
 test: $(INSTALLED)
 	$(BIN)/pytest $(ARGS)
+
+test-wheel: $(INSTALLED)
+	tests/check_wheel.sh
 
 # mypy has to see the checkout under its package name.
 lint: $(INSTALLED)
@@ -55,7 +47,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	links=$$(mktemp -d) && trap 'rm -r "$$links"' EXIT && ln -s "$(CURDIR)" "$$links/hopgraph" && cd "$$links" && \
 		"$(CURDIR)/$(BIN)/mypy" --config-file hopgraph/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
-		hopgraph/*.py hopgraph/pipeline hopgraph/model hopgraph/benchmarks
+		hopgraph/*.py hopgraph/pipeline hopgraph/model hopgraph/report hopgraph/benchmarks
 
 # DATA holds the raw wikihow/ folder. Without it, the models alone are measured, on existing shards.
 bench: $(INSTALLED)
@@ -67,6 +59,9 @@ hgn-table: $(INSTALLED)
 	$(BIN)/python -m hopgraph.benchmarks.hgn_tables $(TABLE) $(ARGS)
 
 preprocess: $(INSTALLED)
+ifeq ($(origin INPUT)$(filter custom,$(DATASET)),file)
+	@test -n "$$(ls "$(INPUT)" 2>/dev/null)" || $(HOPGRAPH) download $(DATASET) --output "$(INPUT)"
+endif
 	$(HOPGRAPH) preprocess --dataset $(DATASET) --input "$(INPUT)" --output "$(SHARDS)" $(ARGS)
 
 train: $(INSTALLED)

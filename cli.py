@@ -12,6 +12,9 @@ from hopgraph.model.gmqs import settings as gmqs
 from hopgraph.model.hgn import settings as hgn
 from hopgraph.model.settings import PRESET_NAMES, LoopSettings, flag
 
+_DATASETS = ("custom", "hotpotqa", "pubmedqa", "wikihow")
+_COREFERENCE = ("rules", "neural", "lexical")
+
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
@@ -42,11 +45,32 @@ def _run(command: str, arguments: dict[str, Any], beam_flags: list[str]) -> None
         from hopgraph.train import train
 
         train(**arguments)
+    elif command == "answer":
+        is_one = _is_one_question(arguments)
+        from hopgraph.answer import answer_many, answer_one
+
+        print(answer_one(**arguments) if is_one else answer_many(**arguments))
+    elif command == "download":
+        from hopgraph.download import download
+
+        print(download(**arguments))
     else:
         from hopgraph.evaluate import evaluate, format_scores
 
         print(format_scores(evaluate(**arguments)))
-        print(f"Wrote the metrics and the predictions to {arguments['output']}.")
+        print(f"Wrote the metrics, the predictions and report.html to {arguments['output']}.")
+
+
+def _is_one_question(arguments: dict[str, Any]) -> bool:
+    one, many = {"question", "document"}, {"dataset", "input", "output"}
+    columns = {name for name in arguments if name.endswith("_column")}
+    given = arguments.keys() & (one | many | columns | {"json", "explain"})
+    if given - {"json", "explain"} != one and given - columns != many:
+        raise UserError(
+            "Give --question and --document (which take --json and --explain), "
+            "or else --dataset, --input and --output."
+        )
+    return "question" in given
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -62,15 +86,16 @@ def _parser() -> argparse.ArgumentParser:
     preprocess = command("preprocess", "Turn raw files into Parquet shards with sentence graphs.")
     preprocess.epilog = "Any other option goes to Apache Beam."
     add = preprocess.add_argument
-    add("--dataset", required=True, choices=("hotpotqa", "pubmedqa", "wikihow"))
+    add("--dataset", required=True, choices=_DATASETS)
     add("--input", required=True, metavar="PATH", help="a data file, or a folder of them")
     add("--output", required=True, metavar="SHARDS")
-    add("--coreference", choices=("rules", "neural", "lexical"), help="default: rules")
+    add("--coreference", choices=_COREFERENCE, help="default: rules")
     add("--topics", type=_count, metavar="N", help="LDA topics (default: 10)")
     add("--fitted", metavar="RUN|SHARDS", help="reuse this folder's vocabulary, tf-idf and LDA")
     add("--limit", type=_count, metavar="N", help="keep at most N examples of each split")
     add("--workers", type=_count, metavar="N", help="worker processes (default: one for each core)")
     add("--overwrite", action="store_true", help="replace the shards in SHARDS")
+    _add_columns(preprocess, ("id", "question", "document", "answer", "split"))
 
     command("inspect", "Print the statistics of a shard folder.").add_argument("shards", metavar="SHARDS")
 
@@ -80,6 +105,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--data", required=True, nargs="+", metavar="SHARDS")
     add("--output", required=True, metavar="RUN")
     add("--preset", choices=PRESET_NAMES, help="default: base with a GPU, small without")
+    add("--init", metavar="RUN", help="fine-tune this run; preprocess the data with --fitted RUN")
     add("--max-steps", type=_count, metavar="N", help="end, and fit the learning rate to, N steps")
     add("--max-minutes", type=_duration, metavar="N", help="end, and fit the learning rate to, N minutes")
     add("--seed", type=_whole, metavar="N", help="default: 0")
@@ -99,9 +125,44 @@ def _parser() -> argparse.ArgumentParser:
     add("--split", choices=("dev", "test"), help="default: test, or dev for HotpotQA")
     add("--output", required=True, metavar="DIR")
     add("--limit", type=_count, metavar="N", help="use N examples, evenly spaced")
-    _add_settings(evaluate.add_argument_group("changes to a GMQS run"), gmqs.Settings, gmqs.ANSWER_SETTINGS)
-    _add_hgn_settings(evaluate.add_argument_group("changes to an hgn run"), hgn.ANSWER_SETTINGS)
+    _add_answer_settings(evaluate)
+
+    answer = command("answer", "Answer your own questions with a trained run.")
+    answer.add_argument("--run", required=True, metavar="RUN")
+    answer.add_argument("--coreference", choices=_COREFERENCE, help="default: as the run was trained")
+    add = answer.add_argument_group("one question").add_argument
+    add("--question", metavar="TEXT")
+    add(
+        "--document",
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="plain text; blank lines end paragraphs",
+    )
+    add("--json", action="store_true", help="print the prediction as JSON")
+    add("--explain", metavar="PAGE.html", help="write a page that shows the reasoning")
+    add = answer.add_argument_group("a file of questions").add_argument
+    add("--dataset", choices=_DATASETS, help="the file's layout")
+    add("--input", metavar="FILE")
+    add("--output", metavar="FILE.jsonl", help="one line for each record")
+    _add_columns(answer, ("id", "question", "document"))
+    _add_answer_settings(answer)
+
+    add = command("download", "Fetch a public data set, or spaCy's model.").add_argument
+    add("name", choices=(*_DATASETS[1:], "spacy-model"))
+    add("--output", metavar="FOLDER", help="for a data set (default: data/raw/NAME)")
     return parser
+
+
+def _add_columns(command: argparse.ArgumentParser, columns: Sequence[str]) -> None:
+    group = command.add_argument_group("other names for the columns of --dataset custom")
+    for column in columns:
+        group.add_argument(f"--{column}-column", metavar="NAME", help=f"default: {column}")
+
+
+def _add_answer_settings(command: argparse.ArgumentParser) -> None:
+    _add_settings(command.add_argument_group("changes to a GMQS run"), gmqs.Settings, gmqs.ANSWER_SETTINGS)
+    _add_hgn_settings(command.add_argument_group("changes to an hgn run"), hgn.ANSWER_SETTINGS)
 
 
 def _add_settings(group: Any, kind: type[LoopSettings], names: Collection[str]) -> None:

@@ -12,13 +12,12 @@ from tqdm import tqdm
 
 from hopgraph.errors import UserError
 from hopgraph.model.baselines import BASELINES
-from hopgraph.model.gmqs import settings as gmqs_settings
-from hopgraph.model.hgn import settings as hgn_settings
 from hopgraph.model.hotpot_metrics import HotpotScorecard, format_hotpot
 from hopgraph.model.metrics import RougeScorecard, format_rouge
 from hopgraph.model.prediction import Prediction
-from hopgraph.model.settings import flag, refuse_others
+from hopgraph.model.settings import flag
 from hopgraph.pipeline.shards import Row, ShardFolder, read_rows
+from hopgraph.report.evaluation import Extremes, Log, evaluation_page
 
 Predictor = Callable[[Iterable[Row]], Iterator[Prediction]]
 
@@ -33,7 +32,7 @@ def evaluate(
     limit: int | None = None,
     **changes: Any,
 ) -> dict[str, Any]:
-    """Write predictions.jsonl and metrics.json, and give the metrics. Takes the command's flags."""
+    """Write predictions.jsonl, metrics.json and report.html, and give the metrics. Takes the flags."""
     folder = ShardFolder(data)
     split = split or ("dev" if folder.is_hotpotqa else "test")  # HotpotQA's test labels are not public
     shards = folder.shards(split)
@@ -41,14 +40,14 @@ def evaluate(
     if not available:
         raise UserError(f"{data} has no {split} examples. `hopgraph inspect {data}` shows what it has.")
     if run is not None and baseline is None:
-        predict, about = _from_run(run, folder, changes)
+        predict, about, log = _from_run(run, folder, changes)
     elif baseline is not None and run is None:
-        predict, about = _from_baseline(baseline, changes)
+        (predict, about), log = _from_baseline(baseline, changes), []
     else:
         raise UserError("Give either a run or a baseline.")
 
     scorecard = HotpotScorecard() if folder.is_hotpotqa else RougeScorecard()
-    directory = Path(output)
+    directory, extremes = Path(output), Extremes()
     directory.mkdir(parents=True, exist_ok=True)
     unfinished = directory / "predictions.jsonl.tmp"
     rows, asked = tee(read_rows(shards, limit=limit))
@@ -57,35 +56,30 @@ def evaluate(
         for row, prediction in tqdm(
             zip(rows, predict(asked), strict=True), "Evaluating", examples, mininterval=1
         ):
-            print(json.dumps(prediction | {"reference": "\n".join(row["answer"])}), file=file)
-            scorecard.add(row, prediction)
+            prediction["reference"] = "\n".join(row["answer"])
+            print(json.dumps(prediction), file=file)
+            if (score := scorecard.add(row, prediction)) is not None:
+                extremes.add(score, prediction)
 
     metrics = {**scorecard.finish(directory), **about, "data": data, "split": split, "examples": examples}
     unfinished.replace(directory / "predictions.jsonl")
     (directory / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
+    (directory / "report.html").write_text(evaluation_page(metrics, log, extremes), encoding="utf-8")
     return metrics
 
 
-def _from_run(run: str, folder: ShardFolder, changes: dict[str, Any]) -> tuple[Predictor, dict[str, Any]]:
+def _from_run(
+    run: str, folder: ShardFolder, changes: dict[str, Any]
+) -> tuple[Predictor, dict[str, Any], Log]:
     # Imported here, so that a baseline needs no torch.
-    from hopgraph.model.devices import best_device
-    from hopgraph.model.runs import read_run
+    from hopgraph.model.runs import read_log, read_run
+    from hopgraph.model.trained import load_trained
 
     description = read_run(run)
-    model = description["model"]
     folder.require_fitted(description["fitted"], run)
-    about = {"system": model, "run": run, "changes": changes}
-    if model == "hgn":
-        from hopgraph.model.hgn.system import READER, load_hgn
-
-        refuse_others(changes, hgn_settings.ANSWER_SETTINGS, model)
-        if READER not in description["best"]:
-            about["system"] = "hgn's selector alone"
-        return load_hgn(run, description, best_device(), changes).predict, about
-    from hopgraph.model.gmqs.system import load_gmqs
-
-    refuse_others(changes, gmqs_settings.ANSWER_SETTINGS, model)
-    return load_gmqs(run, description, best_device(), changes).predict, about
+    name = "hgn's selector alone" if list(description["best"]) == ["selector"] else description["model"]
+    about = {"system": name, "run": run, "changes": changes}
+    return load_trained(run, description, changes).predict, about, read_log(run)
 
 
 def _from_baseline(name: str, changes: dict[str, Any]) -> tuple[Predictor, dict[str, Any]]:
@@ -95,6 +89,8 @@ def _from_baseline(name: str, changes: dict[str, Any]) -> tuple[Predictor, dict[
 
 
 def format_scores(metrics: dict[str, Any]) -> str:
+    if not metrics["scored"]:
+        return f"The {metrics['split']} examples have no labels, so they were answered but not scored."
     return format_rouge(metrics) if "rouge1" in metrics else format_hotpot(metrics)
 
 

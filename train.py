@@ -2,17 +2,19 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from hopgraph.errors import UserError
 from hopgraph.model.devices import best_device
-from hopgraph.model.gmqs.settings import PRESETS, SETTING_NAMES
-from hopgraph.model.gmqs.system import STAGE, GmqsSystem
+from hopgraph.model.gmqs.settings import PRESETS, SETTING_NAMES, TUNING_SETTINGS
+from hopgraph.model.gmqs.system import STAGE, GmqsSystem, load_gmqs
 from hopgraph.model.loop import Training
-from hopgraph.model.runs import RunWriter
+from hopgraph.model.runs import RunWriter, read_run
 from hopgraph.model.settings import refuse_others
 from hopgraph.model.training_data import TrainingData
 from hopgraph.pipeline.shards import VOCABULARY, ShardFolder, Vocabulary
@@ -24,6 +26,7 @@ def train(
     data: Sequence[str],
     output: str,
     preset: str | None = None,
+    init: str | None = None,
     max_steps: int | None = None,
     max_minutes: float | None = None,
     seed: int = 0,
@@ -31,34 +34,61 @@ def train(
     **changes: Any,
 ) -> dict[str, dict[str, float]]:
     """Train a run, and give each stage's best step and dev score. Takes the flags of `hopgraph train`."""
-    device = best_device()
-    preset = preset or ("base" if device.type == "cuda" else "small")
-    first, *others = folders = [ShardFolder(path) for path in data]
-    for folder in others:
-        folder.require_fitted(first.manifest["fitted"], first.path)
+    device, folders = best_device(), [ShardFolder(path) for path in data]
+    _check_shards(folders, model)
+    start = _read_start(init, model, preset, output, folders[0]) if init else {}
+    preset = preset or start.get("preset") or ("base" if device.type == "cuda" else "small")
     limits: dict[str, Any] = {"seed": seed, "max_steps": max_steps, "max_minutes": max_minutes}
-    description = {"model": model, "preset": preset, "data": list(data), "fitted": first.manifest["fitted"]}
-    run = RunWriter(Path(output), description | limits)
-    run.check_free(overwrite=overwrite)
+    description = {"model": model, "preset": preset, "init": init, "data": list(data)}
+    manifest = folders[0].manifest
+    description |= {"fitted": manifest["fitted"], "coreference": manifest["settings"]["coreference"]}
 
     torch.manual_seed(seed)
-    training = Training(folders=folders, run=run, device=device, **limits)
-    if model == "hgn":
-        from hopgraph.model.hgn.training import train_hgn  # here, so that GMQS needs no transformers
+    with closing(RunWriter(Path(output), description | limits)) as run:
+        run.check_free(overwrite=overwrite)
+        training = Training(folders=folders, run=run, device=device, is_fine_tuning=bool(init), **limits)
+        if model == "hgn":
+            # Imported here, so that GMQS needs no transformers.
+            from hopgraph.model.hgn import settings as hgn
+            from hopgraph.model.hgn.system import load_hgn
+            from hopgraph.model.hgn.training import fit_hgn, train_hgn
 
-        train_hgn(training, preset, changes)
-    else:
-        _train_gmqs(training, model, preset, changes)
+            if init:
+                fit_hgn(training, load_hgn(init, start, device, changes, hgn.TUNING_SETTINGS))
+            else:
+                train_hgn(training, preset, changes)
+        elif init:
+            _fit_gmqs(training, load_gmqs(init, start, device, changes, TUNING_SETTINGS))
+        else:
+            refuse_others(changes, SETTING_NAMES, model)
+            vocabulary = Vocabulary.from_json(folders[0].fitted_files()[VOCABULARY])
+            _fit_gmqs(training, GmqsSystem(model, PRESETS[preset]().changed(changes), vocabulary, device))
     return run.best
 
 
-def _train_gmqs(training: Training, model: str, preset: str, changes: dict[str, Any]) -> None:
-    refuse_others(changes, SETTING_NAMES, model)
-    settings = replace(PRESETS[preset](), **changes)
-    data = TrainingData.read(training.folders, settings.dev_examples)
-    vocabulary = Vocabulary.from_json(training.folders[0].fitted_files()[VOCABULARY])
-    system = GmqsSystem(model, settings, vocabulary, training.device)
-    training.start({"settings": asdict(settings)})
+def _check_shards(folders: list[ShardFolder], model: str) -> None:
+    for folder in folders:
+        folder.require_fitted(folders[0].manifest["fitted"], folders[0].path)
+        if model == "hgn" and not folder.is_hotpotqa:
+            raise UserError(
+                f"hgn learns from supporting facts, and {folder.path} has none. Give it HotpotQA shards."
+            )
+
+
+def _read_start(init: str, model: str, preset: str | None, output: str, data: ShardFolder) -> dict[str, Any]:
+    description = read_run(init)
+    for name, given in (("model", model), ("preset", preset)):
+        if given not in (None, description[name]):
+            raise UserError(f"{init} was trained with --{name} {description[name]}, and --init keeps that.")
+    if Path(output).resolve() == Path(init).resolve():
+        raise UserError(f"--output would replace {init}, which --init starts from. Give it another folder.")
+    data.require_fitted(description["fitted"], init)
+    return description
+
+
+def _fit_gmqs(training: Training, system: GmqsSystem) -> None:
+    data = TrainingData.read(training.folders, system.settings.dev_examples)
+    training.start({"settings": asdict(system.settings)})
     training.fit(system, data, STAGE, training.max_minutes)
 
 

@@ -1,7 +1,6 @@
 """Training, search and RGAT at the paper's sizes, against their peers. Needs no Beam, spaCy or gensim."""
 
 import importlib.util
-import json
 import random
 import time
 from collections.abc import Callable
@@ -21,7 +20,7 @@ from ..model.gmqs.system import GmqsBatcher, GmqsSystem
 from ..model.graph.relations import RELATIONS
 from ..model.graph.rgat import RGAT
 from ..model.optimiser import MAX_GRADIENT_NORM, Optimiser
-from ..model.runs import LOG
+from ..model.runs import read_log
 from ..pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, read_rows
 from ..train import train
 from . import peers
@@ -225,6 +224,5 @@ def _waiting_share(shards: str, run: Path) -> float:
     train(
         model="gmqs-ext", data=[shards], output=str(run), max_steps=_WAITING_STEPS, epochs=1, overwrite=True
     )
-    entries = [json.loads(line) for line in (run / LOG).read_text().splitlines()]
-    last = next(entry for entry in reversed(entries) if "loss" in entry)
+    last = next(entry for entry in reversed(read_log(str(run))) if "loss" in entry)
     return last["seconds_waited"] / (60 * last["minutes"])

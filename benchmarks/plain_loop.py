@@ -22,9 +22,10 @@ from ..pipeline.example import Example
 from ..pipeline.fitted import Fitted
 from ..pipeline.hierarchy import build_hierarchy
 from ..pipeline.oracle import MAX_CHOSEN
+from ..pipeline.raw_input import RawInput
 from ..pipeline.shards import NO_TOPIC, UNKNOWN, Row
 from ..pipeline.similarity import NEIGHBOURS
-from ..pipeline.staging import TOPIC_SAMPLE, RawInput, sample_rank
+from ..pipeline.staging import TOPIC_SAMPLE, sample_rank
 from ..pipeline.text import STRAIGHT_QUOTES, is_content, split_example
 from ..pipeline.vocabulary import WordCounts
 

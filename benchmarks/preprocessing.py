@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 from ..model.graph.relations import RELATIONS, adjacency
 from ..pipeline.coreference.lexical import resolve
 from ..pipeline.example import Example, Rejected, Skipped, stable_hash
+from ..pipeline.raw_input import RawInput
 from ..pipeline.shards import Row, ShardFolder, read_rows
 from ..pipeline.sources.records import read_records
-from ..pipeline.staging import RawInput
 from .timing import Work, measure
 
 LEXICAL_SCALE = 10  # times as many articles

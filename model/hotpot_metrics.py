@@ -58,14 +58,17 @@ class HotpotScorecard:
         self.leaderboard: dict[str, dict[str, Any]] = {"answer": {}, "sp": {}}
         self.by_kind: dict[str, list[list[float]]] = {}
 
-    def add(self, row: Row, prediction: Prediction) -> None:
+    def add(self, row: Row, prediction: Prediction) -> float | None:
+        """Gives the question's joint F1, or None if it has no labels."""
         facts, wanted = (
             [(f["title"], f["sentence"]) for f in own] for own in (prediction["evidence"], row["facts"])
         )
         self.leaderboard["answer"][row["id"]], self.leaderboard["sp"][row["id"]] = prediction["answer"], facts
-        if row["answer"] or wanted:
-            scores = all_scores(prediction["answer"], facts, " ".join(row["answer"]), wanted)
-            self.by_kind.setdefault(row["kind"], []).append(scores)
+        if not row["answer"] and not wanted:
+            return None
+        scores = all_scores(prediction["answer"], facts, " ".join(row["answer"]), wanted)
+        self.by_kind.setdefault(row["kind"], []).append(scores)
+        return scores[NAMES.index("joint_f1")]
 
     def finish(self, directory: Path) -> dict[str, Any]:
         (directory / LEADERBOARD).write_text(json.dumps(self.leaderboard))
@@ -79,11 +82,8 @@ class HotpotScorecard:
 
 
 def format_hotpot(metrics: dict[str, Any]) -> str:
-    examples = f"{metrics['examples']:,} {metrics['split']} questions"
-    if not metrics["scored"]:
-        return f"The {examples} have no labels, so they were answered but not scored."
     lines = [
-        f"{metrics['system']} on {examples}",
+        f"{metrics['system']} on {metrics['scored']:,} {metrics['split']} questions",
         f"{'':28}{'EM':>6}{'F1 (95% interval)':>20}{'precision':>11}{'recall':>8}",
     ]
     for group, scores in ({"all": metrics} | metrics["by_type"]).items():

@@ -33,6 +33,7 @@ class Training:
     seed: int
     max_steps: int | None
     max_minutes: float | None
+    is_fine_tuning: bool = False  # then the first weights compete to be kept, so dev never ends lower
 
     def start(self, description: dict[str, Any]) -> RunWriter:
         """This replaces an earlier run, so call it once the request has proved sound."""
@@ -58,7 +59,7 @@ class Training:
         )
         gc.freeze()  # or reading rows makes Python's collector scan torch and the dev rows again and again
         try:
-            _Loop(system, optimiser, schedule, self.run, data, stage).run(self.seed)
+            _Loop(system, optimiser, schedule, self.run, data, stage).run(self.seed, self.is_fine_tuning)
         finally:
             gc.unfreeze()
         return schedule.minutes
@@ -84,9 +85,11 @@ class _Loop:
             total=1, bar_format="{percentage:3.0f}%|{bar}| {elapsed}<{remaining} {desc}", mininterval=1
         )
 
-    def run(self, seed: int) -> None:
+    def run(self, seed: int, score_first: bool) -> None:
         schedule, epoch_size = self.schedule, self.data.examples
         with self.bar:
+            if score_first:
+                self._score()
             for batch, size in self._batches(seed):
                 self.system.before_step(schedule.progress())
                 self.unlogged.append(self.optimiser.step(batch, schedule.learning_rate()))

@@ -47,22 +47,29 @@ class RougeScorecard:
         self.scores: list[list[float]] = []
         self.baselines: dict[str, list[list[float]]] = {name: [] for name in BASELINES}
 
-    def add(self, row: Row, prediction: Prediction) -> None:
+    def add(self, row: Row, prediction: Prediction) -> float | None:
+        """Gives the example's ROUGE-1, or None if it has no reference."""
+        if not row["answer"]:
+            return None
         reference = "\n".join(row["answer"])
         self.scores.append(self.rouge(reference, prediction["answer"]))
         for name, baseline in BASELINES.items():
             self.baselines[name].append(self.rouge(reference, baseline(row)["answer"]))
+        return self.scores[-1][0]
 
     def finish(self, directory: Path) -> dict[str, Any]:
+        if not self.scores:
+            return {"scored": 0}
         return {
             **summarise(self.scores),
+            "scored": len(self.scores),
             "baselines": {name: summarise(s) for name, s in self.baselines.items()},
         }
 
 
 def format_rouge(metrics: dict[str, Any]) -> str:
     lines = [
-        f"ROUGE F1 with 95% intervals, on {metrics['examples']:,} {metrics['split']} examples",
+        f"ROUGE F1 with 95% intervals, on {metrics['scored']:,} {metrics['split']} examples",
         f"{'':20}" + "".join(f"{name:>20}" for name in ROUGE_TYPES),
     ]
     for system, scores in ({metrics["system"]: metrics} | metrics["baselines"]).items():

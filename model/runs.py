@@ -12,23 +12,25 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
+from torch.utils.tensorboard import SummaryWriter
 
 from ..errors import UserError
 from ..pipeline.shards import FITTED, read_versioned
 
 FORMAT_VERSION = 1
-DESCRIPTION, LOG = "run.json", "log.jsonl"
+DESCRIPTION, LOG, EVENTS = "run.json", "log.jsonl", "tensorboard"
 
 
 def weights_path(folder: str | Path, stage: str) -> Path:
     return Path(folder, f"{stage}.safetensors")
 
 
-@dataclass(frozen=True)
+@dataclass
 class RunWriter:
     folder: Path
     description: dict[str, Any]
     best: dict[str, dict[str, float]] = field(default_factory=dict)  # by stage
+    events: SummaryWriter | None = None
 
     def check_free(self, *, overwrite: bool) -> None:
         if (self.folder / DESCRIPTION).exists():
@@ -44,6 +46,9 @@ class RunWriter:
         for stage in replaced:
             weights_path(self.folder, Path(stage).name).unlink(missing_ok=True)
         (self.folder / LOG).write_text("")
+        for old in (self.folder / EVENTS).glob("events.out.tfevents.*"):
+            old.unlink()
+        self.events = SummaryWriter(self.folder / EVENTS)
         (self.folder / FITTED).mkdir(exist_ok=True)
         for name, data in fitted_files.items():
             (self.folder / FITTED / name).write_bytes(data)
@@ -51,6 +56,13 @@ class RunWriter:
     def log(self, entry: dict[str, Any]) -> None:
         with (self.folder / LOG).open("a") as log:
             print(json.dumps(entry), file=log)
+        for name in entry.keys() - {"stage", "step"}:
+            assert self.events is not None
+            self.events.add_scalar(f"{entry['stage']}/{name}", entry[name], entry["step"])
+
+    def close(self) -> None:
+        if self.events is not None:
+            self.events.close()
 
     def keep(self, network: torch.nn.Module, best: dict[str, float], stage: str) -> None:
         """Written aside and renamed, so that an interruption leaves the last checkpoint whole."""
@@ -78,6 +90,13 @@ def read_run(folder: str) -> dict[str, Any]:
             f"{folder} has no weights: training ended before its first dev score. Train it again."
         )
     return description
+
+
+def read_log(folder: str) -> list[dict[str, Any]]:
+    """A run answers without its log, and a crash may have cut the last line."""
+    path = Path(folder, LOG)
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [json.loads(line) for line in lines]
 
 
 def load_weights(network: torch.nn.Module, folder: str, stage: str) -> None:

@@ -1,5 +1,7 @@
 """The settings that every model has. The command line's flags are made from the fields of these classes."""
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
 
@@ -8,8 +10,10 @@ from ..errors import UserError
 PRESET_NAMES = ("tiny", "small", "base", "paper")
 
 
-def setting(default: Any, help: str, *, at_least: float = 1, choices: tuple[str, ...] | None = None) -> Any:
-    return field(default=default, metadata={"help": help, "at_least": at_least, "choices": choices})
+def setting(
+    default: Any, help: str, *, at_least: float = 1, at_most: float = math.inf, choices: tuple[str, ...] = ()
+) -> Any:
+    return field(default=default, metadata={"help": help, "range": (at_least, at_most), "choices": choices})
 
 
 def flag(name: str) -> str:
@@ -38,16 +42,21 @@ class LoopSettings:
     def __post_init__(self) -> None:
         for own in fields(self):
             value, name = getattr(self, own.name), flag(self.prefix + own.name)
-            at_least, choices = own.metadata["at_least"], own.metadata["choices"]
+            (at_least, at_most), choices = own.metadata["range"], own.metadata["choices"]
             if own.type in (int, float) and not value >= at_least:
                 raise UserError(f"{name} must be at least {at_least}, not {value}.")
+            if own.type in (int, float) and value > at_most:
+                raise UserError(f"{name} must be at most {at_most:,}, not {value}.")
             if choices and value not in choices:
                 raise UserError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
         if self.dropout >= 1:
             raise UserError(f"{flag(self.prefix + 'dropout')} must be under 1, not {self.dropout}.")
 
 
-def refuse_others(changes: dict[str, Any], allowed: list[str] | tuple[str, ...], model: str) -> None:
+LOOP_SETTINGS = [own.name for own in fields(LoopSettings)]
+
+
+def refuse_others(changes: dict[str, Any], allowed: Collection[str], model: str) -> None:
     for name in changes:
         if name not in allowed:
             raise UserError(f"{flag(name)} does not apply to {model}. --help lists each model's flags.")

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from ..errors import UserError
-from ..pipeline.shards import Row, Shard, ShardFolder, checksum, read_rows
+from ..pipeline.shards import NO_ANSWER, Row, Shard, ShardFolder, checksum, read_rows
 
 HELD_OUT_SHARE = 8  # one labelled HotpotQA question in this many, up to --dev-examples
 
@@ -21,10 +22,26 @@ class TrainingData:
         shards = _shards(folders, "train")
         if any(folder.is_hotpotqa for folder in folders):
             return cls._holding_out(shards, dev_examples)
-        dev_rows = list(read_rows(_shards(folders, "dev"), limit=dev_examples))
+        dev = _shards(folders, "dev")
+        if any(NO_ANSWER in folder.manifest["unusable_labels"] for folder in folders):
+            return cls._with_answers(shards, dev, dev_examples)
+        dev_rows = list(read_rows(dev, limit=dev_examples))
         return cls(
             shards=shards, left_out=frozenset(), examples=sum(s.rows for s in shards), dev_rows=dev_rows
         )
+
+    @classmethod
+    def _with_answers(cls, shards: list[Shard], dev: list[Shard], dev_examples: int) -> "TrainingData":
+        left_out = frozenset(row["id"] for row in read_rows(shards, ["id", "answer"]) if not row["answer"])
+        examples = sum(row["id"] not in left_out for row in read_rows(shards, ["id"]))
+        dev_rows = list(islice((row for row in read_rows(dev) if row["answer"]), dev_examples))
+        if not examples or not dev_rows:
+            raise UserError(
+                f"No {'dev' if examples else 'train'} example has an answer. If the answers are under "
+                "another name, preprocess again with --answer-column."
+            )
+        print(f"Training examples left out for lack of an answer: {len(left_out):,}.")
+        return cls(shards=shards, left_out=left_out, examples=examples, dev_rows=dev_rows)
 
     @classmethod
     def _holding_out(cls, shards: list[Shard], dev_examples: int) -> "TrainingData":

@@ -18,11 +18,11 @@ class Example(Facts):
     """A question and its titled paragraphs. In `texts` and `answer`, a line break ends a sentence."""
 
     id: str
-    split: str
+    split: str = "test"
     question: str
     titles: list[str]
     texts: list[str]
-    answer: str
+    answer: str = ""
     is_split: bool = False  # each line is one sentence, even a blank one, and so is the answer
 
 
@@ -46,6 +46,11 @@ class Rejected(Exception):
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(reason, detail)
         self.reason, self.detail = reason, detail
+
+    @classmethod
+    def of(cls, error: Exception) -> "Rejected":
+        """A library's failure on one document costs that document, and is reported like any bad record."""
+        return error if isinstance(error, cls) else cls("annotator_failed", repr(error))
 
     def entry(self, source: str, position: str) -> dict[str, str]:
         return {"source": source, "position": position, "reason": self.reason, "detail": self.detail}

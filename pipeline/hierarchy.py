@@ -20,7 +20,7 @@ _AROUND_NAME = re.compile(r"^the |['’]s$")  # spaCy counts these as part of an
 
 def build_hierarchy(document: Document, names: Iterable[Mention]) -> Row:
     """`names` are the named entities that the parser, or its lexical stand-in, found."""
-    titles = [normalise(html.unescape(title)) for title in document.titles]
+    titles = [normalise(html.unescape(title).replace("_", " ")) for title in document.titles]
     texts = [document.question, *document.sentences]
     owners = [-1, *document.paragraphs]  # per node
     first_paragraph = len(texts)

@@ -12,12 +12,13 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from tqdm import tqdm
 
 from ..errors import UserError
-from . import beam_graph
+from . import beam_graph, storage
 from .coreference import SPACY_MODEL, require_models
 from .fitted import Fitted
 from .local_runner import local_runner
+from .raw_input import RawInput
 from .shards import ShardFolder, read_fitted
-from .staging import RawInput, Staged, is_training, stage
+from .staging import Staged, is_training, stage
 from .steps import Job
 from .workspace import Workspace
 
@@ -37,14 +38,15 @@ def preprocess(
     workers: int | None = None,
     overwrite: bool = False,
     beam_flags: Sequence[str] = (),
+    **columns: str,
 ) -> ShardFolder:
     """Turn raw files into a folder of shards. The arguments are the flags of `hopgraph preprocess`."""
     options = _pipeline_options(beam_flags, workers or _usable_cores())
     require_models(coreference)
     libraries = _LIBRARIES if coreference == "lexical" else _LIBRARIES + _PARSER_LIBRARIES
     reused = _read_fitted(fitted) if fitted else None
-    raw = RawInput(dataset, _absolute(input))
-    workspace = Workspace(_absolute(output))
+    raw = RawInput(dataset, input, columns)
+    workspace = Workspace(storage.absolute(output))
 
     workspace.claim(overwrite=overwrite)
     staged = stage(raw, workspace, limit)
@@ -54,7 +56,7 @@ def preprocess(
         workspace.write_fitted(reused)
 
     settings = {"dataset": dataset, "input": input, "coreference": coreference, "limit": limit}
-    settings |= {"fitted": fitted, "topics": None if fitted else topics}
+    settings |= {"fitted": fitted, "topics": None if fitted else topics, **columns}
     job = Job(
         workspace=workspace,
         staged=staged,
@@ -67,10 +69,6 @@ def preprocess(
         beam_graph.build(pipeline, job)
     workspace.delete_work()
     return ShardFolder(output)
-
-
-def _absolute(path: str) -> str:
-    return path.rstrip("/") if "://" in path else os.path.abspath(path)
 
 
 def _usable_cores() -> int:

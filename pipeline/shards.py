@@ -27,6 +27,7 @@ VOCABULARY, IDF, LDA = FITTED_FILES = ("vocabulary.json", "idf.npy", "lda.npy")
 SPECIAL_WORDS = ("<pad>", "<unk>", "<s>", "</s>")
 PAD, UNKNOWN, START, END = range(len(SPECIAL_WORDS))
 NO_TOPIC = -1
+NO_ANSWER = "no_answer"  # the label fault of a user's record that can be answered, but not learned from
 YES_NO = ("yes", "no")
 EDGE_TYPES = (  # (i) to (vii) of the HGN paper
     "question-paragraph",
@@ -146,6 +147,11 @@ def read_rows(
 def oracle_within(row: Row, sentences: int) -> list[int]:
     """The oracle's choice among the first `sentences` sentences."""
     return next((chosen for chosen in row["oracles"] if max(chosen) < sentences), [])
+
+
+def as_stored(rows: list[Row]) -> list[Row]:
+    """As they would be read from a shard, down to the rounding of their numbers."""
+    return pa.Table.from_pylist(rows, SCHEMA).to_pylist()
 
 
 def encode_rows(rows: list[Row]) -> bytes:

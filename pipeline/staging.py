@@ -2,28 +2,18 @@
 
 import heapq
 import json
-import sqlite3
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import count
 
-from tqdm import tqdm
-
-from ..errors import UserError
 from . import storage
 from .example import Example, Rejected, Skipped, stable_hash
+from .raw_input import Outcome, RawInput
 from .shards import SPLITS
-from .sources import SOURCES
-from .sources.records import SUPPORTED, is_data_file, read_records
 from .workspace import Workspace
 
 CHUNK_SIZE = 250
 TOPIC_SAMPLE = 2_000  # training examples that LDA is fitted on
-
-# A record's file, its position there, and what became of it.
-Outcome = tuple[str, str, Example | Rejected | Skipped]
 
 
 @dataclass(frozen=True)
@@ -39,43 +29,6 @@ class Staged:
 
 def is_training(chunk: str) -> bool:
     return chunk.startswith("train/")
-
-
-class RawInput:
-    """A file, or the data files in a folder. Split lists are looked for in the same folder."""
-
-    def __init__(self, dataset: str, path: str) -> None:
-        source = SOURCES[dataset]
-        if is_data_file(path) and storage.exists(path):
-            folder, self.files = storage.parent(path), [path]
-        else:
-            folder, inside = path, filter(is_data_file, storage.list_files(path))
-            self.files = [file for file in inside if storage.base_name(file) not in source.side_files]
-        if not self.files and not storage.exists(path):
-            raise UserError(f"{path} does not exist. Give --input a {dataset} file, or a folder of them.")
-        if not self.files:
-            raise UserError(f"There is no data file at or in {path}. {SUPPORTED}")
-        self.source = source(folder)
-        for file in self.files:  # refuse a wrong layout before any work is done
-            next(read_records(file, source.layout))
-
-    def outcomes(self, label: str) -> Iterator[Outcome]:
-        # An unnamed SQLite database spills to disk, so the ids seen so far take no growing memory.
-        with closing(sqlite3.connect("")) as seen, tqdm(desc=label, unit=" records", mininterval=1) as bar:
-            seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY) WITHOUT ROWID")
-            for file in self.files:
-                for position, record in read_records(file, self.source.layout):
-                    bar.update()
-                    try:
-                        if isinstance(record, Rejected):
-                            raise record
-                        example = self.source.example(record, file)
-                        if not seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", [example.id]).rowcount:
-                            raise Rejected("duplicate_id", f"an earlier record has the id {example.id!r}")
-                    except (Rejected, Skipped) as dropped:
-                        yield file, position, dropped
-                    else:
-                        yield file, position, example
 
 
 def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:

@@ -38,7 +38,7 @@ def split_chunk(chunk: str, job: Job) -> str:
         try:
             document = split_example(Example(**fields))
         except Exception as error:
-            rejects.append(_reject(error).entry(file, position))
+            rejects.append(Rejected.of(error).entry(file, position))
             continue
         documents.append((file, position, document))
         if is_counted:
@@ -70,7 +70,7 @@ def annotate_chunk(chunk: str, job: Job, fitted: Fitted, resolve: Resolver) -> W
             rows.extend(annotate([Document(**fields) for _, _, fields in batch], fitted, resolve))
         except Exception as error:
             if len(batch) == 1:
-                rejects.append(_reject(error).entry(*batch[0][:2]))
+                rejects.append(Rejected.of(error).entry(*batch[0][:2]))
             else:  # find the document that is to blame
                 for entry in batch:
                     add([entry])
@@ -102,11 +102,6 @@ def write_manifest(results: list[Written], job: Job) -> None:
         "shards": sorted(shards, key=lambda shard: shard["path"]),
     }
     storage.write_json(job.workspace.path(MANIFEST), manifest, indent=1)
-
-
-def _reject(error: Exception) -> Rejected:
-    """A library's failure on one document costs that document, and is reported like any bad record."""
-    return error if isinstance(error, Rejected) else Rejected("annotator_failed", repr(error))
 
 
 def _gather_rejects(job: Job) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """Paths, reached through Beam's `FileSystems` so that any of them can be in an object store."""
 
 import json
+import os
 import re
 import uuid
 from typing import Any, BinaryIO
@@ -12,6 +13,10 @@ PATTERN_CHARACTER = re.compile(r"[*?\[]")
 
 join = FileSystems.join
 exists = FileSystems.exists
+
+
+def absolute(path: str) -> str:
+    return path.rstrip("/") if "://" in path else os.path.abspath(path)
 
 
 def base_name(path: str) -> str:

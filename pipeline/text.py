@@ -23,7 +23,7 @@ ABBREVIATIONS = frozenset(
     )
 )
 
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u2060\ufeff]")
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u2060\ufeff]")
 _LIST_NUMBER = re.compile(r"\d{1,2}\.")
 STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 _WORD_TOKENIZER = NLTKWordTokenizer()

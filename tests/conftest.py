@@ -31,3 +31,10 @@ def run(shards, tmp_path_factory):
     path = tmp_path_factory.mktemp("trained") / "run"
     train(model="gmqs-abs-joint", data=[str(shards)], output=str(path), preset="tiny", max_steps=12)
     return path
+
+
+@pytest.fixture(scope="session")
+def extractive_run(shards, tmp_path_factory):
+    path = tmp_path_factory.mktemp("extractive") / "run"
+    train(model="gmqs-ext", data=[str(shards)], output=str(path), preset="tiny", max_steps=12)
+    return path

@@ -5,12 +5,12 @@ import csv
 from support import REAL_DATA
 
 from hopgraph.pipeline.example import Example
-from hopgraph.pipeline.staging import RawInput
+from hopgraph.pipeline.raw_input import RawInput
 from hopgraph.pipeline.text import split_example
 
 
-def outcomes(dataset, path):
-    return [outcome for _, _, outcome in RawInput(dataset, str(path)).outcomes("test")]
+def outcomes(dataset, path, columns=None):
+    return [outcome for _, _, outcome in RawInput(dataset, str(path), columns).outcomes("test")]
 
 
 def real_documents():

@@ -1,6 +1,8 @@
 """Paths and builders that several test files use. They need only the trainer's libraries."""
 
 import json
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,6 +48,16 @@ def batch_of(system, rows):
 
 def hopgraph(*arguments):
     main([str(argument) for argument in arguments])
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=ROOT)
+
+
+def loaded_after(code):
+    result = python("-c", f"{code}\nimport sys; print(*sys.modules)")
+    assert result.returncode == 0, result.stderr
+    return set(result.stdout.splitlines()[-1].split())
 
 
 def evaluate(shards, output, *flags):

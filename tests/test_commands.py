@@ -2,12 +2,10 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from configparser import ConfigParser
 
 import pytest
-from support import CPU, ROOT, SAMPLE, evaluate, hopgraph, read_json_lines, rows_of
+from support import CPU, ROOT, SAMPLE, evaluate, hopgraph, loaded_after, python, read_json_lines, rows_of
 
 from hopgraph.model.baselines import BASELINES
 from hopgraph.model.gmqs.settings import MODELS
@@ -19,10 +17,6 @@ from hopgraph.model.runs import read_run
 def train(shards, output, *flags, model="gmqs-ext"):
     hopgraph("train", "--model", model, "--data", shards, "--output", output, "--preset", "tiny", *flags)
     return json.loads((output / "run.json").read_text())
-
-
-def python(*arguments):
-    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=ROOT)
 
 
 def test_inspect(shards, capsys):
@@ -156,12 +150,6 @@ def test_a_mistake_ends_in_one_line_and_no_traceback(script, tmp_path):
     assert "is not a finished output of `hopgraph preprocess`" in result.stderr
 
 
-def loaded_after(code):
-    result = python("-c", f"{code}\nimport sys; print(*sys.modules)")
-    assert result.returncode == 0, result.stderr
-    return set(result.stdout.splitlines()[-1].split())
-
-
 def test_training_and_evaluating_import_neither_beam_nor_spacy_nor_gensim(shards, tmp_path):
     loaded = loaded_after(
         "from hopgraph.train import train; from hopgraph.evaluate import evaluate\n"
@@ -183,6 +171,8 @@ def test_the_command_line_imports_no_library_to_parse_its_flags():
 def test_every_package_is_in_the_wheel():
     setup = ConfigParser()
     setup.read(ROOT / "setup.cfg")
-    folders = [path.parent for top in ("pipeline", "model") for path in (ROOT / top).rglob("__init__.py")]
+    folders = [
+        path.parent for top in ("pipeline", "model", "report") for path in (ROOT / top).rglob("__init__.py")
+    ]
     names = {".".join(["hopgraph", *folder.relative_to(ROOT).parts]) for folder in folders}
     assert set(setup["options"]["packages"].split()) == names | {"hopgraph"}

@@ -1,11 +1,14 @@
 """What can be set for a GMQS run, and the presets."""
 
+import sys
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from ...errors import UserError
-from ..settings import LoopSettings, setting
+from ..settings import LOOP_SETTINGS, LoopSettings, setting
 
 MODELS = ("gmqs-ext", "gmqs-abs", "gmqs-ext-joint", "gmqs-abs-joint")
+LONGEST_SENTENCE = 256  # tokens read of one in a whole document; attention within it is quadratic
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +20,7 @@ class Settings(LoopSettings):
     min_word_examples: int = setting(1, "words in fewer training examples can only be copied")
     max_sentences: int = setting(16, "sentences read of a document")
     max_sentence_words: int = setting(32, "tokens read of a sentence or question")
+    whole_documents: bool = setting(False, "when answering, read past those two caps")
 
     # Network
     width: int = setting(512, "size of embeddings and hidden states", at_least=16)
@@ -34,9 +38,9 @@ class Settings(LoopSettings):
 
     # Answers
     top_k: int = setting(3, "sentences in an extractive answer, and in the evidence")
-    beam_size: int = setting(10, "beam size")
-    min_answer_words: int = setting(30, "fewest tokens in a generated answer")
-    max_answer_words: int = setting(100, "most tokens in a generated answer")
+    beam_size: int = setting(10, "beam size", at_most=100)
+    min_answer_words: int = setting(30, "fewest tokens in a generated answer", at_most=1_000)
+    max_answer_words: int = setting(100, "most tokens in a generated answer", at_most=1_000)
 
     # Execution
     scatter: str = setting("native", "scatter operations for RGAT", choices=("native", "torch-scatter"))
@@ -54,10 +58,32 @@ class Settings(LoopSettings):
                 f"({self.max_answer_words})."
             )
 
+    def changed(self, changes: dict[str, Any]) -> "Settings":
+        """One limit on an answer's length, given alone, moves the other out of its way."""
+        fewest = min(self.min_answer_words, max(1, changes.get("max_answer_words", sys.maxsize)))
+        most = max(self.max_answer_words, changes.get("min_answer_words", 0))
+        return replace(self, **{"min_answer_words": fewest, "max_answer_words": most, **changes})
+
+    def for_answering(self) -> "Settings":
+        if not self.whole_documents:
+            return self
+        longest = max(self.max_sentence_words, LONGEST_SENTENCE)
+        return replace(self, max_sentences=sys.maxsize - 1, max_sentence_words=longest)
+
 
 SETTING_NAMES = [own.name for own in fields(Settings)]
 # What may differ from training when a run answers.
-ANSWER_SETTINGS = ("top_k", "beam_size", "min_answer_words", "max_answer_words", "scatter")
+EXTRACT_SETTINGS = ("top_k", "whole_documents", "scatter")
+ANSWER_SETTINGS = (*EXTRACT_SETTINGS, "beam_size", "min_answer_words", "max_answer_words")
+# And when it is fine-tuned: all that leaves the weights' shapes and meanings alone.
+TUNING_SETTINGS = (
+    *LOOP_SETTINGS,
+    *ANSWER_SETTINGS,
+    "max_sentences",
+    "max_sentence_words",
+    "extract_weight",
+    "compile",
+)
 
 
 def paper() -> Settings:
@@ -70,6 +96,7 @@ def base() -> Settings:
         min_word_examples=5,
         max_sentences=96,
         max_sentence_words=48,
+        whole_documents=True,
         cues=True,
         residual_hops=True,
         tied_embeddings=True,

@@ -19,11 +19,9 @@ _detokenize = TreebankWordDetokenizer().detokenize
 
 def spell(words: list[int], row: Row, vocabulary: Vocabulary) -> str:
     """`words` are ids as the shards have them."""
-    spellings = _source_spellings(row, vocabulary)
     sentences: list[list[str]] = []
     has_ended = True
-    for word in words:
-        token = spellings.get(word) or vocabulary.spellings[word]
+    for token in spell_words(words, row, vocabulary):
         if has_ended and sentences and token == sentences[-1][-1] == ".":
             continue
         if not sentences or (has_ended and token not in _CLOSERS):
@@ -32,6 +30,11 @@ def spell(words: list[int], row: Row, vocabulary: Vocabulary) -> str:
         sentences[-1].append(_COMPARISONS.get(token, token))
         has_ended |= token in _SENTENCE_ENDS
     return "\n".join(_capitalised(_detokenize(tokens).translate(_RESTORE)) for tokens in sentences)
+
+
+def spell_words(words: list[int], row: Row, vocabulary: Vocabulary) -> list[str]:
+    spellings = _source_spellings(row, vocabulary)
+    return [spellings.get(word) or vocabulary.spellings[word] for word in words]
 
 
 def _source_spellings(row: Row, vocabulary: Vocabulary) -> dict[int, str]:

@@ -1,32 +1,40 @@
 """GMQS as the trainer and the evaluator see it: batches, a loss, predictions and a dev score."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import chain, islice
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ...pipeline.shards import END, SPECIAL_WORDS, VOCABULARY, Row, Vocabulary, read_fitted
+from ...pipeline.shards import SPECIAL_WORDS, VOCABULARY, Row, Vocabulary, read_fitted
 from ..devices import to_device
+from ..graph.relations import RELATIONS
 from ..metrics import Rouge
 from ..prediction import Prediction, extracted
-from ..ragged import Ragged
 from ..runs import load_weights
+from ..settings import refuse_others
 from ..system import System
+from ..trace import Trace, recording
 from .batch import Batch, collate
 from .features import COLUMNS, Features, featurise, kept_nodes
 from .generator import Context, Stepper
 from .network import GMQS
 from .search import beam_search
-from .settings import Settings
-from .spelling import spell
+from .settings import ANSWER_SETTINGS, EXTRACT_SETTINGS, Settings
+from .spelling import spell, spell_words
+from .tracing import pointer_shares, word_origins
 
 STAGE = "gmqs"  # as a run's files and its log name it
 _SORTED_TOGETHER = 1_024  # rows put in order of length, to be answered in batches
+
+
+class _Output(NamedTuple):
+    scores: tuple[Tensor, ...]  # of each example's sentences
+    answers: list[list[int]]  # if they are generated
+    context: Context | None
 
 
 class GmqsBatcher:
@@ -55,7 +63,7 @@ class GmqsSystem(System):
     def __init__(self, model: str, settings: Settings, vocabulary: Vocabulary, device: torch.device) -> None:
         self.settings, self.vocabulary, self.device = settings, vocabulary, device
         self.is_abstractive = model.startswith("gmqs-abs")
-        self.is_compiled = settings.compile
+        self.is_compiled, self.answering = settings.compile, settings.for_answering()
         self.batcher = GmqsBatcher(settings, vocabulary)
         self.network = GMQS(model, settings, self.batcher.vocabulary_size).to(device)
 
@@ -67,17 +75,45 @@ class GmqsSystem(System):
 
     def predict(self, rows: Iterable[Row]) -> Iterator[Prediction]:
         """One prediction for each row, in order. Always in full precision, so that batching changes none."""
-        self.network.eval()
         rows = iter(rows)
         while group := list(islice(rows, _SORTED_TOGETHER)):
-            features = [self.batcher.featurise(row) for row in group]
-            order = sorted(range(len(group)), key=lambda index: len(features[index].words))
+            features = list(map(self._featurise, group))
             predictions: dict[int, Prediction] = {}
-            for start in range(0, len(order), self.settings.batch_size):
-                chosen = order[start : start + self.settings.batch_size]
+            for chosen in self._batches(features):
                 batch = to_device(collate([features[index] for index in chosen]), self.device)
-                predictions.update(zip(chosen, self._predict([group[i] for i in chosen], batch), strict=True))
+                output = self._run(batch)
+                predictions.update(
+                    zip(chosen, self._predictions([group[i] for i in chosen], output), strict=True)
+                )
             yield from (predictions[index] for index in range(len(group)))
+
+    @torch.no_grad()
+    def trace(self, row: Row) -> tuple[Prediction, Trace]:
+        batch = collate([self._featurise(row)])
+        with recording(self.network.multi_hop.hops) as weights:
+            output = self._run(to_device(batch, self.device))
+        origins = []
+        if output.context and self.network.generator:
+            spelt = spell_words(self._shard_ids(output.answers[0], row), row, self.vocabulary)
+            origins = word_origins(self.network.generator, output.answers[0], spelt, output.context)
+        return self._predictions([row], output)[0], Trace(
+            scores=output.scores[0].numpy(),
+            relations=np.array(RELATIONS)[batch.edges.relations.numpy()],
+            sources=batch.edges.sources.numpy(),
+            targets=batch.edges.targets.numpy(),
+            weights=weights,
+            origins=origins,
+        )
+
+    def unread(self, row: Row) -> str:
+        caps, nodes = self.answering, row["word_ids"]
+        read = sum(min(len(node), caps.max_sentence_words) for node in nodes[: caps.max_sentences + 1])
+        if not (dropped := sum(map(len, nodes)) - read):
+            return ""
+        reads = f"the first {caps.max_sentence_words} tokens of a sentence"
+        if not caps.whole_documents:
+            reads += f", and the first {caps.max_sentences} sentences. --whole-documents reads on"
+        return f"{dropped:,} of {read + dropped:,} tokens were not read: this run reads {reads}."
 
     def search(self, context: Context) -> list[list[int]]:
         assert self.network.generator is not None
@@ -90,59 +126,70 @@ class GmqsSystem(System):
             device=self.device,
         )
 
+    def _featurise(self, row: Row) -> Features:
+        return featurise(row, self.answering, self.batcher.vocabulary_size)
+
+    def _batches(self, features: list[Features]) -> Iterator[list[int]]:
+        """Of similar lengths. A document past the training cap goes alone, as its edges are quadratic."""
+        usual = []
+        for index in sorted(range(len(features)), key=lambda index: len(features[index].words)):
+            if len(features[index].labels) > self.settings.max_sentences:
+                yield [index]
+            else:
+                usual.append(index)
+        size = self.settings.batch_size
+        yield from (usual[start : start + size] for start in range(0, len(usual), size))
+
     @torch.no_grad()
-    def _predict(self, rows: list[Row], batch: Batch) -> list[Prediction]:
-        reading = self.network.read(batch)
-        if not self.is_abstractive:
-            return self._top_sentences(rows, batch, self.network.sentence_logits(reading).sigmoid())
-        assert self.network.generator is not None
-        context = self.network.generator.remember(*reading, batch)
-        answers = self.search(context)
-        if self.network.extractor is None:
-            scores = self._pointer_shares(answers, context, batch)
+    def _run(self, batch: Batch) -> _Output:
+        network, answers, context = self.network.eval(), [], None
+        reading = network.read(batch)
+        if self.is_abstractive and network.generator:
+            context = network.generator.remember(*reading, batch)
+            answers = self.search(context)
+        if network.extractor is None and network.generator and context:
+            scores = pointer_shares(network.generator, answers, context, batch)
         else:
-            scores = self.network.sentence_logits(reading).sigmoid()
-        return [
-            prediction | {"answer": spell(self._shard_ids(answer, row), row, self.vocabulary)}
-            for row, answer, prediction in zip(
-                rows, answers, self._top_sentences(rows, batch, scores), strict=True
-            )
-        ]
+            scores = network.sentence_logits(reading).sigmoid()
+        return _Output(scores.cpu().split(batch.outlines.lengths().tolist()), answers, context)
 
-    def _top_sentences(self, rows: list[Row], batch: Batch, scores: Tensor) -> list[Prediction]:
+    def _predictions(self, rows: list[Row], output: _Output) -> list[Prediction]:
         predictions = []
-        for row, own in zip(rows, scores.cpu().split(batch.outlines.lengths().tolist()), strict=True):
-            top = own.argsort(descending=True, stable=True)[: self.settings.top_k]
-            predictions.append(extracted(row, dict(zip(top.tolist(), own[top].tolist(), strict=True))))
+        for index, (row, scores) in enumerate(zip(rows, output.scores, strict=True)):
+            top = scores.argsort(descending=True, stable=True)[: self.settings.top_k]
+            prediction = extracted(row, dict(zip(top.tolist(), scores[top].tolist(), strict=True)))
+            if self.is_abstractive:
+                prediction["answer"] = spell(
+                    self._shard_ids(output.answers[index], row), row, self.vocabulary
+                )
+            predictions.append(prediction)
         return predictions
-
-    def _pointer_shares(self, answers: list[list[int]], context: Context, batch: Batch) -> Tensor:
-        """gmqs-abs has no extractor. A sentence's score is its mean share of α̂ over the answer."""
-        assert self.network.generator is not None
-        ended = [[*answer, END] for answer in answers]
-        steps = to_device(Ragged.from_lengths(np.array([len(answer) for answer in ended])), self.device)
-        words = torch.tensor(list(chain.from_iterable(ended)), device=self.device)
-        copy = self.network.generator(words, steps, context).copy[:, batch.questions.mask.size(1) :]
-        shares = batch.documents.pack(steps.mean(torch.nn.functional.normalize(copy, p=1, dim=1, eps=1e-30)))
-        return batch.sentences.pad(shares).sum(dim=1)
 
     def _shard_ids(self, answer: list[int], row: Row) -> list[int]:
         """Undo `featurise`'s numbering of the copied words."""
         size = self.batcher.vocabulary_size
         copied = sorted(
-            {word for node in kept_nodes(row["word_ids"], self.settings) for word in node if word >= size}
+            {word for node in kept_nodes(row["word_ids"], self.answering) for word in node if word >= size}
         )
         return [word if word < size else copied[word - size] for word in answer]
 
 
 def load_gmqs(
-    folder: str, description: dict[str, Any], device: torch.device, changes: dict[str, Any]
+    folder: str,
+    description: dict[str, Any],
+    device: torch.device,
+    changes: dict[str, Any],
+    allowed: Collection[str] = (),
 ) -> GmqsSystem:
-    """Both scatter back ends agree, so native is used unless asked."""
-    settings = replace(
-        Settings(**description["settings"]), **{"scatter": "native", "compile": False, **changes}
+    """By default only an answer's settings may change. The scatter back ends agree, so native is used."""
+    model = description["model"]
+    refuse_others(
+        changes,
+        allowed or (ANSWER_SETTINGS if "-abs" in model else EXTRACT_SETTINGS),
+        f"a trained {model} run",
     )
+    settings = Settings(**description["settings"]).changed({"scatter": "native", "compile": False, **changes})
     vocabulary = Vocabulary.from_json(read_fitted(folder, description["fitted"])[VOCABULARY])
-    system = GmqsSystem(description["model"], settings, vocabulary, device)
+    system = GmqsSystem(model, settings, vocabulary, device)
     load_weights(system.network, folder, STAGE)
     return system

@@ -39,6 +39,20 @@ class RGAT(nn.Module):
 
     def forward(self, nodes: Tensor, edges: Edges) -> Tensor:
         """[n, d] to [n, d]. Nodes are projected first and gathered after, so no edge needs a matrix."""
+        projected, shares = self._attend(nodes, edges)
+        # A weighted sum of each edge's k source rows, fused so that the [e, k, d] of them is never built.
+        sources = edges.sources * self.relations + edges.relations
+        rows = sources[:, None] * self.heads + torch.arange(self.heads, device=nodes.device)
+        table = projected.flatten(0, 2).type_as(shares)
+        messages = F.embedding_bag(rows, table, per_sample_weights=shares, mode="sum")
+        return F.relu(self.segments.sum(messages, edges.targets, nodes.size(0)))
+
+    def edge_weights(self, nodes: Tensor, edges: Edges) -> Tensor:
+        """α Â [e], averaged over the heads."""
+        return self._attend(nodes, edges)[1].sum(dim=1)
+
+    def _attend(self, nodes: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
+        """W h as [n, r, k, d], and α Â / K as [e, k]."""
         count, width = nodes.shape
         projected = self.projection(nodes).view(count, self.relations, self.heads, width)
         # Rows of `projected`, once it is flattened to [n × r, k, d].
@@ -51,9 +65,4 @@ class RGAT(nn.Module):
         alpha = self.segments.softmax(
             F.leaky_relu(weights * scores, LEAKY_SLOPE), targets, count * self.relations
         )
-
-        # A weighted sum of each edge's k source rows, fused so that the [e, k, d] of them is never built.
-        rows = sources[:, None] * self.heads + torch.arange(self.heads, device=nodes.device)
-        table, shares = projected.flatten(0, 2).type_as(weights), alpha * weights / self.heads
-        messages = F.embedding_bag(rows, table, per_sample_weights=shares, mode="sum")
-        return F.relu(self.segments.sum(messages, edges.targets, count))
+        return projected, alpha * weights / self.heads

@@ -34,9 +34,16 @@ class TypedAttention(nn.Module):
 
     def forward(self, nodes: Tensor, edges: TypedEdges) -> Tensor:
         """[n, d] to [n, d]."""
+        values = self.projection(nodes).view(len(nodes), self.heads, -1).index_select(0, edges.sources)
+        messages = self._alpha(nodes, edges)[..., None] * values
+        return F.elu(self.segments.sum(messages, edges.targets, len(nodes)).flatten(1))
+
+    def edge_weights(self, nodes: Tensor, edges: TypedEdges) -> Tensor:
+        """α [e], averaged over the heads."""
+        return self._alpha(nodes, edges).mean(dim=1)
+
+    def _alpha(self, nodes: Tensor, edges: TypedEdges) -> Tensor:
         halves = self.attention(nodes).view(-1, 2, self.heads).type_as(nodes)  # [n × t, 2, k]
         scores = halves[:, 0].index_select(0, edges.targets * self.types + edges.types)
         scores = scores + halves[:, 1].index_select(0, edges.sources * self.types + edges.types)
-        alpha = self.segments.softmax(F.leaky_relu(scores, LEAKY_SLOPE), edges.targets, len(nodes))  # [e, k]
-        values = self.projection(nodes).view(len(nodes), self.heads, -1).index_select(0, edges.sources)
-        return F.elu(self.segments.sum(alpha[..., None] * values, edges.targets, len(nodes)).flatten(1))
+        return self.segments.softmax(F.leaky_relu(scores, LEAKY_SLOPE), edges.targets, len(nodes))  # [e, k]

@@ -86,7 +86,7 @@ class _Example:
         ]
 
     def paragraphs(self) -> np.ndarray:
-        links = self.members @ self.links  # [p, p], from one to the other
+        links = self.members.astype(np.float32) @ self.links > 0  # [p, p], from one to the other
         either = links | links.T
         together = self.coverage[:, None] + self.added
         linked_together = (together * either).max(axis=1)

@@ -59,17 +59,18 @@ class GraphBatcher:
         support, labels = np.array(row["support"], int), np.zeros(len(kinds), np.float32)
         labels[1 + support] = labels[owners[support]] = 1
         labels[0] = " ".join(row["answer"]) in YES_NO
-        return Graph(vectors[:, :-1], cues, kinds, labels, owners, self._edges(row, len(kinds)))
+        edges = self.typed_edges(row)
+        if self.settings.edges == "untyped":
+            edges[0] = 0
+        return Graph(vectors[:, :-1], cues, kinds, labels, owners, edges)
 
-    def _edges(self, row: Row, nodes: int) -> np.ndarray:
+    def typed_edges(self, row: Row) -> np.ndarray:
+        nodes = 1 + len(row["sentences"]) + len(row["plain_titles"]) + len(row["entities"])
         edges = [np.stack([np.full(nodes, SELF_LOOP), np.arange(nodes), np.arange(nodes)])]
         if self.settings.edges != "none":
             for kind, (one, other) in enumerate(zip(row["edge_sources"], row["edge_targets"], strict=True)):
                 edges.append(np.array([[kind] * 2 * len(one), one + other, other + one], int))
-        joined = np.concatenate(edges, axis=1, dtype=np.int32)
-        if self.settings.edges == "untyped":
-            joined[0] = 0
-        return joined
+        return np.concatenate(edges, axis=1, dtype=np.int32)
 
     def length(self, graph: Graph) -> int:
         """Graphs are never padded, so their sizes need not match."""

@@ -115,6 +115,7 @@ class NodeEncoder:
         digest = fingerprint(stored)
         self.identity = {"revision": revision, "sha256": digest}
         self.model, self.width = model.to(device).eval(), config.hidden_size
+        self.max_tokens = min(MAX_TOKENS, self.tokenizer.model_max_length)
         self.cache = FeatureCache.of_model(digest)
 
     def fill_cache(self, rows: Iterable[Row]) -> None:
@@ -127,9 +128,7 @@ class NodeEncoder:
     @torch.no_grad()
     def encode(self, texts: Texts) -> np.ndarray:
         """[n, d + 1]. The last column is a ranking model's own score of the pair, and otherwise 0."""
-        tokens = self.tokenizer(
-            texts, truncation=True, max_length=min(MAX_TOKENS, self.tokenizer.model_max_length)
-        )
+        tokens = self.tokenizer(texts, truncation=True, max_length=self.max_tokens)
         lengths = np.array([len(ids) for ids in tokens["input_ids"]])
         waiting, vectors = (
             np.argsort(-lengths, kind="stable"),

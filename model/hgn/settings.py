@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 from ...errors import UserError
-from ..settings import LoopSettings, refuse_others, setting
+from ..settings import LOOP_SETTINGS, LoopSettings, refuse_others, setting
 
 _ROBERTA = "FacebookAI/roberta-base"
 
@@ -80,6 +80,7 @@ class HgnSettings:
 STAGES = (SelectorSettings, ReaderSettings)
 SETTING_NAMES = ["top_n", *(stage.prefix + own.name for stage in STAGES for own in fields(stage))]
 ANSWER_SETTINGS = ("top_n", "reader_sentences", "selector_scatter")  # may differ from training
+TUNING_SETTINGS = (*ANSWER_SETTINGS, *(stage.prefix + name for stage in STAGES for name in LOOP_SETTINGS))
 
 
 def paper() -> HgnSettings:

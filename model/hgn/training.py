@@ -15,7 +15,7 @@ from . import node_features
 from .reading import ReaderSystem
 from .selecting import SelectorSystem
 from .settings import PRESETS, HgnSettings
-from .system import READER, SELECTOR, load_selector
+from .system import READER, SELECTOR, HgnSystem, load_selector
 
 SELECTOR_MINUTES = 0.25  # its most, as a share of --max-minutes, when the reader follows
 
@@ -28,13 +28,7 @@ def train_hgn(training: Training, preset: str, changes: dict[str, Any]) -> None:
         raise UserError(
             "The reader alone trains on another run's selector: --stage reader goes with --selector RUN."
         )
-    for folder in training.folders:
-        if not folder.is_hotpotqa:
-            raise UserError(
-                f"hgn learns from supporting facts, and {folder.path} has none. Give it HotpotQA shards."
-            )
     settings = PRESETS[preset]().changed(changes)
-
     if source:
         description = _read_selector_run(source, training, changes)
         settings = replace(settings, selector=HgnSettings.from_dict(description["settings"]).selector)
@@ -43,12 +37,20 @@ def train_hgn(training: Training, preset: str, changes: dict[str, Any]) -> None:
         selector = SelectorSystem(settings.selector, training.device)
     # Made before the long work, so that a mistake in its settings shows at once.
     reader = ReaderSystem(settings.reader, selector) if stage != SELECTOR else None
+    fit_hgn(
+        training, HgnSystem(settings, selector, reader), description["best"][SELECTOR] if source else None
+    )
+
+
+def fit_hgn(training: Training, system: HgnSystem, selector_best: dict[str, float] | None = None) -> None:
+    """With `selector_best`, the selector is trained already, and is only copied into the run."""
+    settings, selector, reader = system.settings, system.selector, system.reader
     data = TrainingData.read(training.folders, settings.selector.dev_examples)
     run = training.start({"settings": asdict(settings), "encoder": selector.encoder.identity})
 
     minutes = training.max_minutes
-    if source:
-        run.keep(selector.network, description["best"][SELECTOR], SELECTOR)
+    if selector_best:
+        run.keep(selector.network, selector_best, SELECTOR)
     else:
         rows = read_rows(data.shards, node_features.COLUMNS)
         selector.encoder.fill_cache(

@@ -30,7 +30,7 @@ Resolver = Callable[[list[Nodes]], list[Resolved]]
 def require_models(mode: str) -> None:
     if mode != "lexical" and importlib.util.find_spec(SPACY_MODEL) is None:
         raise UserError(
-            f"spaCy's model {SPACY_MODEL} is not installed. Run `python -m spacy download {SPACY_MODEL}`, "
+            f"spaCy's model {SPACY_MODEL} is not installed. Run `hopgraph download spacy-model`, "
             "or choose --coreference lexical."
         )
     if mode == "neural" and importlib.util.find_spec("coreferee_model_en") is None:

@@ -1,12 +1,13 @@
 """HotpotQA, in its official layout and in Hugging Face's. A paragraph is an article's introduction."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from .. import storage
 from ..example import Example, Rejected
+from ..fields import identifier, optional_text, required_text, text_list
 from ..text import normalise
-from .fields import identifier, optional_text, required_text, text_list
 from .records import Layout
 
 
@@ -17,25 +18,29 @@ class HotpotQA:
     def __init__(self, folder: str) -> None:
         pass
 
-    def example(self, record: dict[str, Any], file: str) -> Example:
+    def identify(self, record: dict[str, Any]) -> str:
+        return identifier(record, ("_id", "id"))
+
+    def question(self, record: dict[str, Any]) -> Example:
         question = required_text(record["question"], "question")
         articles = _pairs(record["context"], "context", "sentences")
         titles = [optional_text(title, "title") for title, _ in articles]
         paragraphs = [text_list(sentences, "document") for _, sentences in articles]
         required_text("".join(sentence for sentences in paragraphs for sentence in sentences), "document")
-        facts, answer, faults = _labels(record)
         return Example(
-            id=identifier(record, ("_id", "id")) or normalise(question),
-            split=_split(file),
+            id=self.identify(record) or normalise(question),
             question=question,
             titles=titles,
             # Only distractors have non-breaking spaces, so plain ones are needed to hide the labels.
             texts=["".join(f"{normalise(sentence)}\n" for sentence in sentences) for sentences in paragraphs],
-            answer=answer,
             is_split=True,
-            kind=optional_text(record.get("type"), "type"),
-            facts=facts,
-            label_faults=faults,
+        )
+
+    def example(self, record: dict[str, Any], file: str) -> Example:
+        example, kind = self.question(record), optional_text(record.get("type"), "type")
+        facts, answer, faults = _labels(record)
+        return replace(
+            example, split=_split(file), answer=answer, kind=kind, facts=facts, label_faults=faults
         )
 
 

@@ -1,13 +1,14 @@
 """PubMedQA, in its official layout and in Hugging Face's. A paragraph is a section of the abstract."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from ...errors import UserError
 from .. import storage
 from ..example import Example, Rejected, split_by_hash
+from ..fields import identifier, required_text, text_list
 from ..text import normalise
-from .fields import identifier, required_text, text_list
 from .records import Layout, open_text, refusing_unreadable
 
 TEST_IDS = "test_ground_truth.json"
@@ -17,6 +18,7 @@ class PubMedQA:
     layout = Layout(
         name="PubMedQA",
         alternatives=(("question", "contexts", "long_answer"), ("question", "context", "long_answer")),
+        labels=("long_answer",),
     )
     side_files: tuple[str, ...] = (TEST_IDS,)
 
@@ -24,7 +26,10 @@ class PubMedQA:
         path = storage.join(folder, TEST_IDS)
         self.test_ids = _read_test_ids(path) if storage.exists(path) else None
 
-    def example(self, record: dict[str, Any], file: str) -> Example:
+    def identify(self, record: dict[str, Any]) -> str:
+        return identifier(record, ("pubid", "pmid", "id"))
+
+    def question(self, record: dict[str, Any]) -> Example:
         sections = record if "contexts" in record else record["context"]
         if not isinstance(sections, dict):
             raise Rejected("wrong_type", "the context is not an object with `contexts` in it")
@@ -34,16 +39,18 @@ class PubMedQA:
         if len(titles) != len(texts):
             raise Rejected("malformed", f"{len(titles)} labels for {len(texts)} sections")
         question = required_text(record["question"], "question")
-        key = identifier(record, ("pubid", "pmid", "id")) or normalise(question)
         return Example(
-            id=key,
-            split=self._split(key),
+            id=self.identify(record) or normalise(question),
             question=question,
             titles=titles,
             # A line break in an abstract is typesetting, not the end of a sentence.
             texts=[normalise(text) for text in texts],
-            answer=normalise(required_text(record["long_answer"], "answer")),
         )
+
+    def example(self, record: dict[str, Any], file: str) -> Example:
+        example = self.question(record)
+        answer = normalise(required_text(record["long_answer"], "answer"))
+        return replace(example, split=self._split(example.id), answer=answer)
 
     def _split(self, key: str) -> str:
         if self.test_ids is None:

@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from types import SimpleNamespace
 from typing import Any, BinaryIO
@@ -34,6 +34,13 @@ class Layout:
     name: str
     alternatives: tuple[tuple[str, ...], ...]
     lookalikes: tuple[tuple[str, str], ...] = ()  # a field that betrays the wrong file, and the remedy
+    optional: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # fields that a record needs for training, and not to be answered
+    remedy: str = ""
+
+    def unlabelled(self) -> "Layout":
+        needed = (tuple(field for field in own if field not in self.labels) for own in self.alternatives)
+        return replace(self, alternatives=tuple(needed))
 
     def fits(self, fields: Iterable[str]) -> bool:
         present = set(fields)
@@ -48,7 +55,9 @@ class Layout:
         return f"expected the fields {expected}; found {found}.{remedies}"
 
     def refusal(self, path: str, fields: list[str]) -> UserError:
-        return UserError(f"{path} is not in the {self.name} layout: {self.mismatch(fields)}")
+        return UserError(
+            f"{path} is not in the {self.name} layout: {self.mismatch(fields)} {self.remedy}".strip()
+        )
 
 
 def is_data_file(path: str) -> bool:
@@ -110,14 +119,14 @@ def _open_for_ijson(path: str) -> Iterator[Any]:
         yield SimpleNamespace(read=lambda size: text.read(size).encode())
 
 
-def _field_name(name: str) -> str:
+def field_name(name: str) -> str:
     return name.strip().lower()
 
 
 def _record(value: Any) -> dict[str, Any] | Rejected:
     if not isinstance(value, dict):
         return Rejected("malformed", f"expected an object, found {type(value).__name__}")
-    return {_field_name(name): field for name, field in value.items()}
+    return {field_name(name): field for name, field in value.items()}
 
 
 def _read_csv(path: str, layout: Layout) -> Iterator[Located]:
@@ -148,11 +157,11 @@ def _find_header(path: str, text: Iterable[str], layout: Layout) -> tuple[int, s
     for number, line in enumerate(islice(text, LOOKAHEAD), start=1):
         splits = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for mark in ",;\t|"}
         delimiter = max(splits, key=lambda mark: len(splits[mark]))
-        header = [_field_name(cell) for cell in splits[delimiter]]
+        header = [field_name(cell) for cell in splits[delimiter]]
         while header and not header[-1]:
             header.pop()
         if layout.fits(header):
-            for field in chain.from_iterable(layout.alternatives):
+            for field in chain(*layout.alternatives, layout.optional):
                 if header.count(field) > 1:
                     raise UserError(f"{path} has more than one column named {field!r}. Keep one.")
             return number, delimiter, header
@@ -178,7 +187,7 @@ def _read_json(path: str, layout: Layout) -> Iterator[Located]:
         opening = list(islice(ijson.parse(file, multiple_values=True), 3))
     events = [event for _, event, _ in opening]
     keyed_by_id = events == ["start_map", "map_key", "start_map"] and not any(
-        _field_name(opening[1][2]) in fields for fields in layout.alternatives
+        field_name(opening[1][2]) in fields for fields in layout.alternatives
     )
     with _open_for_ijson(path) as file:
         if keyed_by_id:

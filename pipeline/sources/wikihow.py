@@ -1,12 +1,13 @@
 """WikiHow's `wikihowAll.csv`. A paragraph is a step, and the steps' headlines are the answer."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from .. import storage
 from ..example import Example, Skipped, split_by_hash
+from ..fields import required_text
 from ..text import normalise
-from .fields import required_text
 from .records import Layout, open_text, refusing_unreadable
 
 SPLIT_LISTS = {"test": "all_test.txt", "dev": "all_val.txt", "train": "all_train.txt"}
@@ -36,6 +37,7 @@ class WikiHow:
     layout = Layout(
         name="WikiHow",
         alternatives=(("headline", "title", "text"),),
+        labels=("headline",),
         lookalikes=(("sectionlabel", "This is wikihowSep.csv, with a row per step. Use wikihowAll.csv."),),
     )
     side_files: tuple[str, ...] = tuple(SPLIT_LISTS.values())
@@ -44,22 +46,19 @@ class WikiHow:
         paths = {split: storage.join(folder, name) for split, name in SPLIT_LISTS.items()}
         self.lists = {split: _read_list(path) for split, path in paths.items() if storage.exists(path)}
 
+    def identify(self, record: dict[str, Any]) -> str:
+        return normalise(required_text(record["title"], "question"))
+
+    def question(self, record: dict[str, Any]) -> Example:
+        title, steps = self.identify(record), split_steps(required_text(record["text"], "document"))
+        return Example(id=title, question=without_method_number(title), titles=[""] * len(steps), texts=steps)
+
     def example(self, record: dict[str, Any], file: str) -> Example:
-        title = normalise(required_text(record["title"], "question"))
-        text = required_text(record["text"], "document")
-        headline = required_text(record["headline"], "answer")
-        split = self._split(title)
-        if split == "train" and "train" not in self.lists and len(headline) >= MAX_HEADLINE_SHARE * len(text):
+        example, headline = self.question(record), required_text(record["headline"], "answer")
+        split, is_long = self._split(example.id), len(headline) >= MAX_HEADLINE_SHARE * len(record["text"])
+        if split == "train" and "train" not in self.lists and is_long:
             raise Skipped("long_headline")
-        steps = split_steps(text)
-        return Example(
-            id=title,
-            split=split,
-            question=without_method_number(title),
-            titles=[""] * len(steps),
-            texts=steps,
-            answer="\n".join(split_steps(headline)),
-        )
+        return replace(example, split=split, answer="\n".join(split_steps(headline)))
 
     def _split(self, title: str) -> str:
         if not self.lists:

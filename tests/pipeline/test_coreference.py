@@ -61,7 +61,7 @@ def assert_rules_are_stock(rules, nlp, documents):
         for nodes, doc in zip(examples, parse(nlp, examples), strict=True)
     ]
     assert sum(map(len, expected)) > len(examples)
-    assert rules(examples) == expected
+    assert [resolved.clusters for resolved in rules(examples)] == expected
 
 
 def test_the_quick_rules_give_what_stock_spacy_and_coreferee_give(rules, stock_spacy):

@@ -54,7 +54,7 @@ def trained(model, make_row, steps, **changes):
     torch.manual_seed(0)
     rng, settings = random.Random(0), replace(tiny(), dropout=0, top_k=1, precision="fp32", **changes)
     system = GmqsSystem(model, settings, VOCABULARY, CPU)
-    optimiser = Optimiser(system.network, settings, CPU)
+    optimiser = Optimiser(system)
     for _ in range(steps):
         optimiser.step(batch_of(system, [make_row(rng) for _ in range(16)]), 3e-3)
     rows = [make_row(rng) for _ in range(200)]

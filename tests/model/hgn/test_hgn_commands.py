@@ -4,9 +4,10 @@ import json
 import shutil
 
 import pytest
-from hotpot_support import save_language_model
+from hotpot_support import question, save_language_model
 from support import evaluate, hopgraph, read_json_lines, rows_of
 
+from hopgraph.answer import Answerer
 from hopgraph.model.hotpot_metrics import NAMES
 from hopgraph.model.training_data import TrainingData
 from hopgraph.pipeline.shards import ShardFolder
@@ -134,3 +135,32 @@ def test_gmqs_trains_on_hotpotqa_with_its_blank_sentences(hotpot, tmp_path):
     metrics, predictions = evaluate(hotpot, tmp_path / "dev", "--run", tmp_path)
     assert metrics["scored"] == 16
     assert all(0 <= fact["score"] <= 1 for prediction in predictions for fact in prediction["evidence"])
+
+
+def test_answer_gives_what_evaluate_gives(hotpot, run, tmp_path, monkeypatch):
+    _, evaluated = evaluate(hotpot, tmp_path, "--run", run)
+    monkeypatch.setenv("HOPGRAPH_CACHE", str(tmp_path / "empty"))
+    answered = list(Answerer(run).answer_file("hotpotqa", hotpot.parent / "hotpot_dev.json"))
+    assert answered == [{name: p[name] for name in p if name != "reference"} for p in evaluated]
+
+
+def test_own_files_are_answered_and_explained(run, tmp_path, capsys):
+    record = question(300)
+    for title, sentences in record["context"]:
+        (tmp_path / f"{title.replace(' ', '_')}.txt").write_text("".join(sentences))
+    flags = ("--document", *sorted(tmp_path.iterdir()), "--explain", tmp_path / "page.html")
+    hopgraph("answer", "--run", run, "--question", record["question"], *flags)
+    answer, *evidence = capsys.readouterr().out.splitlines()
+    assert answer == record["answer"]
+    assert f"{record['supporting_facts'][1][0]}] It is from {answer}." in "".join(evidence)
+    assert "(question-paragraph: the question is joined to every paragraph)" in "".join(evidence)
+    assert (
+        '<path class="hyperlink' in (tmp_path / "page.html").read_text(encoding="utf-8").split("viewBox")[1]
+    )
+
+
+def test_both_stages_are_fine_tuned_from_their_weights(hotpot, run, tmp_path):
+    before = json.loads((run / "run.json").read_text())["best"]
+    train(hotpot, tmp_path, "--init", run, "--max-steps", 1, "--selector-learning-rate", 0)
+    starts = {e["stage"]: e["dev"] for e in read_json_lines(tmp_path / "log.jsonl") if e["step"] == 0}
+    assert starts == {stage: pytest.approx(best["dev"]) for stage, best in before.items()}

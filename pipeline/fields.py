@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..example import Rejected
-from ..text import has_word
+from .example import Rejected
+from .text import has_word
 
 MAX_DOCUMENT_CHARACTERS = 200_000
 MAX_FIELD_CHARACTERS = 20_000  # any other field

@@ -1,0 +1,103 @@
+"""`hopgraph download`: the public data sets, and spaCy's model."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from hopgraph.errors import UserError
+from hopgraph.pipeline.coreference import SPACY_MODEL
+
+SPACY_MODEL_VERSION = "3.8.0"
+# A Hugging Face data set, and its files. Each is saved with "-" for "/".
+HUB = {
+    "pubmedqa": (
+        "qiaojin/PubMedQA",
+        ("pqa_artificial/train-00000-of-00001.parquet", "pqa_labeled/train-00000-of-00001.parquet"),
+    ),
+    "hotpotqa": (
+        "hotpotqa/hotpot_qa",
+        (
+            "distractor/train-00000-of-00002.parquet",
+            "distractor/train-00001-of-00002.parquet",
+            "distractor/validation-00000-of-00001.parquet",
+        ),
+    ),
+}
+
+
+def download(name: str, output: str | None = None) -> str:
+    """Gives a line on what it did."""
+    if name == "spacy-model":
+        if output:
+            raise UserError("spacy-model goes into this Python environment. Leave --output out.")
+        _install_spacy_model()
+        return f"Installed {SPACY_MODEL}."
+    folder = Path(output or f"data/raw/{name}").absolute()
+    if name == "wikihow":
+        raise UserError(
+            "WikiHow has to be fetched by hand. Get wikihowAll.csv, all_train.txt, all_val.txt and "
+            f"all_test.txt from https://github.com/mahnazkoupaee/WikiHow-Dataset, and put them in {folder}."
+        )
+    if folder.exists() and any(folder.iterdir()):
+        raise UserError(f"{folder} holds files already. Give --output an empty folder.")
+    _fetch(*HUB[name], folder)
+    return f"Downloaded {name} to {folder}."
+
+
+def _fetch(repository: str, files: tuple[str, ...], folder: Path) -> None:
+    """The folder appears only when it is whole, or half a data set would be taken for all of it."""
+    from huggingface_hub import hf_hub_download
+
+    partial = folder.with_name(f"{folder.name}.partial")  # kept, so that another try goes on from here
+    try:
+        fetched = [
+            hf_hub_download(repository, file, repo_type="dataset", local_dir=partial) for file in files
+        ]
+    except Exception as error:  # the hub's client lets its HTTP library's own errors through
+        address = f"https://huggingface.co/datasets/{repository}/resolve/main"
+        wanted = "".join(f"\n  {address}/{file}  as  {file.replace('/', '-')}" for file in files)
+        cause = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0].rstrip(".")
+        raise UserError(
+            f"The download failed ({cause}). Get these, and put them in {folder}:{wanted}"
+        ) from error
+    (whole := partial / "whole").mkdir(exist_ok=True)
+    for file, path in zip(files, fetched, strict=True):
+        Path(path).replace(whole / file.replace("/", "-"))
+    whole.replace(folder)
+    shutil.rmtree(partial)
+
+
+def _install_spacy_model() -> None:
+    """It is not on PyPI. conda-forge has it, and so has spaCy's own download from GitHub."""
+    if not shutil.which("micromamba"):
+        _run(sys.executable, "-m", "spacy", "download", SPACY_MODEL)
+        return
+    with tempfile.TemporaryDirectory() as work:
+        channel = ("--override-channels", "--channel", "conda-forge")
+        package = f"spacy-model-{SPACY_MODEL}={SPACY_MODEL_VERSION}"
+        _run(
+            "micromamba",
+            "create",
+            "--quiet",
+            "--yes",
+            "--no-deps",
+            "--prefix",
+            f"{work}/env",
+            *channel,
+            package,
+        )
+        for found in Path(work).glob(f"**/site-packages/{SPACY_MODEL}*"):
+            shutil.copytree(found, Path(sysconfig.get_path("purelib"), found.name), dirs_exist_ok=True)
+
+
+def _run(*command: str) -> None:
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode:
+        cause = (result.stderr.strip() or result.stdout.strip() or "no message").splitlines()[-1]
+        raise UserError(
+            f"{SPACY_MODEL} could not be fetched ({cause}). Get its wheel from https://github.com/explosion/"
+            f"spacy-models/releases/tag/{SPACY_MODEL}-{SPACY_MODEL_VERSION}, and install that with pip."
+        )

@@ -1,0 +1,73 @@
+"""What a network did on one example: its sentence scores, its attention at each hop, and what it copied.
+
+Node 0 is the question, and node n + 1 is sentence n. Shapes: h hop, e edge, s sentence, n node.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Origin(NamedTuple):
+    """Where the largest part of a generated word's probability came from."""
+
+    word: str
+    node: int | None  # the node that it was copied from, or None for the vocabulary
+    share: float
+
+
+class Move(NamedTuple):
+    """One hop of a path. Its source is its target when a node attends to itself."""
+
+    relation: str
+    source: int
+    target: int
+    share: float  # of the target's attention at that hop
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trace:
+    scores: np.ndarray  # [s], of the sentences that were read
+    relations: np.ndarray  # [e], by name
+    sources: np.ndarray  # [e]
+    targets: np.ndarray  # [e]
+    weights: list[np.ndarray]  # [h][e], of each edge's message
+    origins: list[Origin] = field(default_factory=list)
+
+    def strongest_paths(self, ends: Iterable[int]) -> dict[int, list[Move]]:
+        """For each end, the walk from the question with the largest product of shares, or [] if none."""
+        best = np.zeros(self.targets.max() + 1)  # [n]; every node has a self-loop, so each is a target
+        best[0] = 1
+        hops = []
+        for weights in self.weights:
+            shares = weights / np.maximum(np.bincount(self.targets, weights), 1e-30)[self.targets]
+            products = best[self.sources] * shares
+            order = np.lexsort((-products, self.targets))
+            arrivals = order[self.targets[order].searchsorted(np.arange(len(best)))]  # [n], the best edge in
+            best = products[arrivals]
+            hops.append((arrivals, shares))
+
+        def walk(node: int) -> Iterator[Move]:
+            for arrivals, shares in reversed(hops):
+                edge = arrivals[node]
+                yield Move(str(self.relations[edge]), int(self.sources[edge]), node, float(shares[edge]))
+                node = int(self.sources[edge])
+
+        return {end: list(walk(end))[::-1] if best[end] else [] for end in ends}
+
+
+@contextmanager
+def recording(hops: Iterable[Any]) -> Iterator[list[np.ndarray]]:
+    """Gathers the edge weights of each graph layer that runs meanwhile."""
+    weights: list[np.ndarray] = []
+
+    def record(hop: Any, inputs: tuple) -> None:
+        weights.append(hop.edge_weights(*inputs).cpu().numpy())
+
+    with ExitStack() as hooks:
+        for hop in hops:
+            hooks.enter_context(hop.register_forward_pre_hook(record))
+        yield weights

@@ -1,0 +1,59 @@
+"""The input files, and what becomes of each of their records."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from tqdm import tqdm
+
+from ..errors import UserError
+from . import storage
+from .example import Example, Rejected, Skipped
+from .sources import open_source
+from .sources.records import SUPPORTED, is_data_file, read_records
+
+# A record's file, its position there, and what became of it.
+Outcome = tuple[str, str, Example | Rejected | Skipped]
+
+
+class RawInput:
+    """A file, or the data files in a folder. Split lists are looked for in the same folder."""
+
+    def __init__(
+        self, dataset: str, path: str, columns: dict[str, str] | None = None, *, needs_labels: bool = True
+    ) -> None:
+        path = storage.absolute(path)
+        if not storage.exists(path) and not storage.list_files(path):
+            raise UserError(f"{path} does not exist. Give --input a {dataset} file, or a folder of them.")
+        is_file = is_data_file(path) and storage.exists(path)
+        self.source = open_source(dataset, storage.parent(path) if is_file else path, columns or {})
+        self.layout = self.source.layout if needs_labels else self.source.layout.unlabelled()
+        self.files = [path] if is_file else list(filter(self._is_data, storage.list_files(path)))
+        if not self.files:
+            raise UserError(f"There is no data file at or in {path}. {SUPPORTED}")
+        for file in self.files:  # refuse a wrong layout before any work is done
+            next(read_records(file, self.layout))
+
+    def _is_data(self, file: str) -> bool:
+        return is_data_file(file) and storage.base_name(file) not in self.source.side_files
+
+    def records(self, label: str) -> Iterator[tuple[str, str, dict[str, Any] | Rejected]]:
+        located = ((file, *found) for file in self.files for found in read_records(file, self.layout))
+        yield from tqdm(located, label, unit=" records", mininterval=1)
+
+    def outcomes(self, label: str) -> Iterator[Outcome]:
+        # An unnamed SQLite database spills to disk, so the ids seen so far take no growing memory.
+        with closing(sqlite3.connect("")) as seen:
+            seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY) WITHOUT ROWID")
+            for file, position, record in self.records(label):
+                try:
+                    if isinstance(record, Rejected):
+                        raise record
+                    example = self.source.example(record, file)
+                    if not seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", [example.id]).rowcount:
+                        raise Rejected("duplicate_id", f"an earlier record has the id {example.id!r}")
+                except (Rejected, Skipped) as dropped:
+                    yield file, position, dropped
+                else:
+                    yield file, position, example

@@ -1,0 +1,57 @@
+"""A user's own records. Blank lines separate a document's paragraphs."""
+
+from dataclasses import replace
+from typing import Any
+
+from ...errors import UserError
+from ..example import Example, Rejected, split_by_hash
+from ..fields import identifier, optional_text, text_list
+from ..own_text import own_example, split_paragraphs
+from ..shards import NO_ANSWER
+from ..text import has_word
+from .records import Layout, field_name
+
+COLUMNS = ("id", "question", "document", "answer", "split")
+_SPLITS = {"train": "train", "training": "train", "test": "test"}
+_SPLITS |= dict.fromkeys(("dev", "val", "valid", "validation"), "dev")
+
+
+class Custom:
+    side_files: tuple[str, ...] = ()
+
+    def __init__(self, renamed: dict[str, str]) -> None:
+        """`renamed` gives the user's names for any of `COLUMNS`. A column that is named has to be there."""
+        self.names = {column: field_name(renamed.get(column, column)) for column in COLUMNS}
+        if self.names["question"] == self.names["document"]:
+            raise UserError("The question and the document must be different columns.")
+        needed = [column for column in COLUMNS if column in ("question", "document", *renamed)]
+        self.layout = Layout(
+            name="custom",
+            alternatives=(tuple(self.names[column] for column in needed),),
+            optional=tuple(self.names.values()),
+            labels=(self.names["answer"],),
+            remedy="Name your own columns with --question-column, --document-column and --answer-column.",
+        )
+
+    def question(self, record: dict[str, Any]) -> Example:
+        document = record[self.names["document"]]
+        if isinstance(document, list):
+            document = "\n\n".join(text_list(document, "document"))
+        example = own_example(record[self.names["question"]], [("", document)])
+        return replace(example, id=self.identify(record) or example.id)
+
+    def identify(self, record: dict[str, Any]) -> str:
+        return identifier(record, (self.names["id"],))
+
+    def example(self, record: dict[str, Any], file: str) -> Example:
+        example, answer = self.question(record), record.get(self.names["answer"])
+        split = optional_text(record.get(self.names["split"]), "split").strip().lower()
+        if split and split not in _SPLITS:
+            raise Rejected("unknown_split", f"the split is {split[:40]!r}, not train, dev or test")
+        answer = optional_text(str(answer) if type(answer) in (int, float) else answer, "answer")
+        return replace(
+            example,
+            split=_SPLITS[split] if split else split_by_hash(example.id),
+            answer="\n".join(split_paragraphs(answer)),
+            label_faults=[] if has_word(answer) else [NO_ANSWER],
+        )

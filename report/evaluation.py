@@ -1,0 +1,71 @@
+"""`evaluate`'s page: the scores, the learning curves, and the best and worst examples."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
+
+from ..model.hotpot_metrics import MEASURES, PARTS
+from ..model.metrics import ROUGE_TYPES
+from ..model.prediction import Prediction
+from .pages import render
+
+SHOWN = 5  # examples at each end
+_CURVES = {"loss": "training loss", "dev": "dev score"}
+
+Log = list[dict[str, Any]]
+
+
+class Extremes:
+    def __init__(self) -> None:
+        self.kept: list[tuple[float, Prediction]] = []  # best first
+
+    def add(self, score: float, prediction: Prediction) -> None:
+        self.kept.append((score, prediction))
+        self.kept.sort(key=lambda pair: -pair[0])
+        del self.kept[SHOWN:-SHOWN]
+
+
+class Curve(NamedTuple):
+    title: str
+    points: list[tuple[float, float]]  # each from 0 to 1
+    last_step: int
+    lowest: float
+    highest: float
+
+
+def evaluation_page(metrics: dict[str, Any], log: Log, extremes: Extremes) -> str:
+    is_rouge, half = "by_type" not in metrics, -(-len(extremes.kept) // 2)
+    return render(
+        "evaluation",
+        metrics=metrics,
+        columns=ROUGE_TYPES if is_rouge else MEASURES,
+        rows=list(_rouge_rows(metrics) if is_rouge else _hotpot_rows(metrics)) if metrics["scored"] else [],
+        curves=list(_curves(log)),
+        ranked_by="ROUGE-1" if is_rouge else "joint F1",
+        examples={"Best": extremes.kept[:half], "Worst": extremes.kept[half:][::-1]},
+    )
+
+
+def _cells(scores: dict[str, Any], names: tuple[str, ...], prefix: str = "") -> list[tuple[float, ...]]:
+    return [(scores[prefix + name], *scores["intervals"][prefix + name]) for name in names]
+
+
+def _rouge_rows(metrics: dict[str, Any]) -> Iterator[tuple[str, list]]:
+    for system, scores in ({metrics["system"]: metrics} | metrics["baselines"]).items():
+        yield system, _cells(scores, ROUGE_TYPES)
+
+
+def _hotpot_rows(metrics: dict[str, Any]) -> Iterator[tuple[str, list]]:
+    groups = {"all": metrics} | metrics["by_type"]
+    for (group, scores), (part, prefix) in product(groups.items(), PARTS.items()):
+        yield f"{group} ({scores['scored']:,}): {part}", _cells(scores, MEASURES, prefix)
+
+
+def _curves(log: Log) -> Iterator[Curve]:
+    for stage, name in product(dict.fromkeys(entry["stage"] for entry in log), _CURVES):
+        if values := {e["step"]: e[name] for e in log if e["stage"] == stage and name in e}:
+            last, low, high = max(values), min(values.values()), max(values.values())
+            points = [
+                (step / (last or 1), (value - low) / (high - low or 1)) for step, value in values.items()
+            ]
+            yield Curve(f"{stage}: {_CURVES[name]}", points, last, low, high)

@@ -1,0 +1,86 @@
+"""An answer with its reasoning, as lines for a terminal and as a page."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+from ..model.prediction import Prediction
+from ..model.trace import Move, Trace
+from ..pipeline.fitted import Fitted
+from ..pipeline.shards import Row
+from .drawing import draw
+from .pages import render
+from .reasons import edge_reason, node_name
+
+_QUOTES = {"``": "“", "''": "”"}  # as NLTK's tokens have them
+
+
+class Hop(NamedTuple):
+    number: int
+    move: Move
+    source: str
+    target: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    row: Row
+    prediction: Prediction
+    trace: Trace
+    fitted: Fitted
+
+    @cached_property
+    def paths(self) -> dict[int, list[Move]]:
+        """By the node of each evidence sentence."""
+        first = self.row["paragraphs"].index
+        return self.trace.strongest_paths(
+            1 + first(fact["paragraph"]) + fact["sentence"] for fact in self.prediction["evidence"]
+        )
+
+    def text(self) -> str:
+        lines = [self.prediction["answer"], "", "Evidence"]
+        for node in self.paths:
+            title = self.row["plain_titles"][self.row["paragraphs"][node - 1]]
+            where = f"S{node}, {title}" if title else f"S{node}"
+            lines.append(f"  {self.trace.scores[node - 1]:.2f}  [{where}] {self.row['sentences'][node - 1]}")
+            lines += [
+                f"        {hop.source} → {hop.target} ({hop.move.relation}: {hop.reason})"
+                for hop in self._hops(node)
+                if hop.move.source != hop.move.target
+            ]
+        if nodes := [origin.node for origin in self.trace.origins]:
+            asked, own = nodes.count(0), nodes.count(None)
+            lines.append(
+                f"\nOf its {len(nodes)} tokens, {len(nodes) - asked - own} were copied from the document "
+                f"and {asked} from the question."
+            )
+        return "\n".join(lines)
+
+    def page(self) -> str:
+        row, nodes = self.row, range(1, len(self.row["sentences"]) + 1)
+        paragraphs = groupby(nodes, key=lambda node: row["paragraphs"][node - 1])
+        return render(
+            "explanation",
+            row=row,
+            prediction=self.prediction,
+            scores=dict(enumerate(self.trace.scores.tolist(), start=1)),
+            paragraphs=[(number, list(own)) for number, own in paragraphs],
+            evidence={node: self._hops(node) for node in self.paths},
+            origins=[o._replace(word=_QUOTES.get(o.word, o.word)) for o in self.trace.origins],
+            drawing=draw(row, self.trace, self.paths),
+        )
+
+    def _hops(self, node: int) -> list[Hop]:
+        row = self.row
+        return [
+            Hop(
+                number,
+                move,
+                node_name(row, move.source),
+                node_name(row, move.target),
+                edge_reason(row, move, self.fitted),
+            )
+            for number, move in enumerate(self.paths[node], start=1)
+        ]

@@ -1,0 +1,99 @@
+"""The pages, in a real browser."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+from support import SAMPLE, evaluate
+
+from hopgraph.answer import Answerer
+from hopgraph.model.baselines import BASELINES
+from hopgraph.model.graph.relations import RELATIONS, adjacency
+from hopgraph.report.evaluation import Extremes, evaluation_page
+
+MARKUP = "</title></svg><script>document.title='run'</script><img src=x> &amp; {{ 1 + 1 }} \"bread\""
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the path")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Shows a page, and checks afterwards that it loaded nothing else and has no foreign element."""
+    page, path, requests = browser.new_page(), tmp_path / "page.html", []
+    page.on("request", lambda request: requests.append(request.url))
+
+    def show(html):
+        path.write_text(html, encoding="utf-8")
+        page.goto(path.as_uri())
+        return page
+
+    yield show
+    assert requests == [path.as_uri()]
+    assert page.locator("script, img").count() == 0
+    page.close()
+
+
+def test_the_document_is_shaded_by_the_scores_and_relations_can_be_told_apart(extractive_run, opened):
+    explanation = Answerer(extractive_run).explain("How to Bake Bread", (SAMPLE / "bread.txt").read_text())
+    page = opened(explanation.page())
+    assert page.inner_text("#answer") == explanation.prediction["answer"]
+    shades = page.eval_on_selector_all(
+        ".sentence", "all => all.map(e => getComputedStyle(e).backgroundColor)"
+    )
+    alphas = [float(shade.rstrip(")").split(",")[3]) for shade in shades]
+    assert alphas == pytest.approx(explanation.trace.scores.tolist(), abs=0.006)
+    assert page.locator("#paths li").count() == 3 * 2  # evidence sentences and hops
+
+    strokes = set()
+    for name, linked in zip(RELATIONS, adjacency(explanation.row, 8), strict=True):
+        edges = page.locator(f"#graph > svg .{name}")
+        assert edges.count() == (linked.sum() - 9) / 2
+        strokes.add(edges.first.evaluate("e => getComputedStyle(e).stroke"))
+        assert edges.filter(visible=True).count() > 0
+        page.uncheck(f"#show-{name}")
+        assert edges.filter(visible=True).count() == 0
+    assert len(strokes) == 3
+
+
+def test_users_text_stays_text_in_an_explanation(run, opened):
+    explanation = Answerer(run).explain(MARKUP, {"<img src=y>": f"Knead it.\n\n{MARKUP}"})
+    page = opened(explanation.page())
+    assert page.title() == page.inner_text("h1") == page.inner_text("#S2") == MARKUP
+    assert page.inner_text("#document h3") == "<img src=y>"
+    assert page.locator("#origins .word").count() == len(explanation.trace.origins) > 0
+
+
+def test_the_report_has_the_scores_the_curves_and_both_ends(shards, run, opened, tmp_path):
+    metrics, predictions = evaluate(shards, tmp_path, "--run", run)
+    page = opened((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert page.locator("tr > th:first-child").all_inner_texts() == ["", "gmqs-abs-joint", *BASELINES]
+    assert page.locator("td").first.inner_text() == "{:.1f} {:.1f}–{:.1f}".format(
+        metrics["rouge1"], *metrics["intervals"]["rouge1"]
+    )
+    assert page.locator("polyline").count() == 2
+    assert sorted(page.locator(".card b").all_inner_texts()) == sorted(p["question"] for p in predictions)
+
+
+def test_the_best_and_worst_are_kept_as_text(shards, opened, tmp_path):
+    metrics, _ = evaluate(shards, tmp_path, "--baseline", "lead3")
+    extremes = Extremes()
+    for score in (n * 7 % 20 for n in range(20)):
+        extremes.add(
+            score,
+            {"question": str(score), "answer": MARKUP, "reference": MARKUP, "evidence": [{"text": MARKUP}]},
+        )
+    page = opened(evaluation_page(metrics, [], extremes))
+    assert page.locator("#best b").all_inner_texts() == ["19", "18", "17", "16", "15"]
+    assert page.locator("#worst b").all_inner_texts() == ["0", "1", "2", "3", "4"]
+    assert MARKUP in page.inner_text("#best")

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import chain
+from string import ascii_lowercase
 
 from gensim.parsing.preprocessing import STOPWORDS
 from nltk.tokenize import NLTKWordTokenizer
@@ -17,11 +18,11 @@ MAX_SENTENCES = 2_000
 ABBREVIATIONS = frozenset(
     re.findall(
         r"\S+",
-        """a.m al approx apr aug ave b.i.d ca cf co corp dec dept dr e.g eg esp etc feb fig figs fl ft
-        i.e i.m i.p i.v ie inc incl jan jr lb lbs ltd mr mrs ms mt nov oct oz p.m p.o ph.d prof pt qt resp
-        s.c s.d s.e s.e.m sep sept sp spp sq sr st subsp tbs tbsp tsp u.k u.s u.s.a viz vol vs""",
+        """al approx apr aug ave b.i.d ca cf co corp dec dept dr eg esp etc feb fig figs fl ft ie inc incl jan
+        jr lb lbs ltd mr mrs ms mt nov oct oz ph.d prof pt qt resp s.e.m sep sept sp spp sq sr st subsp tbs
+        tbsp tsp u.s.a viz vol vs""",
     )
-)
+) | {f"{one}.{other}" for one in ascii_lowercase for other in ascii_lowercase}  # "e.g." and "J.K."
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u2060\ufeff]")
 _LIST_NUMBER = re.compile(r"\d{1,2}\.")

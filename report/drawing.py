@@ -10,7 +10,7 @@ from ..pipeline.shards import Row
 from .reasons import first_nodes, node_name, node_text
 
 MOST_SENTENCES = 60  # more cannot be told apart, so the best-scored are drawn, with the paths
-_PARAGRAPH_RING, _SENTENCE_RING, _ENTITY_RING = 140, 270, 325
+_PARAGRAPH_RING, _SENTENCE_RING, _ENTITY_RING = 180, 270, 325
 _ENTITY_GAP = 0.04  # radians between the entities of one sentence
 _BEND = 0.55  # of a chord's midpoint, towards the centre
 
@@ -38,8 +38,9 @@ class Drawing(NamedTuple):
 
 
 def draw(row: Row, trace: Trace, paths: dict[int, list[Move]]) -> Drawing:
-    walked = {(m.relation, *sorted((m.source, m.target))) for path in paths.values() for m in path}
-    nodes = _nodes(row, trace, {*paths, *(node for _, *ends in walked for node in ends)})
+    moves = [move for path in paths.values() for move in path]
+    walked = {(move.relation, *sorted((move.source, move.target))) for move in moves}
+    nodes = _nodes(row, trace, {*paths, *(move.source for move in moves)})
     drawn = np.isin(trace.sources, list(nodes)) & np.isin(trace.targets, list(nodes))
     drawn &= trace.sources < trace.targets
     relations = [name for name in dict.fromkeys(trace.relations.tolist()) if name != "self-loop"]

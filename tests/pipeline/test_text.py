@@ -14,6 +14,7 @@ from hopgraph.pipeline.text import MAX_SENTENCES, split_sentences, tokenize
         ["We gave vitamin D.", "The rest had S. aureus."],
         ["Pack socks, shoes, etc.", "Then leave."],
         ["1. Mix it.", "Is it smooth?"],
+        ["The J.K. Lee House is in Washington, D.C.", "It is old."],
     ],
 )
 def test_sentences(sentences):

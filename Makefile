@@ -10,6 +10,10 @@ SHARDS ?= data/shards/$(DATASET)
 RUN ?= runs/$(DATASET)/$(MODEL)
 SPLIT ?= $(if $(filter hotpotqa,$(DATASET)),dev,test)
 
+# glibc would return each step's large tensors to the system, and fault them in again for the next.
+train bench hgn-table: export MALLOC_MMAP_MAX_ ?= 0
+train bench hgn-table: export MALLOC_TRIM_THRESHOLD_ ?= 17179869184
+
 .PHONY: install torch-scatter demo test test-wheel lint preprocess train evaluate bench hgn-table
 .DEFAULT_GOAL := install
 

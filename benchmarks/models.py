@@ -30,7 +30,7 @@ ANSWER_WORDS = 60  # WikiHow's average. Both searches are made to write exactly 
 SEARCH_BATCH = 16
 RGAT_PASSES = 10
 RGATCONV_BATCH = 4  # a whole batch does not fit in 23 GB
-_WAITING_STEPS = 500
+_WAITING_STEPS = 1_000
 
 
 @dataclass(frozen=True)
@@ -103,14 +103,14 @@ def compare(shards: str, work: Path, repeats: int, compile: bool) -> dict[str, A
 
 
 def _warmed_up(step: Callable[[Any], object], batches: list, examples: int) -> Work:
-    def run(chosen: list = batches) -> int:
-        for batch in chosen:
+    def run() -> int:
+        for batch in batches:
             step(batch)
         if torch.cuda.is_available():
             torch.cuda.synchronize()
         return examples
 
-    run(batches if torch.cuda.is_available() else batches[:1])
+    run()
     return run
 
 

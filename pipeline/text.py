@@ -26,10 +26,19 @@ ABBREVIATIONS = frozenset(
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u2060\ufeff]")
 _LIST_NUMBER = re.compile(r"\d{1,2}\.")
+_PLAIN_ENDING = re.compile(r"([A-Za-z]{2,})\. \S")
 STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 _WORD_TOKENIZER = NLTKWordTokenizer()
 _FUSED_WORDS = frozenset({"cannot", "gimme", "gonna", "gotta", "lemme", "wanna"})  # NLTK splits these
 has_word = re.compile(r"[^\W_]").search
+
+
+class _QuickPunkt(PunktSentenceTokenizer):
+    """Punkt's own answers. After a plain word that is no abbreviation, it always ends the sentence."""
+
+    def text_contains_sentbreak(self, text: str) -> bool:
+        plain = _PLAIN_ENDING.match(text)
+        return bool(plain and plain[1].lower() not in ABBREVIATIONS) or super().text_contains_sentbreak(text)
 
 
 def _punkt() -> PunktSentenceTokenizer:
@@ -38,7 +47,7 @@ def _punkt() -> PunktSentenceTokenizer:
     # Knowing that "the" is normally lower case lets "vitamin D. The" and "etc. The" end a sentence.
     for word in STOPWORDS:
         parameters.add_ortho_context(word, _ORTHO_MID_LC)
-    return PunktSentenceTokenizer(parameters)
+    return _QuickPunkt(parameters)
 
 
 _PUNKT = _punkt()

@@ -5,6 +5,7 @@ Shapes: r row, l length, p packed words, h head, d width.
 
 from typing import NamedTuple
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -53,9 +54,15 @@ class AttentionUnit(nn.Module):
         """[p, d] to [p, d]. Each row of `layout` attends to the same row of `memory`."""
         queries = self._by_head(self.query(words), layout)
         mask = None if causal else memory.mask  # padding comes last, so causality hides it too
-        attended = F.scaled_dot_product_attention(queries, memory.keys, memory.values, mask, is_causal=causal)
+        # On a CPU, fused attention's backward pass is several times as slow in bf16 as in fp32.
+        with torch.autocast("cpu", enabled=False):
+            attended = F.scaled_dot_product_attention(
+                queries, memory.keys, memory.values, mask, is_causal=causal
+            )
         attended = layout.pack(attended.transpose(1, 2)).flatten(1)  # eq. 3
         return self.norm(words + self.dropout(self.feed_forward(attended)))  # eq. 4
 
     def _by_head(self, words: Tensor, layout: Layout) -> Tensor:
+        if words.is_cpu and words.dtype == torch.bfloat16:
+            words = words.float()
         return layout.pad(words).unflatten(2, (self.heads, -1)).transpose(1, 2)

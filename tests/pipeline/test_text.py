@@ -1,10 +1,10 @@
 import pytest
-from nltk.tokenize import NLTKWordTokenizer
+from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
 from raw_support import document, real_documents
 from support import needs_real_data
 
 from hopgraph.pipeline.example import Rejected
-from hopgraph.pipeline.text import MAX_SENTENCES, split_sentences, tokenize
+from hopgraph.pipeline.text import _PUNKT, MAX_SENTENCES, split_sentences, tokenize
 
 
 @pytest.mark.parametrize(
@@ -52,3 +52,11 @@ def test_sentences_keep_their_paragraph_even_after_an_empty_one():
 def test_too_many_sentences_are_rejected():
     with pytest.raises(Rejected, match="the limit is 2,000"):
         document("Why?", "Go\n" * (MAX_SENTENCES + 1))
+
+
+@needs_real_data
+def test_the_quick_sentence_ends_are_punkts_own():
+    stock = PunktSentenceTokenizer(_PUNKT._params)
+    for found in real_documents():
+        text = " ".join(found.sentences)
+        assert _PUNKT.tokenize(text) == stock.tokenize(text)

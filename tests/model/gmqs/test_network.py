@@ -153,3 +153,15 @@ def test_blockwise_additive_scores_are_the_plain_ones(monkeypatch, block):
     torch.testing.assert_close(
         *(torch.autograd.grad(scores.square().sum(), inputs) for scores in (ours, plain))
     )
+
+
+def test_bf16_gives_nearly_the_loss_and_gradients_of_fp32(shards, rows):
+    system, results = untrained(shards), []
+    for in_bf16 in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=in_bf16):
+            loss = system.network(batch_of(system, rows))["loss"]
+        gradients = torch.autograd.grad(loss, list(system.network.generator.pointer.parameters()))
+        results.append((loss.item(), gradients))
+    (exact_loss, exact), (rough_loss, rough) = results
+    assert rough_loss == pytest.approx(exact_loss, rel=0.01)
+    assert max((a - b).norm() / a.norm() for a, b in zip(exact, rough, strict=True)) < 0.2

@@ -41,8 +41,8 @@ class Table:
             yield f"Edges: {edges}", self._score()
 
     def reader(self) -> Rows:
-        # A short run ends with its only checkpoint, so there is none to choose on held-out questions.
-        short = {"reader_dev_examples": 1} if self.max_steps else {}
+        # A short run has one checkpoint to choose from, and no time to overfit.
+        short = {"reader_dev_examples": 1, "reader_dropout": 0.0} if self.max_steps else {}
         for strategy, changes in STRATEGIES.items():
             for name, encoder in ENCODERS.items():
                 self._train(

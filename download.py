@@ -72,25 +72,17 @@ def _fetch(repository: str, files: tuple[str, ...], folder: Path) -> None:
 
 def _install_spacy_model() -> None:
     """It is not on PyPI. conda-forge has it, and so has spaCy's own download from GitHub."""
-    if not shutil.which("micromamba"):
+    if shutil.which("micromamba"):
+        with tempfile.TemporaryDirectory() as work:
+            options = ["--quiet", "--yes", "--no-deps", "--override-channels", "--channel", "conda-forge"]
+            package = f"spacy-model-{SPACY_MODEL}={SPACY_MODEL_VERSION}"
+            _run("micromamba", "create", *options, "--prefix", f"{work}/env", package)
+            # In an environment with no Python, the package and its metadata lie at the top.
+            for found in Path(work, "env").glob(f"{SPACY_MODEL}*"):
+                shutil.copytree(found, Path(sysconfig.get_path("purelib"), found.name), dirs_exist_ok=True)
+    else:
         _run(sys.executable, "-m", "spacy", "download", SPACY_MODEL)
-        return
-    with tempfile.TemporaryDirectory() as work:
-        channel = ("--override-channels", "--channel", "conda-forge")
-        package = f"spacy-model-{SPACY_MODEL}={SPACY_MODEL_VERSION}"
-        _run(
-            "micromamba",
-            "create",
-            "--quiet",
-            "--yes",
-            "--no-deps",
-            "--prefix",
-            f"{work}/env",
-            *channel,
-            package,
-        )
-        for found in Path(work).glob(f"**/site-packages/{SPACY_MODEL}*"):
-            shutil.copytree(found, Path(sysconfig.get_path("purelib"), found.name), dirs_exist_ok=True)
+    _run(sys.executable, "-c", f"import importlib.metadata as m; m.version({SPACY_MODEL!r})")
 
 
 def _run(*command: str) -> None:

@@ -6,15 +6,26 @@ HOPGRAPH := $(BIN)/hopgraph
 MODEL ?= gmqs-abs-joint
 DATASET ?= $(if $(filter hgn,$(MODEL)),hotpotqa,pubmedqa)
 INPUT ?= data/raw/$(DATASET)
-SHARDS ?= data/shards/$(DATASET)
+SHARDS ?= $(or $(BUCKET),data)/shards/$(DATASET)
 RUN ?= runs/$(DATASET)/$(MODEL)
 SPLIT ?= $(if $(filter hotpotqa,$(DATASET)),dev,test)
+IMAGE ?= $(REGION)-docker.pkg.dev/$(PROJECT)/hopgraph/worker:latest
+
+require = $(if $(call unset,$1),$(error Set $(call unset,$1). See docs/dataflow.md))
+unset = $(strip $(foreach name,$1,$(if $($(name)),,$(name))))
+ifeq ($(RUNNER),dataflow)
+BEAM = $(call require,PROJECT REGION BUCKET)--runner=DataflowRunner --project=$(PROJECT) --region=$(REGION) \
+	--temp_location=$(BUCKET)/temp --sdk_container_image=$(IMAGE)
+else
+BEAM = $(if $(RUNNER),--runner=$(RUNNER))
+endif
 
 # glibc would return each step's large tensors to the system, and fault them in again for the next.
 train bench hgn-table: export MALLOC_MMAP_MAX_ ?= 0
 train bench hgn-table: export MALLOC_TRIM_THRESHOLD_ ?= 17179869184
 
-.PHONY: install torch-scatter demo test test-wheel lint preprocess train evaluate bench hgn-table
+.PHONY: install torch-scatter dataflow worker-image demo test test-wheel lint preprocess train evaluate
+.PHONY: bench bench-scale hgn-table
 .DEFAULT_GOAL := install
 
 install: $(INSTALLED)
@@ -31,6 +42,21 @@ $(INSTALLED): requirements.lock setup.cfg
 torch-scatter: $(INSTALLED)
 	CXXFLAGS=-g0 $(BIN)/pip install --quiet --no-build-isolation torch-scatter==2.1.2
 
+dataflow: .venv/.dataflow
+
+.venv/.dataflow: $(INSTALLED) requirements-dataflow.lock
+	$(BIN)/pip install --quiet --constraint requirements.lock --requirement requirements-dataflow.lock
+	touch $@
+
+# The image must have this Python, this Beam and this code.
+worker-image: $(INSTALLED)
+	$(if $(filter file,$(origin IMAGE)),$(call require,PROJECT REGION))
+	worker/gather.sh build/worker
+	docker build --platform linux/amd64 --file worker/Dockerfile --tag $(IMAGE) \
+		--build-arg PYTHON=$$($(BIN)/python -c 'import sys; print(*sys.version_info[:2], sep=".")') \
+		--build-arg BEAM=$$(sed -n 's/^apache-beam==//p' requirements.lock) build/worker
+	docker push $(IMAGE)
+
 demo: $(INSTALLED)
 	@echo "The sample is small and model-written. It shows the workflow, not the quality."
 	$(HOPGRAPH) preprocess --dataset wikihow --input sample --output build/demo/shards --overwrite
@@ -39,10 +65,10 @@ demo: $(INSTALLED)
 	$(HOPGRAPH) evaluate --run build/demo/run --data build/demo/shards --output build/demo/run/test
 	$(HOPGRAPH) answer --run build/demo/run --question "How to Bake Bread" --document sample/bread.txt --explain build/demo/answer.html
 
-test: $(INSTALLED)
+test: dataflow
 	$(BIN)/pytest $(ARGS)
 
-test-wheel: $(INSTALLED)
+test-wheel: dataflow
 	tests/check_wheel.sh
 
 # mypy has to see the checkout under its package name.
@@ -58,15 +84,18 @@ bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint requirements.lock --requirement benchmarks/requirements.txt
 	$(BIN)/python -m hopgraph.benchmarks $(if $(DATA),--data "$(DATA)",--shards data/shards/wikihow) $(ARGS)
 
+bench-scale: $(INSTALLED)
+	$(BIN)/python -m hopgraph.benchmarks.scaling --data "$(DATA)" $(ARGS)
+
 # TABLE is top_n, reader or edges.
 hgn-table: $(INSTALLED)
 	$(BIN)/python -m hopgraph.benchmarks.hgn_tables $(TABLE) $(ARGS)
 
-preprocess: $(INSTALLED)
+preprocess: $(INSTALLED) $(if $(findstring gs://,$(INPUT) $(SHARDS)),dataflow)
 ifeq ($(origin INPUT)$(filter custom,$(DATASET)),file)
 	@test -n "$$(ls "$(INPUT)" 2>/dev/null)" || $(HOPGRAPH) download $(DATASET) --output "$(INPUT)"
 endif
-	$(HOPGRAPH) preprocess --dataset $(DATASET) --input "$(INPUT)" --output "$(SHARDS)" $(ARGS)
+	$(HOPGRAPH) preprocess --dataset $(DATASET) --input "$(INPUT)" --output "$(SHARDS)" $(BEAM) $(ARGS)
 
 train: $(INSTALLED)
 	$(HOPGRAPH) train --model $(MODEL) --data "$(SHARDS)" --output "$(RUN)" $(ARGS)

@@ -9,26 +9,39 @@ from . import steps
 from .coreference import load_resolver
 from .fitted import Fitted
 from .steps import Job
+from .versions import require_versions
 
 
 def build(pipeline: beam.Pipeline, job: Job) -> None:
     (
         pipeline
         | "ListChunks" >> beam.Create(job.staged.largest_first())
-        | "SplitSentences" >> beam.Map(steps.split_chunk, job)
+        | "SplitSentences" >> beam.ParDo(_Split(job))
         | "AwaitWordCounts" >> beam.combiners.Count.Globally()
         | "Fit" >> beam.FlatMap(_fit_and_list_chunks, job)
         | "SpreadChunks" >> beam.Reshuffle()
         | "Annotate" >> beam.ParDo(_Annotate(job))
-        | "AwaitShards" >> beam.combiners.ToList()
-        | "WriteManifest" >> beam.Map(steps.write_manifest, job)
+        | "AwaitShards" >> beam.combiners.Count.Globally()
+        | "WriteManifest" >> beam.Map(_write_manifest, job)
     )
+
+
+class _Split(beam.DoFn):
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def setup(self) -> None:
+        require_versions(self.job.description["libraries"], self.job.coreference)
+
+    def process(self, chunk: str) -> Iterator[str]:
+        steps.split_chunk(chunk, self.job)
+        yield chunk
 
 
 def _fit_and_list_chunks(_chunks_split: int, job: Job) -> list[str]:
     with threadpool_limits(1):
         steps.fit(job)
-    return job.staged.largest_first()
+    return [chunk for chunk in job.staged.largest_first() if not steps.is_annotated(chunk, job)]
 
 
 class _Annotate(beam.DoFn):
@@ -39,9 +52,13 @@ class _Annotate(beam.DoFn):
         self.resolve = load_resolver(self.job.coreference)
         self.fitted: Fitted | None = None
 
-    def process(self, chunk: str) -> Iterator[steps.Written]:
+    def process(self, chunk: str) -> Iterator[str]:
         # Not in `setup`, which a runner may call before Fit has written the files.
         self.fitted = self.fitted or Fitted.from_files(self.job.workspace.read_fitted())
         with threadpool_limits(1):  # there is a worker for every core already
-            shard = steps.annotate_chunk(chunk, self.job, self.fitted, self.resolve)
-        yield shard
+            steps.annotate_chunk(chunk, self.job, self.fitted, self.resolve)
+        yield chunk
+
+
+def _write_manifest(_shards_written: int, job: Job) -> None:
+    steps.write_manifest(job)

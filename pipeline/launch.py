@@ -1,29 +1,27 @@
 """`hopgraph preprocess`: check the request, stage the input, and run the Beam graph."""
 
-import os
+import json
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.metadata import version
-from itertools import pairwise
+from dataclasses import replace
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+from apache_beam.options.pipeline_options import PipelineOptions
 from tqdm import tqdm
 
 from ..errors import UserError
 from . import beam_graph, storage
-from .coreference import SPACY_MODEL, require_models
+from .coreference import require_models
 from .fitted import Fitted
 from .local_runner import local_runner
 from .raw_input import RawInput
-from .shards import ShardFolder, read_fitted
+from .runner_options import pipeline_options, require_google_libraries, runner_name
+from .shards import ShardFolder, checksum, fitted_fingerprint, read_fitted
 from .staging import Staged, is_training, stage
 from .steps import Job
+from .versions import versions
 from .workspace import Workspace
-
-_LIBRARIES = ("hopgraph", "apache-beam", "nltk", "gensim", "numpy", "pyarrow", "rouge-score")
-_PARSER_LIBRARIES = ("spacy", SPACY_MODEL, "coreferee")
 
 
 def preprocess(
@@ -41,56 +39,65 @@ def preprocess(
     **columns: str,
 ) -> ShardFolder:
     """Turn raw files into a folder of shards. The arguments are the flags of `hopgraph preprocess`."""
-    options = _pipeline_options(beam_flags, workers or _usable_cores())
+    options = pipeline_options(beam_flags, workers, output)
+    require_google_libraries(input, output)
     require_models(coreference)
-    libraries = _LIBRARIES if coreference == "lexical" else _LIBRARIES + _PARSER_LIBRARIES
+    pipeline = _empty_pipeline(options)
     reused = _read_fitted(fitted) if fitted else None
     raw = RawInput(dataset, input, columns)
-    workspace = Workspace(storage.absolute(output))
-
-    workspace.claim(overwrite=overwrite)
-    staged = stage(raw, workspace, limit)
-    _require_examples(staged, workspace, needs_training=reused is None)
-    workspace.delete_results()  # only now that the new input has proved readable
-    if reused:
-        workspace.write_fitted(reused)
-
     settings = {"dataset": dataset, "input": input, "coreference": coreference, "limit": limit}
     settings |= {"fitted": fitted, "topics": None if fitted else topics, **columns}
-    job = Job(
-        workspace=workspace,
-        staged=staged,
-        coreference=coreference,
-        topics=None if fitted else topics,
-        description={"settings": settings, "libraries": {name: version(name) for name in libraries}},
-    )
-    runner = local_runner() if _runner_name(options) in ("direct", "fnapi") else None
-    with _showing_progress(workspace, len(staged.chunks)), beam.Pipeline(runner, options) as pipeline:
-        beam_graph.build(pipeline, job)
+    workspace = Workspace(storage.absolute(output))
+
+    finished_plan = workspace.claim(settings, overwrite=overwrite)
+    staged = stage(raw, workspace, limit)
+    _require_examples(staged, workspace, needs_training=reused is None)
+    description = {"settings": settings, "libraries": versions(coreference)}
+    everything = [description, vars(staged), reused and fitted_fingerprint(reused)]
+    workspace = replace(workspace, plan=checksum(json.dumps(everything, sort_keys=True).encode()))
+
+    if finished_plan is None:
+        workspace.begin(overwrite=overwrite)  # only now that the new input has proved readable
+        if reused:
+            workspace.write_fitted(reused)
+        job = Job(
+            workspace=workspace,
+            staged=staged,
+            coreference=coreference,
+            topics=None if fitted else topics,
+            description=description | {"plan": workspace.plan},
+        )
+        _run(pipeline, job)
+    folder = ShardFolder(output)
     workspace.delete_work()
-    return ShardFolder(output)
+    if finished_plan == workspace.plan:
+        print(f"{output} holds these shards, finished. --overwrite makes them again.")
+    elif finished_plan:
+        raise workspace.refusal("shards made from other input, or by other code")
+    return folder
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _empty_pipeline(options: PipelineOptions) -> beam.Pipeline:
+    try:
+        return beam.Pipeline(local_runner() if runner_name(options) in ("direct", "fnapi") else None, options)
+    except ValueError as error:
+        raise UserError(" ".join(str(error).split())) from error
 
 
-def _pipeline_options(flags: Sequence[str], workers: int) -> PipelineOptions:
-    # Beam only warns about what it does not know. That would hide a misspelt flag, or a second input file.
-    for before, word in pairwise(["=", *flags]):
-        if not word.startswith("--") and ("=" in before or not before.startswith("--")):
-            raise UserError(f"{word} belongs to no option. For several files, give --input their folder.")
-    options = PipelineOptions([f"--direct_num_workers={workers}", *flags])
-    given, known = options.get_all_options(retain_unknown_options=True), PipelineOptions([]).get_all_options()
-    if unknown := [name for name in given if name not in known]:
-        raise UserError(f"--{unknown[0]} is an option of neither hopgraph nor Beam. See --help.")
-    if "dask" in _runner_name(options):
-        raise UserError("DaskRunner silently drops a pipeline's outputs. Leave --runner out to run locally.")
-    return options
-
-
-def _runner_name(options: PipelineOptions) -> str:
-    return (options.view_as(StandardOptions).runner or "direct").lower().removesuffix("runner")
+def _run(pipeline: beam.Pipeline, job: Job) -> None:
+    if done := job.workspace.progress()[1]:
+        print(f"Resuming, with {done:,} of {len(job.staged.chunks):,} shards written.", flush=True)
+    beam_graph.build(pipeline, job)
+    with _showing_progress(job.workspace, len(job.staged.chunks)):
+        if runner_name(pipeline.options) != "dataflow":
+            pipeline.run().wait_until_finish()
+            return
+        try:
+            result = pipeline.run()
+            tqdm.write(f"Dataflow job {result.job_id()} is submitted. It goes on if you stop this command.")
+            result.wait_until_finish()
+        except Exception as error:  # Google's clients and Beam share no base class
+            raise UserError(f"{error}\nThe same command keeps the finished shards, and goes on.") from error
 
 
 def _read_fitted(folder: str) -> dict[str, bytes]:

@@ -2,8 +2,11 @@
 
 import gc
 import logging
+import os
 import shlex
 import sys
+import threading
+import time
 
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 from apache_beam.runners.worker import sdk_worker_main
@@ -19,11 +22,19 @@ def local_runner() -> fn_runner.FnApiRunner:
     logging.getLogger(fn_runner.__name__).addFilter(
         lambda record: "direct_num_workers" not in str(record.msg)
     )
-    command = shlex.join([sys.executable, "-m", __name__])
+    command = shlex.join(["exec", sys.executable, "-m", __name__, str(os.getpid())])
     return fn_runner.FnApiRunner(default_environment=SubprocessSDKEnvironment.from_command_string(command))
 
 
+def _end_with(launcher: int) -> None:
+    """Or a killed launcher's workers would go on writing into the folder."""
+    while os.getppid() == launcher:
+        time.sleep(0.2)
+    os._exit(1)
+
+
 if __name__ == "__main__":
+    threading.Thread(target=_end_with, args=[int(sys.argv.pop())], daemon=True).start()
     logging.disable(logging.WARNING)  # the runner passes no log level on, and the default buries progress
     gc.set_threshold(50_000)  # rows are many small lists, which the default would scan again and again
     sdk_worker_main.main(sys.argv)

@@ -1,5 +1,6 @@
 """Stream raw files into bounded chunks, accounting for every record. Each chunk becomes one shard."""
 
+import hashlib
 import heapq
 import json
 from collections import Counter
@@ -21,6 +22,7 @@ class Staged:
     chunks: dict[str, int]  # examples, by a name such as "train/00000"
     read: int
     skipped: dict[str, int]  # by reason
+    digest: str  # of every record's outcome
 
     def largest_first(self) -> list[str]:
         """The local runner deals chunks out in turn, so in this order its workers get equal shares."""
@@ -38,19 +40,20 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
     chunks: dict[str, int] = {}
     sample: list[tuple[int, str, Example]] = []
     skipped: Counter[str] = Counter()
-    read = 0
+    read, digest = 0, hashlib.sha256()
 
     def flush(split: str) -> None:
         name = f"{split}/{next(numbers[split]):05d}"
         chunks[name] = len(pending[split])
-        storage.write_json(workspace.examples(name), pending[split])
+        digest.update(storage.write_json(workspace.examples(name), pending[split]))
         pending[split].clear()
 
     with storage.create(workspace.staging_rejects) as rejects:
         for file, position, outcome in raw.outcomes("Reading"):
             read += 1
             if isinstance(outcome, Rejected):
-                rejects.write(json.dumps(outcome.entry(file, position)).encode() + b"\n")
+                rejects.write(line := json.dumps(outcome.entry(file, position)).encode() + b"\n")
+                digest.update(line)
             elif isinstance(outcome, Skipped):
                 skipped[str(outcome)] += 1
             elif cutoffs and sample_rank(outcome) < cutoffs[outcome.split]:
@@ -65,7 +68,7 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
         if pending[split]:
             flush(split)
     storage.write_json(workspace.topic_sample, [example for _, _, example in sorted(sample)])
-    return Staged(chunks, read, dict(skipped))
+    return Staged(chunks, read, dict(skipped), digest.hexdigest())
 
 
 def _limit_cutoffs(raw: RawInput, limit: int) -> dict[str, int]:

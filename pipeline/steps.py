@@ -1,4 +1,7 @@
-"""The pipeline's steps, as plain functions from file names to file names."""
+"""The pipeline's steps, as plain functions from file names to file names.
+
+Each writes its proof of work last, and does nothing if that is there. So any can be killed, and run again.
+"""
 
 import json
 from collections import Counter
@@ -19,8 +22,6 @@ from .workspace import Workspace
 
 PARSE_BATCH = 16
 
-Written = tuple[dict[str, Any], Counter[str]]  # a shard's entry in the manifest, and its unusable labels
-
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -28,10 +29,12 @@ class Job:
     staged: Staged
     coreference: str
     topics: int | None  # None when the fitted files are already in place
-    description: dict[str, Any]  # settings and library versions, for the manifest
+    description: dict[str, Any]  # settings, library versions and the plan, for the manifest
 
 
-def split_chunk(chunk: str, job: Job) -> str:
+def split_chunk(chunk: str, job: Job) -> None:
+    if storage.exists(job.workspace.documents(chunk)):
+        return
     documents, rejects, counts = [], [], WordCounts()
     is_counted = job.topics is not None and is_training(chunk)
     for file, position, fields in storage.read_json(job.workspace.examples(chunk)):
@@ -46,11 +49,10 @@ def split_chunk(chunk: str, job: Job) -> str:
     if is_counted:
         storage.write_json(job.workspace.word_counts(chunk), counts)
     storage.write_json(job.workspace.documents(chunk), {"documents": documents, "rejects": rejects})
-    return chunk
 
 
 def fit(job: Job) -> None:
-    if job.topics is None:
+    if job.topics is None or storage.exists(job.workspace.fit_receipt):
         return
     counts, sample = WordCounts(), []
     for chunk in filter(is_training, job.staged.chunks):
@@ -59,9 +61,19 @@ def fit(job: Job) -> None:
         with suppress(Exception):  # `split_chunk` has reported it
             sample.append(split_example(Example(**fields)))
     job.workspace.write_fitted(Fitted.fit(counts, sample, job.topics).to_files())
+    storage.write(job.workspace.fit_receipt, b"")
 
 
-def annotate_chunk(chunk: str, job: Job, fitted: Fitted, resolve: Resolver) -> Written:
+def is_annotated(chunk: str, job: Job) -> bool:
+    receipt, shard = job.workspace.shard_receipt(chunk), job.workspace.path(f"{chunk}.parquet")
+    return (
+        storage.exists(receipt)
+        and storage.exists(shard)
+        and storage.read_json(receipt)["shard"]["sha256"] == checksum(storage.read(shard))
+    )
+
+
+def annotate_chunk(chunk: str, job: Job, fitted: Fitted, resolve: Resolver) -> None:
     content = storage.read_json(job.workspace.documents(chunk))
     rows, rejects = [], content["rejects"]
 
@@ -79,15 +91,19 @@ def annotate_chunk(chunk: str, job: Job, fitted: Fitted, resolve: Resolver) -> W
         add(content["documents"][start : start + PARSE_BATCH])
     data, path = encode_rows(rows), f"{chunk}.parquet"
     storage.write(job.workspace.path(path), data)
-    storage.write_json(job.workspace.chunk_rejects(chunk), rejects)
     split = chunk.split("/")[0]
     entry = {"path": path, "split": split, "rows": len(rows), "size": len(data), "sha256": checksum(data)}
-    return entry, Counter(fault for row in rows for fault in row["label_faults"])
+    faults = Counter(fault for row in rows for fault in row["label_faults"])
+    storage.write_json(
+        job.workspace.shard_receipt(chunk), {"shard": entry, "faults": faults, "rejects": rejects}
+    )
 
 
-def write_manifest(results: list[Written], job: Job) -> None:
-    shards, faults = [entry for entry, _ in results], sum((Counter(own) for _, own in results), Counter())
-    rejected = _gather_rejects(job)
+def write_manifest(job: Job) -> None:
+    receipts = [storage.read_json(job.workspace.shard_receipt(chunk)) for chunk in job.staged.chunks]
+    shards = [receipt["shard"] for receipt in receipts]
+    faults = sum((Counter(receipt["faults"]) for receipt in receipts), Counter())
+    rejected = _gather_rejects(job, [entry for receipt in receipts for entry in receipt["rejects"]])
     written = {split: sum(shard["rows"] for shard in shards if shard["split"] == split) for split in SPLITS}
     by_outcome = {"written": written, "rejected": rejected, "skipped": job.staged.skipped}
     counts = {outcome: sum(numbers.values()) for outcome, numbers in by_outcome.items()}
@@ -104,7 +120,7 @@ def write_manifest(results: list[Written], job: Job) -> None:
     storage.write_json(job.workspace.path(MANIFEST), manifest, indent=1)
 
 
-def _gather_rejects(job: Job) -> dict[str, int]:
+def _gather_rejects(job: Job, by_workers: list[dict[str, str]]) -> dict[str, int]:
     reasons: Counter[str] = Counter()
     with storage.create(job.workspace.path(REJECTS)) as out:
 
@@ -115,7 +131,6 @@ def _gather_rejects(job: Job) -> dict[str, int]:
         with storage.open_bytes(job.workspace.staging_rejects) as lines:
             for line in lines:
                 record(json.loads(line))
-        for chunk in job.staged.chunks:
-            for entry in storage.read_json(job.workspace.chunk_rejects(chunk)):
-                record(entry)
+        for entry in by_workers:
+            record(entry)
     return dict(reasons)

@@ -10,13 +10,18 @@ from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
 PATTERN_CHARACTER = re.compile(r"[*?\[]")
+UNFINISHED_FILES = ".hopgraph-*.tmp"  # what a killed `write` leaves
 
 join = FileSystems.join
 exists = FileSystems.exists
 
 
+def is_remote(path: str) -> bool:
+    return "://" in path
+
+
 def absolute(path: str) -> str:
-    return path.rstrip("/") if "://" in path else os.path.abspath(path)
+    return path.rstrip("/") if is_remote(path) else os.path.abspath(path)
 
 
 def base_name(path: str) -> str:
@@ -49,20 +54,29 @@ def read(path: str) -> bytes:
 
 def write(path: str, data: bytes) -> None:
     """Write atomically: a reader, or a retried bundle, sees the whole file or none."""
-    temporary = join(parent(path), f".{uuid.uuid4().hex}.tmp")
-    with create(temporary) as file:
+    # An object store shows an upload only once it is whole.
+    first = path if is_remote(path) else join(parent(path), UNFINISHED_FILES.replace("*", uuid.uuid4().hex))
+    with create(first) as file:
         file.write(data)
-    FileSystems.rename([temporary], [path])
+    if first != path:
+        FileSystems.rename([first], [path])
 
 
 def read_json(path: str) -> Any:
     return json.loads(read(path))
 
 
-def write_json(path: str, value: Any, indent: int | None = None) -> None:
-    write(path, json.dumps(value, indent=indent, default=vars).encode())
+def write_json(path: str, value: Any, indent: int | None = None) -> bytes:
+    write(path, data := json.dumps(value, indent=indent, default=vars).encode())
+    return data
 
 
-def delete(path: str) -> None:
-    if exists(path):
-        FileSystems.delete([path])
+def delete(*paths: str) -> None:
+    FileSystems.delete(list(filter(exists, paths)))
+
+
+def delete_folder(path: str) -> None:
+    if is_remote(path):  # there only the files exist, and a final slash asks Beam for all of them
+        FileSystems.delete([f"{path}/"])
+    else:
+        delete(path)

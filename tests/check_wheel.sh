@@ -5,12 +5,11 @@ checkout=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-rm -rf "$checkout/build/lib"  # or files of an earlier build would go into the wheel
-"$checkout/.venv/bin/pip" wheel --quiet --no-deps --no-build-isolation --wheel-dir "$work" "$checkout"
+"$checkout/worker/gather.sh" "$work/context"
 cd "$work"
 cp -R "$checkout/sample" sample
 "$checkout/.venv/bin/python" -m venv env
-env/bin/pip install --quiet --constraint "$checkout/requirements.lock" hopgraph-*.whl
+env/bin/pip install --quiet --constraint "$checkout/requirements.lock" context/hopgraph-*.whl
 hopgraph=env/bin/hopgraph
 
 preprocess=("$hopgraph" preprocess --dataset wikihow --input sample --output shards)
@@ -23,4 +22,11 @@ $hopgraph evaluate --run run --data shards --output test
 $hopgraph answer --run run --question "How to Bake Bread" --document sample/bread.txt --explain page.html
 grep -q rougeLsum test/report.html
 grep -q 'knead the dough' page.html
+
+# A Dataflow worker's environment, made as the image makes it, runs the pipeline on an object store.
+"$checkout/.venv/bin/python" -m venv worker
+(cd context && PATH="$work/worker/bin:$PATH" ./install.sh)
+if worker/bin/pip show --quiet torch 2> /dev/null; then echo "The worker has torch." >&2; exit 1; fi
+cd "$checkout"
+HOPGRAPH_WORKER="$work/worker/bin/hopgraph" .venv/bin/pytest tests/cloud -k object_store
 echo "The wheel works."

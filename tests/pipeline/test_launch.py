@@ -8,7 +8,7 @@ from raw_support import write_wikihow
 from support import SAMPLE, read_json_lines, rows_of, vocabulary_of
 
 from hopgraph.errors import UserError
-from hopgraph.pipeline import beam_graph, staging, steps
+from hopgraph.pipeline import beam_graph, staging
 from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.shards import ShardFolder, read_rows
 
@@ -132,18 +132,6 @@ def test_nothing_is_overwritten_unasked(shards, tmp_path):
     assert (out / "notes.txt").read_text() == "mine"
 
 
-def test_an_interrupted_folder_is_refused_by_readers_and_redone_by_the_same_command(
-    shards, tmp_path, monkeypatch
-):
-    with monkeypatch.context() as patch:
-        patch.setattr(steps, "_gather_rejects", lambda job: 1 / 0)
-        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
-            run(SAMPLE, tmp_path)
-    with pytest.raises(UserError, match="not a finished output"):
-        ShardFolder(str(tmp_path))
-    assert run(SAMPLE, tmp_path).manifest == ShardFolder(str(shards)).manifest
-
-
 def test_a_folders_name_is_not_a_pattern(tmp_path):
     folder = shutil.copytree(SAMPLE, tmp_path / "data [2026] *")
     shutil.copytree(SAMPLE, tmp_path / "data (2026] b")
@@ -162,6 +150,12 @@ def test_input_that_is_not_data_is_refused(tmp_path, name, message):
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
+        (
+            "--runner=DataflowRunner",
+            "needs --project, --region, --temp_location, --sdk_container_image, --output in",
+        ),
+        ("--runner=Steam", "Unexpected pipeline runner"),
+        ("--no_wait_until_finish", "press Ctrl-C"),
         ("--limt=3", "neither hopgraph nor Beam"),
         ("--runner=Dask", "drops"),
         ("second.csv", "give --input their folder"),

@@ -1,0 +1,30 @@
+"""The code that shards depend on. Work is shared, or resumed, only where all of it is the same."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from ..errors import UserError
+from .coreference import SPACY_MODEL
+from .shards import checksum
+
+_LIBRARIES = ("hopgraph", "apache-beam", "nltk", "gensim", "numpy", "pyarrow", "rouge-score")
+_PARSER_LIBRARIES = ("spacy", SPACY_MODEL, "coreferee")
+
+
+def versions(coreference: str) -> dict[str, str]:
+    libraries = _LIBRARIES if coreference == "lexical" else _LIBRARIES + _PARSER_LIBRARIES
+    found = {name: version(name) for name in libraries}
+    # A checkout changes between releases, and a worker image is easily left behind.
+    pipeline = Path(__file__).parent
+    source = [pipeline.parent / "stems.py", *sorted(pipeline.rglob("*.py"))]
+    found["hopgraph"] += "+" + checksum(b"".join(path.read_bytes() for path in source))[:12]
+    return found
+
+
+def require_versions(launchers: dict[str, str], coreference: str) -> None:
+    for name, own in versions(coreference).items():
+        if own != launchers[name]:
+            raise UserError(
+                f"A worker has {name} {own}, and the launcher has {launchers[name]}. "
+                "Build the worker image again, with `make worker-image`."
+            )

@@ -1,0 +1,149 @@
+"""Cloud Storage and Dataflow, against stand-ins on loopback. test_cloud.py runs these in isolation."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.portability.api import beam_runner_api_pb2
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.transforms.environments import DockerEnvironment, EmbeddedPythonEnvironment
+from gcp_storage_emulator.server import create_server
+from support import ROOT, SAMPLE, evaluate, hopgraph, rows_of
+
+from hopgraph.pipeline import storage
+from hopgraph.pipeline.shards import SPLITS, ShardFolder
+
+STORAGE_PORT, DATAFLOW_PORT = 9023, 9024  # nothing else listens in this network
+WORKER = os.environ.get("HOPGRAPH_WORKER") or Path(sys.executable).with_name("hopgraph")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def bucket(tmp_path_factory):
+    assert not Path("/proc/net/route").read_text().splitlines()[1:], "run these through test_cloud.py"
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("STORAGE_EMULATOR_HOST", "CLOUD_STORAGE_EMULATOR_ENDPOINT"):
+            patch.setenv(name, f"http://localhost:{STORAGE_PORT}")
+        # Made up. With none, Beam spends half a minute in each process looking for some.
+        credentials = tmp_path_factory.mktemp("google") / "credentials.json"
+        fields = dict.fromkeys(("client_id", "client_secret", "refresh_token", "token"), "made-up")
+        credentials.write_text(
+            json.dumps(fields | {"type": "authorized_user", "expiry": "2999-01-01T00:00:00Z"})
+        )
+        patch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(credentials))
+        patch.setenv("GOOGLE_CLOUD_PROJECT", "my-project")
+        server = create_server("localhost", STORAGE_PORT, in_memory=True, default_bucket="bucket")
+        server.start()
+        yield
+        server.stop()
+
+
+def files_in(folder):
+    return {path.removeprefix(f"{folder}/") for path in storage.list_files(str(folder), "**")}
+
+
+def assert_same(remote, local):
+    assert files_in(remote) == files_in(local)
+    for split in SPLITS:
+        assert rows_of(remote, split) == rows_of(local, split)
+
+
+def test_a_run_in_an_object_store_equals_a_local_one(tmp_path):
+    for path in SAMPLE.iterdir():
+        storage.write(f"gs://bucket/raw/{path.name}", path.read_bytes())
+
+    def preprocess(input, output, *flags):
+        command = [WORKER, "preprocess", "--dataset", "wikihow", "--input", input, "--output", output]
+        subprocess.run([*command, "--workers", "2", *flags], check=True, cwd=tmp_path)
+
+    preprocess("gs://bucket/raw", "gs://bucket/shards")
+    hopgraph(
+        "preprocess",
+        "--dataset",
+        "wikihow",
+        "--input",
+        SAMPLE,
+        "--output",
+        tmp_path / "local",
+        "--workers",
+        1,
+    )
+    assert_same("gs://bucket/shards", tmp_path / "local")
+
+    fitted = ("--fitted", "gs://bucket/shards", "--coreference", "lexical")
+    preprocess("gs://bucket/raw", "gs://bucket/shards", *fitted, "--limit", "3", "--overwrite")
+    assert len(rows_of("gs://bucket/shards")) == 3
+
+    flags = ("--model", "gmqs-ext", "--preset", "tiny", "--max-steps", 2)
+    hopgraph("train", *flags, "--data", "gs://bucket/shards", "--output", tmp_path / "run")
+    assert evaluate("gs://bucket/shards", tmp_path / "test", "--run", tmp_path / "run")[0]["examples"] == 3
+
+
+@pytest.fixture
+def service():
+    """Takes a job, and answers with what the test's `on_job` gives."""
+
+    class Service(BaseHTTPRequestHandler):
+        def do_POST(self):
+            job = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            status, answer = server.on_job(self.path, job)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+    with HTTPServer(("localhost", DATAFLOW_PORT), Service) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def submit(input, bucket):
+    where = ["RUNNER=dataflow", "PROJECT=my-project", "REGION=europe-west4", f"BUCKET={bucket}"]
+    flags = f"--coreference lexical --no_auth --dataflow_endpoint=http://localhost:{DATAFLOW_PORT}"
+    command = ["make", "-o", "dataflow", "-o", ".venv/.installed", "preprocess", "DATASET=wikihow", *where]
+    command += [f"INPUT={input}", f"ARGS={flags} --max_num_workers=7"]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+
+def test_dataflow_gets_a_job_that_runs_without_the_launchers_disk(service, shards, tmp_path):
+    raw, seen = shutil.copytree(SAMPLE, tmp_path / "raw"), {}
+
+    def run_the_staged_graph(path, job):
+        shutil.rmtree(raw)
+        options = job["environment"]["sdkPipelineOptions"]["options"]
+        graph = beam_runner_api_pb2.Pipeline.FromString(storage.read(options["pipelineUrl"]))
+        environments = graph.components.environments.values()
+        images = {DockerEnvironment.from_runner_api(own, None).container_image for own in environments}
+        seen.update(path=path, job=job, options=options, images=images)
+        for own in environments:
+            own.CopyFrom(EmbeddedPythonEnvironment.default().to_runner_api(None))
+        FnApiRunner().run_via_runner_api(graph, PipelineOptions([]))
+        return 200, {"id": "job-1", "currentState": "JOB_STATE_DONE"}
+
+    service.on_job = run_the_staged_graph
+    result = submit(raw, "gs://bucket/cloud")
+    assert result.returncode == 0, result.stderr
+    assert "Dataflow job job-1 is submitted" in result.stdout
+    assert_same("gs://bucket/cloud/shards/wikihow", shards)
+    assert ShardFolder("gs://bucket/cloud/shards/wikihow").manifest["counts"]["written"] == 28
+
+    assert seen["path"].startswith("/v1b3/projects/my-project/locations/europe-west4/jobs")
+    assert seen["images"] == {"europe-west4-docker.pkg.dev/my-project/hopgraph/worker:latest"}
+    assert (seen["options"]["sdk_location"], seen["options"]["max_num_workers"]) == ("container", 7)
+    assert seen["job"]["name"].startswith("hopgraph-")
+    staged = {storage.base_name(path) for path in storage.list_files("gs://bucket/cloud/temp", "**")}
+    assert staged == {"pipeline.pb", "submission_environment_dependencies.txt"}
+
+
+def test_a_refusal_by_dataflow_is_a_message(service):
+    service.on_job = lambda path, job: (403, {"error": {"message": "The Dataflow API is switched off."}})
+    result = submit(SAMPLE, "gs://bucket/refused")
+    assert result.returncode
+    assert "switched off" in result.stderr
+    assert "Traceback" not in result.stderr

@@ -1,0 +1,192 @@
+"""Kills, retries and changed commands."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from itertools import count
+
+import pytest
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from raw_support import write_wikihow
+from support import SAMPLE
+
+from hopgraph.errors import UserError
+from hopgraph.pipeline import beam_graph, launch, staging, steps, storage, versions
+from hopgraph.pipeline.launch import preprocess
+from hopgraph.pipeline.shards import ShardFolder
+
+TEXT = " Rinse the beans. Soak them overnight.\n, Boil the beans in a pan."
+
+
+class Killed(BaseException):
+    pass
+
+
+def run(input, output, **options):
+    flags = ["--direct_running_mode=in_memory"]
+    options = {"coreference": "lexical", "workers": 1} | options
+    return preprocess(dataset="wikihow", input=str(input), output=str(output), beam_flags=flags, **options)
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def shard_times(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("*/*.parquet")}
+
+
+def articles(path, number, text=TEXT):
+    return write_wikihow(path, [("Soak the beans.", f"How to Cook {n} Beans", text) for n in range(number)])
+
+
+def test_after_sigkill_the_same_command_keeps_the_finished_shards(tmp_path, capsys):
+    source, out = articles(tmp_path / "a.csv", 1_500, TEXT * 8), tmp_path / "out"
+    command = [sys.executable, "-c", "from hopgraph.cli import main; main()", "preprocess", "--workers", "2"]
+    command += ["--dataset", "wikihow", "--input", source, "--output", out, "--coreference", "lexical"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as launcher:
+        while not list(out.glob("unfinished/plans/*/shards/*/*.json")):
+            assert launcher.poll() is None
+            time.sleep(0.01)
+        os.kill(launcher.pid, signal.SIGKILL)
+        launcher.communicate(timeout=60)  # the workers hold the pipe, so this shows that they end too
+    with pytest.raises(UserError, match="not a finished output"):
+        ShardFolder(str(out))
+    receipts = {f"{path.parent.name}/{path.stem}" for path in out.glob("unfinished/plans/*/shards/*/*.json")}
+    finished = {
+        path: when for path, when in shard_times(out).items() if f"{path.parent.name}/{path.stem}" in receipts
+    }
+
+    run(source, out)
+    assert "Resuming" in capsys.readouterr().out
+    assert finished
+    assert finished.items() < shard_times(out).items()
+    run(source, tmp_path / "whole")
+    assert contents(out) == contents(tmp_path / "whole")
+
+
+@pytest.fixture
+def without_beam(monkeypatch):
+    """The same steps in the same order, quickly enough to be cut short dozens of times."""
+
+    def run_steps(pipeline, job):
+        for chunk in job.staged.chunks:
+            steps.split_chunk(chunk, job)
+        annotate = beam_graph._Annotate(job)
+        annotate.setup()
+        for chunk in beam_graph._fit_and_list_chunks(0, job):
+            list(annotate.process(chunk))
+        steps.write_manifest(job)
+
+    monkeypatch.setattr(launch, "_run", run_steps)
+    monkeypatch.setattr(launch, "pipeline_options", lambda *arguments: None)
+    monkeypatch.setattr(launch, "_empty_pipeline", lambda options: None)
+
+
+def run_until(changes, input, output, **options):
+    """Stops before that many files have been created, renamed or deleted. Says whether it got to the end."""
+    made = count(1)
+
+    def counted(operation):
+        def change(*arguments, **keywords):
+            if next(made) >= changes:
+                raise Killed
+            return operation(*arguments, **keywords)
+
+        return change
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("create", "rename", "delete"):
+            patch.setattr(storage.FileSystems, name, counted(getattr(storage.FileSystems, name)))
+        try:
+            return bool(run(input, output, **options))
+        except Killed:
+            return False
+
+
+@pytest.mark.usefixtures("without_beam")
+@pytest.mark.parametrize("replaces", [False, True])
+def test_a_kill_between_any_two_changes_to_the_disk_loses_nothing(tmp_path, replaces):
+    source, other = articles(tmp_path / "a.csv", 2), articles(tmp_path / "b.csv", 30)
+    run(source, tmp_path / "whole")
+    for changes in count(1):
+        out = tmp_path / str(changes)
+        if replaces:
+            run(other, out)
+        if run_until(changes, source, out, overwrite=replaces):
+            break
+        run(source, out, overwrite=replaces)
+        assert contents(out) == contents(tmp_path / "whole"), changes
+    assert changes > 25
+
+
+@pytest.fixture
+def unfinished(tmp_path, monkeypatch, without_beam):
+    monkeypatch.setattr(staging, "CHUNK_SIZE", 4)
+    source, out = articles(tmp_path / "a.csv", 20), tmp_path / "out"
+    with monkeypatch.context() as patch:
+        patch.setattr(steps, "write_manifest", lambda job: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            run(source, out)
+    return source, out
+
+
+@pytest.mark.parametrize("change", ["input", "settings", "code"])
+def test_a_changed_command_needs_overwrite_and_keeps_no_old_shard(unfinished, change, tmp_path, monkeypatch):
+    (source, out), options = unfinished, {"topics": 3} if change == "settings" else {}
+    before = shard_times(out)
+    if change == "input":
+        articles(source, 5, TEXT.replace("pan", "pot"))
+    if change == "code":
+        monkeypatch.setattr(versions, "version", lambda name: "99")
+    with pytest.raises(UserError, match=r"unfinished run of other input, settings or code\. Add --overwrite"):
+        run(source, out, **options)
+    assert shard_times(out) == before
+
+    run(source, out, overwrite=True, **options)
+    run(source, tmp_path / "whole", **options)
+    assert contents(out) == contents(tmp_path / "whole")
+
+
+def test_a_shard_damaged_between_two_runs_is_made_again(unfinished):
+    source, out = unfinished
+    whole = (out / "train/00001.parquet").read_bytes()
+    (out / "train/00001.parquet").write_bytes(whole[:100])
+    run(source, out)
+    assert (out / "train/00001.parquet").read_bytes() == whole
+
+
+def test_finished_shards_stay_until_overwrite_is_given(unfinished, capsys):
+    source, out = unfinished
+    run(source, out)
+    files, times = contents(out), shard_times(out)
+    run(source, out)
+    assert "holds these shards, finished" in capsys.readouterr().out
+    articles(source, 21)
+    with pytest.raises(UserError, match="other input"):
+        run(source, out)
+    assert (contents(out), shard_times(out)) == (files, times)
+
+
+def test_retried_bundles_change_nothing(shards, tmp_path, monkeypatch):
+    """The runner repeats every bundle. The first tries lose their receipts, as if their workers had died."""
+    write, tries = storage.write, Counter()
+
+    def lose_first_receipts(path, data):
+        tries[path] += 1
+        if "/plans/" not in path or tries[path] > 1:
+            write(path, data)
+
+    monkeypatch.setattr(storage, "write", lose_first_receipts)
+    monkeypatch.setattr(launch, "local_runner", lambda: FnApiRunner(bundle_repeat=1))
+    run(SAMPLE, tmp_path)
+    assert {tries[str(tmp_path / name)] for name in ("train/00000.parquet", "fitted/lda.npy")} == {2}
+    assert contents(tmp_path) == contents(shards)
+
+
+def test_a_worker_with_other_code_refuses_to_work():
+    with pytest.raises(UserError, match=r"A worker has gensim .* and the launcher has 3\.0"):
+        versions.require_versions(versions.versions("lexical") | {"gensim": "3.0"}, "lexical")

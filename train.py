@@ -1,5 +1,6 @@
 """`hopgraph train`: check the request, and hand each of the model's networks to the training loop."""
 
+import json
 import sys
 from collections.abc import Sequence
 from contextlib import closing
@@ -14,10 +15,12 @@ from hopgraph.model.devices import best_device
 from hopgraph.model.gmqs.settings import PRESETS, SETTING_NAMES, TUNING_SETTINGS
 from hopgraph.model.gmqs.system import STAGE, GmqsSystem, load_gmqs
 from hopgraph.model.loop import Training
-from hopgraph.model.runs import RunWriter, read_run
+from hopgraph.model.run_writer import RunWriter
+from hopgraph.model.runs import read_run
 from hopgraph.model.settings import refuse_others
+from hopgraph.model.team import joining
 from hopgraph.model.training_data import TrainingData
-from hopgraph.pipeline.shards import VOCABULARY, ShardFolder, Vocabulary
+from hopgraph.pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, checksum
 
 
 def train(
@@ -34,19 +37,24 @@ def train(
     **changes: Any,
 ) -> dict[str, dict[str, float]]:
     """Train a run, and give each stage's best step and dev score. Takes the flags of `hopgraph train`."""
-    device, folders = best_device(), [ShardFolder(path) for path in data]
+    if "://" in output:
+        raise UserError(f"A run is written to disk, not to {output}. Give --output a folder.")
+    folders = [ShardFolder(path) for path in data]
     _check_shards(folders, model)
     start = _read_start(init, model, preset, output, folders[0]) if init else {}
-    preset = preset or start.get("preset") or ("base" if device.type == "cuda" else "small")
+    preset = preset or start.get("preset") or ("base" if best_device().type == "cuda" else "small")
     limits: dict[str, Any] = {"seed": seed, "max_steps": max_steps, "max_minutes": max_minutes}
-    description = {"model": model, "preset": preset, "init": init, "data": list(data)}
-    manifest = folders[0].manifest
-    description |= {"fitted": manifest["fitted"], "coreference": manifest["settings"]["coreference"]}
+    description = {"model": model, "preset": preset, "init": init, "data": list(data), **limits}
+    manifest, shards = folders[0].manifest, [folder.manifest["shards"] for folder in folders]
+    description |= {"shards": checksum(json.dumps(shards).encode()), "fitted": manifest["fitted"]}
+    description["coreference"] = manifest["settings"]["coreference"]
 
     torch.manual_seed(seed)
-    with closing(RunWriter(Path(output), description | limits)) as run:
-        run.check_free(overwrite=overwrite)
-        training = Training(folders=folders, run=run, device=device, is_fine_tuning=bool(init), **limits)
+    with joining() as team, closing(RunWriter(Path(output), description, team, overwrite)) as run:
+        device = best_device()
+        training = Training(
+            folders=folders, run=run, team=team, device=device, is_fine_tuning=bool(init), **limits
+        )
         if model == "hgn":
             # Imported here, so that GMQS needs no transformers.
             from hopgraph.model.hgn import settings as hgn
@@ -88,8 +96,9 @@ def _read_start(init: str, model: str, preset: str | None, output: str, data: Sh
 
 def _fit_gmqs(training: Training, system: GmqsSystem) -> None:
     data = TrainingData.read(training.folders, system.settings.dev_examples)
-    training.start({"settings": asdict(system.settings)})
-    training.fit(system, data, STAGE, training.max_minutes)
+    run = training.start({"stages": [STAGE], "settings": asdict(system.settings)})
+    if STAGE not in run.finished:
+        training.fit(system, data, STAGE, training.max_minutes)
 
 
 if __name__ == "__main__":

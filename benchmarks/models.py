@@ -53,7 +53,7 @@ class Bench:
         examples = [batcher.featurise(row) for row in rows]
         random.Random(0).shuffle(examples)
         if bucketed:
-            examples.sort(key=batcher.length)
+            examples.sort(key=lambda example: len(example.words))
         return [examples[start : start + size] for start in range(0, len(examples), size)]
 
     def system(self, **changes: Any) -> GmqsSystem:

@@ -1,7 +1,6 @@
 """One training step, and the learning-rate schedule."""
 
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from .devices import has_bf16, to_device
 from .settings import LoopSettings
 from .system import System
+from .team import ALONE, Team
 
 MAX_GRADIENT_NORM = 1.0
 _LONGEST_WARMUP = 0.1  # of a run
@@ -26,11 +26,7 @@ class Schedule:
     max_minutes: float | None
     examples: int = 0
     steps: int = 0
-    started: float = field(default_factory=time.monotonic)
-
-    @property
-    def minutes(self) -> float:
-        return (time.monotonic() - self.started) / 60
+    minutes: float = 0
 
     def progress(self, ahead: int = 0) -> float:
         """The share of the run that is over, `ahead` steps from now."""
@@ -49,7 +45,8 @@ class Schedule:
 class Optimiser:
     """Nothing in a step reads a value back, so on a GPU the host runs ahead of it."""
 
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: System, team: Team = ALONE) -> None:
+        self.team = team
         self.network, self.device, precision = system.network, system.device, system.settings.precision
         self.in_bf16 = has_bf16(self.device) if precision == "auto" else precision == "bf16"
         groups = system.parameters_by_rate()
@@ -65,14 +62,17 @@ class Optimiser:
             torch.fx.experimental._config.use_duck_shape = False
             self.losses = torch.compile(self.network, dynamic=True, fullgraph=True)
 
-    def step(self, batch: tuple, learning_rate: float) -> dict[str, Tensor]:
+    def step(self, batch: tuple, learning_rate: float, share: float = 1) -> dict[str, Tensor]:
+        """`share` is the part of the team's batch that this one is."""
         self.network.train()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bf16):
             losses = self.losses(to_device(batch, self.device))
         losses["loss"].backward()
+        losses = {name: loss.detach().clone() for name, loss in losses.items()}
+        self.team.average([*losses.values(), *(p.grad for p in self.parameters if p.grad is not None)], share)
         nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM)
         for group in self.adam.param_groups:
             group["lr"] = learning_rate * group["multiple"]
         self.adam.step()
         self.adam.zero_grad()
-        return {name: loss.detach() for name, loss in losses.items()}
+        return losses

@@ -1,10 +1,11 @@
 """An epoch of training batches, streamed from shards in bounded memory and bucketed by length."""
 
-import os
-from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
@@ -19,53 +20,68 @@ class Batcher(Protocol):
     @property
     def columns(self) -> Sequence[str]: ...
 
-    def featurise(self, row: Row, random: np.random.Generator | None = None) -> Any: ...
+    def lengths(self, rows: pa.Table) -> np.ndarray:
+        """In any unit, and roughly. It has to be much cheaper than `featurise`."""
 
-    def length(self, features: Any) -> int: ...
+    def featurise(self, row: Row, random: np.random.Generator | None = None) -> Any: ...
 
     def collate(self, examples: Sequence[Any]) -> Any: ...
 
 
+class Portion(NamedTuple):
+    """One device's part of a batch."""
+
+    batch: Any
+    share: float  # of the whole batch's examples
+    examples: int  # in the whole batch
+    window: int
+
+
+@dataclass(frozen=True)
 class Epoch(IterableDataset):
-    """Yields each batch with its number of examples. The batches depend on the seed alone."""
+    """The batches depend on the seed alone. Every device plans the same ones, and builds its own part."""
 
-    def __init__(
-        self,
-        shards: list[Shard],
-        batcher: Batcher,
-        batch_size: int,
-        seed: tuple[int, int],
-        left_out: frozenset[str] = frozenset(),
-    ) -> None:
-        self.batcher, self.batch_size, self.seed, self.left_out = batcher, batch_size, seed, left_out
-        order = np.random.default_rng(seed).permutation(len(shards))
-        parts = np.array_split(order, -(-len(shards) // WINDOW))
-        self.windows = [[shards[index] for index in part] for part in parts]
+    shards: list[Shard]
+    batcher: Batcher
+    batch_size: int
+    seed: tuple[int, int]
+    left_out: frozenset[str] = frozenset()
+    used: Mapping[int, int] = field(default_factory=dict)  # batches of each window, when resuming
+    rank: int = 0
+    devices: int = 1
 
-    def __iter__(self) -> Iterator[tuple[Any, int]]:
+    def windows(self) -> list[np.ndarray]:
+        order = np.random.default_rng(self.seed).permutation(len(self.shards))
+        return np.array_split(order, -(-len(order) // WINDOW))
+
+    def __iter__(self) -> Iterator[Portion]:
         loader = get_worker_info()
         first, stride = (loader.id, loader.num_workers) if loader else (0, 1)
-        for index in range(first, len(self.windows), stride):
-            yield from self._batches(self.windows[index], np.random.default_rng((*self.seed, index + 1)))
+        for window, shards in list(enumerate(self.windows()))[first::stride]:
+            yield from self._portions(window, [self.shards[index] for index in shards])
 
-    def _batches(self, shards: list[Shard], random: np.random.Generator) -> Iterator[tuple[Any, int]]:
-        examples = [
-            self.batcher.featurise(row, random)
-            for shard in shards
-            for row in shard.read(self.batcher.columns).to_pylist()
-            if row["id"] not in self.left_out
-        ]
-        lengths = np.array([self.batcher.length(example) for example in examples])
-        order = np.argsort(lengths * random.lognormal(0, _LENGTH_JITTER, len(lengths)))
-        for start in random.permutation(range(0, len(order), self.batch_size)):
-            chosen = order[start : start + self.batch_size]
-            yield self.batcher.collate([examples[index] for index in chosen]), len(chosen)
+    def _portions(self, window: int, shards: list[Shard]) -> Iterator[Portion]:
+        table = pa.concat_tables(shard.read(self.batcher.columns) for shard in shards)
+        table = table.filter([key not in self.left_out for key in table["id"].to_pylist()]).combine_chunks()
+        if not len(table):
+            return
+        random = np.random.default_rng((*self.seed, window + 1))
+        order = np.argsort(self.batcher.lengths(table) * random.lognormal(0, _LENGTH_JITTER, len(table)))
+        for start in random.permutation(range(0, len(order), self.batch_size))[self.used.get(window, 0) :]:
+            whole = order[start : start + self.batch_size]
+            own = whole[self.rank :: self.devices]
+            built = own if len(own) else whole[:1]  # a device with no part still has to take the step
+            examples = [
+                self.batcher.featurise(row, np.random.default_rng((*self.seed, window + 1, index + 1)))
+                for index, row in zip(built, table.take(built).to_pylist(), strict=True)
+            ]
+            yield Portion(self.batcher.collate(examples), len(own) / len(whole), len(whole), window)
 
 
 def load(epoch: Epoch, device: torch.device) -> DataLoader:
     """For a GPU, other processes prepare batches ahead in pinned memory. A CPU needs its cores to train."""
     if device.type == "cpu":
         return DataLoader(epoch, batch_size=None)
-    loaders = min(_MAX_LOADERS, len(epoch.windows), max(1, (os.cpu_count() or 1) - 1))
-    # Deep enough to cover the pause while a loader reads its next window.
-    return DataLoader(epoch, batch_size=None, num_workers=loaders, pin_memory=True, prefetch_factor=32)
+    # The number of loaders sets the order of the batches, so it must not depend on the machine.
+    loaders = min(_MAX_LOADERS, len(epoch.windows()))
+    return DataLoader(epoch, batch_size=None, num_workers=loaders, pin_memory=True, prefetch_factor=8)

@@ -1,19 +1,26 @@
 """Paths and builders that several test files use. They need only the trainer's libraries."""
 
 import json
+import os
+import signal
+import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import pytest
 import torch
+from safetensors.numpy import load_file
 
 from hopgraph.cli import main
 from hopgraph.model.gmqs.batch import collate
 from hopgraph.model.gmqs.settings import tiny
 from hopgraph.model.gmqs.system import GmqsSystem
-from hopgraph.pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, read_rows
+from hopgraph.model.optimiser import Optimiser
+from hopgraph.pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, checksum, read_rows
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "sample"
@@ -52,6 +59,47 @@ def hopgraph(*arguments):
 
 def python(*arguments):
     return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=ROOT)
+
+
+def torchrun(*flags):
+    """`hopgraph train` on two CPU processes, which meet on loopback. Gives what they print."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    command += [f"--master-port={port}", "train.py", *map(str, flags)]
+    loopback = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "CUDA_VISIBLE_DEVICES": ""}
+    result = subprocess.run(
+        command, env=os.environ | loopback, capture_output=True, text=True, cwd=ROOT, timeout=300
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@contextmanager
+def interrupt_at(steps, *signals):
+    """Send real signals to this process, in the middle of its `steps`th step from now."""
+    step, taken = Optimiser.step, count(1)
+
+    def interrupted(*arguments):
+        for number in signals if next(taken) == steps else ():
+            signal.raise_signal(number)
+        return step(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Optimiser, "step", interrupted)
+        yield
+
+
+def weights_of(run):
+    """A checksum for each stage. Not of the file: safetensors orders its header at random."""
+    stages = {path.stem: sorted(load_file(path).items()) for path in run.glob("*.safetensors")}
+    return {stage: checksum(b"".join(w.tobytes() for _, w in weights)) for stage, weights in stages.items()}
+
+
+def logged(run):
+    """The log, less its times."""
+    entries = read_json_lines(run / "log.jsonl")
+    return [{k: v for k, v in entry.items() if k not in ("minutes", "seconds_waited")} for entry in entries]
 
 
 def loaded_after(code):

@@ -6,6 +6,8 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
@@ -51,8 +53,11 @@ class GmqsBatcher:
     def featurise(self, row: Row, random: np.random.Generator | None = None) -> Features:
         return featurise(row, self.settings, self.vocabulary_size)
 
-    def length(self, features: Features) -> int:
-        return len(features.words)
+    def lengths(self, rows: pa.Table) -> np.ndarray:
+        """The tokens within the caps."""
+        nodes = pc.list_slice(rows["word_ids"].combine_chunks(), 0, self.settings.max_sentences + 1)
+        tokens = nodes.flatten().value_lengths().to_numpy().clip(1, self.settings.max_sentence_words)
+        return np.bincount(nodes.value_parent_indices(), tokens)
 
 
 class GmqsSystem(System):

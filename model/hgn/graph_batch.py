@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -72,9 +73,8 @@ class GraphBatcher:
                 edges.append(np.array([[kind] * 2 * len(one), one + other, other + one], int))
         return np.concatenate(edges, axis=1, dtype=np.int32)
 
-    def length(self, graph: Graph) -> int:
-        """Graphs are never padded, so their sizes need not match."""
-        return 1
+    def lengths(self, rows: pa.Table) -> np.ndarray:
+        return np.ones(len(rows))  # graphs are never padded, so any can share a batch
 
     def collate(self, graphs: Sequence[Graph]) -> GraphBatch:
         starts = np.cumsum([0, *(len(graph.kinds) for graph in graphs[:-1])])

@@ -9,6 +9,7 @@ from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -49,15 +50,17 @@ class PassageBatcher:
         """For training: the supporting facts, filled up with the selector's mistakes, and permuted."""
         assert random is not None
         support, answer = row["support"], " ".join(row["answer"])
-        mistakes = [index for index in self.rankings[row["id"]] if index not in support]
-        chosen = support + mistakes[: max(0, self.settings.sentences - len(support))]
         crosses = answer not in YES_NO and not any(answer in row["sentences"][index] for index in support)
-        groups = self._groups(row, chosen, together=self.settings.by_paragraph or crosses)
+        groups = self._groups(row, self._for_training(row), together=self.settings.by_paragraph or crosses)
         return self._passage(row, [groups[index] for index in random.permutation(len(groups))], answer)
 
     def for_answering(self, row: Row, chosen: list[int]) -> Passage:
         """`chosen` has the likeliest sentence first, so the least likely are the ones that the limit cuts."""
         return self._passage(row, self._groups(row, chosen, together=self.settings.by_paragraph), "")
+
+    def _for_training(self, row: Row) -> list[int]:
+        mistakes = [index for index in self.rankings[row["id"]] if index not in row["support"]]
+        return row["support"] + mistakes[: max(0, self.settings.sentences - len(row["support"]))]
 
     def _groups(self, row: Row, chosen: list[int], *, together: bool) -> list[list[int]]:
         groups: dict[int, list[int]] = {}
@@ -92,8 +95,12 @@ class PassageBatcher:
             yes_no=YES_NO.index(answer) if answer in YES_NO else NOT_YES_NO,
         )
 
-    def length(self, passage: Passage) -> int:
-        return len(passage.offsets)
+    def lengths(self, rows: pa.Table) -> np.ndarray:
+        """In characters, which need no tokenizer."""
+        texts = rows.select(["id", "question", "sentences", "support"]).to_pylist()
+        return np.array(
+            [len(r["question"]) + sum(len(r["sentences"][i]) for i in self._for_training(r)) for r in texts]
+        )
 
     def collate(self, passages: Sequence[Passage]) -> PassageBatch:
         padded = self.tokenizer.pad([passage.tokens for passage in passages], return_tensors="pt")

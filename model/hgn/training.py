@@ -1,5 +1,6 @@
 """Train the selector, then the reader on its choices. Both go through the one training loop."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from itertools import tee
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 from tqdm import tqdm
 
 from ...errors import UserError
-from ...pipeline.shards import read_rows
+from ...pipeline.shards import Row, read_rows
 from ..loop import Training
 from ..runs import load_weights, read_run
+from ..team import Team
 from ..training_data import TrainingData
 from . import node_features
 from .reading import ReaderSystem
@@ -45,32 +47,43 @@ def train_hgn(training: Training, preset: str, changes: dict[str, Any]) -> None:
 def fit_hgn(training: Training, system: HgnSystem, selector_best: dict[str, float] | None = None) -> None:
     """With `selector_best`, the selector is trained already, and is only copied into the run."""
     settings, selector, reader = system.settings, system.selector, system.reader
-    data = TrainingData.read(training.folders, settings.selector.dev_examples)
-    run = training.start({"settings": asdict(settings), "encoder": selector.encoder.identity})
+    data, minutes = TrainingData.read(training.folders, settings.selector.dev_examples), training.max_minutes
+    stages = [SELECTOR, READER] if reader else [SELECTOR]
+    request = {"stages": stages, "settings": asdict(settings), "encoder": selector.encoder.identity}
+    run = training.start(request | {"given_selector": selector_best})
+    if stages[-1] in run.finished:
+        return
 
-    minutes = training.max_minutes
+    _compute_features(selector, data, training.team)
     if selector_best:
         run.keep(selector.network, selector_best, SELECTOR)
-    else:
-        rows = read_rows(data.shards, node_features.COLUMNS)
-        selector.encoder.fill_cache(
-            tqdm(rows, "Node features", sum(s.rows for s in data.shards), mininterval=1)
-        )
-        used = training.fit(
-            selector, data, SELECTOR, minutes and minutes * (SELECTOR_MINUTES if reader else 1)
-        )
-        minutes = minutes and max(minutes - used, minutes * (1 - SELECTOR_MINUTES))
-        load_weights(selector.network, str(run.folder), SELECTOR)
+        run.finish(SELECTOR, 0)
+    elif SELECTOR not in run.finished:
+        training.fit(selector, data, SELECTOR, minutes and minutes * (SELECTOR_MINUTES if reader else 1))
     if reader:
+        load_weights(selector.network, str(run.folder), SELECTOR)
         rows, ranked = tee(
-            tqdm(data.rows(selector.batcher.columns), "Selecting", data.examples, mininterval=1)
+            _shown(data.rows(selector.batcher.columns), "Selecting", data.examples, training.team)
         )
         for row, selection in zip(rows, selector.select(ranked), strict=True):
             reader.batcher.rankings[row["id"]] = selection.top(settings.reader.sentences)
-        reader.save_layout(run.folder / READER)
-        training.fit(
-            reader, replace(data, dev_rows=data.dev_rows[: settings.reader.dev_examples]), READER, minutes
-        )
+        if training.team.leads:
+            reader.save_layout(run.folder / READER)
+        minutes = minutes and max(minutes - run.finished[SELECTOR], minutes * (1 - SELECTOR_MINUTES))
+        dev_rows = data.dev_rows[: settings.reader.dev_examples]
+        training.fit(reader, replace(data, dev_rows=dev_rows), READER, minutes)
+
+
+def _compute_features(selector: SelectorSystem, data: TrainingData, team: Team) -> None:
+    """The processes of a machine share its cache, and so share out the shards."""
+    shards = data.shards[team.local_rank :: team.local_size]
+    rows = read_rows(shards, node_features.COLUMNS)
+    selector.encoder.fill_cache(_shown(rows, "Node features", sum(shard.rows for shard in shards), team))
+    team.meet()
+
+
+def _shown(rows: Iterable[Row], label: str, total: int, team: Team) -> Iterable[Row]:
+    return tqdm(rows, label, total, mininterval=1, disable=not team.leads)
 
 
 def _read_selector_run(source: str, training: Training, changes: dict[str, Any]) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def test_loss_gradients_and_answers_are_the_cpus(data, rows):
 def test_batches_are_pinned_and_a_step_never_waits_for_the_gpu(data):
     system = untrained(data, device=GPU)
     optimiser = Optimiser(system)
-    batch, _ = next(iter(load(Epoch(ShardFolder(data).shards("train")[:1], system.batcher, 8, (0, 0)), GPU)))
+    batch, *_ = next(iter(load(Epoch(ShardFolder(data).shards("train")[:1], system.batcher, 8, (0, 0)), GPU)))
     assert batch.words.is_pinned()
     assert batch.edges.weights.is_pinned()
     optimiser.step(batch, 1e-3)  # the first step allocates Adam's state

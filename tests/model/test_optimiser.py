@@ -31,7 +31,7 @@ def test_the_rate_warms_up_then_falls_or_stays():
 
 def test_a_time_limit_sets_the_schedule():
     schedule = Schedule(settings=small(), max_examples=10**9, max_steps=None, max_minutes=100)
-    schedule.started -= 75 * 60
+    schedule.minutes = 75
     assert schedule.learning_rate() == pytest.approx(0.25 * small().learning_rate, 0.01)
 
 

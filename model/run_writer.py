@@ -64,7 +64,9 @@ class RunWriter:
         """Forget what an interrupted stage logged after its checkpoint, here and for TensorBoard."""
         if not self.team.leads:
             return
-        entries = [e for e in read_log(str(self.folder)) if e["stage"] != stage or step and e["step"] <= step]
+        entries = [
+            e for e in read_log(str(self.folder)) if e["stage"] != stage or (step and e["step"] <= step)
+        ]
         self._replace(LOG, lambda path: path.write_text("".join(f"{json.dumps(e)}\n" for e in entries)))
         self.close()
         for old in (self.folder / EVENTS).glob("events.out.tfevents.*"):

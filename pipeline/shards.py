@@ -8,6 +8,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -41,6 +42,8 @@ EDGE_TYPES = (  # (i) to (vii) of the HGN paper
 
 Row = dict[str, Any]
 
+_RETRY_LIMIT = timedelta(seconds=30)  # with no credentials, the default is 15 silent minutes
+
 _MENTION = pa.struct([("node", pa.int32()), ("start", pa.int32()), ("end", pa.int32())])
 _FACT = pa.struct([("title", pa.string()), ("sentence", pa.int32())])
 SCHEMA = pa.schema(
@@ -71,6 +74,10 @@ SCHEMA = pa.schema(
         ("label_faults", pa.list_(pa.string())),
     ]
 )
+
+
+class _MissingFile(UserError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -180,7 +187,7 @@ def read_versioned(folder: str, name: str, newest: int, command: str) -> dict[st
     try:
         description = json.loads(read_file(folder, name))
         is_newer = description["format_version"] > newest
-    except (ValueError, KeyError, TypeError) as error:
+    except (_MissingFile, json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
         raise UserError(
             f"{folder} is not a finished output of `hopgraph {command}`: it has no readable {name}. "
             f"Check the path, or run {command} to its end."
@@ -194,9 +201,17 @@ def read_versioned(folder: str, name: str, newest: int, command: str) -> dict[st
 
 
 def read_file(folder: str, name: str) -> bytes:
-    filesystem, root = pyarrow.fs.FileSystem.from_uri(folder if "://" in folder else os.path.abspath(folder))
     try:
-        with filesystem.open_input_file(f"{root}/{name}") as file:
+        filesystem, root = _locate(folder)
+        with filesystem.open_input_stream(f"{root}/{name}", compression=None) as file:
             return file.read()
     except (FileNotFoundError, NotADirectoryError) as error:
-        raise UserError(f"{folder} lacks {name}. Copy the whole folder, or make it again.") from error
+        raise _MissingFile(f"{folder} lacks {name}. Copy the whole folder, or make it again.") from error
+    except (OSError, pa.ArrowInvalid) as error:
+        raise UserError(f"{folder}/{name} cannot be read: {error}") from error
+
+
+def _locate(folder: str) -> tuple[pyarrow.fs.FileSystem, str]:
+    if folder.startswith("gs://"):
+        return pyarrow.fs.GcsFileSystem(retry_time_limit=_RETRY_LIMIT), folder[len("gs://") :].rstrip("/")
+    return pyarrow.fs.FileSystem.from_uri(folder if "://" in folder else os.path.abspath(folder))

@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -17,25 +19,48 @@ from apache_beam.transforms.environments import DockerEnvironment, EmbeddedPytho
 from gcp_storage_emulator.server import create_server
 from support import ROOT, SAMPLE, evaluate, hopgraph, rows_of
 
+from hopgraph.errors import UserError
 from hopgraph.pipeline import storage
 from hopgraph.pipeline.shards import SPLITS, ShardFolder
 
-STORAGE_PORT, DATAFLOW_PORT = 9023, 9024  # nothing else listens in this network
+STORAGE_PORT, DATAFLOW_PORT, TOKEN_PORT = 9023, 9024, 9025  # nothing else listens in this network
 WORKER = os.environ.get("HOPGRAPH_WORKER") or Path(sys.executable).with_name("hopgraph")
+
+
+@contextmanager
+def json_service(port, on_post):
+    """`on_post` takes a path and a body, and gives a status and an answer."""
+
+    class Service(BaseHTTPRequestHandler):
+        def do_POST(self):
+            status, answer = on_post(self.path, self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("localhost", port), Service) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
 
 
 @pytest.fixture(scope="module", autouse=True)
 def bucket(tmp_path_factory):
     assert not Path("/proc/net/route").read_text().splitlines()[1:], "run these through test_cloud.py"
-    with pytest.MonkeyPatch.context() as patch:
+    # Made up. With none, Beam spends half a minute in each process looking for some, and pyarrow refuses.
+    credentials = tmp_path_factory.mktemp("google") / "credentials.json"
+    fields = dict.fromkeys(("client_id", "client_secret", "refresh_token", "token"), "made-up")
+    fields |= {"type": "authorized_user", "expiry": "2999-01-01T00:00:00Z"}
+    credentials.write_text(json.dumps(fields | {"token_uri": f"http://localhost:{TOKEN_PORT}"}))
+    token = {"access_token": "made-up", "id_token": "made-up", "token_type": "Bearer", "expires_in": 3600}
+    with pytest.MonkeyPatch.context() as patch, json_service(TOKEN_PORT, lambda *_: (200, token)):
         for name in ("STORAGE_EMULATOR_HOST", "CLOUD_STORAGE_EMULATOR_ENDPOINT"):
             patch.setenv(name, f"http://localhost:{STORAGE_PORT}")
-        # Made up. With none, Beam spends half a minute in each process looking for some.
-        credentials = tmp_path_factory.mktemp("google") / "credentials.json"
-        fields = dict.fromkeys(("client_id", "client_secret", "refresh_token", "token"), "made-up")
-        credentials.write_text(
-            json.dumps(fields | {"type": "authorized_user", "expiry": "2999-01-01T00:00:00Z"})
-        )
         patch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(credentials))
         patch.setenv("GOOGLE_CLOUD_PROJECT", "my-project")
         server = create_server("localhost", STORAGE_PORT, in_memory=True, default_bucket="bucket")
@@ -64,15 +89,7 @@ def test_a_run_in_an_object_store_equals_a_local_one(tmp_path):
 
     preprocess("gs://bucket/raw", "gs://bucket/shards")
     hopgraph(
-        "preprocess",
-        "--dataset",
-        "wikihow",
-        "--input",
-        SAMPLE,
-        "--output",
-        tmp_path / "local",
-        "--workers",
-        1,
+        "preprocess", "--dataset=wikihow", "--workers=1", "--input", SAMPLE, "--output", tmp_path / "local"
     )
     assert_same("gs://bucket/shards", tmp_path / "local")
 
@@ -85,33 +102,23 @@ def test_a_run_in_an_object_store_equals_a_local_one(tmp_path):
     assert evaluate("gs://bucket/shards", tmp_path / "test", "--run", tmp_path / "run")[0]["examples"] == 3
 
 
-@pytest.fixture
-def service():
-    """Takes a job, and answers with what the test's `on_job` gives."""
-
-    class Service(BaseHTTPRequestHandler):
-        def do_POST(self):
-            job = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            status, answer = server.on_job(self.path, job)
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
-
-    with HTTPServer(("localhost", DATAFLOW_PORT), Service) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
+def test_an_object_store_that_gives_no_answer_is_a_message(monkeypatch):
+    monkeypatch.setenv("CLOUD_STORAGE_EMULATOR_ENDPOINT", f"http://localhost:{DATAFLOW_PORT}")
+    monkeypatch.setattr("hopgraph.pipeline.shards._RETRY_LIMIT", timedelta(seconds=1))
+    with pytest.raises(UserError, match=r"gs://bucket/shards/manifest\.json cannot be read"):
+        ShardFolder("gs://bucket/shards")
 
 
-def submit(input, bucket):
+def submit(input, bucket, on_job):
     where = ["RUNNER=dataflow", "PROJECT=my-project", "REGION=europe-west4", f"BUCKET={bucket}"]
     flags = f"--coreference lexical --no_auth --dataflow_endpoint=http://localhost:{DATAFLOW_PORT}"
     command = ["make", "-o", "dataflow", "-o", ".venv/.installed", "preprocess", "DATASET=wikihow", *where]
     command += [f"INPUT={input}", f"ARGS={flags} --max_num_workers=7"]
-    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    with json_service(DATAFLOW_PORT, lambda path, body: on_job(path, json.loads(body))):
+        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
-def test_dataflow_gets_a_job_that_runs_without_the_launchers_disk(service, shards, tmp_path):
+def test_dataflow_gets_a_job_that_runs_without_the_launchers_disk(shards, tmp_path):
     raw, seen = shutil.copytree(SAMPLE, tmp_path / "raw"), {}
 
     def run_the_staged_graph(path, job):
@@ -126,8 +133,7 @@ def test_dataflow_gets_a_job_that_runs_without_the_launchers_disk(service, shard
         FnApiRunner().run_via_runner_api(graph, PipelineOptions([]))
         return 200, {"id": "job-1", "currentState": "JOB_STATE_DONE"}
 
-    service.on_job = run_the_staged_graph
-    result = submit(raw, "gs://bucket/cloud")
+    result = submit(raw, "gs://bucket/cloud", run_the_staged_graph)
     assert result.returncode == 0, result.stderr
     assert "Dataflow job job-1 is submitted" in result.stdout
     assert_same("gs://bucket/cloud/shards/wikihow", shards)
@@ -141,9 +147,9 @@ def test_dataflow_gets_a_job_that_runs_without_the_launchers_disk(service, shard
     assert staged == {"pipeline.pb", "submission_environment_dependencies.txt"}
 
 
-def test_a_refusal_by_dataflow_is_a_message(service):
-    service.on_job = lambda path, job: (403, {"error": {"message": "The Dataflow API is switched off."}})
-    result = submit(SAMPLE, "gs://bucket/refused")
+def test_a_refusal_by_dataflow_is_a_message():
+    refusal = 403, {"error": {"message": "The Dataflow API is switched off."}}
+    result = submit(SAMPLE, "gs://bucket/refused", lambda *_: refusal)
     assert result.returncode
     assert "switched off" in result.stderr
     assert "Traceback" not in result.stderr

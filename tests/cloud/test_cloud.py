@@ -23,6 +23,8 @@ def test_in_isolation(scenario):
         pytest.skip("needs `unshare --net` and `ip`, to be sure that nothing leaves this machine")
     direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     command = [*ISOLATED, sys.executable, "-m", "pytest", "-q", "--tb=short", SCENARIOS, "-k", scenario]
-    result = subprocess.run(command, env=direct | {"NO_GCE_CHECK": "true"}, capture_output=True, text=True, timeout=240)
+    result = subprocess.run(
+        command, env=direct | {"NO_GCE_CHECK": "true"}, capture_output=True, text=True, timeout=240
+    )
     assert result.returncode == 0, result.stdout + result.stderr
     assert "skipped" not in result.stdout

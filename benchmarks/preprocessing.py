@@ -1,10 +1,6 @@
 """`hopgraph preprocess` against the plain loop, and against itself on two workers."""
 
-import csv
-import heapq
 import json
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,20 +10,17 @@ from threadpoolctl import threadpool_limits
 
 from ..model.graph.relations import RELATIONS, adjacency
 from ..pipeline.coreference.lexical import resolve
-from ..pipeline.example import Example, Rejected, Skipped, stable_hash
-from ..pipeline.raw_input import RawInput
 from ..pipeline.shards import Row, ShardFolder, read_rows
-from ..pipeline.sources.records import read_records
-from .timing import Work, measure
+from .articles import sample_articles, write_articles
+from .timing import Work, measure, run_hopgraph
 
 LEXICAL_SCALE = 10  # times as many articles
-_DEV_SHARE = 100  # one article in this many is dev, so that the lexical shards can be trained on
 
 
 def compare(data: Path, work: Path, articles: int, repeats: int) -> dict[str, Any]:
     """Leaves the lexical shards in `work`, for the model benchmarks."""
-    sample = _sample(data / "wikihow", articles * LEXICAL_SCALE)
-    few, many = _write(sample[:articles], work / "few"), _write(sample, work / "many")
+    sample = sample_articles(data / "wikihow", articles * LEXICAL_SCALE)
+    few, many = write_articles(sample[:articles], work / "few"), write_articles(sample, work / "many")
     plain_rows = work / "plain.jsonl"
     sides = measure(
         {
@@ -55,49 +48,14 @@ def compare(data: Path, work: Path, articles: int, repeats: int) -> dict[str, An
     }
 
 
-def _sample(folder: Path, articles: int) -> list[dict[str, str]]:
-    """Raw training rows, chosen by hash."""
-    raw = RawInput("wikihow", str(folder))
-
-    def is_training(record: Any) -> bool:
-        try:
-            example: Example = raw.source.example(record, "")
-        except (Rejected, Skipped):
-            return False
-        return example.split == "train"
-
-    records = (record for file in raw.files for _, record in read_records(file, raw.source.layout))
-    usable = (record for record in records if isinstance(record, dict) and is_training(record))
-    return heapq.nsmallest(articles, usable, key=lambda record: stable_hash(record["title"], "bench"))
-
-
-def _write(records: list[dict[str, str]], folder: Path) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "articles.csv").open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(records[0]))
-        writer.writeheader()
-        writer.writerows(records)
-    (folder / "all_val.txt").write_text("".join(f"{r['title']}\n" for r in records[::_DEV_SHARE]), "utf-8")
-    return folder
-
-
 def _ours(input: Path, output: Path, coreference: str, workers: int) -> Work:
     """The whole command, with its start-up."""
-    command = [
-        str(Path(sys.executable).with_name("hopgraph")),
-        "preprocess",
-        "--dataset=wikihow",
-        "--overwrite",
-    ]
-    command += [
-        f"--input={input}",
-        f"--output={output}",
-        f"--coreference={coreference}",
-        f"--workers={workers}",
-    ]
+    paths = f"--input={input}", f"--output={output}", "--overwrite"
 
     def run() -> int:
-        subprocess.run(command, check=True, capture_output=True)
+        run_hopgraph(
+            "preprocess", "--dataset=wikihow", f"--coreference={coreference}", f"--workers={workers}", *paths
+        )
         return ShardFolder(str(output)).manifest["counts"]["written"]
 
     return run

@@ -3,11 +3,13 @@
 import multiprocessing
 import resource
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 Work = Callable[[], int]  # does the timed work, and gives the number of examples in it
@@ -32,6 +34,10 @@ def measure(sides: dict[str, Side], repeats: int) -> dict[str, dict[str, Any]]:
         name: {"median": statistics.median(own), "min": min(own), "max": max(own), "peak_mib": peaks[name]}
         for name, own in rates.items()
     }
+
+
+def run_hopgraph(*arguments: str) -> None:
+    subprocess.run([Path(sys.executable).with_name("hopgraph"), *arguments], check=True, capture_output=True)
 
 
 def _run_once(side: Side) -> tuple[float, int]:

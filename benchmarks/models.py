@@ -146,12 +146,10 @@ def _train_bart(bench: Bench) -> Work:
 
 def _search_ours(bench: Bench) -> Work:
     system = bench.system(min_answer_words=ANSWER_WORDS, max_answer_words=ANSWER_WORDS)
-    network, examples = system.network.eval(), bench.batches(bucketed=False)[0][:SEARCH_BATCH]
+    examples = bench.batches(bucketed=False)[0][:SEARCH_BATCH]
 
-    @torch.no_grad()
     def search(batch: Any) -> None:
-        assert network.generator is not None
-        answers = system.search(network.generator.remember(*network.read(batch), batch))
+        answers = system.read_and_answer(batch).answers
         assert {len(answer) for answer in answers} == {ANSWER_WORDS}
 
     return _warmed_up(search, [to_device(collate(examples), system.device)], len(examples))

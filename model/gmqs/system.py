@@ -15,6 +15,7 @@ from ...pipeline.shards import SPECIAL_WORDS, VOCABULARY, Row, Vocabulary, read_
 from ..devices import to_device
 from ..graph.relations import RELATIONS
 from ..metrics import Rouge
+from ..onednn import OneDnnLinear
 from ..prediction import Prediction, extracted
 from ..runs import load_weights
 from ..settings import refuse_others
@@ -33,7 +34,7 @@ STAGE = "gmqs"  # as a run's files and its log name it
 _SORTED_TOGETHER = 1_024  # rows put in order of length, to be answered in batches
 
 
-class _Output(NamedTuple):
+class Output(NamedTuple):
     scores: tuple[Tensor, ...]  # of each example's sentences
     answers: list[list[int]]  # if they are generated
     context: Context | None
@@ -86,7 +87,7 @@ class GmqsSystem(System):
             predictions: dict[int, Prediction] = {}
             for chosen in self._batches(features):
                 batch = to_device(collate([features[index] for index in chosen]), self.device)
-                output = self._run(batch)
+                output = self.read_and_answer(batch)
                 predictions.update(
                     zip(chosen, self._predictions([group[i] for i in chosen], output), strict=True)
                 )
@@ -96,7 +97,7 @@ class GmqsSystem(System):
     def trace(self, row: Row) -> tuple[Prediction, Trace]:
         batch = collate([self._featurise(row)])
         with recording(self.network.multi_hop.hops) as weights:
-            output = self._run(to_device(batch, self.device))
+            output = self.read_and_answer(to_device(batch, self.device))
         origins = []
         if output.context and self.network.generator:
             spelt = spell_words(self._shard_ids(output.answers[0], row), row, self.vocabulary)
@@ -146,19 +147,20 @@ class GmqsSystem(System):
         yield from (usual[start : start + size] for start in range(0, len(usual), size))
 
     @torch.no_grad()
-    def _run(self, batch: Batch) -> _Output:
+    def read_and_answer(self, batch: Batch) -> Output:
         network, answers, context = self.network.eval(), [], None
-        reading = network.read(batch)
-        if self.is_abstractive and network.generator:
-            context = network.generator.remember(*reading, batch)
-            answers = self.search(context)
+        with OneDnnLinear():
+            reading = network.read(batch)
+            if self.is_abstractive and network.generator:
+                context = network.generator.remember(*reading, batch)
+                answers = self.search(context)
         if network.extractor is None and network.generator and context:
             scores = pointer_shares(network.generator, answers, context, batch)
         else:
             scores = network.sentence_logits(reading).sigmoid()
-        return _Output(scores.cpu().split(batch.outlines.lengths().tolist()), answers, context)
+        return Output(scores.cpu().split(batch.outlines.lengths().tolist()), answers, context)
 
-    def _predictions(self, rows: list[Row], output: _Output) -> list[Prediction]:
+    def _predictions(self, rows: list[Row], output: Output) -> list[Prediction]:
         predictions = []
         for index, (row, scores) in enumerate(zip(rows, output.scores, strict=True)):
             top = scores.argsort(descending=True, stable=True)[: self.settings.top_k]

@@ -1,6 +1,8 @@
+import pytest
 import torch
 from support import CPU, batch_of, untrained
 
+from hopgraph.model import onednn
 from hopgraph.model.gmqs.generator import Stepper
 from hopgraph.model.gmqs.pointer import distribution
 from hopgraph.model.gmqs.search import beam_search
@@ -92,6 +94,22 @@ def test_batched_cached_search_equals_uncached_search(shards, rows):
     limits = {"beams": 3, "min_words": 3, "max_words": 12, "device": CPU}
     expected = [beam_search(Remembering(uncached(system, row)), examples=1, **limits)[0] for row in rows]
     assert system.search(context_of(system, rows)) == expected
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+def test_onednn_gives_the_plain_layers_answers_and_scores(shards, rows, monkeypatch):
+    system = untrained(shards, beam_size=3, min_answer_words=3, max_answer_words=12)
+
+    def answered(least_products):
+        monkeypatch.setattr(onednn, "_LEAST_PRODUCTS", least_products)
+        with torch.profiler.profile() as profile:
+            output = system.read_and_answer(batch_of(system, rows[:3]))
+        return output, "aten::mkldnn_linear" in {event.name for event in profile.events()}
+
+    (plain, plain_used_it), (fast, fast_used_it) = answered(torch.inf), answered(0)
+    assert (plain_used_it, fast_used_it) == (False, True)
+    assert fast.answers == plain.answers
+    torch.testing.assert_close(fast.scores, plain.scores)
 
 
 def greedy(next_word, min_words, max_words):

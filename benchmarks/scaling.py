@@ -26,7 +26,6 @@ def main() -> None:
     articles = sample_articles(arguments.data / "wikihow", max(folders))
     for size, folder in folders.items():
         write_articles(articles[:size], folder / "raw")
-    del articles  # or the processes below would start with its memory counted as theirs
 
     for name, side in {"preprocess": _preprocess, "train": _train}.items():
         sides = {f"{name}, {size:,} articles": partial(side, folder) for size, folder in folders.items()}

@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,13 +18,13 @@ Side = Callable[[], Work]  # sets up and warms up, untimed
 _work: Work | None = None
 
 
-def measure(sides: dict[str, Side], repeats: int) -> dict[str, dict[str, Any]]:
+def measure(sides: Mapping[str, Side], repeats: int) -> dict[str, dict[str, Any]]:
     """Examples a second for each side. Sides take turns, so a slow spell of the machine hits them all."""
     rates: dict[str, list[float]] = {name: [] for name in sides}
     peaks = {}
-    spawn = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")  # a spawned process would inherit this one's peak
     with ExitStack() as stack:
-        processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in sides}
+        processes = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in sides}
         for repeat in range(repeats):
             for name, side in sides.items():
                 rate, peaks[name] = processes[name].submit(_run_once, side).result()

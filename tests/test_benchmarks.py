@@ -1,8 +1,11 @@
 """A speed ratio means something only if both sides do the same work."""
 
+from functools import partial
+
 from support import SAMPLE, rows_of
 
 from hopgraph.benchmarks.plain_loop import agreement, plain_loop
+from hopgraph.benchmarks.timing import measure
 from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.shards import SPLITS
 
@@ -17,3 +20,9 @@ def test_the_plain_loop_gives_the_pipelines_annotations(tmp_path):
 
     plain[0]["oracles"] = []
     assert agreement(plain, ours)["oracles"] == 27 / 28
+
+
+def test_a_sides_peak_memory_leaves_out_the_launchers():
+    ballast = b"x" * (512 << 20)
+    does_nothing = partial(partial, int, 1)
+    assert measure({"idle": does_nothing}, repeats=1)["idle"]["peak_mib"] < len(ballast) >> 20

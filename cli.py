@@ -1,6 +1,7 @@
 """The `hopgraph` command. A subcommand's code is imported only when it runs, so `--help` is instant."""
 
 import argparse
+import io
 import sys
 from collections.abc import Collection, Sequence
 from dataclasses import fields
@@ -23,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     command = arguments.pop("command")
     if unknown and command != "preprocess":
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' text may not fit the locale's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _run(command, arguments, unknown)
     except (UserError, OSError) as error:

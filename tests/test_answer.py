@@ -1,5 +1,6 @@
 """`hopgraph answer` and `Answerer`, on GMQS runs."""
 
+import io
 import json
 import shutil
 
@@ -52,6 +53,14 @@ def test_several_files_keep_their_titles_however_they_were_saved(extractive_run,
         ("oven", 5, 0, "Wait."),
         ("oven", 5, 1, "Then bake."),
     ]
+
+
+def test_text_that_the_terminal_cannot_show_is_escaped(extractive_run, tmp_path, monkeypatch):
+    (tmp_path / "a.txt").write_text("Bake at 200 °C.", "utf-8")
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    monkeypatch.setattr("sys.stdout", terminal)
+    ask(extractive_run, documents=[tmp_path / "a.txt"])
+    assert rb"Bake at 200 \xb0C." in terminal.buffer.getvalue()
 
 
 def test_the_length_can_be_set(run, extractive_run):

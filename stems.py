@@ -6,7 +6,7 @@ from itertools import chain
 from rouge_score.tokenizers import DefaultTokenizer
 
 # rouge-score stems every occurrence of a word anew, which is most of its time.
-_word_stems = lru_cache(maxsize=1 << 18)(DefaultTokenizer(use_stemmer=True).tokenize)
+_word_stems = lru_cache(maxsize=1 << 17)(DefaultTokenizer(use_stemmer=True).tokenize)
 
 
 def stems(text: str) -> list[str]:

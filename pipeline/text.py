@@ -71,7 +71,7 @@ def split_sentences(text: str) -> list[str]:
     return sentences
 
 
-@lru_cache(maxsize=1 << 18)
+@lru_cache(maxsize=1 << 17)
 def _word_tokens(word: str, ends_sentence: bool = False) -> list[str]:
     letters = word.removesuffix("." if ends_sentence else ",")
     if letters.isalnum() and letters.lower() not in _FUSED_WORDS:

@@ -60,7 +60,7 @@ def capitalised_phrases(nodes: Nodes) -> list[Mention]:
     ]
 
 
-@lru_cache(maxsize=1 << 18)
+@lru_cache(maxsize=1 << 17)
 def _key(word: str) -> str:
     """A content word in lower case and without a plural s, or else nothing."""
     lower = word.lower()

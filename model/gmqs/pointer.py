@@ -140,10 +140,14 @@ def log_likelihood(choice: Choice, source_words: Tensor, targets: Tensor) -> Ten
     return torch.logaddexp(generated.masked_fill(targets >= size, _IMPOSSIBLE), log_copied)
 
 
+@torch.no_grad()
 def distribution(choice: Choice, source_words: Tensor) -> Tensor:
     """P_t of eq. 30 to 34 over the vocabulary and the copied words, [a, v + s]. Search needs all of it."""
-    generated = choice.vocabulary(choice.merged).softmax(dim=1).mul_(choice.log_generate.exp()[:, None])
-    return F.pad(generated, (0, source_words.size(1))).scatter_add_(1, source_words, choice.copy)
+    generated, size = choice.vocabulary(choice.merged).softmax(dim=1), choice.vocabulary.out_features
+    mixed = generated.new_empty(len(generated), size + source_words.size(1))
+    torch.mul(generated, choice.log_generate.exp()[:, None], out=mixed[:, :size])
+    mixed[:, size:] = 0
+    return mixed.scatter_add_(1, source_words, choice.copy)
 
 
 def _masked_softmax(scores: Tensor, keys: Keys) -> Tensor:

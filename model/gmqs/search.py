@@ -13,6 +13,8 @@ from ...pipeline.shards import END, PAD, START, UNKNOWN
 # From each beam's newest word and the beam that it continues, both [b × k], to probabilities [b × k, v].
 Step = Callable[[Tensor, Tensor], Tensor]
 
+_BLOCK = 128  # words
+
 
 def beam_search(
     step: Step, *, examples: int, beams: int, min_words: int, max_words: int, device: torch.device
@@ -32,7 +34,7 @@ def beam_search(
         probabilities = step(words, parents)
         endings = scores + probabilities[:, END].clamp(min=1e-30).log().view(examples, beams)
         _forbid(probabilities, written)
-        likeliest, candidates = probabilities.topk(min(beams, probabilities.size(1)))
+        likeliest, candidates = likeliest_words(probabilities, min(beams, probabilities.size(1)))
         scores, chosen = (scores.view(-1, 1) + likeliest.log()).view(examples, -1).topk(beams)
 
         if length >= min_words:
@@ -51,6 +53,19 @@ def beam_search(
         words = candidates.view(examples, -1).gather(1, chosen).flatten()
         written = torch.cat([written[parents], words[:, None]], dim=1)
     return [[word for word in answer if word != PAD] for answer in best.tolist()]
+
+
+def likeliest_words(probabilities: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`topk`, but quicker: the k likeliest words lie in the k blocks with the greatest maxima."""
+    words = torch.arange(probabilities.size(1), device=probabilities.device)
+    blocks = len(words) // _BLOCK
+    if blocks <= count:
+        return probabilities.topk(count)
+    best_blocks = probabilities.unfold(1, _BLOCK, _BLOCK).amax(dim=2).topk(count).indices
+    in_blocks = words.unfold(0, _BLOCK, _BLOCK)[best_blocks].flatten(1)
+    candidates = torch.cat([in_blocks, words[blocks * _BLOCK :].expand(len(in_blocks), -1)], dim=1)
+    likeliest, places = probabilities.gather(1, candidates).topk(count)
+    return likeliest, candidates.gather(1, places)
 
 
 def _forbid(probabilities: Tensor, written: Tensor) -> None:

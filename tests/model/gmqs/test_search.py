@@ -5,7 +5,7 @@ from support import CPU, batch_of, untrained
 from hopgraph.model import onednn
 from hopgraph.model.gmqs.generator import Stepper
 from hopgraph.model.gmqs.pointer import distribution
-from hopgraph.model.gmqs.search import beam_search
+from hopgraph.model.gmqs.search import beam_search, likeliest_words
 from hopgraph.model.ragged import Ragged
 from hopgraph.pipeline.shards import END, START, UNKNOWN
 
@@ -135,3 +135,12 @@ def test_a_beam_of_one_is_greedy_search(shards, rows):
     expected = [greedy(uncached(system, row), 3, 20) for row in rows]
     assert len({len(answer) for answer in expected}) > 1
     assert system.search(context_of(system, rows)) == expected
+
+
+@pytest.mark.parametrize("words", [10, 1_280, 1_408, 5_003])
+def test_the_likeliest_words_are_those_of_topk(words):
+    torch.manual_seed(0)
+    probabilities = torch.stack([torch.randperm(words) for _ in range(6)]) / words
+    probabilities[0] = probabilities[0].sort().values  # all in the last, partial block
+    probabilities[1] = probabilities[0].flip(0)  # all in the first
+    torch.testing.assert_close(tuple(likeliest_words(probabilities, 10)), tuple(probabilities.topk(10)))

@@ -30,7 +30,7 @@ ANSWER_WORDS = 60  # WikiHow's average. Both searches are made to write exactly 
 SEARCH_BATCH = 16
 RGAT_PASSES = 10
 RGATCONV_BATCH = 4  # a whole batch does not fit in 23 GB
-_WAITING_STEPS = 1_000
+_WAITING_STEPS = 1_000  # or one epoch, if that is fewer
 
 
 @dataclass(frozen=True)

@@ -38,3 +38,4 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)  # the runner passes no log level on, and the default buries progress
     gc.set_threshold(50_000)  # rows are many small lists, which the default would scan again and again
     sdk_worker_main.main(sys.argv)
+    os._exit(0)  # every file is closed, and freeing spaCy's model object by object takes seconds

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib import import_module
 from io import StringIO
 
 import torch
@@ -54,6 +55,9 @@ def joining() -> Iterator[Team]:
     if not dist.is_torchelastic_launched():
         yield ALONE
         return
+    # An optimiser would import this later, and its default arguments would then keep the group alive.
+    # Gloo's threads would outlast `destroy_process_group`, and could abort the process as it ends.
+    import_module("torch.distributed.nn")
     team = Team(*(int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")))
     if has_gpu := torch.cuda.is_available():
         torch.cuda.set_device(team.local_rank)

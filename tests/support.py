@@ -61,12 +61,12 @@ def python(*arguments):
     return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=ROOT)
 
 
-def torchrun(*flags):
-    """`hopgraph train` on two CPU processes, which meet on loopback. Gives what they print."""
+def torchrun(*flags, script="train.py"):
+    """`hopgraph train`, or a script, on two CPU processes, which meet on loopback. Gives what they print."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    command += [f"--master-port={port}", "train.py", *map(str, flags)]
+    command += [f"--master-port={port}", str(script), *map(str, flags)]
     loopback = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "CUDA_VISIBLE_DEVICES": ""}
     result = subprocess.run(
         command, env=os.environ | loopback, capture_output=True, text=True, cwd=ROOT, timeout=300

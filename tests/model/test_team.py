@@ -33,3 +33,19 @@ def test_two_processes_train_as_one_does_on_shards_that_do_not_divide_evenly(tmp
     # Adam turns the rounding of a gradient near zero into a whole step, so single weights may stray.
     differences = torch.cat([(one[name] - two[name]).abs().flatten() for name in one])
     assert differences.quantile(0.99) < 1e-5
+
+
+def test_the_process_group_is_freed_before_python_ends(tmp_path):
+    script = tmp_path / "step.py"
+    script.write_text("""
+import weakref
+import torch
+from hopgraph.model.team import joining
+
+with joining() as team:
+    group = weakref.ref(torch.distributed.group.WORLD)
+    torch.optim.AdamW([torch.nn.Parameter(torch.ones(2))]).step()
+    team.meet()
+print("freed" if group() is None else "kept")
+""")
+    assert torchrun(script=script).count("freed") == 2

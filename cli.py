@@ -48,6 +48,10 @@ def _run(command: str, arguments: dict[str, Any], beam_flags: list[str]) -> None
         from hopgraph.train import train
 
         train(**arguments)
+    elif command == "ablate":
+        from hopgraph.ablate import ablate
+
+        print(f"\n{ablate(**arguments)}\n\nWrote table.md and the plots to {arguments['output']}.")
     elif command == "answer":
         is_one = _is_one_question(arguments)
         from hopgraph.answer import answer_many, answer_one
@@ -129,6 +133,19 @@ def _parser() -> argparse.ArgumentParser:
     add("--output", required=True, metavar="DIR")
     add("--limit", type=_count, metavar="N", help="use N examples, evenly spaced")
     _add_answer_settings(evaluate)
+
+    ablate = command("ablate", "Train GMQS with one setting changed at a time, and compare the runs.")
+    add = ablate.add_argument
+    add("--model", required=True, choices=gmqs.MODELS)
+    add("--data", required=True, nargs="+", metavar="SHARDS", help="the runs are scored on the first")
+    add("--output", required=True, metavar="DIR")
+    add("--max-steps", required=True, type=_count, metavar="N", help="steps of each training")
+    add("--preset", choices=PRESET_NAMES, help="default: base with a GPU, small without")
+    add("--seed", type=_whole, metavar="N", help="default: 0")
+    add("--split", choices=("dev", "test"), help="default: test")
+    add("--limit", type=_count, metavar="N", help="score N examples, evenly spaced")
+    add("--overwrite", action="store_true", help="replace the runs in DIR")
+    _add_settings(ablate.add_argument_group("changes to the full model"), gmqs.Settings, gmqs.SETTING_NAMES)
 
     answer = command("answer", "Answer your own questions with a trained run.")
     answer.add_argument("--run", required=True, metavar="RUN")

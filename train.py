@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from hopgraph.errors import UserError
-from hopgraph.model.devices import best_device
+from hopgraph.model.devices import best_device, default_preset
 from hopgraph.model.gmqs.settings import PRESETS, SETTING_NAMES, TUNING_SETTINGS
 from hopgraph.model.gmqs.system import STAGE, GmqsSystem, load_gmqs
 from hopgraph.model.loop import Training
@@ -42,7 +42,7 @@ def train(
     folders = [ShardFolder(path) for path in data]
     _check_shards(folders, model)
     start = _read_start(init, model, preset, output, folders[0]) if init else {}
-    preset = preset or start.get("preset") or ("base" if best_device().type == "cuda" else "small")
+    preset = preset or start.get("preset") or default_preset()
     limits: dict[str, Any] = {"seed": seed, "max_steps": max_steps, "max_minutes": max_minutes}
     description = {"model": model, "preset": preset, "init": init, "data": list(data), **limits}
     manifest, shards = folders[0].manifest, [folder.manifest["shards"] for folder in folders]

@@ -11,6 +11,10 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def default_preset() -> str:
+    return "base" if best_device().type == "cuda" else "small"
+
+
 def has_bf16(device: torch.device) -> bool:
     """Emulated bf16 does not count: it is slower than fp32."""
     if device.type == "cuda":

@@ -6,11 +6,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from rouge_score.rouge_scorer import RougeScorer
 
 from ..pipeline.shards import Row
 from ..stems import stems
 from .baselines import BASELINES
+from .faults import FAULTS, find_faults
 from .prediction import Prediction
 
 ROUGE_TYPES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
@@ -28,7 +30,7 @@ class Rouge:
         return [100 * scores[name].fmeasure for name in self.types]
 
 
-def summarise(scores: Sequence[Sequence[float]], names: Sequence[str] = ROUGE_TYPES) -> dict[str, Any]:
+def summarise(scores: ArrayLike, names: Sequence[str] = ROUGE_TYPES) -> dict[str, Any]:
     """From [example, name] to means and 95% percentile intervals, resampling the examples."""
     table, random = np.array(scores), np.random.default_rng(0)
     resampled = [table[random.integers(len(table), size=len(table))].mean(axis=0) for _ in range(RESAMPLES)]
@@ -46,6 +48,7 @@ class RougeScorecard:
         self.rouge = Rouge()
         self.scores: list[list[float]] = []
         self.baselines: dict[str, list[list[float]]] = {name: [] for name in BASELINES}
+        self.faults: dict[str, list[list[bool]]] = {"answers": [], "references": []}
 
     def add(self, row: Row, prediction: Prediction) -> float | None:
         """Gives the example's ROUGE-1, or None if it has no reference."""
@@ -53,6 +56,8 @@ class RougeScorecard:
             return None
         reference = "\n".join(row["answer"])
         self.scores.append(self.rouge(reference, prediction["answer"]))
+        self.faults["answers"].append(find_faults(row, prediction["answer"]))
+        self.faults["references"].append(find_faults(row, reference))
         for name, baseline in BASELINES.items():
             self.baselines[name].append(self.rouge(reference, baseline(row)["answer"]))
         return self.scores[-1][0]
@@ -63,6 +68,9 @@ class RougeScorecard:
         return {
             **summarise(self.scores),
             "scored": len(self.scores),
+            "faults": {
+                texts: summarise(100 * np.array(found), list(FAULTS)) for texts, found in self.faults.items()
+            },
             "baselines": {name: summarise(s) for name, s in self.baselines.items()},
         }
 
@@ -77,4 +85,12 @@ def format_rouge(metrics: dict[str, Any]) -> str:
             "{:.1f} ({:.1f}-{:.1f})".format(scores[name], *scores["intervals"][name]) for name in ROUGE_TYPES
         )
         lines.append(f"{system:20}" + "".join(f"{cell:>20}" for cell in cells))
-    return "\n".join(lines)
+    return "\n".join([*lines, "", *fault_lines(metrics)])
+
+
+def fault_lines(metrics: dict[str, Any]) -> list[str]:
+    answers, references = metrics["faults"]["answers"], metrics["faults"]["references"]
+    return [
+        f"{answers[name]:.1f}% of the answers {fault}, and {references[name]:.1f}% of the references."
+        for name, fault in FAULTS.items()
+    ]

@@ -37,9 +37,13 @@ class Trace:
     weights: list[np.ndarray]  # [h][e], of each edge's message
     origins: list[Origin] = field(default_factory=list)
 
+    @property
+    def nodes(self) -> int:
+        return self.targets.max(initial=len(self.scores)) + 1
+
     def strongest_paths(self, ends: Iterable[int]) -> dict[int, list[Move]]:
         """For each end, the walk from the question with the largest product of shares, or [] if none."""
-        best = np.zeros(self.targets.max() + 1)  # [n]; every node has a self-loop, so each is a target
+        best = np.zeros(self.nodes)  # [n]; in a graph, every node has a self-loop, so each is a target
         best[0] = 1
         hops = []
         for weights in self.weights:

@@ -69,7 +69,7 @@ def _nodes(row: Row, trace: Trace, on_paths: set[int]) -> dict[int, Node]:
 
     for node, angle in angles.items():
         add(node, "sentence", str(node), _SENTENCE_RING, angle, float(trace.scores[node - 1]))
-    for node in range(first_paragraph, min(first_entity, trace.targets.max() + 1)):  # GMQS has none
+    for node in range(first_paragraph, min(first_entity, trace.nodes)):  # only HGN's graph has any
         own = [angle for s, angle in angles.items() if row["paragraphs"][s - 1] == node - first_paragraph]
         if own or node in on_paths:
             add(

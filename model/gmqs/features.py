@@ -6,7 +6,8 @@ from itertools import chain
 import numpy as np
 
 from ...pipeline.shards import END, UNKNOWN, Row, oracle_within
-from ..graph import relations
+from ..graph import hierarchy, relations
+from .grams import Grams, find_grams
 from .settings import Settings
 
 COLUMNS = (
@@ -22,6 +23,7 @@ COLUMNS = (
 SENTENCE_CUES, CUE_VALUES = 8, 32
 _REPEAT_STEPS = np.array([2, 3, 5, 9])
 WORD_CUES = 2 * (len(_REPEAT_STEPS) + 1)
+_NO_GRAMS = Grams(np.zeros((0, 2), int), np.zeros((0, 2), int), np.zeros((0, 2), bool), 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,12 +34,18 @@ class Features:
     lengths: np.ndarray  # per node
     word_cues: np.ndarray
     sentence_cues: np.ndarray  # [sentence, cue]
+    paragraphs: np.ndarray  # per sentence
     edges: relations.EdgeList
+    groups: int  # paragraph and entity nodes, which only hgn has
+    grams: Grams
     labels: np.ndarray  # per sentence
     answer: np.ndarray
 
 
-def featurise(row: Row, settings: Settings, vocabulary_size: int) -> Features:
+def featurise(
+    row: Row, settings: Settings, vocabulary_size: int, stem_of: np.ndarray | None = None
+) -> Features:
+    """`stem_of` is for the forecast."""
     nodes = kept_nodes(row["word_ids"], settings)
     sentences = len(nodes) - 1
     shard_ids = np.fromiter(chain.from_iterable(nodes), np.int32)
@@ -58,12 +66,18 @@ def featurise(row: Row, settings: Settings, vocabulary_size: int) -> Features:
     in_question[which[: len(nodes[0])]] = True
     labels = np.zeros(sentences, np.float32)
     labels[oracle_within(row, sentences)] = 1
+    lengths, grams = np.array([len(node) for node in nodes]), _NO_GRAMS
+    if stem_of is not None:
+        grams = find_grams(shard_ids[lengths[0] :], lengths[1:], np.array(row["answer_ids"], int), stem_of)
     return Features(
         words=model_ids(shard_ids),
-        lengths=np.array([len(node) for node in nodes]),
+        lengths=lengths,
         word_cues=(2 * _REPEAT_STEPS.searchsorted(repeats, "right") + in_question).astype(np.int8)[which],
         sentence_cues=_sentence_cues(row)[:sentences],
-        edges=relations.normalised_edges(relations.adjacency(row, sentences)),
+        paragraphs=np.array(row["paragraphs"][:sentences]),
+        edges=_edges(row, sentences, settings),
+        groups=len(row["plain_titles"]) + len(row["entities"]) if settings.multi_hop == "hgn" else 0,
+        grams=grams,
         labels=labels,
         answer=model_ids(np.where(is_reachable, answer, UNKNOWN)),
     )
@@ -72,6 +86,17 @@ def featurise(row: Row, settings: Settings, vocabulary_size: int) -> Features:
 def kept_nodes(nodes: list[list], settings: Settings) -> list[list]:
     """A blank sentence, which HotpotQA has, is read as one unknown word."""
     return [node[: settings.max_sentence_words] or [UNKNOWN] for node in nodes[: settings.max_sentences + 1]]
+
+
+def _edges(row: Row, sentences: int, settings: Settings) -> relations.EdgeList:
+    if settings.multi_hop == "hgn":
+        return hierarchy.edges_within(row, sentences)
+    if not settings.relation_names:
+        return relations.EdgeList(np.zeros((3, 0), np.int32), np.zeros(0, np.float32))
+    edges = relations.normalised_edges(relations.adjacency(row, sentences, settings.relation_names))
+    if settings.multi_hop == "rgat" and not settings.degree_scaling:
+        edges.weights.fill(1)
+    return edges
 
 
 def _sentence_cues(row: Row) -> np.ndarray:

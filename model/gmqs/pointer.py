@@ -103,8 +103,10 @@ class Pointer(nn.Module):
             word_sentences=batch.documents.pad(batch.outlines.positions()[batch.sentences.rows()]),
         )
 
-    def forward(self, states: Tensor, steps: Layout, source: Source, trail: Trail) -> Choice:
-        """From the decoder's s_t [a, d]."""
+    def forward(
+        self, states: Tensor, steps: Layout, source: Source, trail: Trail, lead: Tensor | None
+    ) -> Choice:
+        """From the decoder's s_t [a, d]. `lead` [b, t, m] is the guide's bonus for each sentence."""
         sizes = [source.question.projected.size(1), source.document.projected.size(1)]
         question = self.question(states, steps, source.question)  # eq. 22
         document = self.document(states, steps, source.document)  # eq. 24
@@ -115,6 +117,8 @@ class Pointer(nn.Module):
             question = question + _copy_bonus(weights, Trail(*in_question))
             document = document + _copy_bonus(weights, Trail(*in_document))
         log_gate = F.logsigmoid(self.gate(states, steps, source.sentences))  # eq. 26
+        if lead is not None:
+            log_gate = log_gate + lead
         # Scaling a softmax by β and normalising again (eq. 25, 27) is adding log β before it.
         document = document + log_gate.gather(2, source.word_sentences[:, None].expand_as(document))
         alphas = [_masked_softmax(question, source.question), _masked_softmax(document, source.document)]

@@ -5,9 +5,11 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from ...errors import UserError
+from ..graph import RELATIONS
 from ..settings import LOOP_SETTINGS, LoopSettings, setting
 
 MODELS = ("gmqs-ext", "gmqs-abs", "gmqs-ext-joint", "gmqs-abs-joint")
+HOP_MODULES = ("rgat", "rgcn", "mhpgm", "msg", "hgn", "none")
 LONGEST_SENTENCE = 256  # tokens read of one in a whole document; attention within it is quadratic
 
 
@@ -28,16 +30,21 @@ class Settings(LoopSettings):
     feed_forward: int = setting(2048, "inner size of the feed-forward networks")
     sentence_layers: int = setting(5, "encoder layers within a sentence")
     decoder_layers: int = setting(2, "decoder layers")
-    hops: int = setting(3, "RGAT layers", at_least=0)
-    graph_heads: int = setting(8, "RGAT heads")
+    multi_hop: str = setting("rgat", "the multi-hop module", choices=HOP_MODULES)
+    relations: str = setting(",".join(RELATIONS), f"for rgat and rgcn, any of {','.join(RELATIONS)}")
+    hops: int = setting(3, "layers of the multi-hop module", at_least=0)
+    graph_heads: int = setting(8, "heads of rgat and hgn")
+    degree_scaling: bool = setting(True, "scale rgat's scores and messages by Â")
     pointer_width: int = setting(512, "inner size of the pointers and the gate")
     cues: bool = setting(False, "tell the network of positions, steps, word overlap and what it just copied")
     residual_hops: bool = setting(False, "add each hop to its input, and normalise")
     tied_embeddings: bool = setting(False, "use the word embeddings as the output layer")
+    forecast: bool = setting(False, "also teach the extractor the answer's words and length")
+    guide: bool = setting(False, "lead each generated sentence to the next paragraph")
     extract_weight: float = setting(0.5, "λ, the extractor's share of a joint loss", at_least=0)
 
     # Answers
-    top_k: int = setting(3, "sentences in an extractive answer, and in the evidence")
+    top_k: int = setting(3, "sentences extracted, or given as evidence; 0 lets the model choose", at_least=0)
     beam_size: int = setting(10, "beam size", at_most=100)
     min_answer_words: int = setting(30, "fewest tokens in a generated answer", at_most=1_000)
     max_answer_words: int = setting(100, "most tokens in a generated answer", at_most=1_000)
@@ -52,17 +59,39 @@ class Settings(LoopSettings):
             raise UserError(f"--width ({self.width}) must be a multiple of 16 and of --heads ({self.heads}).")
         if self.compile and self.scatter != "native":
             raise UserError("torch-scatter cannot be compiled. Use --compile with --scatter native.")
+        if self.compile and self.multi_hop == "msg":
+            raise UserError("The LSTMs of --multi-hop msg cannot be compiled. Leave out --compile.")
+        if self.multi_hop == "hgn" and self.width % self.graph_heads:
+            raise UserError(
+                f"For hgn, --graph-heads ({self.graph_heads}) must divide --width ({self.width})."
+            )
+        if not {name.strip() for name in self.relations.split(",")} <= {*RELATIONS, "paragraph"}:
+            raise UserError(
+                f"--relations takes one or more of {','.join(RELATIONS)}, not {self.relations!r}. "
+                "For no graph, use --multi-hop none."
+            )
+        if not (self.top_k or self.forecast):
+            raise UserError("--top-k 0 needs a run that is trained with --forecast. Give --top-k a number.")
         if self.min_answer_words > self.max_answer_words:
             raise UserError(
                 f"--min-answer-words ({self.min_answer_words}) must not exceed --max-answer-words "
                 f"({self.max_answer_words})."
             )
 
+    @property
+    def relation_names(self) -> list[str]:
+        """Those that the multi-hop module reads."""
+        asked = self.relations.split(",") if self.multi_hop in ("rgat", "rgcn") else []
+        return [name for name in (*RELATIONS, "paragraph") if name in map(str.strip, asked)]
+
     def changed(self, changes: dict[str, Any]) -> "Settings":
-        """One limit on an answer's length, given alone, moves the other out of its way."""
+        """A setting that is not given moves out of the way of one that is."""
         fewest = min(self.min_answer_words, max(1, changes.get("max_answer_words", sys.maxsize)))
         most = max(self.max_answer_words, changes.get("min_answer_words", 0))
-        return replace(self, **{"min_answer_words": fewest, "max_answer_words": most, **changes})
+        top_k = self.top_k or (0 if changes.get("forecast", True) else Settings.top_k)
+        return replace(
+            self, **{"min_answer_words": fewest, "max_answer_words": most, "top_k": top_k, **changes}
+        )
 
     def for_answering(self) -> "Settings":
         if not self.whole_documents:
@@ -100,6 +129,11 @@ def base() -> Settings:
         cues=True,
         residual_hops=True,
         tied_embeddings=True,
+        forecast=True,
+        guide=True,
+        top_k=0,
+        min_answer_words=10,
+        max_answer_words=160,
         learning_rate=3e-4,
         decay=True,
         patience=5,

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...pipeline.shards import SPECIAL_WORDS, VOCABULARY, Row, Vocabulary, read_fitted
 from ..devices import to_device
-from ..graph.relations import RELATIONS
+from ..graph import hierarchy
 from ..metrics import Rouge
 from ..onednn import OneDnnLinear
 from ..prediction import Prediction, extracted
@@ -23,9 +23,13 @@ from ..system import System
 from ..trace import Trace, recording
 from .batch import Batch, collate
 from .features import COLUMNS, Features, featurise, kept_nodes
+from .forecast import Forecast
 from .generator import Context, Stepper
+from .grams import stem_ids
+from .guide import SENTENCE_ENDS
 from .network import GMQS
 from .search import beam_search
+from .selection import select
 from .settings import ANSWER_SETTINGS, EXTRACT_SETTINGS, Settings
 from .spelling import spell, spell_words
 from .tracing import pointer_shares, word_origins
@@ -38,21 +42,22 @@ class Output(NamedTuple):
     scores: tuple[Tensor, ...]  # of each example's sentences
     answers: list[list[int]]  # if they are generated
     context: Context | None
+    forecast: Forecast | None  # if it is to choose the sentences
 
 
 class GmqsBatcher:
     """Rows to batches. It holds no weights, so loader processes can have copies."""
 
-    columns = COLUMNS
     collate = staticmethod(collate)
 
     def __init__(self, settings: Settings, vocabulary: Vocabulary) -> None:
         frequent = sum(count >= settings.min_word_examples for count in vocabulary.example_counts)
         self.vocabulary_size = min(settings.vocabulary_size, max(frequent, len(SPECIAL_WORDS)))
-        self.settings = settings
+        self.settings, self.stem_of = settings, stem_ids(vocabulary) if settings.forecast else None
+        self.columns = (*COLUMNS, *(hierarchy.COLUMNS if settings.multi_hop == "hgn" else ()))
 
     def featurise(self, row: Row, random: np.random.Generator | None = None) -> Features:
-        return featurise(row, self.settings, self.vocabulary_size)
+        return featurise(row, self.settings, self.vocabulary_size, self.stem_of)
 
     def lengths(self, rows: pa.Table) -> np.ndarray:
         """The tokens within the caps."""
@@ -71,7 +76,12 @@ class GmqsSystem(System):
         self.is_abstractive = model.startswith("gmqs-abs")
         self.is_compiled, self.answering = settings.compile, settings.for_answering()
         self.batcher = GmqsBatcher(settings, vocabulary)
-        self.network = GMQS(model, settings, self.batcher.vocabulary_size).to(device)
+        ends = [
+            at
+            for at, word in enumerate(vocabulary.words)
+            if word in SENTENCE_ENDS and at < self.batcher.vocabulary_size
+        ]
+        self.network = GMQS(model, settings, self.batcher.vocabulary_size, ends).to(device)
 
     def dev_score(self, rows: list[Row]) -> float:
         """The mean of ROUGE-1 and ROUGE-2. ROUGE-L would take longer than the answers do."""
@@ -86,27 +96,30 @@ class GmqsSystem(System):
             features = list(map(self._featurise, group))
             predictions: dict[int, Prediction] = {}
             for chosen in self._batches(features):
-                batch = to_device(collate([features[index] for index in chosen]), self.device)
-                output = self.read_and_answer(batch)
+                own = [features[index] for index in chosen]
+                output = self.read_and_answer(to_device(collate(own), self.device))
                 predictions.update(
-                    zip(chosen, self._predictions([group[i] for i in chosen], output), strict=True)
+                    zip(chosen, self._predictions([group[i] for i in chosen], own, output), strict=True)
                 )
             yield from (predictions[index] for index in range(len(group)))
 
     @torch.no_grad()
     def trace(self, row: Row) -> tuple[Prediction, Trace]:
-        batch = collate([self._featurise(row)])
-        with recording(self.network.multi_hop.hops) as weights:
+        batch = collate(features := [self._featurise(row)])
+        edges, read = batch.edges, len(batch.labels)
+        names = hierarchy.EDGE_NAMES if self.settings.multi_hop == "hgn" else self.settings.relation_names
+        unread = len(row["sentences"]) - read  # the row numbers paragraphs and entities after these
+        with recording(self.network.multi_hop.hops if names else ()) as weights:
             output = self.read_and_answer(to_device(batch, self.device))
         origins = []
         if output.context and self.network.generator:
             spelt = spell_words(self._shard_ids(output.answers[0], row), row, self.vocabulary)
             origins = word_origins(self.network.generator, output.answers[0], spelt, output.context)
-        return self._predictions([row], output)[0], Trace(
+        return self._predictions([row], features, output)[0], Trace(
             scores=output.scores[0].numpy(),
-            relations=np.array(RELATIONS)[batch.edges.relations.numpy()],
-            sources=batch.edges.sources.numpy(),
-            targets=batch.edges.targets.numpy(),
+            relations=np.array(names)[edges.relations.numpy()],
+            sources=(edges.sources + unread * (edges.sources > read)).numpy(),
+            targets=(edges.targets + unread * (edges.targets > read)).numpy(),
             weights=weights,
             origins=origins,
         )
@@ -133,7 +146,7 @@ class GmqsSystem(System):
         )
 
     def _featurise(self, row: Row) -> Features:
-        return featurise(row, self.answering, self.batcher.vocabulary_size)
+        return featurise(row, self.answering, self.batcher.vocabulary_size, self.batcher.stem_of)
 
     def _batches(self, features: list[Features]) -> Iterator[list[int]]:
         """Of similar lengths. A document past the training cap goes alone, as its edges are quadratic."""
@@ -158,18 +171,26 @@ class GmqsSystem(System):
             scores = pointer_shares(network.generator, answers, context, batch)
         else:
             scores = network.sentence_logits(reading).sigmoid()
-        return Output(scores.cpu().split(batch.outlines.lengths().tolist()), answers, context)
+        forecast = None
+        if not (self.is_abstractive or self.settings.top_k):
+            forecast = Forecast(*(part.cpu() for part in network.forecast(reading, batch)))
+        return Output(scores.cpu().split(batch.outlines.lengths().tolist()), answers, context, forecast)
 
-    def _predictions(self, rows: list[Row], output: Output) -> list[Prediction]:
-        predictions = []
-        for index, (row, scores) in enumerate(zip(rows, output.scores, strict=True)):
-            top = scores.argsort(descending=True, stable=True)[: self.settings.top_k]
-            prediction = extracted(row, dict(zip(top.tolist(), scores[top].tolist(), strict=True)))
+    def _predictions(self, rows: list[Row], features: list[Features], output: Output) -> list[Prediction]:
+        predictions, first_word = [], 0
+        for index, (row, own, scores) in enumerate(zip(rows, features, output.scores, strict=True)):
+            text = ""
             if self.is_abstractive:
-                prediction["answer"] = spell(
-                    self._shard_ids(output.answers[index], row), row, self.vocabulary
-                )
-            predictions.append(prediction)
+                text = spell(self._shard_ids(output.answers[index], row), row, self.vocabulary)
+            top = scores.argsort(descending=True, stable=True)[
+                : self.settings.top_k or text.count("\n") + 1
+            ].tolist()
+            if (forecast := output.forecast) is not None:
+                odds = forecast.log_odds[first_word : (first_word := first_word + own.lengths[1:].sum())]
+                expected = min(forecast.log_lengths[index].exp().item(), self.settings.max_answer_words)
+                top = select(own.grams, own.lengths[1:], odds.numpy(), forecast.falls.numpy(), expected)
+            prediction = extracted(row, dict(zip(top, scores[top].tolist(), strict=True)))
+            predictions.append(prediction | ({"answer": text} if self.is_abstractive else {}))
         return predictions
 
     def _shard_ids(self, answer: list[int], row: Row) -> list[int]:

@@ -3,13 +3,14 @@
 Node 0 is the question. Shapes: r relation, n node, e edge.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ...pipeline.shards import NO_TOPIC, Row
+from . import RELATIONS
 
-RELATIONS = ("semantic", "topical", "coreference")
 COLUMNS = ("neighbours", "topics", "clusters")
 
 
@@ -18,7 +19,7 @@ class EdgeList(NamedTuple):
     weights: np.ndarray  # [e]: Â
 
 
-def adjacency(row: Row, sentences: int) -> np.ndarray:
+def adjacency(row: Row, sentences: int, names: Sequence[str] = RELATIONS) -> np.ndarray:
     """A, as [r, n, n], over the first `sentences` sentences: symmetric, with self-loops."""
     nodes = sentences + 1
     linked = np.zeros((len(RELATIONS), nodes, nodes), bool)
@@ -43,7 +44,9 @@ def adjacency(row: Row, sentences: int) -> np.ndarray:
     members.put(cells, 1)
     coreference |= members.T @ members > 0  # eq. 12
 
-    return linked | np.eye(nodes, dtype=bool)
+    paragraphs = np.array([-1, *row["paragraphs"][:sentences]]) if "paragraph" in names else np.zeros(nodes)
+    by_name = dict(zip(RELATIONS, linked, strict=True)) | {"paragraph": paragraphs[:, None] == paragraphs}
+    return np.stack([by_name[name] for name in names]) | np.eye(nodes, dtype=bool)
 
 
 def normalised_edges(linked: np.ndarray) -> EdgeList:

@@ -11,14 +11,14 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from ...pipeline.shards import EDGE_TYPES, YES_NO, Row
+from ...pipeline.shards import YES_NO, Row
+from ..graph import hierarchy
 from ..graph.typed_attention import TypedEdges
 from . import node_features
 from .cues import CUES, node_cues
 from .settings import SelectorSettings
 
 QUESTION, SENTENCE, PARAGRAPH, ENTITY = NODE_KINDS = range(4)
-SELF_LOOP = len(EDGE_TYPES)  # the type of the edge by which a node attends to itself
 
 
 class Graph(NamedTuple):
@@ -66,12 +66,8 @@ class GraphBatcher:
         return Graph(vectors[:, :-1], cues, kinds, labels, owners, edges)
 
     def typed_edges(self, row: Row) -> np.ndarray:
-        nodes = 1 + len(row["sentences"]) + len(row["plain_titles"]) + len(row["entities"])
-        edges = [np.stack([np.full(nodes, SELF_LOOP), np.arange(nodes), np.arange(nodes)])]
-        if self.settings.edges != "none":
-            for kind, (one, other) in enumerate(zip(row["edge_sources"], row["edge_targets"], strict=True)):
-                edges.append(np.array([[kind] * 2 * len(one), one + other, other + one], int))
-        return np.concatenate(edges, axis=1, dtype=np.int32)
+        edges = hierarchy.typed_edges(row)
+        return edges[:, edges[0] == hierarchy.SELF_LOOP] if self.settings.edges == "none" else edges
 
     def lengths(self, rows: pa.Table) -> np.ndarray:
         return np.ones(len(rows))  # graphs are never padded, so any can share a batch

@@ -10,9 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..dropout import Dropout
+from ..graph.hierarchy import EDGE_NAMES
 from ..graph.typed_attention import TypedAttention
 from .cues import CUES
-from .graph_batch import NODE_KINDS, SELF_LOOP, GraphBatch
+from .graph_batch import NODE_KINDS, GraphBatch
 from .settings import SelectorSettings
 
 
@@ -38,7 +39,7 @@ class Selector(nn.Module):
         self.narrow: nn.Module = nn.Identity() if width == encoder_width else nn.Linear(encoder_width, width)
         self.cues = _Cues(width) if settings.cues else None
         self.hops = nn.ModuleList(
-            TypedAttention(width, settings.heads, SELF_LOOP + 1, settings.scatter)
+            TypedAttention(width, settings.heads, len(EDGE_NAMES), settings.scatter)
             for _ in range(settings.hops)
         )
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in self.hops) if settings.residual_hops else None

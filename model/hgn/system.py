@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from ...errors import UserError
-from ...pipeline.shards import EDGE_TYPES, Row
+from ...pipeline.shards import Row
+from ..graph.hierarchy import EDGE_NAMES
 from ..prediction import Prediction, extracted
 from ..runs import load_weights
 from ..settings import refuse_others
@@ -38,7 +39,7 @@ class HgnSystem:
         with recording(self.selector.network.hops) as weights:
             (selection,) = self.selector.select([row])
         types, targets, sources = self.selector.batcher.typed_edges(row)
-        relations = np.array([*EDGE_TYPES, "self-loop"])[types]
+        relations = np.array(EDGE_NAMES)[types]
         trace = Trace(
             scores=selection.scores, relations=relations, sources=sources, targets=targets, weights=weights
         )

@@ -10,6 +10,10 @@ from hopgraph.pipeline.shards import START
 
 PAPER_LIKE = {
     "cues": False,
+    "forecast": False,
+    "top_k": 3,
+    "guide": False,
+    "degree_scaling": True,
     "residual_hops": False,
     "tied_embeddings": False,
     "sentence_layers": 2,
@@ -128,7 +132,11 @@ def test_padding_and_batch_neighbours_change_nothing(shards, rows, model, form):
 
 @pytest.mark.parametrize(
     ("model", "parts"),
-    [("gmqs-ext", {"extract"}), ("gmqs-abs", {"generate"}), ("gmqs-ext-joint", {"extract", "generate"})],
+    [
+        ("gmqs-ext", {"extract", "forecast"}),
+        ("gmqs-abs", {"generate"}),
+        ("gmqs-ext-joint", {"extract", "forecast", "generate"}),
+    ],
 )
 def test_every_parameter_of_a_variant_is_trained(shards, rows, model, parts):
     system = untrained(shards, model)

@@ -6,7 +6,7 @@ import torch
 from support import CPU, rows_of
 
 from hopgraph.errors import UserError
-from hopgraph.model.hgn.graph_batch import SELF_LOOP
+from hopgraph.model.graph.hierarchy import SELF_LOOP
 from hopgraph.model.hgn.node_features import NodeEncoder, node_texts
 from hopgraph.model.hgn.selecting import Selection, SelectorSystem
 from hopgraph.model.hgn.settings import paper, small

@@ -1,0 +1,114 @@
+"""`hopgraph ablate`: train GMQS with one setting changed at a time, and compare each with the full model."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hopgraph.errors import UserError
+from hopgraph.model.devices import default_preset
+from hopgraph.model.gmqs.settings import HOP_MODULES, PRESETS, Settings
+from hopgraph.model.metrics import Rouge
+from hopgraph.model.runs import read_log, read_run
+from hopgraph.model.trained import load_trained
+from hopgraph.pipeline.shards import Row, ShardFolder, read_rows
+from hopgraph.report.ablation import MEASURES, Outcome, Variant, plot_ablation, tabulate
+from hopgraph.train import train
+
+HOPS = (1, 2, 3, 4)
+EXTRACT_WEIGHTS = (0.1, 0.5, 1.0, 2.0)
+_CURVE_POINTS = 5
+
+
+def ablate(
+    *,
+    model: str,
+    data: Sequence[str],
+    output: str,
+    max_steps: int,
+    preset: str | None = None,
+    seed: int = 0,
+    split: str = "test",
+    limit: int | None = None,
+    overwrite: bool = False,
+    **changes: Any,
+) -> str:
+    """Write table.md and three plots, and give the table. `changes` to the preset make the full model."""
+    rows = [row for row in read_rows(ShardFolder(data[0]).shards(split), limit=limit) if row["answer"]]
+    if not rows:
+        raise UserError(f"{data[0]} has no {split} examples with answers, so nothing could be compared.")
+    preset = preset or default_preset()
+    # Every variant takes the same steps, so none may stop early.
+    changes = {
+        "dev_every": -(-max_steps // _CURVE_POINTS),
+        "patience": max_steps,
+        "epochs": max_steps,
+    } | changes
+    full, outcomes = PRESETS[preset]().changed(changes), []
+    if full.multi_hop not in ("rgat", "rgcn") or not full.hops:
+        raise UserError(
+            "The full model needs a graph to take apart: --multi-hop rgat or rgcn, and some --hops."
+        )
+    planned = list(variants(model, full, seed))
+    for number, variant in enumerate(planned, start=1):
+        print(f"\n{number} of {len(planned)}: {variant.name}", flush=True)
+        run = str(Path(output, variant.folder))
+        flags = {"seed": seed} | changes | variant.changes
+        train(
+            model=model,
+            data=data,
+            output=run,
+            preset=preset,
+            max_steps=max_steps,
+            overwrite=overwrite,
+            **flags,
+        )
+        outcomes.append(_outcome(variant, run, rows))
+    table = tabulate(outcomes)
+    Path(output, "table.md").write_text(table + "\n", encoding="utf-8")
+    plot_ablation(outcomes, full, rows, Path(output))
+    return table
+
+
+def variants(model: str, full: Settings, seed: int) -> Iterator[Variant]:
+    yield Variant("Full model", {})
+    yield Variant("Another seed", {"seed": seed + 1})  # the noise that the other rows must exceed
+    for module in HOP_MODULES:
+        if module != full.multi_hop:
+            yield Variant(
+                "No multi-hop" if module == "none" else f"With {module.upper()}", {"multi_hop": module}
+            )
+    for relation in full.relation_names:
+        if others := [name for name in full.relation_names if name != relation]:
+            yield Variant(f"No {relation} edges", {"relations": ",".join(others)})
+    for hops in HOPS:
+        if hops != full.hops:
+            yield Variant(f"{hops} hop{'s' * (hops > 1)}", {"hops": hops})
+    for weight in EXTRACT_WEIGHTS:
+        if model.endswith("-joint") and weight != full.extract_weight:
+            yield Variant(f"λ = {weight:g}", {"extract_weight": weight})
+
+    switches = {"residual_hops": True, "degree_scaling": full.multi_hop == "rgat", "cues": True}
+    switches |= {"forecast": model != "gmqs-abs", "guide": model != "gmqs-ext"}
+    for name in filter(switches.get, switches):
+        is_on = getattr(full, name)
+        yield Variant(f"{'No' if is_on else 'With'} {name.replace('_', ' ')}", {name: not is_on})
+
+
+def _outcome(variant: Variant, run: str, rows: list[Row]) -> Outcome:
+    """Scores are kept with the run, and hold for as long as it and the examples are the same."""
+    description, path = read_run(run), Path(run, "scores.json")
+    about = {"run": description, "ids": [row["id"] for row in rows]}
+    kept = json.loads(path.read_text()) if path.exists() else {}
+    if kept.get("about") != about:
+        rouge, predictions = Rouge(list(MEASURES)), load_trained(run, description, {}).predict(rows)
+        scores = [
+            rouge("\n".join(row["answer"]), p["answer"]) for row, p in zip(rows, predictions, strict=True)
+        ]
+        kept = {"about": about, "scores": scores}
+        (unfinished := path.with_suffix(".tmp")).write_text(json.dumps(kept))
+        unfinished.replace(path)
+    curve = {entry["step"]: entry["dev"] for entry in read_log(run) if "dev" in entry}
+    return Outcome(variant, np.array(kept["scores"]), curve, sum(description["finished"].values()))

@@ -9,7 +9,7 @@ import numpy as np
 
 from hopgraph.errors import UserError
 from hopgraph.model.devices import default_preset
-from hopgraph.model.gmqs.settings import HOP_MODULES, PRESETS, Settings
+from hopgraph.model.gmqs.settings import HOP_MODULES, Settings, from_preset
 from hopgraph.model.metrics import Rouge
 from hopgraph.model.runs import read_log, read_run
 from hopgraph.model.trained import load_trained
@@ -46,7 +46,7 @@ def ablate(
         "patience": max_steps,
         "epochs": max_steps,
     } | changes
-    full, outcomes = PRESETS[preset]().changed(changes), []
+    full, outcomes = from_preset(model, preset, changes), []
     if full.multi_hop not in ("rgat", "rgcn") or not full.hops:
         raise UserError(
             "The full model needs a graph to take apart: --multi-hop rgat or rgcn, and some --hops."
@@ -55,7 +55,7 @@ def ablate(
     for number, variant in enumerate(planned, start=1):
         print(f"\n{number} of {len(planned)}: {variant.name}", flush=True)
         run = str(Path(output, variant.folder))
-        flags = {"seed": seed} | changes | variant.changes
+        flags: dict[str, Any] = {"seed": seed} | changes | variant.changes
         train(
             model=model,
             data=data,
@@ -91,7 +91,7 @@ def variants(model: str, full: Settings, seed: int) -> Iterator[Variant]:
             yield Variant(f"λ = {weight:g}", {"extract_weight": weight})
 
     switches = {"residual_hops": True, "degree_scaling": full.multi_hop == "rgat", "cues": True}
-    switches |= {"forecast": model != "gmqs-abs", "guide": model != "gmqs-ext"}
+    switches |= {"forecast": model != "gmqs-abs", "guide": model != "gmqs-ext" and not full.backbone}
     for name in filter(switches.get, switches):
         is_on = getattr(full, name)
         yield Variant(f"{'No' if is_on else 'With'} {name.replace('_', ' ')}", {name: not is_on})

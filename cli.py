@@ -132,6 +132,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--split", choices=("dev", "test"), help="default: test, or dev for HotpotQA")
     add("--output", required=True, metavar="DIR")
     add("--limit", type=_count, metavar="N", help="use N examples, evenly spaced")
+    add("--against", metavar="DIR", help="an earlier evaluation, to give paired differences from")
     _add_answer_settings(evaluate)
 
     ablate = command("ablate", "Train GMQS with one setting changed at a time, and compare the runs.")

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from hopgraph.errors import UserError
 from hopgraph.model.baselines import BASELINES
+from hopgraph.model.comparison import compare, read_scores
 from hopgraph.model.hotpot_metrics import HotpotScorecard, format_hotpot
 from hopgraph.model.metrics import RougeScorecard, format_rouge
 from hopgraph.model.prediction import Prediction
@@ -30,6 +31,7 @@ def evaluate(
     baseline: str | None = None,
     split: str | None = None,
     limit: int | None = None,
+    against: str | None = None,
     **changes: Any,
 ) -> dict[str, Any]:
     """Write predictions.jsonl, metrics.json and report.html, and give the metrics. Takes the flags."""
@@ -39,6 +41,9 @@ def evaluate(
     available = sum(shard.rows for shard in shards)
     if not available:
         raise UserError(f"{data} has no {split} examples. `hopgraph inspect {data}` shows what it has.")
+    if against and folder.is_hotpotqa:
+        raise UserError("--against compares ROUGE, and HotpotQA is not scored by it. Leave it out.")
+    others = read_scores(against, read_rows(shards, ["id", "answer"], limit)) if against else []
     if run is not None and baseline is None:
         predict, about, log = _from_run(run, folder, changes)
     elif baseline is not None and run is None:
@@ -62,6 +67,8 @@ def evaluate(
                 extremes.add(score, prediction)
 
     metrics = {**scorecard.finish(directory), **about, "data": data, "split": split, "examples": examples}
+    if against and others and isinstance(scorecard, RougeScorecard):
+        metrics["against"] = compare(scorecard.scores, others, against)
     unfinished.replace(directory / "predictions.jsonl")
     (directory / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
     (directory / "report.html").write_text(evaluation_page(metrics, log, extremes), encoding="utf-8")

@@ -12,15 +12,15 @@ import torch
 
 from hopgraph.errors import UserError
 from hopgraph.model.devices import best_device, default_preset
-from hopgraph.model.gmqs.settings import PRESETS, SETTING_NAMES, TUNING_SETTINGS
-from hopgraph.model.gmqs.system import STAGE, GmqsSystem, load_gmqs
+from hopgraph.model.gmqs.answering import STAGE, AnsweringSystem
+from hopgraph.model.gmqs.loading import BACKBONE, build_gmqs, load_gmqs
+from hopgraph.model.gmqs.settings import from_preset
 from hopgraph.model.loop import Training
 from hopgraph.model.run_writer import RunWriter
 from hopgraph.model.runs import read_run
-from hopgraph.model.settings import refuse_others
 from hopgraph.model.team import joining
 from hopgraph.model.training_data import TrainingData
-from hopgraph.pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, checksum
+from hopgraph.pipeline.shards import ShardFolder, checksum
 
 
 def train(
@@ -66,11 +66,10 @@ def train(
             else:
                 train_hgn(training, preset, changes)
         elif init:
-            _fit_gmqs(training, load_gmqs(init, start, device, changes, TUNING_SETTINGS))
+            _fit_gmqs(training, load_gmqs(init, start, device, changes, tuning=True))
         else:
-            refuse_others(changes, SETTING_NAMES, model)
-            vocabulary = Vocabulary.from_json(folders[0].fitted_files()[VOCABULARY])
-            _fit_gmqs(training, GmqsSystem(model, PRESETS[preset]().changed(changes), vocabulary, device))
+            settings = from_preset(model, preset, changes)
+            _fit_gmqs(training, build_gmqs(model, settings, folders[0].fitted_files(), device))
     return run.best
 
 
@@ -94,10 +93,12 @@ def _read_start(init: str, model: str, preset: str | None, output: str, data: Sh
     return description
 
 
-def _fit_gmqs(training: Training, system: GmqsSystem) -> None:
+def _fit_gmqs(training: Training, system: AnsweringSystem) -> None:
     data = TrainingData.read(training.folders, system.settings.dev_examples)
-    run = training.start({"stages": [STAGE], "settings": asdict(system.settings)})
+    run = training.start({"stages": [STAGE], "settings": asdict(system.settings), **system.origin()})
     if STAGE not in run.finished:
+        if training.team.leads:
+            system.save_layout(run.folder / BACKBONE)
         training.fit(system, data, STAGE, training.max_minutes)
 
 

@@ -21,7 +21,7 @@ def find_faults(row: Row, answer: str) -> list[bool]:
 
 
 def repeats_itself(answer: str) -> bool:
-    """It stutters ("salt and salt"), says a long phrase twice, or has two sentences of much the same words."""
+    """It stutters ("salt and salt"), says a long phrase twice, or has two sentences that are much alike."""
     words, sentences = stems(answer), [set(stems(line)) for line in answer.split("\n")]
     phrases = list(zip(*(words[start:] for start in range(_LONG_PHRASE)), strict=False))
     return (

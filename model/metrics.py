@@ -85,12 +85,18 @@ def format_rouge(metrics: dict[str, Any]) -> str:
             "{:.1f} ({:.1f}-{:.1f})".format(scores[name], *scores["intervals"][name]) for name in ROUGE_TYPES
         )
         lines.append(f"{system:20}" + "".join(f"{cell:>20}" for cell in cells))
-    return "\n".join([*lines, "", *fault_lines(metrics)])
+    return "\n".join([*lines, "", *remarks(metrics)])
 
 
-def fault_lines(metrics: dict[str, Any]) -> list[str]:
+def remarks(metrics: dict[str, Any]) -> list[str]:
+    """What follows the table."""
     answers, references = metrics["faults"]["answers"], metrics["faults"]["references"]
-    return [
+    lines = [
         f"{answers[name]:.1f}% of the answers {fault}, and {references[name]:.1f}% of the references."
         for name, fault in FAULTS.items()
     ]
+    if paired := metrics.get("against"):
+        layout = "{} {:+.2f} ({:+.2f} to {:+.2f})"
+        cells = (layout.format(name, paired[name], *paired["intervals"][name]) for name in ROUGE_TYPES)
+        lines.append(f"Paired differences from {paired['folder']}: {', '.join(cells)}.")
+    return lines

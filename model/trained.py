@@ -25,6 +25,6 @@ def load_trained(folder: str, description: dict[str, Any], changes: dict[str, An
         from .hgn.system import load_hgn
 
         return load_hgn(folder, description, best_device(), changes)
-    from .gmqs.system import load_gmqs
+    from .gmqs.loading import load_gmqs
 
     return load_gmqs(folder, description, best_device(), changes)

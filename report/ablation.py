@@ -14,9 +14,10 @@ from ..model.metrics import summarise
 from ..pipeline.shards import Row
 
 MEASURES = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeLsum": "ROUGE-Lsum"}
-_PRONOUNS = frozenset(
-    "he him his himself she her hers herself it its itself they them their theirs themselves".split()
-)  # noqa: SIM905
+_PRONOUNS = {
+    *("he", "him", "his", "himself", "she", "her", "hers", "herself", "it", "its", "itself"),
+    *("they", "them", "their", "theirs", "themselves"),
+}
 _PRONOUN_GROUPS = 5
 
 

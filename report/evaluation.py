@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from ..model.hotpot_metrics import MEASURES, PARTS
-from ..model.metrics import ROUGE_TYPES, fault_lines
+from ..model.metrics import ROUGE_TYPES, remarks
 from ..model.prediction import Prediction
 from .pages import render
 
@@ -40,7 +40,7 @@ def evaluation_page(metrics: dict[str, Any], log: Log, extremes: Extremes) -> st
         metrics=metrics,
         columns=ROUGE_TYPES if is_rouge else MEASURES,
         rows=list(_rouge_rows(metrics) if is_rouge else _hotpot_rows(metrics)) if metrics["scored"] else [],
-        faults=fault_lines(metrics) if "faults" in metrics else [],
+        remarks=remarks(metrics) if "faults" in metrics else [],
         curves=list(_curves(log)),
         ranked_by="ROUGE-1" if is_rouge else "joint F1",
         examples={"Best": extremes.kept[:half], "Worst": extremes.kept[half:][::-1]},

@@ -8,8 +8,9 @@ import pytest
 from support import CPU, ROOT, SAMPLE, evaluate, hopgraph, loaded_after, python, read_json_lines, rows_of
 
 from hopgraph.model.baselines import BASELINES
+from hopgraph.model.gmqs.loading import load_gmqs
 from hopgraph.model.gmqs.settings import MODELS
-from hopgraph.model.gmqs.system import GmqsSystem, load_gmqs
+from hopgraph.model.gmqs.system import GmqsSystem
 from hopgraph.model.metrics import ROUGE_TYPES
 from hopgraph.model.runs import read_run
 

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from ...pipeline.shards import END, UNKNOWN, Row, oracle_within
 from ..graph import hierarchy, relations
-from .grams import Grams, find_grams
+from .grams import Grams, find_grams, stemmed
 from .settings import Settings
 
 COLUMNS = (
@@ -47,9 +48,8 @@ def featurise(
 ) -> Features:
     """`stem_of` is for the forecast."""
     nodes = kept_nodes(row["word_ids"], settings)
-    sentences = len(nodes) - 1
     shard_ids = np.fromiter(chain.from_iterable(nodes), np.int32)
-    distinct, which, repeats = np.unique(shard_ids, return_inverse=True, return_counts=True)
+    distinct = np.unique(shard_ids)
     copied = distinct[distinct >= vocabulary_size]
 
     def model_ids(ids: np.ndarray) -> np.ndarray:
@@ -62,25 +62,43 @@ def featurise(
     is_reachable = (answer < vocabulary_size) | (
         distinct.take(distinct.searchsorted(answer), mode="clip") == answer
     )
-    in_question = np.zeros(len(distinct), bool)
-    in_question[which[: len(nodes[0])]] = True
-    labels = np.zeros(sentences, np.float32)
-    labels[oracle_within(row, sentences)] = 1
     lengths, grams = np.array([len(node) for node in nodes]), _NO_GRAMS
     if stem_of is not None:
-        grams = find_grams(shard_ids[lengths[0] :], lengths[1:], np.array(row["answer_ids"], int), stem_of)
+        wanted = stemmed(np.array(row["answer_ids"], int), stem_of)
+        grams = find_grams(stemmed(shard_ids[lengths[0] :], stem_of), lengths[1:], wanted)
     return Features(
         words=model_ids(shard_ids),
         lengths=lengths,
-        word_cues=(2 * _REPEAT_STEPS.searchsorted(repeats, "right") + in_question).astype(np.int8)[which],
-        sentence_cues=_sentence_cues(row)[:sentences],
-        paragraphs=np.array(row["paragraphs"][:sentences]),
-        edges=_edges(row, sentences, settings),
-        groups=len(row["plain_titles"]) + len(row["entities"]) if settings.multi_hop == "hgn" else 0,
+        word_cues=word_cues(shard_ids, lengths[0]),
         grams=grams,
-        labels=labels,
         answer=model_ids(np.where(is_reachable, answer, UNKNOWN)),
+        **sentence_features(row, len(nodes) - 1, settings),
     )
+
+
+def columns(settings: Settings) -> tuple[str, ...]:
+    return (*COLUMNS, *(hierarchy.COLUMNS if settings.multi_hop == "hgn" else ()))
+
+
+def sentence_features(row: Row, sentences: int, settings: Settings) -> dict[str, Any]:
+    """The fields of `Features` that do not depend on how the text is cut into tokens."""
+    labels = np.zeros(sentences, np.float32)
+    labels[oracle_within(row, sentences)] = 1
+    return {
+        "sentence_cues": _sentence_cues(row)[:sentences],
+        "paragraphs": np.array(row["paragraphs"][:sentences]),
+        "edges": _edges(row, sentences, settings),
+        "groups": len(row["plain_titles"]) + len(row["entities"]) if settings.multi_hop == "hgn" else 0,
+        "labels": labels,
+    }
+
+
+def word_cues(words: np.ndarray, question_length: int) -> np.ndarray:
+    """How often each word recurs, and whether the question has it."""
+    _, which, repeats = np.unique(words, return_inverse=True, return_counts=True)
+    in_question = np.zeros(len(repeats), bool)
+    in_question[which[:question_length]] = True
+    return (2 * _REPEAT_STEPS.searchsorted(repeats, "right") + in_question).astype(np.int8)[which]
 
 
 def kept_nodes(nodes: list[list], settings: Settings) -> list[list]:

@@ -10,7 +10,7 @@ import numpy as np
 from ...pipeline.shards import SPECIAL_WORDS, Vocabulary
 from ...stems import stems
 
-_NO_STEM = -1
+NO_STEM = -1
 _STEMS = 1 << 24  # more than any vocabulary, with an example's own words
 
 
@@ -23,21 +23,26 @@ class Grams(NamedTuple):
 
 def stem_ids(vocabulary: Vocabulary) -> np.ndarray:
     """For each word, the first word with its stem."""
-    seen: dict[tuple[str, ...], int] = {(): _NO_STEM}
+    seen: dict[tuple[str, ...], int] = {(): NO_STEM}
     ids = np.array([seen.setdefault(tuple(stems(word)), at) for at, word in enumerate(vocabulary.words)])
-    ids[: len(SPECIAL_WORDS)] = _NO_STEM
+    ids[: len(SPECIAL_WORDS)] = NO_STEM
     return ids
 
 
-def find_grams(words: np.ndarray, lengths: np.ndarray, answer: np.ndarray, stem_of: np.ndarray) -> Grams:
-    """`words` and `answer` are ids as the shards have them, and `lengths` are the sentences'."""
-    keys = _keys(words, np.arange(len(lengths)).repeat(lengths), stem_of)
-    wanted = _keys(answer, np.zeros_like(answer), stem_of)
+def stemmed(words: np.ndarray, stem_of: np.ndarray) -> np.ndarray:
+    """A word outside the vocabulary is its own stem."""
+    return np.where(words < len(stem_of), stem_of.take(words, mode="clip"), words)
+
+
+def find_grams(document: np.ndarray, lengths: np.ndarray, answer: np.ndarray) -> Grams:
+    """`document` and `answer` have a number for each word's stem, and `lengths` are the sentences'."""
+    keys = _keys(document, np.arange(len(lengths)).repeat(lengths))
+    wanted = _keys(answer, np.zeros_like(answer))
     firsts, ranks = (found.reshape(-1, 2) for found in occurrences(keys.ravel()))
     pool = np.sort(wanted, axis=None)
     counts = pool.searchsorted(keys, "right") - pool.searchsorted(keys)
-    is_seen = keys != _NO_STEM
-    length = np.count_nonzero(wanted[:, 0] != _NO_STEM)
+    is_seen = keys != NO_STEM
+    length = np.count_nonzero(wanted[:, 0] != NO_STEM)
     return Grams(firsts // 2, ranks * is_seen, (ranks <= counts) & is_seen, int(length))
 
 
@@ -50,11 +55,11 @@ def occurrences(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return firsts, ranks
 
 
-def _keys(words: np.ndarray, sentences: np.ndarray, stem_of: np.ndarray) -> np.ndarray:
-    """[w, 2]: a number that equal grams share. A word outside the vocabulary is its own stem."""
-    keys = np.full((len(words), 2), _NO_STEM)
-    keys[:, 0] = np.where(words < len(stem_of), stem_of.take(words, mode="clip"), words)
-    seen = np.flatnonzero(keys[:, 0] != _NO_STEM)
+def _keys(words: np.ndarray, sentences: np.ndarray) -> np.ndarray:
+    """[w, 2]: a number that equal grams share."""
+    keys = np.full((len(words), 2), NO_STEM)
+    keys[:, 0] = words
+    seen = np.flatnonzero(keys[:, 0] != NO_STEM)
     is_pair = sentences[seen[:-1]] == sentences[seen[1:]]
     before, after = seen[:-1][is_pair], seen[1:][is_pair]
     keys[after, 1] = (keys[before, 0] + 1) * _STEMS + keys[after, 0]

@@ -1,12 +1,13 @@
 """What can be set for a GMQS run, and the presets."""
 
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from ...errors import UserError
 from ..graph import RELATIONS
-from ..settings import LOOP_SETTINGS, LoopSettings, setting
+from ..settings import LOOP_SETTINGS, LoopSettings, refuse_others, setting
 
 MODELS = ("gmqs-ext", "gmqs-abs", "gmqs-ext-joint", "gmqs-abs-joint")
 HOP_MODULES = ("rgat", "rgcn", "mhpgm", "msg", "hgn", "none")
@@ -42,6 +43,13 @@ class Settings(LoopSettings):
     forecast: bool = setting(False, "also teach the extractor the answer's words and length")
     guide: bool = setting(False, "lead each generated sentence to the next paragraph")
     extract_weight: float = setting(0.5, "λ, the extractor's share of a joint loss", at_least=0)
+
+    # Backbone
+    backbone: str = setting("", "a Hugging Face model, by name or folder, as the encoder and the generator")
+    window: int = setting(512, "most tokens that the backbone reads at once", at_least=32)
+    backbone_rate: float = setting(
+        0.7, "its learning rate, in --learning-rate × its weights' size", at_least=0
+    )
 
     # Answers
     top_k: int = setting(3, "sentences extracted, or given as evidence; 0 lets the model choose", at_least=0)
@@ -111,8 +119,20 @@ TUNING_SETTINGS = (
     "max_sentences",
     "max_sentence_words",
     "extract_weight",
+    "backbone_rate",
     "compile",
 )
+_BACKBONE_SETTINGS = {"window", "backbone_rate"}
+_OWN_NETWORK_SETTINGS = {
+    *("vocabulary_size", "min_word_examples", "max_sentences", "max_sentence_words", "whole_documents"),
+    *("sentence_layers", "decoder_layers", "pointer_width", "tied_embeddings", "guide", "compile"),
+}
+
+
+def refuse_unfit(changes: dict[str, Any], allowed: Collection[str], model: str, has_backbone: bool) -> None:
+    refuse_others(changes, allowed, model)
+    unfit = _OWN_NETWORK_SETTINGS if has_backbone else _BACKBONE_SETTINGS
+    refuse_others(changes, {*allowed} - unfit, f"{model} with{'' if has_backbone else 'out'} a backbone")
 
 
 def paper() -> Settings:
@@ -179,3 +199,13 @@ def tiny() -> Settings:
 
 
 PRESETS = {preset.__name__: preset for preset in (tiny, small, base, paper)}
+
+
+def from_preset(model: str, preset: str, changes: dict[str, Any]) -> Settings:
+    settings, has_backbone = PRESETS[preset](), bool(changes.get("backbone"))
+    refuse_unfit(changes, SETTING_NAMES, model, has_backbone)
+    if has_backbone:  # its steps are dear, and it needs few
+        settings = replace(
+            settings, batch_size=8, warmup_steps=100, epochs=4, dev_every=500, dev_examples=300
+        )
+    return settings.changed(changes)

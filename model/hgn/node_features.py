@@ -21,7 +21,7 @@ import transformers
 from ...errors import UserError
 from ...pipeline.shards import Row
 from ..devices import has_bf16
-from .pretrained import commit_of, fingerprint, load_tokenizer, loading
+from ..pretrained import commit_of, fingerprint, load_tokenizer, loading
 from .settings import SelectorSettings
 
 COLUMNS = ("id", "question", "sentences", "paragraphs", "plain_titles", "entities", "entity_paragraphs")

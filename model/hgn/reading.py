@@ -10,10 +10,10 @@ from torch import nn
 from ...pipeline.shards import YES_NO, Row
 from ..devices import to_device
 from ..hotpot_metrics import answer_scores
+from ..pretrained import load_tokenizer, loading
 from ..system import System
 from .fine_tuning import FineTuning
 from .passage import PassageBatcher
-from .pretrained import load_tokenizer, loading
 from .reader import Reader, best_spans
 from .selecting import Selection, SelectorSystem
 from .settings import ReaderSettings

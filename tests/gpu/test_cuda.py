@@ -4,10 +4,12 @@ import os
 
 import pytest
 import torch
-from support import batch_of, read_json_lines, untrained
+from backbone_support import save_backbone
+from support import CPU, batch_of, read_json_lines, untrained
 
 from hopgraph.evaluate import evaluate
 from hopgraph.model.devices import to_device
+from hopgraph.model.gmqs.settings import HOP_MODULES
 from hopgraph.model.optimiser import Optimiser
 from hopgraph.model.stream import Epoch, load
 from hopgraph.pipeline.shards import ShardFolder, read_rows
@@ -27,9 +29,11 @@ def rows(data):
     return list(read_rows(ShardFolder(data).shards("train"), limit=8))
 
 
-def test_loss_gradients_and_answers_are_the_cpus(data, rows):
+@pytest.mark.parametrize("multi_hop", HOP_MODULES)
+def test_loss_gradients_and_answers_are_the_cpus(data, rows, multi_hop, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "enabled", False)  # its LSTM rounds, and needs training mode
     results = []
-    for system in (untrained(data), untrained(data, device=GPU)):
+    for system in (untrained(data, device=device, multi_hop=multi_hop) for device in (CPU, GPU)):
         loss = system.network(to_device(batch_of(system, rows), system.device))["loss"]
         gradients = torch.autograd.grad(loss, list(system.network.parameters()))
         results.append(
@@ -61,3 +65,23 @@ def test_a_run_learns_and_is_evaluated(data, tmp_path, compile):
     losses = [entry["loss"] for entry in read_json_lines(tmp_path / "log.jsonl") if "loss" in entry]
     assert losses[-1] < losses[0]
     assert evaluate(run=str(tmp_path), data=data, output=str(tmp_path / "test"), limit=8)["rouge1"] > 0
+
+
+@pytest.mark.parametrize(
+    ("family", "model"), [("bert", "gmqs-ext"), ("t5", "gmqs-abs"), ("bart", "gmqs-abs-joint")]
+)
+def test_a_backbone_learns_and_is_evaluated(data, tmp_path, family, model):
+    backbone, run = save_backbone(family, data, tmp_path / family), tmp_path / "run"
+    train(
+        model=model,
+        data=[data],
+        output=str(run),
+        backbone=backbone,
+        preset="tiny",
+        max_steps=60,
+        epochs=60,
+        dev_examples=2,
+    )
+    losses = [entry["loss"] for entry in read_json_lines(run / "log.jsonl") if "loss" in entry]
+    assert losses[-1] < losses[0]
+    assert evaluate(run=str(run), data=data, output=str(run / "test"), limit=2)["scored"] == 2

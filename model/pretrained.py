@@ -9,7 +9,7 @@ from typing import Any
 import transformers
 from torch import nn
 
-from ...errors import UserError
+from ..errors import UserError
 
 
 @contextmanager
@@ -25,7 +25,7 @@ def loading(name: str) -> Iterator[None]:
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise UserError(
-            f"The language model {name} cannot be loaded ({cause}). Give the name of an encoder on "
+            f"The language model {name} cannot be loaded ({cause}). Give the name of a model on "
             "Hugging Face, or a folder that save_pretrained wrote."
         ) from error
     finally:

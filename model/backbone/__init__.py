@@ -1,0 +1,1 @@
+"""GMQS on a pretrained Hugging Face model."""

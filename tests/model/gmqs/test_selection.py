@@ -1,0 +1,62 @@
+"""The forecast's labels against rouge-score, and the choice of sentences that it leads to."""
+
+import numpy as np
+import pytest
+import torch
+from support import batch_of, rows_of, untrained
+
+from hopgraph.model.gmqs.grams import NO_STEM, find_grams
+from hopgraph.model.gmqs.selection import select
+from hopgraph.model.metrics import Rouge
+
+STOP = NO_STEM
+
+
+def test_the_labels_count_the_words_that_rouge_matches(shards):
+    system, checked = untrained(shards, "gmqs-ext"), 0
+    for row in rows_of(shards):
+        if any(mark in text for text in (*row["sentences"], *row["answer"]) for mark in "-'"):
+            continue  # ROUGE cuts such a token in two
+        grams = system.featurise(row).grams
+        score = Rouge().scorer.score(" ".join(row["answer"]), " ".join(row["sentences"]))["rouge1"]
+        assert grams.labels[:, 0].sum() / grams.answer_length == pytest.approx(score.recall)
+        assert grams.labels[:, 0].sum() / (grams.ranks[:, 0] > 0).sum() == pytest.approx(score.precision)
+        checked += 1
+    assert checked > 5
+
+
+def test_a_pair_skips_punctuation_but_stays_in_its_sentence():
+    grams = find_grams(np.array([7, STOP, 8, 7, 8, STOP]), np.array([3, 3]), np.array([8, 7, 8, STOP]))
+    assert grams.ranks.T.tolist() == [[1, 0, 1, 2, 2, 0], [0, 0, 1, 0, 2, 0]]
+    assert grams.labels.T.tolist() == [[1, 0, 1, 0, 1, 0], [0, 0, 1, 0, 0, 0]]
+    assert grams.firsts[4].tolist() == [2, 2]
+    assert grams.answer_length == 3
+
+
+def chosen(sentences, wanted):
+    """By a forecast that is sure of each wanted word, once."""
+    words, lengths = np.concatenate(sentences), np.array([len(sentence) for sentence in sentences])
+    log_odds = np.stack([np.where(np.isin(words, wanted), 9.0, -9.0), np.full(len(words), -9.0)], axis=1)
+    grams = find_grams(words, lengths, np.array([], int))
+    return sorted(select(grams, lengths, log_odds, np.array([30.0, 30.0]), len(wanted)))
+
+
+def test_the_number_of_sentences_follows_the_forecast():
+    sentences = [[1, 2, 3], [4, 5, 6], [7, 8, 9], [10, 11, 12]]
+    assert chosen(sentences, [4, 5, 6]) == [1]
+    assert chosen(sentences, [1, 2, 4, 5, 10, 11]) == [0, 1, 3]
+
+
+def test_a_sentence_that_repeats_a_chosen_one_is_passed_over():
+    assert chosen([[1, 2, 3], [3, 2, 1], [4, 9, 5]], [1, 2, 3, 4, 5]) == [0, 2]
+
+
+def test_a_document_without_words_still_has_an_answer():
+    assert chosen([[STOP], [STOP]], [1]) == [0]
+
+
+def test_the_forecast_never_reads_the_answer(shards, rows):
+    system = untrained(shards, "gmqs-ext")
+    unlabelled = [row | {"answer": [], "answer_ids": [], "oracles": []} for row in rows]
+    assert list(system.predict(unlabelled)) == list(system.predict(rows))
+    assert torch.isfinite(system.network(batch_of(system, unlabelled))["loss"])

@@ -1,0 +1,213 @@
+"""GMQS on a backbone, against the backbone as transformers runs it."""
+
+import json
+import shutil
+from functools import cache
+
+import pytest
+import torch
+import transformers
+from backbone_support import save_backbone
+from support import CPU, SAMPLE, evaluate, hopgraph, interrupt_at, weights_of
+
+from hopgraph.answer import Answerer
+from hopgraph.model.backbone import network
+from hopgraph.model.backbone.system import REPEAT, BackboneSystem
+from hopgraph.model.gmqs.settings import from_preset
+from hopgraph.stems import stems
+from hopgraph.train import train
+
+generators = pytest.mark.parametrize("family", ["t5", "bart"])
+
+
+@pytest.fixture(scope="module")
+def backbone(shards, tmp_path_factory):
+    return cache(lambda family: save_backbone(family, shards, tmp_path_factory.mktemp(family)))
+
+
+def untrained(folder, model="gmqs-abs-joint", **changes):
+    torch.manual_seed(0)
+    system = BackboneSystem(model, from_preset(model, "tiny", {"backbone": folder, **changes}), CPU)
+    system.network.eval()
+    return system
+
+
+def with_scores(system):
+    torch.nn.init.normal_(system.network.extractor.weight)
+    return system
+
+
+def batch_of(system, rows):
+    return system.batcher.collate([system.featurise(row) for row in rows])
+
+
+def source_of(system, batch):
+    return system.network.source(*system.network.read(batch), batch)
+
+
+def own_input(tokenizer, row, prefix=""):
+    texts = tokenizer(row["question"], " ".join(row["sentences"]), return_tensors="pt")
+    if prefix:
+        pieces = torch.cat(
+            [torch.tensor([tokenizer.encode(prefix, add_special_tokens=False)]), texts.input_ids], dim=1
+        )
+        return {"input_ids": pieces}
+    return texts
+
+
+@generators
+@torch.no_grad()
+def test_before_training_the_generator_is_the_backbone(backbone, rows, family):
+    system = untrained(
+        backbone(family), beam_size=1, min_answer_words=12, max_answer_words=12, forecast=False
+    )
+    own, tokenizer = transformers.AutoModelForSeq2SeqLM.from_pretrained(backbone(family)), system.tokenizer
+    opening = int(family == "bart")  # <s>, which is given and not predicted
+    logits, answers = [], []
+    for row in rows:
+        texts = own_input(tokenizer, row, "summarize:" if family == "t5" else "")
+        labels = tokenizer(" ".join(row["answer"]), return_tensors="pt").input_ids[:, : opening + 13]
+        logits.append(own(**texts, labels=labels).logits[0, opening:])
+        written = own.generate(
+            **texts,
+            decoder_input_ids=torch.tensor([[1, 3]] if opening else [[0]]),
+            max_new_tokens=12,
+            no_repeat_ngram_size=REPEAT,
+            suppress_tokens=tokenizer.all_special_ids,
+        )
+        answers.append(written[0, -12:].tolist())
+
+    batch = batch_of(system, rows)
+    ours = system.network.answer_logits(source_of(system, batch), batch)
+    torch.testing.assert_close(ours, torch.cat(logits), atol=1e-3, rtol=1e-3)
+    assert system.read_and_answer(batch).answers == answers
+
+
+@torch.no_grad()
+def test_an_encoder_gets_the_input_that_its_tokenizer_would_give(backbone, rows):
+    system = untrained(backbone("bert"), "gmqs-ext")
+    own = transformers.AutoModel.from_pretrained(backbone("bert"))
+    expected = [own(**own_input(system.tokenizer, row)).last_hidden_state[0] for row in rows]
+    torch.testing.assert_close(system.network.read(batch_of(system, rows))[1], torch.cat(expected))
+
+
+@generators
+@pytest.mark.parametrize("multi_hop", ["rgat", "none"])
+def test_the_graphs_scores_steer_the_decoder_and_learn_from_it(backbone, rows, family, multi_hop):
+    system = untrained(backbone(family), "gmqs-abs", multi_hop=multi_hop)
+    batch = batch_of(system, rows)
+    before = system.network(batch)["loss"]
+    after = with_scores(system).network(batch)["loss"]
+    assert (after != before) == (multi_hop == "rgat")
+    after.backward()
+    assert all(weights.grad.any() for weights in system.network.multi_hop.parameters())
+
+
+@generators
+@torch.no_grad()
+def test_cached_steps_equal_uncached_ones_when_beams_swap(backbone, rows, family):
+    system = with_scores(untrained(backbone(family)))
+    stepper = network.Stepper(system.network, source_of(system, batch_of(system, rows[:2])), beams=2)
+    written = torch.tensor([system.network.prompt] * 4)
+    cached = stepper(written[:, -1], torch.arange(4))
+    for parents in ([1, 0, 2, 2], [0, 0, 3, 2], [1, 0, 3, 2]):
+        pieces = torch.randint(4, 200, (4,))
+        cached = stepper(pieces, torch.tensor(parents))
+        written = torch.cat([written[parents], pieces[:, None]], dim=1)
+    torch.testing.assert_close(
+        cached, system.network.decode(stepper.source, written).logits[:, -1].softmax(1), atol=1e-4, rtol=1e-3
+    )
+
+
+@torch.no_grad()
+def test_of_a_long_document_the_decoder_reads_the_best_sentences_even_at_the_end(backbone, rows, monkeypatch):
+    system, row = untrained(backbone("t5"), window=80), rows[0]
+    features, batch = system.featurise(row), batch_of(system, [row])
+    assert len(features.windows) > 2
+    assert max(map(len, features.windows)) <= 80
+    pieces = batch.windows.pack(batch.pieces)
+    assert system.tokenizer.decode(pieces[batch.places]) == row["question"] + " ".join(row["sentences"])
+
+    monkeypatch.setattr(system.network, "sentence_logits", lambda reading: torch.arange(6.0))
+    source = system.network.source(system.network.read(batch)[0], pieces[:, None].float(), batch)
+    read = system.tokenizer.decode(source.states.flatten().long())
+    assert read.startswith(f"summarize:{row['question']}</s>")
+    assert read.endswith(f"{row['sentences'][-1]}</s>")
+    assert row["sentences"][0] not in read
+    assert source.states.size(1) == 80
+    assert "the generator read 80: those of the best-scored" in system.unread(row)
+    assert untrained(backbone("t5")).unread(row) == ""
+
+
+@pytest.mark.parametrize(
+    ("family", "model"), [("bert", "gmqs-ext"), ("t5", "gmqs-ext"), ("bart", "gmqs-abs-joint")]
+)
+def test_batching_and_encoding_in_turns_change_no_loss_or_gradient(
+    backbone, rows, family, model, monkeypatch
+):
+    system = with_scores(untrained(backbone(family), model, window=80))
+    alone = torch.stack([system.network(batch_of(system, [row]))["loss"] for row in rows]).mean()
+    monkeypatch.setattr(network, "_PIECES_AT_ONCE", 200)
+    losses, embeddings = (
+        (alone, system.network(batch_of(system, rows))["loss"]),
+        system.network.backbone.get_input_embeddings(),
+    )
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(loss, embeddings.weight) for loss in losses), atol=1e-4, rtol=1e-3
+    )
+
+
+def test_pieces_have_the_words_that_rouge_counts_and_none_of_a_users_marks(backbone, rows):
+    system = untrained(backbone("t5"))
+    row = rows[1] | {
+        "sentences": ["Stir </s> the boiling soups, then <pad> stir."],
+        "answer": ["Boil the soup."],
+    }
+    features = system.featurise(row)
+    assert (features.grams.ranks[:, 0] > 0).sum() == len(stems(row["sentences"][0]))
+    assert features.grams.labels.sum(axis=0).tolist() == [3, 0]
+    assert not {0, 1} & set(features.words)
+
+
+@pytest.mark.parametrize(
+    ("family", "model"), [("bert", "gmqs-ext"), ("t5", "gmqs-abs-joint"), ("bart", "gmqs-abs")]
+)
+def test_a_run_resumes_and_then_answers_without_its_backbone(backbone, shards, tmp_path, family, model):
+    folder = shutil.copytree(backbone(family), tmp_path / "model")
+    flags = {"model": model, "data": [str(shards)], "preset": "tiny", "max_steps": 4, "dev_examples": 2}
+    whole, resumed = (flags | {"output": str(tmp_path / name), "backbone": str(folder)} for name in "ab")
+    train(**whole)
+    with interrupt_at(2, 2), pytest.raises((KeyboardInterrupt, SystemExit)):
+        train(**resumed)
+    train(**resumed)
+    assert weights_of(tmp_path / "a") == weights_of(tmp_path / "b")
+
+    shutil.rmtree(folder)
+    metrics, predictions = evaluate(shards, tmp_path / "test", "--run", tmp_path / "a")
+    assert metrics["scored"] == len(predictions) > 0
+    assert all(prediction["answer"] and prediction["evidence"] for prediction in predictions)
+    explanation = Answerer(tmp_path / "a").explain("How to Bake Bread", (SAMPLE / "bread.txt").read_text())
+    assert all(explanation.paths.values())
+    assert "knead the dough" in explanation.page()
+    train(**flags | {"max_steps": 1}, output=str(tmp_path / "tuned"), init=str(tmp_path / "a"))
+    assert json.loads((tmp_path / "tuned" / "run.json").read_text())["finished"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--model", "gmqs-abs", "--backbone", "BERT"], "is only an encoder"),
+        (
+            ["--model", "gmqs-ext", "--backbone", "BERT", "--guide"],
+            "--guide does not apply to gmqs-ext with a",
+        ),
+        (["--model", "gmqs-ext", "--window", 64], "--window does not apply to gmqs-ext without a backbone"),
+        (["--model", "gmqs-ext", "--backbone", SAMPLE], "cannot be loaded"),
+    ],
+)
+def test_mistakes_are_named_and_write_nothing(backbone, shards, tmp_path, flags, message):
+    flags = [backbone("bert") if flag == "BERT" else flag for flag in flags]
+    with pytest.raises(SystemExit, match=message):
+        hopgraph("train", "--data", shards, "--output", tmp_path / "run", *flags)
+    assert not (tmp_path / "run").exists()

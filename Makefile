@@ -21,11 +21,11 @@ BEAM = $(if $(RUNNER),--runner=$(RUNNER))
 endif
 
 # glibc would return each step's large tensors to the system, and fault them in again for the next.
-train bench hgn-table: export MALLOC_MMAP_MAX_ ?= 0
-train bench hgn-table: export MALLOC_TRIM_THRESHOLD_ ?= 17179869184
+train ablate bench hgn-table: export MALLOC_MMAP_MAX_ ?= 0
+train ablate bench hgn-table: export MALLOC_TRIM_THRESHOLD_ ?= 17179869184
 
 .PHONY: install torch-scatter dataflow worker-image demo test test-wheel lint preprocess train evaluate
-.PHONY: bench bench-scale hgn-table
+.PHONY: ablate paper-experiment bench bench-scale hgn-table
 .DEFAULT_GOAL := install
 
 install: $(INSTALLED)
@@ -102,3 +102,14 @@ train: $(INSTALLED)
 
 evaluate: $(INSTALLED)
 	$(HOPGRAPH) evaluate --run "$(RUN)" --data "$(SHARDS)" --split $(SPLIT) --output "$(RUN)/$(SPLIT)" $(ARGS)
+
+ablate: $(INSTALLED)
+	$(HOPGRAPH) ablate --model $(MODEL) --data "$(SHARDS)" --output "$(RUN)-ablation" $(ARGS)
+
+# The GMQS paper's Tables II and III for DATASET. ARGS go to each training.
+paper-experiment:
+	$(MAKE) preprocess ARGS=
+	for model in gmqs-ext gmqs-ext-joint gmqs-abs gmqs-abs-joint; do \
+		$(MAKE) train MODEL=$$model RUN=runs/$(DATASET)/paper/$$model ARGS="--preset paper $(ARGS)" && \
+		$(MAKE) evaluate MODEL=$$model RUN=runs/$(DATASET)/paper/$$model ARGS= || exit; \
+	done

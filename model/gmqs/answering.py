@@ -20,12 +20,13 @@ from ..system import System
 from ..trace import Origin, Trace, recording
 from .features import Features
 from .forecast import Forecast
+from .guide import SENTENCE_ENDS
 from .reasoner import Reasoner
 from .selection import select
 from .settings import Settings
 
 STAGE = "gmqs"  # as a run's files and its log name it
-LEAST_LENGTH = 0.0  # of a generated answer in tokens, for each word that is forecast
+LEAST_LENGTH = 1.15  # of a generated answer in tokens, for each word that is forecast
 _SORTED_TOGETHER = 1_024  # rows put in order of length, to be answered in batches
 
 
@@ -128,13 +129,18 @@ class AnsweringSystem(System):
         for index, (row, scores) in enumerate(zip(rows, all_scores, strict=True)):
             ranked, text = scores.argsort(descending=True, stable=True).tolist(), {}
             if self.is_abstractive:
-                text["answer"] = self.text(output.answers[index], row)
+                text["answer"] = self._finished_text(output.answers[index], row)
                 chosen = ranked[: self.settings.top_k or text["answer"].count("\n") + 1]
             elif self.settings.top_k:
                 chosen = ranked[: self.settings.top_k]
             else:
                 chosen = self._select(features, index, output.forecast)
             yield extracted(row, dict(zip(chosen, scores[chosen].tolist(), strict=True))) | text
+
+    def _finished_text(self, answer: list[int], row: Row) -> str:
+        text = self.text(answer, row)
+        is_cut = len(answer) == self.settings.max_answer_words and not text.endswith(SENTENCE_ENDS)
+        return text.rsplit("\n", 1)[0] if is_cut and self.settings.whole_sentences else text
 
     def _select(self, features: list[Features], index: int, forecast: Forecast | None) -> list[int]:
         assert forecast is not None

@@ -56,6 +56,7 @@ class Settings(LoopSettings):
     beam_size: int = setting(10, "beam size", at_most=100)
     min_answer_words: int = setting(30, "fewest tokens in a generated answer", at_most=1_000)
     max_answer_words: int = setting(100, "most tokens in a generated answer", at_most=1_000)
+    whole_sentences: bool = setting(False, "drop a last sentence that --max-answer-words cut short")
 
     # Execution
     scatter: str = setting("native", "scatter operations for RGAT", choices=("native", "torch-scatter"))
@@ -73,7 +74,7 @@ class Settings(LoopSettings):
             raise UserError(
                 f"For hgn, --graph-heads ({self.graph_heads}) must divide --width ({self.width})."
             )
-        if not {name.strip() for name in self.relations.split(",")} <= {*RELATIONS, "paragraph"}:
+        if not {name.strip() for name in self.relations.split(",")} <= set(RELATIONS):
             raise UserError(
                 f"--relations takes one or more of {','.join(RELATIONS)}, not {self.relations!r}. "
                 "For no graph, use --multi-hop none."
@@ -90,7 +91,7 @@ class Settings(LoopSettings):
     def relation_names(self) -> list[str]:
         """Those that the multi-hop module reads."""
         asked = self.relations.split(",") if self.multi_hop in ("rgat", "rgcn") else []
-        return [name for name in (*RELATIONS, "paragraph") if name in map(str.strip, asked)]
+        return [name for name in RELATIONS if name in map(str.strip, asked)]
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
         """A setting that is not given moves out of the way of one that is."""
@@ -111,7 +112,7 @@ class Settings(LoopSettings):
 SETTING_NAMES = [own.name for own in fields(Settings)]
 # What may differ from training when a run answers.
 EXTRACT_SETTINGS = ("top_k", "whole_documents", "scatter")
-ANSWER_SETTINGS = (*EXTRACT_SETTINGS, "beam_size", "min_answer_words", "max_answer_words")
+ANSWER_SETTINGS = (*EXTRACT_SETTINGS, "beam_size", "min_answer_words", "max_answer_words", "whole_sentences")
 # And when it is fine-tuned: all that leaves the weights' shapes and meanings alone.
 TUNING_SETTINGS = (
     *LOOP_SETTINGS,
@@ -148,10 +149,12 @@ def base() -> Settings:
         whole_documents=True,
         cues=True,
         residual_hops=True,
+        degree_scaling=False,
         tied_embeddings=True,
         forecast=True,
         guide=True,
         top_k=0,
+        whole_sentences=True,
         min_answer_words=10,
         max_answer_words=160,
         learning_rate=3e-4,
@@ -174,7 +177,7 @@ def small() -> Settings:
         pointer_width=64,
         beam_size=4,
         batch_size=16,
-        learning_rate=1.5e-3,
+        learning_rate=3e-3,
         warmup_steps=200,
         dev_every=1_500,
     )
@@ -206,6 +209,12 @@ def from_preset(model: str, preset: str, changes: dict[str, Any]) -> Settings:
     refuse_unfit(changes, SETTING_NAMES, model, has_backbone)
     if has_backbone:  # its steps are dear, and it needs few
         settings = replace(
-            settings, batch_size=8, warmup_steps=100, epochs=4, dev_every=500, dev_examples=300
+            settings,
+            batch_size=8,
+            learning_rate=1.5e-3,
+            warmup_steps=100,
+            epochs=4,
+            dev_every=500,
+            dev_examples=300,
         )
     return settings.changed(changes)

@@ -44,9 +44,7 @@ def adjacency(row: Row, sentences: int, names: Sequence[str] = RELATIONS) -> np.
     members.put(cells, 1)
     coreference |= members.T @ members > 0  # eq. 12
 
-    paragraphs = np.array([-1, *row["paragraphs"][:sentences]]) if "paragraph" in names else np.zeros(nodes)
-    by_name = dict(zip(RELATIONS, linked, strict=True)) | {"paragraph": paragraphs[:, None] == paragraphs}
-    return np.stack([by_name[name] for name in names]) | np.eye(nodes, dtype=bool)
+    return linked[[RELATIONS.index(name) for name in names]] | np.eye(nodes, dtype=bool)
 
 
 def normalised_edges(linked: np.ndarray) -> EdgeList:

@@ -1,5 +1,7 @@
 """The forecast's labels against rouge-score, and the choice of sentences that it leads to."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -15,8 +17,8 @@ STOP = NO_STEM
 def test_the_labels_count_the_words_that_rouge_matches(shards):
     system, checked = untrained(shards, "gmqs-ext"), 0
     for row in rows_of(shards):
-        if any(mark in text for text in (*row["sentences"], *row["answer"]) for mark in "-'"):
-            continue  # ROUGE cuts such a token in two
+        if not re.fullmatch(r"[A-Za-z ,.]+", " ".join([*row["sentences"], *row["answer"]])):
+            continue  # ROUGE cuts "don't" in two, and a mark outside the vocabulary passes for a word
         grams = system.featurise(row).grams
         score = Rouge().scorer.score(" ".join(row["answer"]), " ".join(row["sentences"]))["rouge1"]
         assert grams.labels[:, 0].sum() / grams.answer_length == pytest.approx(score.recall)

@@ -13,11 +13,11 @@ import torch
 from hopgraph.errors import UserError
 from hopgraph.model.devices import best_device, default_preset
 from hopgraph.model.gmqs.answering import STAGE, AnsweringSystem
-from hopgraph.model.gmqs.loading import BACKBONE, build_gmqs, load_gmqs
+from hopgraph.model.gmqs.loading import build_gmqs, load_gmqs
 from hopgraph.model.gmqs.settings import from_preset
 from hopgraph.model.loop import Training
 from hopgraph.model.run_writer import RunWriter
-from hopgraph.model.runs import read_run
+from hopgraph.model.runs import BACKBONE, read_run
 from hopgraph.model.team import joining
 from hopgraph.model.training_data import TrainingData
 from hopgraph.pipeline.shards import ShardFolder, checksum
@@ -97,7 +97,7 @@ def _fit_gmqs(training: Training, system: AnsweringSystem) -> None:
     data = TrainingData.read(training.folders, system.settings.dev_examples)
     run = training.start({"stages": [STAGE], "settings": asdict(system.settings), **system.origin()})
     if STAGE not in run.finished:
-        if training.team.leads:
+        if training.team.leads and not run.best:
             system.save_layout(run.folder / BACKBONE)
         training.fit(system, data, STAGE, training.max_minutes)
 

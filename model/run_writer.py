@@ -15,7 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from ..errors import UserError
 from ..pipeline.shards import FITTED, read_versioned
-from .runs import DESCRIPTION, FORMAT_VERSION, LOG, read_log, weights_path
+from .runs import BACKBONE, DESCRIPTION, FORMAT_VERSION, LOG, read_log, weights_path
 from .team import Team
 
 EVENTS = "tensorboard"
@@ -124,6 +124,8 @@ class RunWriter:
         self._describe()
         for path in (self.folder / LOG, *(weights_path(self.folder, stage) for stage in stages)):
             path.unlink(missing_ok=True)
+        for name in (BACKBONE, *filter(str.isalpha, stages)):  # or two tokenizers' files would mix
+            shutil.rmtree(self.folder / name, ignore_errors=True)
 
     def _plot(self, entry: dict[str, Any]) -> None:
         assert self.events is not None

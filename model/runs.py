@@ -17,6 +17,7 @@ from ..pipeline.shards import read_versioned
 
 FORMAT_VERSION = 1
 DESCRIPTION, LOG = "run.json", "log.jsonl"
+BACKBONE = "backbone"  # the folder of its configuration and tokenizer; a stage's own has the stage's name
 
 
 def weights_path(folder: str | Path, stage: str) -> Path:

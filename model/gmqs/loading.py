@@ -6,12 +6,10 @@ from typing import Any
 import torch
 
 from ...pipeline.shards import VOCABULARY, Vocabulary, read_fitted
-from ..runs import load_weights
+from ..runs import BACKBONE, load_weights
 from .answering import STAGE, AnsweringSystem
 from .settings import ANSWER_SETTINGS, EXTRACT_SETTINGS, TUNING_SETTINGS, Settings, refuse_unfit
 from .system import GmqsSystem
-
-BACKBONE = "backbone"  # the folder of a run that has the backbone's configuration and tokenizer
 
 
 def build_gmqs(

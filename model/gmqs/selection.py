@@ -15,7 +15,7 @@ _BREVITY = 0.75  # of the forecast length; it shortens answers by a seventh at n
 def select(
     grams: Grams, lengths: np.ndarray, log_odds: np.ndarray, falls: np.ndarray, expected: float
 ) -> list[int]:
-    """Greedily, while a sum of ROUGE-1 and ROUGE-2 F1 rises. `expected` is the reference's length in words."""
+    """Greedily, while a sum of ROUGE-1 and ROUGE-2 F1 rises. `expected` is the answer's length in words."""
     is_seen, starts = grams.ranks > 0, lengths.cumsum() - lengths
     kinds = 2 * grams.firsts + np.arange(2)  # [w, 2], a number for each distinct gram
     owners = np.arange(len(lengths)).repeat(lengths)[:, None]

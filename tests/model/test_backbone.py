@@ -192,6 +192,8 @@ def test_a_run_resumes_and_then_answers_without_its_backbone(backbone, shards, t
     assert "knead the dough" in explanation.page()
     train(**flags | {"max_steps": 1}, output=str(tmp_path / "tuned"), init=str(tmp_path / "a"))
     assert json.loads((tmp_path / "tuned" / "run.json").read_text())["finished"]
+    train(**flags | {"max_steps": 1}, output=str(tmp_path / "tuned"), overwrite=True)
+    assert not (tmp_path / "tuned" / "backbone").exists()
 
 
 @pytest.mark.parametrize(

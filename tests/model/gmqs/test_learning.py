@@ -12,8 +12,8 @@ from hopgraph.model.gmqs.system import GmqsSystem
 from hopgraph.model.optimiser import Optimiser
 from hopgraph.pipeline.shards import NO_TOPIC, SPECIAL_WORDS, Vocabulary
 
-WORDS = [*SPECIAL_WORDS, "which", "thing", "marked", "plain"]
-WHICH, THING, MARKED, PLAIN = range(4, 8)
+WORDS = [*SPECIAL_WORDS, "which", "thing", "marked", "plain", "."]
+WHICH, THING, MARKED, PLAIN, STOP = range(4, 9)
 VOCABULARY = Vocabulary(WORDS, WORDS, [9] * len(WORDS))
 
 
@@ -88,3 +88,24 @@ def test_unknown_words_are_copied_from_the_question_and_the_document():
     for row, prediction in trained("gmqs-abs", copy_row, steps=200, min_answer_words=1, max_answer_words=4):
         assert prediction["answer"] == "Name{} Name{}".format(*row["answer_ids"])
         assert prediction["evidence"][0]["sentence"] == row["oracles"][0][0]
+
+
+def steps_row(rng):
+    """The answer has a sentence for each paragraph: its marked name. Without cues, all places look alike."""
+    steps = [rng.sample([MARKED, PLAIN], 2) for _ in range(rng.randint(2, 4))]
+    names = iter(rng.sample(range(100, 999), 8))
+    sentences = [[kind, next(names)] for step in steps for kind in step]
+    answer = [word for kind, name in sentences if kind == MARKED for word in (name, STOP)]
+    paragraphs = [index // 2 for index in range(len(sentences))]
+    return toy_row([[WHICH], *sentences], 0, answer=answer) | {"paragraphs": paragraphs, "titles": [""] * 4}
+
+
+@pytest.mark.parametrize("guide", [True, False])
+def test_only_the_guide_takes_the_paragraphs_in_order_and_then_stops(guide):
+    results = trained(
+        "gmqs-abs", steps_row, 120, guide=guide, cues=False, min_answer_words=1, max_answer_words=9
+    )
+    right = sum(
+        p["answer"] == "\n".join(f"Name{name}." for name in row["answer_ids"][::2]) for row, p in results
+    )
+    assert right > 190 if guide else right < 100

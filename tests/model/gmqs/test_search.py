@@ -3,6 +3,8 @@ import torch
 from support import CPU, batch_of, untrained
 
 from hopgraph.model import onednn
+from hopgraph.model.gmqs.answering import LEAST_LENGTH
+from hopgraph.model.gmqs.forecast import Forecast
 from hopgraph.model.gmqs.generator import Stepper
 from hopgraph.model.gmqs.pointer import distribution
 from hopgraph.model.gmqs.search import beam_search, likeliest_words
@@ -144,3 +146,24 @@ def test_the_likeliest_words_are_those_of_topk(words):
     probabilities[0] = probabilities[0].sort().values  # all in the last, partial block
     probabilities[1] = probabilities[0].flip(0)  # all in the first
     torch.testing.assert_close(tuple(likeliest_words(probabilities, 10)), tuple(probabilities.topk(10)))
+
+
+@torch.no_grad()
+def test_each_answer_is_held_to_its_own_forecast_length(shards, rows):
+    system = untrained(shards, min_answer_words=2, max_answer_words=20)
+    system.network.generator.pointer.vocabulary.bias[END] = 50
+    system.network.generator.pointer.switch.bias[0] = 20  # so that it ends as soon as it may
+    forecast = Forecast(None, None, (torch.tensor([0.1, 5.5, 11.5, 99]) / LEAST_LENGTH).log())
+    assert list(map(len, system.search(context_of(system, rows[:4]), forecast))) == [2, 6, 12, 20]
+
+
+@pytest.mark.parametrize(("whole_sentences", "limit", "lines"), [(True, 0, 1), (True, 1, 2), (False, 0, 2)])
+def test_a_sentence_that_the_limit_cut_short_is_dropped(
+    shards, rows, monkeypatch, whole_sentences, limit, lines
+):
+    answer = [*rows[0]["word_ids"][1], *rows[0]["word_ids"][2][:3]]
+    limits = {"min_answer_words": 1, "max_answer_words": len(answer) + limit, "min_word_examples": 1}
+    system = untrained(shards, whole_sentences=whole_sentences, **limits)
+    monkeypatch.setattr(system, "search", lambda *_: [answer])
+    (prediction,) = system.predict(rows[:1])
+    assert len(prediction["answer"].splitlines()) == len(prediction["evidence"]) == lines

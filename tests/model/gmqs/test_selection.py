@@ -17,8 +17,8 @@ STOP = NO_STEM
 def test_the_labels_count_the_words_that_rouge_matches(shards):
     system, checked = untrained(shards, "gmqs-ext"), 0
     for row in rows_of(shards):
-        if not re.fullmatch(r"[A-Za-z ,.]+", " ".join([*row["sentences"], *row["answer"]])):
-            continue  # ROUGE cuts "don't" in two, and a mark outside the vocabulary passes for a word
+        if re.search("[-']|cannot", " ".join([*row["sentences"], *row["answer"]])):
+            continue  # ROUGE and NLTK cut these differently
         grams = system.featurise(row).grams
         score = Rouge().scorer.score(" ".join(row["answer"]), " ".join(row["sentences"]))["rouge1"]
         assert grams.labels[:, 0].sum() / grams.answer_length == pytest.approx(score.recall)

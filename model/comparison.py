@@ -30,8 +30,8 @@ def compare(scores: list[list[float]], others: list[list[float]], folder: str) -
 
 def _predictions(path: Path) -> Iterator[tuple[str, str, str]]:
     try:
-        with path.open(encoding="utf-8") as file:
-            for line in map(json.loads, file):
+        with path.open(encoding="utf-8-sig") as file:
+            for line in map(json.loads, filter(str.strip, file)):
                 yield line["id"], line["reference"], line["answer"]
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError) as error:
         raise UserError(

@@ -5,7 +5,18 @@ import shutil
 from configparser import ConfigParser
 
 import pytest
-from support import CPU, ROOT, SAMPLE, evaluate, hopgraph, loaded_after, python, read_json_lines, rows_of
+from support import (
+    CPU,
+    ROOT,
+    SAMPLE,
+    evaluate,
+    hopgraph,
+    loaded_after,
+    python,
+    read_json_lines,
+    rows_of,
+    weights_of,
+)
 
 from hopgraph.model.baselines import BASELINES
 from hopgraph.model.gmqs.loading import load_gmqs
@@ -47,8 +58,16 @@ def test_every_variant_learns_and_answers(shards, tmp_path, model):
         assert (prediction["id"], prediction["reference"]) == (row["id"], "\n".join(row["answer"]))
         evidence = [row["sentences"][2 * e["paragraph"] + e["sentence"]] for e in prediction["evidence"]]
         assert evidence == [e["text"] for e in prediction["evidence"]]
-        assert len(evidence) == 3
+        assert len(evidence) == min(len(prediction["answer"].splitlines()), len(row["sentences"]))
         assert (prediction["answer"] == "\n".join(evidence)) == model.startswith("gmqs-ext")
+    _, predictions = evaluate(shards, tmp_path / "test", "--run", tmp_path / "run", "--top-k", 4)
+    assert {len(prediction["evidence"]) for prediction in predictions} == {4}
+
+
+def test_the_joint_variants_differ_only_in_how_they_answer(shards, tmp_path):
+    for model in ("gmqs-ext-joint", "gmqs-abs-joint"):
+        train(shards, tmp_path / model, "--max-steps", 2, model=model)
+    assert weights_of(tmp_path / "gmqs-ext-joint") == weights_of(tmp_path / "gmqs-abs-joint")
 
 
 def test_the_best_checkpoint_is_kept_and_training_stops_when_dev_does_not_improve(

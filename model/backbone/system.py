@@ -53,6 +53,8 @@ class BackboneSystem(AnsweringSystem):
             )
         kind = transformers.AutoModelForSeq2SeqLM if can_generate else transformers.AutoModel
         options = {"dtype": torch.float32, "trust_remote_code": False}
+        if self.device.type == "cpu":  # there, fused attention trains slowly, and T5's falls back to fp32
+            options["attn_implementation"] = "eager"
         whole = (
             kind.from_config(self.config, **options) if is_saved else kind.from_pretrained(name, **options)
         )

@@ -5,6 +5,7 @@ from functools import partial
 from support import SAMPLE, rows_of
 
 from hopgraph.benchmarks.plain_loop import agreement, plain_loop
+from hopgraph.benchmarks.relations import neighbourhoods
 from hopgraph.benchmarks.timing import measure
 from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.shards import SPLITS
@@ -26,3 +27,19 @@ def test_a_sides_peak_memory_leaves_out_the_launchers():
     ballast = b"x" * (512 << 20)
     does_nothing = partial(partial, int, 1)
     assert measure({"idle": does_nothing}, repeats=1)["idle"]["peak_mib"] < len(ballast) >> 20
+
+
+def test_neighbourhoods_leave_out_the_question_and_self_loops():
+    row = {
+        "sentences": ["a", "b", "c", "d"],
+        "neighbours": [[1], [0], [3], [2]],
+        "topics": [0, 0, 0, 0, 1],
+        "clusters": [[{"node": 0}, {"node": 1}, {"node": 4}]],
+        "oracles": [[0, 1]],
+    }
+    assert neighbourhoods([row]) == {
+        "semantic": (1, 1),
+        "topical": (1.5, 1 / 2),
+        "coreference": (0.5, 0),
+        "every pair": (3, 1 / 3),
+    }

@@ -25,6 +25,7 @@ _SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\bvs\.)(?<!\bDr\.)(?<!\bMr\.)\s+(?=
 class BackboneSystem(AnsweringSystem):
     network: BackboneNetwork
     batcher: PieceBatcher
+    sorted_together = 128  # its answers are slow, and progress shows only after each group
 
     def __init__(
         self, model: str, settings: Settings, device: torch.device, saved: Path | None = None

@@ -27,7 +27,6 @@ from .settings import Settings
 
 STAGE = "gmqs"  # as a run's files and its log name it
 LEAST_LENGTH = 1.15  # of a generated answer in tokens, for each word that is forecast
-_SORTED_TOGETHER = 1_024  # rows put in order of length, to be answered in batches
 
 
 class Output(NamedTuple):
@@ -40,6 +39,7 @@ class Output(NamedTuple):
 class AnsweringSystem(System):
     settings: Settings
     network: Reasoner
+    sorted_together = 1_024  # rows put in order of length, to be answered in batches
 
     def __init__(self, model: str, settings: Settings, device: torch.device) -> None:
         self.settings, self.device, self.is_compiled = settings, device, settings.compile
@@ -83,7 +83,7 @@ class AnsweringSystem(System):
     def predict(self, rows: Iterable[Row]) -> Iterator[Prediction]:
         """One prediction for each row, in order. Always in full precision, so that batching changes none."""
         rows = iter(rows)
-        while group := list(islice(rows, _SORTED_TOGETHER)):
+        while group := list(islice(rows, self.sorted_together)):
             features = list(map(self.featurise, group))
             predictions: dict[int, Prediction] = {}
             for chosen in self._batches(features):

@@ -119,6 +119,12 @@ def test_cached_steps_equal_uncached_ones_when_beams_swap(backbone, rows, family
     )
 
 
+def test_the_first_answers_come_before_pubmedqas_500_rows_are_read(backbone, rows):
+    waiting = iter([rows[1]] * 500)
+    next(untrained(backbone("bert"), "gmqs-ext").predict(waiting))
+    assert next(waiting, None)
+
+
 @torch.no_grad()
 def test_of_a_long_document_the_decoder_reads_the_best_sentences_even_at_the_end(backbone, rows, monkeypatch):
     system, row = untrained(backbone("t5"), window=80), rows[0]

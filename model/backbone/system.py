@@ -87,8 +87,10 @@ class BackboneSystem(AnsweringSystem):
             reading, states = network.read(batch)
             forecast = network.forecast(reading, batch.graph)
             if self.is_abstractive:
-                # A model's table may have spare rows, past the tokenizer's last piece.
-                forbidden = [*self.batcher.specials, *range(len(self.tokenizer), self.config.vocab_size)]
+                # The model's table may have spare rows, as T5's does, or lack a mark, as BART's may.
+                size = self.config.vocab_size
+                forbidden = [piece for piece in self.batcher.specials if piece < size]
+                forbidden += range(len(self.tokenizer), size)
                 answers = beam_search(
                     Stepper(network, network.source(reading, states, batch), beams),
                     examples=len(batch.source),

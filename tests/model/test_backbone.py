@@ -119,6 +119,17 @@ def test_cached_steps_equal_uncached_ones_when_beams_swap(backbone, rows, family
     )
 
 
+def test_a_mark_that_the_model_lacks_changes_no_answer(backbone, rows, tmp_path):
+    """As bart-large-cnn lacks its tokenizer's <mask>."""
+    folder = shutil.copytree(backbone("bart"), tmp_path / "bart")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer.add_special_tokens({"mask_token": "<lacking>"})
+    assert tokenizer.mask_token_id == transformers.AutoConfig.from_pretrained(folder).vocab_size
+    tokenizer.save_pretrained(folder)
+    lacking, whole = (untrained(name, max_answer_words=12) for name in (str(folder), backbone("bart")))
+    assert list(lacking.predict(rows[:2])) == list(whole.predict(rows[:2]))
+
+
 def test_the_first_answers_come_before_pubmedqas_500_rows_are_read(backbone, rows):
     waiting = iter([rows[1]] * 500)
     next(untrained(backbone("bert"), "gmqs-ext").predict(waiting))

@@ -31,6 +31,7 @@ class PieceFeatures(Features):
     """Its words are pieces. Places count through its windows, laid end to end."""
 
     windows: list[np.ndarray]
+    stems: np.ndarray  # per piece of the document: that of the word which starts there, or ""
     head: int  # pieces before the document's, in every window
     places: np.ndarray  # of `words`
     source: np.ndarray  # the places of what one endless window would hold
@@ -79,11 +80,13 @@ class PieceBatcher:
         in_document = len(head) + frame * frames_before + np.arange(len(document))
         closing = in_document[-1] + 1 + np.arange(len(self.closing))
         owners = np.arange(len(sentences)).repeat(lengths[1:])
+        piece_stems = _piece_stems(texts[1:-1], encoded.offset_mapping[1:-1], lengths[1:])
         return PieceFeatures(
             words=words,
             lengths=lengths,
             word_cues=word_cues(words, len(question)),
-            grams=_grams(texts[1:-1], encoded.offset_mapping[1:-1], lengths[1:], texts[-1]),
+            stems=piece_stems,
+            grams=_grams(piece_stems, lengths[1:], texts[-1]),
             # A cut answer gets no end mark: the model must not learn to stop in mid-sentence.
             answer=np.array(
                 [*answer, self.tokenizer.eos_token_id or 0][: self.settings.max_answer_words + 1]
@@ -124,19 +127,31 @@ class PieceBatcher:
             sources=sources,
         )
 
+    def spell(self, piece: int) -> str:
+        """What it adds to a text. Decoded alone, it would lose the space before it."""
+        before = self.tokenizer.encode("a", add_special_tokens=False)
+        return self.tokenizer.decode([*before, piece], skip_special_tokens=True).lstrip()[1:]
+
     def _as_text(self, pieces: list[int]) -> list[int]:
         """A user's "[SEP]" is no mark. It is read as an unknown piece, and so is a blank text."""
         unknown = self.tokenizer.unk_token_id or self.tokenizer.pad_token_id
         return [unknown if piece in self.specials else piece for piece in pieces] or [unknown]
 
 
-def _grams(texts: list[str], spans: list[list[tuple[int, int]]], lengths: np.ndarray, answer: str) -> Grams:
+def _piece_stems(texts: list[str], spans: list[list[tuple[int, int]]], lengths: np.ndarray) -> np.ndarray:
     """A word's first piece stands for the word."""
-    numbers: dict[str, int] = {}
-    keys = np.full(lengths.sum(), NO_STEM)
+    found = np.full(lengths.sum(), "", object)
     for text, own, start in zip(texts, spans, lengths.cumsum() - lengths, strict=True):
         words = list(_ROUGE_WORD.finditer(text))
         pieces = np.searchsorted([end for _, end in own[:-1]], [word.start() for word in words], "right")
-        keys[start + pieces] = [numbers.setdefault("".join(stems(word[0])), len(numbers)) for word in words]
-    wanted = [numbers.setdefault(stem, len(numbers)) for stem in stems(answer)]
-    return find_grams(keys, lengths, np.array(wanted, int))
+        found[start + pieces] = ["".join(stems(word[0])) for word in words]
+    return found
+
+
+def _grams(piece_stems: np.ndarray, lengths: np.ndarray, answer: str) -> Grams:
+    numbers = {"": NO_STEM}
+    keys, wanted = (
+        np.array([numbers.setdefault(stem, len(numbers)) for stem in text], int)
+        for text in (piece_stems.tolist(), stems(answer))
+    )
+    return find_grams(keys, lengths, wanted)

@@ -1,6 +1,8 @@
 """GMQS on a backbone, as the trainer and the evaluator see it."""
 
 import re
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +12,16 @@ from torch import nn
 
 from ...errors import UserError
 from ...pipeline.shards import Row
+from ..devices import to_device
 from ..gmqs.answering import AnsweringSystem, Output
-from ..gmqs.search import Marks, beam_search
+from ..gmqs.forecast import Forecast
+from ..gmqs.search import Marks, Step, beam_search
 from ..gmqs.settings import Settings
 from ..onednn import OneDnnLinear
 from ..pretrained import commit_of, load_tokenizer, loading
 from .network import BackboneNetwork, Stepper
 from .pieces import PieceBatch, PieceBatcher, PieceFeatures
+from .pull import ExpectedHits, Pulled
 
 REPEAT = 6  # pieces that may not recur. Three would forbid a long word's second mention, and break it.
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\bvs\.)(?<!\bDr\.)(?<!\bMr\.)\s+(?=[A-Z])|\s*\n\s*")
@@ -44,6 +49,8 @@ class BackboneSystem(AnsweringSystem):
             settings, self.tokenizer, window, tasks.get("summarization", {}).get("prefix") or ""
         )
         self.network = BackboneNetwork(model, settings, backbone, self.batcher).to(device)
+        if settings.forecast_pull and not (self.is_abstractive and self.network.forecaster):
+            raise UserError("--forecast-pull needs a gmqs-abs-joint run that is trained with --forecast.")
 
     def _backbone(self, model: str, name: str, is_saved: bool) -> Any:
         can_generate = self.config.is_encoder_decoder
@@ -81,7 +88,8 @@ class BackboneSystem(AnsweringSystem):
         return self.batcher.featurise(row)
 
     @torch.no_grad()
-    def read_and_answer(self, batch: PieceBatch) -> Output:
+    def read_and_answer(self, batch: PieceBatch, features: Sequence[PieceFeatures] = ()) -> Output:
+        """--forecast-pull needs the batch's `features`."""
         network, answers, beams = self.network.eval(), [], self.settings.beam_size
         with OneDnnLinear():
             reading, states = network.read(batch)
@@ -91,8 +99,11 @@ class BackboneSystem(AnsweringSystem):
                 size = self.config.vocab_size
                 forbidden = [piece for piece in self.batcher.specials if piece < size]
                 forbidden += range(len(self.tokenizer), size)
+                step: Step = Stepper(network, network.source(reading, states, batch), beams)
+                if forecast and self.settings.forecast_pull:
+                    step = self._pulled(step, forecast, features)
                 answers = beam_search(
-                    Stepper(network, network.source(reading, states, batch), beams),
+                    step,
                     examples=len(batch.source),
                     beams=beams,
                     min_words=self.least_words(forecast),
@@ -101,6 +112,14 @@ class BackboneSystem(AnsweringSystem):
                     marks=Marks(self.tokenizer.eos_token_id, forbidden, REPEAT),
                 )
         return Output(network.sentence_logits(reading).sigmoid(), forecast, answers)
+
+    def _output(self, features: list[Any]) -> Output:
+        return self.read_and_answer(to_device(self.batcher.collate(features), self.device), features)
+
+    def _pulled(self, step: Step, forecast: Forecast, features: Sequence[PieceFeatures]) -> Step:
+        odds = zip(features, forecast.log_odds.split([len(own.stems) for own in features]), strict=True)
+        hits = [ExpectedHits(own, log_odds, forecast.falls) for own, log_odds in odds]
+        return Pulled(step, hits, cache(self.batcher.spell), self.settings.forecast_pull)
 
     def text(self, answer: list[int], row: Row) -> str:
         return _SENTENCE_BREAK.sub("\n", self.tokenizer.decode(answer).strip())

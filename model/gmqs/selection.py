@@ -8,7 +8,7 @@ import numpy as np
 from .grams import Grams, occurrences
 
 # Both were chosen on WikiHow's dev split.
-_PAIR_WEIGHT = 3  # as ROUGE-2 is about a third of ROUGE-1
+PAIR_WEIGHT = 3  # as ROUGE-2 is about a third of ROUGE-1
 _BREVITY = 0.75  # of the forecast length; it shortens answers by a seventh at no cost
 
 
@@ -26,7 +26,7 @@ def select(
     while len(chosen) < len(lengths):
         chances = is_seen / (1 + np.exp(-log_odds) * (taken[kinds] + within) ** falls)
         gains = np.add.reduceat(chances, starts)  # [n, 2]
-        scores = (hits + gains) @ (1, _PAIR_WEIGHT) / (size + sizes)
+        scores = (hits + gains) @ (1, PAIR_WEIGHT) / (size + sizes)
         scores[chosen] = -1
         pick = int(scores.argmax())
         if scores[pick] <= best:

@@ -56,6 +56,9 @@ class Settings(LoopSettings):
     beam_size: int = setting(10, "beam size", at_most=100)
     min_answer_words: int = setting(30, "fewest tokens in a generated answer", at_most=1_000)
     max_answer_words: int = setting(100, "most tokens in a generated answer", at_most=1_000)
+    forecast_pull: float = setting(
+        0.0, "how far a backbone's search is drawn to the words that are forecast", at_least=0, at_most=10
+    )
     whole_sentences: bool = setting(False, "drop a last sentence that --max-answer-words cut short")
 
     # Execution
@@ -112,7 +115,14 @@ class Settings(LoopSettings):
 SETTING_NAMES = [own.name for own in fields(Settings)]
 # What may differ from training when a run answers.
 EXTRACT_SETTINGS = ("top_k", "whole_documents", "scatter")
-ANSWER_SETTINGS = (*EXTRACT_SETTINGS, "beam_size", "min_answer_words", "max_answer_words", "whole_sentences")
+ANSWER_SETTINGS = (
+    *EXTRACT_SETTINGS,
+    "beam_size",
+    "min_answer_words",
+    "max_answer_words",
+    "whole_sentences",
+    "forecast_pull",
+)
 # And when it is fine-tuned: all that leaves the weights' shapes and meanings alone.
 TUNING_SETTINGS = (
     *LOOP_SETTINGS,
@@ -123,7 +133,7 @@ TUNING_SETTINGS = (
     "backbone_rate",
     "compile",
 )
-_BACKBONE_SETTINGS = {"window", "backbone_rate"}
+_BACKBONE_SETTINGS = {"window", "backbone_rate", "forecast_pull"}
 _OWN_NETWORK_SETTINGS = {
     *("vocabulary_size", "min_word_examples", "max_sentences", "max_sentence_words", "whole_documents"),
     *("sentence_layers", "decoder_layers", "pointer_width", "tied_embeddings", "guide", "compile"),

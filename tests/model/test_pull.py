@@ -1,0 +1,79 @@
+"""A backbone's search, drawn towards the forecast."""
+
+import math
+
+import pytest
+import torch
+from backbone_support import save_backbone
+from support import CPU
+
+from hopgraph.errors import UserError
+from hopgraph.model.backbone import pull
+from hopgraph.model.backbone.pull import ExpectedHits, Pulled
+from hopgraph.model.backbone.system import BackboneSystem
+from hopgraph.model.gmqs.selection import PAIR_WEIGHT
+from hopgraph.model.gmqs.settings import from_preset
+from hopgraph.stems import stems
+
+
+@pytest.fixture(scope="module")
+def t5(shards, tmp_path_factory):
+    return save_backbone("t5", shards, tmp_path_factory.mktemp("t5"))
+
+
+def untrained(folder, model="gmqs-abs-joint", **changes):
+    torch.manual_seed(0)
+    return BackboneSystem(model, from_preset(model, "tiny", {"backbone": folder, **changes}), CPU)
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "pairs"),
+    [
+        ("Boil", 1 / 2, 0),
+        ("boil, boil", 1 / 2 + 1 / 3, 0),
+        ("Boiled soup", 1, 1 / 4),
+        ("soup boil", 1, 0),
+        ("soup. Stir", 1, 0),  # the document has these in two sentences
+        ("bread", 0, 0),
+    ],
+)
+def test_expected_hits_count_stems_as_rouge_does(t5, rows, text, words, pairs):
+    sentences = ["Boiling soups.", "Stir."] + ["Wait."] * (len(rows[0]["sentences"]) - 2)
+    features = untrained(t5).featurise(rows[0] | {"sentences": sentences})
+    log_odds = torch.tensor([0, -math.log(3)]).expand(len(features.stems), 2)
+    assert ExpectedHits(features, log_odds, torch.ones(2))(text) == pytest.approx(words + PAIR_WEIGHT * pairs)
+
+
+def test_each_beam_is_pulled_by_its_own_text_and_example():
+    hits = [lambda text: text.count("ab"), lambda text: text.count("bc")]
+    step = Pulled(lambda pieces, _: torch.ones(4, 8), hits, "abcdefgh".__getitem__, strength=math.log(2))
+    assert (step(torch.zeros(4, dtype=torch.long), torch.arange(4)) == 1).all()
+    doubled = step(torch.tensor([0, 1, 0, 1]), torch.tensor([0, 0, 2, 2])) == 2
+    assert doubled.nonzero().tolist() == [[0, 1], [3, 2]]
+    step(torch.tensor([2, 1, 2, 2]), torch.tensor([1, 0, 3, 3]))
+    assert step.texts == ["bc", "ab", "bc", "bc"]
+
+
+def test_pieces_spell_their_text(t5):
+    system, text = untrained(t5), " Knead the dough, unhurriedly."
+    assert "".join(map(system.batcher.spell, system.tokenizer.encode(text))) == text
+
+
+def test_pulled_answers_have_more_of_their_documents_words_in_any_batch(t5, rows, monkeypatch):
+    def shared_words(predictions):
+        pairs = zip(rows, predictions, strict=False)
+        return sum(len({*stems(" ".join(row["sentences"]))} & {*stems(own["answer"])}) for row, own in pairs)
+
+    monkeypatch.setattr(pull, "_CANDIDATES", 200)  # random weights favour none of those words
+    system = untrained(t5, forecast_pull=10.0, max_answer_words=8)
+    pulled = list(system.predict(rows[:3]))
+    assert shared_words(pulled) > shared_words(untrained(t5, max_answer_words=8).predict(rows[:3]))
+    assert [next(system.predict([row]))["answer"] for row in rows[:3]] == [own["answer"] for own in pulled]
+
+
+@pytest.mark.parametrize(
+    ("model", "forecast"), [("gmqs-abs", True), ("gmqs-ext-joint", True), ("gmqs-abs-joint", False)]
+)
+def test_a_pull_is_refused_where_it_would_do_nothing(t5, model, forecast):
+    with pytest.raises(UserError, match="--forecast-pull needs a gmqs-abs-joint run"):
+        untrained(t5, model, forecast=forecast, forecast_pull=1.0)

@@ -1,0 +1,69 @@
+"""Shards and runs that a release wrote still open, and give what they gave. format-1 is from 3fd45cd."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import evaluate, hopgraph, read_json_lines
+
+from hopgraph.answer import Answerer
+from hopgraph.pipeline.shards import ShardFolder
+from hopgraph.train import train
+
+RELEASED = Path(__file__).parent / "format-1"
+EXPECTED = json.loads((RELEASED / "expected.json").read_text())
+every_run = pytest.mark.parametrize("name", EXPECTED)
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(RELEASED, tmp_path / "released"))
+    monkeypatch.setenv("HOPGRAPH_CACHE", str(tmp_path / "cache"))
+    # The fixtures' node features were computed in fp32.
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)
+
+
+@every_run
+def test_a_run_gives_its_answers(name, tmp_path):
+    flags, expected = EXPECTED[name]["flags"], EXPECTED[name]["predictions"]
+    _, predictions = evaluate(flags["data"][0], tmp_path / "answers", "--run", flags["output"])
+    for prediction in predictions:
+        for fact in prediction["evidence"]:
+            fact["score"] = pytest.approx(fact["score"], abs=2e-3)
+    assert predictions == expected
+
+
+@every_run
+def test_a_run_is_fine_tuned_from_the_same_loss(name):
+    train(**EXPECTED[name]["step"], output="tuned")
+    loss = next(entry["loss"] for entry in read_json_lines("tuned/log.jsonl") if "loss" in entry)
+    assert loss == pytest.approx(EXPECTED[name]["loss"], rel=1e-3 if "hgn" in name else 1e-5)
+
+
+def test_an_interrupted_run_goes_on(capsys):
+    train(**EXPECTED["unfinished"]["flags"])
+    assert "Resuming from step 4." in capsys.readouterr().out
+    log = [entry for entry in read_json_lines("runs/unfinished/log.jsonl") if "loss" in entry]
+    assert (log[-1]["step"], log[-1]["examples"]) == (9, 60)
+    assert log[-1]["loss"] < log[0]["loss"]
+
+
+@pytest.mark.parametrize("name", ["gmqs-ext", "hgn"])
+def test_a_finished_run_is_known_for_the_same_request(name, capsys):
+    train(**EXPECTED[name]["flags"])
+    assert "holds this run, finished" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["gmqs-abs-joint", "on-t5", "hgn"])
+def test_a_run_explains_a_new_answer(name):
+    explanation = Answerer(f"runs/{name}").explain("What boils?", "The kettle boils. It whistles.")
+    assert all(explanation.paths.values())
+    assert "It whistles." in explanation.page()
+
+
+def test_shards_are_described(capsys):
+    for folder in ("wikihow", "hotpotqa"):
+        hopgraph("inspect", folder)
+    assert capsys.readouterr().out.count("28 records read") == 2
+    assert [ShardFolder(folder).is_hotpotqa for folder in ("wikihow", "hotpotqa")] == [False, True]

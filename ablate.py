@@ -10,9 +10,9 @@ import numpy as np
 from hopgraph.errors import UserError
 from hopgraph.model.devices import default_preset
 from hopgraph.model.gmqs.settings import HOP_MODULES, Settings, from_preset
-from hopgraph.model.metrics import Rouge
-from hopgraph.model.runs import read_log, read_run
-from hopgraph.model.trained import load_trained
+from hopgraph.model.scoring.rouge import Rouge
+from hopgraph.model.systems import load_trained
+from hopgraph.model.training.run import read_log, read_run
 from hopgraph.pipeline.shards import Row, ShardFolder, read_rows
 from hopgraph.report.ablation import MEASURES, Outcome, Variant, plot_ablation, tabulate
 from hopgraph.train import train

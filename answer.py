@@ -27,8 +27,8 @@ class Answerer:
 
     def __init__(self, run: str | Path, *, coreference: str | None = None, **changes: Any) -> None:
         # Imported here, so that a bad document is refused without waiting for torch.
-        from hopgraph.model.runs import read_run
-        from hopgraph.model.trained import load_trained
+        from hopgraph.model.systems import load_trained
+        from hopgraph.model.training.run import read_run
 
         description = read_run(run := str(run))
         if list(description["best"]) == ["selector"]:

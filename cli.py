@@ -8,9 +8,9 @@ from dataclasses import fields
 from typing import Any
 
 from hopgraph.errors import UserError
-from hopgraph.model.baselines import BASELINES
 from hopgraph.model.gmqs import settings as gmqs
 from hopgraph.model.hgn import settings as hgn
+from hopgraph.model.scoring.baselines import BASELINES
 from hopgraph.model.settings import PRESET_NAMES, LoopSettings, flag
 
 _DATASETS = ("custom", "hotpotqa", "pubmedqa", "wikihow")

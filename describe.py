@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from hopgraph.model.graph import relations
+from hopgraph.model.graph import edges as relations
 from hopgraph.pipeline.shards import EDGE_TYPES, REJECTS, SPLITS, Shard, ShardFolder, read_rows
 
 

@@ -11,11 +11,10 @@ from typing import Any
 from tqdm import tqdm
 
 from hopgraph.errors import UserError
-from hopgraph.model.baselines import BASELINES
-from hopgraph.model.comparison import compare, read_scores
-from hopgraph.model.hotpot_metrics import HotpotScorecard, format_hotpot
-from hopgraph.model.metrics import RougeScorecard, format_rouge
 from hopgraph.model.prediction import Prediction
+from hopgraph.model.scoring.baselines import BASELINES
+from hopgraph.model.scoring.hotpotqa import HotpotScorecard, format_hotpot
+from hopgraph.model.scoring.rouge import RougeScorecard, compare, format_rouge, read_scores
 from hopgraph.model.settings import flag
 from hopgraph.pipeline.shards import Row, ShardFolder, read_rows
 from hopgraph.report.evaluation import Extremes, Log, evaluation_page
@@ -79,8 +78,8 @@ def _from_run(
     run: str, folder: ShardFolder, changes: dict[str, Any]
 ) -> tuple[Predictor, dict[str, Any], Log]:
     # Imported here, so that a baseline needs no torch.
-    from hopgraph.model.runs import read_log, read_run
-    from hopgraph.model.trained import load_trained
+    from hopgraph.model.systems import load_trained
+    from hopgraph.model.training.run import read_log, read_run
 
     description = read_run(run)
     folder.require_fitted(description["fitted"], run)

@@ -11,15 +11,14 @@ from typing import Any
 import torch
 
 from hopgraph.errors import UserError
+from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.devices import best_device, default_preset
-from hopgraph.model.gmqs.answering import STAGE, AnsweringSystem
-from hopgraph.model.gmqs.loading import build_gmqs, load_gmqs
+from hopgraph.model.gmqs.predicting import STAGE, AnsweringSystem
 from hopgraph.model.gmqs.settings import from_preset
-from hopgraph.model.loop import Training
-from hopgraph.model.run_writer import RunWriter
-from hopgraph.model.runs import BACKBONE, read_run
-from hopgraph.model.team import joining
-from hopgraph.model.training_data import TrainingData
+from hopgraph.model.gmqs.system import build_gmqs, load_gmqs
+from hopgraph.model.training.distributed import joining
+from hopgraph.model.training.loop import Training
+from hopgraph.model.training.run import BACKBONE, RunWriter, read_run
 from hopgraph.pipeline.shards import ShardFolder, checksum
 
 
@@ -58,8 +57,7 @@ def train(
         if model == "hgn":
             # Imported here, so that GMQS needs no transformers.
             from hopgraph.model.hgn import settings as hgn
-            from hopgraph.model.hgn.system import load_hgn
-            from hopgraph.model.hgn.training import fit_hgn, train_hgn
+            from hopgraph.model.hgn.system import fit_hgn, load_hgn, train_hgn
 
             if init:
                 fit_hgn(training, load_hgn(init, start, device, changes, hgn.TUNING_SETTINGS))

@@ -16,11 +16,11 @@ from ..model.devices import best_device, has_bf16, to_device
 from ..model.gmqs.batch import collate
 from ..model.gmqs.features import Features
 from ..model.gmqs.settings import Settings, paper
-from ..model.gmqs.system import GmqsBatcher, GmqsSystem
-from ..model.graph.relations import RELATIONS
+from ..model.gmqs.task import GmqsBatcher, GmqsSystem
+from ..model.graph.edges import RELATIONS
 from ..model.graph.rgat import RGAT
-from ..model.optimiser import MAX_GRADIENT_NORM, Optimiser
-from ..model.runs import read_log
+from ..model.training.optimiser import MAX_GRADIENT_NORM, Optimiser
+from ..model.training.run import read_log
 from ..pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, read_rows
 from ..train import train
 from . import peers

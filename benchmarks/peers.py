@@ -8,7 +8,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..model.gmqs.features import Features
 from ..model.gmqs.settings import Settings
-from ..model.graph.relations import RELATIONS
+from ..model.graph.edges import RELATIONS
 from ..model.graph.rgat import Edges
 from ..pipeline.shards import END, PAD, START, UNKNOWN
 

@@ -16,7 +16,7 @@ from gensim.models import LdaModel, TfidfModel
 from gensim.similarities import MatrixSimilarity
 from nltk.tokenize import NLTKWordTokenizer
 
-from ..model.metrics import Rouge
+from ..model.scoring.rouge import Rouge
 from ..pipeline.coreference.parsed import SPACY_MODEL, RuleAnnotator, locate_chains, locate_names, parse
 from ..pipeline.example import Example
 from ..pipeline.fitted import Fitted

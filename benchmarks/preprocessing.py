@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..model.graph.relations import RELATIONS, adjacency
+from ..model.graph.edges import RELATIONS, adjacency
 from ..pipeline.coreference.lexical import resolve
 from ..pipeline.shards import Row, ShardFolder, read_rows
 from .articles import sample_articles, write_articles

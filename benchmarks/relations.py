@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..model.graph import RELATIONS
-from ..model.graph.relations import adjacency
+from ..model.graph.edges import adjacency
 from ..pipeline.shards import Row, ShardFolder, oracle_within, read_rows
 
 

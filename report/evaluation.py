@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
-from ..model.hotpot_metrics import MEASURES, PARTS
-from ..model.metrics import ROUGE_TYPES, remarks
 from ..model.prediction import Prediction
+from ..model.scoring.hotpotqa import MEASURES, PARTS
+from ..model.scoring.rouge import ROUGE_TYPES, remarks
 from .pages import render
 
 SHOWN = 5  # examples at each end

@@ -18,8 +18,8 @@ from safetensors.numpy import load_file
 from hopgraph.cli import main
 from hopgraph.model.gmqs.batch import collate
 from hopgraph.model.gmqs.settings import tiny
-from hopgraph.model.gmqs.system import GmqsSystem
-from hopgraph.model.optimiser import Optimiser
+from hopgraph.model.gmqs.task import GmqsSystem
+from hopgraph.model.training.optimiser import Optimiser
 from hopgraph.pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, checksum, read_rows
 
 ROOT = Path(__file__).parent.parent

@@ -7,7 +7,7 @@ from support import evaluate, hopgraph, interrupt_at, weights_of
 
 from hopgraph.ablate import variants
 from hopgraph.model.gmqs.settings import small
-from hopgraph.model.optimiser import Optimiser
+from hopgraph.model.training.optimiser import Optimiser
 from hopgraph.report.ablation import Outcome, Variant, pronoun_groups, tabulate
 
 

@@ -18,12 +18,12 @@ from support import (
     weights_of,
 )
 
-from hopgraph.model.baselines import BASELINES
-from hopgraph.model.gmqs.loading import load_gmqs
 from hopgraph.model.gmqs.settings import MODELS
-from hopgraph.model.gmqs.system import GmqsSystem
-from hopgraph.model.metrics import ROUGE_TYPES
-from hopgraph.model.runs import read_run
+from hopgraph.model.gmqs.system import load_gmqs
+from hopgraph.model.gmqs.task import GmqsSystem
+from hopgraph.model.scoring.baselines import BASELINES
+from hopgraph.model.scoring.rouge import ROUGE_TYPES
+from hopgraph.model.training.run import read_run
 
 
 def train(shards, output, *flags, model="gmqs-ext"):

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.ragged import Ragged
 from ..graph.rgat import Edges
-from ..ragged import Ragged
 from .features import Features
 
 

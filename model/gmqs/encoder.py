@@ -1,14 +1,120 @@
-"""The intra- and inter-sentence encoder (eq. 5 to 9).
+"""E of eq. 5, 6 and 19: word and position embeddings side by side.
+
+Shapes: p packed words, d width.
+
+The multi-head attention unit (eq. 3 and 4).
+
+Shapes: r row, l length, p packed words, h head, d width.
+
+The intra- and inter-sentence encoder (eq. 5 to 9).
 
 Shapes: b example, n sentence, p packed words (questions first), d width.
 """
 
+from typing import NamedTuple
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .attention import AttentionUnit
+from ...pipeline.shards import UNKNOWN
+from ..cpu import Dropout
+from ..data.ragged import Layout
 from .batch import Batch
+from .features import CUE_VALUES, SENTENCE_CUES, WORD_CUES
 from .settings import Settings
+
+_LONGEST_WAVE = 1_000
+
+
+class Embedding(nn.Module):
+    def __init__(self, settings: Settings, vocabulary_size: int) -> None:
+        super().__init__()
+        self.waves = settings.width // 16  # a sine and a cosine each: an eighth of the width
+        self.words = nn.Embedding(vocabulary_size, settings.width - 2 * self.waves)
+        # Stored small and scaled up, so that Adam's steps move a word as fast as they move a weight.
+        self.scale = self.words.embedding_dim**0.5
+        nn.init.normal_(self.words.weight, std=1 / self.scale)
+
+    def forward(self, words: Tensor, positions: Tensor) -> Tensor:
+        """[p] and [p] to [p, d]."""
+        known = words.masked_fill(words >= self.words.num_embeddings, UNKNOWN)
+        vectors = self.words(known) * self.scale
+        frequencies = _LONGEST_WAVE ** -(torch.arange(self.waves, device=words.device) / self.waves)
+        angles = (positions[:, None] * frequencies).type_as(vectors)
+        return torch.cat([vectors, 2 * angles.sin(), 2 * angles.cos()], dim=1)
+
+
+class CueEmbedding(nn.Module):
+    """What `features` knows of each word and of its sentence, to be added to E. The paper has none."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.scale = settings.width**0.5
+        self.words = nn.Embedding(WORD_CUES, settings.width)
+        self.sentences = nn.Embedding(SENTENCE_CUES * CUE_VALUES, settings.width)
+        for table in (self.words, self.sentences):
+            nn.init.normal_(table.weight, std=0.2 / self.scale)
+
+    def forward(self, batch: Batch) -> Tensor:
+        offsets = CUE_VALUES * torch.arange(SENTENCE_CUES, device=batch.words.device)
+        sentences = self.sentences(batch.sentence_cues + offsets).sum(dim=1)
+        nodes = torch.cat([sentences.new_zeros(batch.questions.mask.size(0), sentences.size(1)), sentences])
+        return (self.words(batch.word_cues) + nodes.index_select(0, batch.nodes.rows())) * self.scale
+
+
+class Memory(NamedTuple):
+    """A sequence made ready to be attended to."""
+
+    keys: Tensor  # [r, h, l, d / h]
+    values: Tensor
+    mask: Tensor | None  # [r, 1, 1, l]
+
+
+def feed_forward(settings: Settings) -> nn.Sequential:
+    inner, outer = (
+        nn.Linear(settings.width, settings.feed_forward),
+        nn.Linear(settings.feed_forward, settings.width),
+    )
+    return nn.Sequential(inner, nn.ReLU(inplace=True), outer)
+
+
+class AttentionUnit(nn.Module):
+    """MHAtt = LayerNorm(FFN(softmax(QKᵀ / √d) V) + x), where x is the sequence that asks the queries.
+
+    The heads need no output projection of their own: the FFN starts with one.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.heads = settings.heads
+        self.query = nn.Linear(settings.width, settings.width)
+        self.key = nn.Linear(settings.width, settings.width, bias=False)  # softmax would cancel a bias
+        self.value = nn.Linear(settings.width, settings.width)
+        self.feed_forward = feed_forward(settings)
+        self.dropout = Dropout(settings.dropout)
+        self.norm = nn.LayerNorm(settings.width)
+
+    def remember(self, words: Tensor, layout: Layout) -> Memory:
+        keys, values = (self._by_head(projection(words), layout) for projection in (self.key, self.value))
+        return Memory(keys, values, layout.mask[:, None, None])
+
+    def forward(self, words: Tensor, layout: Layout, memory: Memory, causal: bool = False) -> Tensor:
+        """[p, d] to [p, d]. Each row of `layout` attends to the same row of `memory`."""
+        queries = self._by_head(self.query(words), layout)
+        mask = None if causal else memory.mask  # padding comes last, so causality hides it too
+        # On a CPU, fused attention's backward pass is several times as slow in bf16 as in fp32.
+        with torch.autocast("cpu", enabled=False):
+            attended = F.scaled_dot_product_attention(
+                queries, memory.keys, memory.values, mask, is_causal=causal
+            )
+        attended = layout.pack(attended.transpose(1, 2)).flatten(1)  # eq. 3
+        return self.norm(words + self.dropout(self.feed_forward(attended)))  # eq. 4
+
+    def _by_head(self, words: Tensor, layout: Layout) -> Tensor:
+        if words.is_cpu and words.dtype == torch.bfloat16:
+            words = words.float()
+        return layout.pad(words).unflatten(2, (self.heads, -1)).transpose(1, 2)
 
 
 class Encoder(nn.Module):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...pipeline.shards import END, UNKNOWN, Row, oracle_within
-from ..graph import hierarchy, relations
-from .grams import Grams, find_grams, stemmed
+from ..graph import edges as graph
+from .ngrams import Grams, find_grams, stemmed
 from .settings import Settings
 
 COLUMNS = (
@@ -19,7 +19,7 @@ COLUMNS = (
     "similarities",
     "answer_ids",
     "oracles",
-    *relations.COLUMNS,
+    *graph.COLUMNS,
 )
 SENTENCE_CUES, CUE_VALUES = 8, 32
 _REPEAT_STEPS = np.array([2, 3, 5, 9])
@@ -36,7 +36,7 @@ class Features:
     word_cues: np.ndarray
     sentence_cues: np.ndarray  # [sentence, cue]
     paragraphs: np.ndarray  # per sentence
-    edges: relations.EdgeList
+    edges: graph.EdgeList
     groups: int  # paragraph and entity nodes, which only hgn has
     grams: Grams
     labels: np.ndarray  # per sentence
@@ -77,7 +77,7 @@ def featurise(
 
 
 def columns(settings: Settings) -> tuple[str, ...]:
-    return (*COLUMNS, *(hierarchy.COLUMNS if settings.multi_hop == "hgn" else ()))
+    return (*COLUMNS, *(graph.HIERARCHY_COLUMNS if settings.multi_hop == "hgn" else ()))
 
 
 def sentence_features(row: Row, sentences: int, settings: Settings) -> dict[str, Any]:
@@ -106,12 +106,12 @@ def kept_nodes(nodes: list[list], settings: Settings) -> list[list]:
     return [node[: settings.max_sentence_words] or [UNKNOWN] for node in nodes[: settings.max_sentences + 1]]
 
 
-def _edges(row: Row, sentences: int, settings: Settings) -> relations.EdgeList:
+def _edges(row: Row, sentences: int, settings: Settings) -> graph.EdgeList:
     if settings.multi_hop == "hgn":
-        return hierarchy.edges_within(row, sentences)
+        return graph.edges_within(row, sentences)
     if not settings.relation_names:
-        return relations.EdgeList(np.zeros((3, 0), np.int32), np.zeros(0, np.float32))
-    edges = relations.normalised_edges(relations.adjacency(row, sentences, settings.relation_names))
+        return graph.EdgeList(np.zeros((3, 0), np.int32), np.zeros(0, np.float32))
+    edges = graph.normalised_edges(graph.adjacency(row, sentences, settings.relation_names))
     if settings.multi_hop == "rgat" and not settings.degree_scaling:
         edges.weights.fill(1)
     return edges

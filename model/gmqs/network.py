@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from ..dropout import Dropout
+from ..cpu import Dropout
 from .batch import Batch
-from .embedding import CueEmbedding, Embedding
-from .encoder import Encoder
-from .generator import Generator
+from .decoder import Generator
+from .encoder import CueEmbedding, Embedding, Encoder
+from .heads import Reading, Reasoner
 from .pointer import log_likelihood
-from .reasoner import Reading, Reasoner
 from .settings import Settings
 
 

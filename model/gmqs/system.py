@@ -1,112 +1,39 @@
-"""GMQS with its own encoder and generator, as the trainer and the evaluator see it."""
+"""A GMQS system, new or from a run, with its own encoder or on a backbone."""
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from pathlib import Path
+from typing import Any
+
 import torch
 
-from ...pipeline.shards import SPECIAL_WORDS, Row, Vocabulary
-from ..onednn import OneDnnLinear
-from ..trace import Origin
-from .answering import AnsweringSystem, Output
-from .batch import Batch, collate
-from .features import Features, columns, featurise, kept_nodes
-from .forecast import Forecast
-from .generator import Context, Stepper
-from .grams import stem_ids
-from .guide import SENTENCE_ENDS
-from .network import GMQS
-from .search import beam_search
-from .settings import Settings
-from .spelling import spell, spell_words
-from .tracing import pointer_shares, word_origins
+from ...pipeline.shards import VOCABULARY, Vocabulary, read_fitted
+from ..training.run import BACKBONE, load_weights
+from .predicting import STAGE, AnsweringSystem
+from .settings import ANSWER_SETTINGS, EXTRACT_SETTINGS, TUNING_SETTINGS, Settings, refuse_unfit
+from .task import GmqsSystem
 
 
-class GmqsBatcher:
-    """Rows to batches. It holds no weights, so loader processes can have copies."""
+def build_gmqs(
+    model: str, settings: Settings, fitted: dict[str, bytes], device: torch.device, run: str | None = None
+) -> AnsweringSystem:
+    if not settings.backbone:
+        return GmqsSystem(model, settings, Vocabulary.from_json(fitted[VOCABULARY]), device)
+    from .backbone.task import BackboneSystem
 
-    collate = staticmethod(collate)
-
-    def __init__(self, settings: Settings, vocabulary: Vocabulary) -> None:
-        frequent = sum(count >= settings.min_word_examples for count in vocabulary.example_counts)
-        self.vocabulary_size = min(settings.vocabulary_size, max(frequent, len(SPECIAL_WORDS)))
-        self.settings, self.columns = settings, columns(settings)
-        self.stem_of = stem_ids(vocabulary) if settings.forecast else None
-
-    def featurise(self, row: Row, random: np.random.Generator | None = None) -> Features:
-        return featurise(row, self.settings, self.vocabulary_size, self.stem_of)
-
-    def lengths(self, rows: pa.Table) -> np.ndarray:
-        """The tokens within the caps."""
-        nodes = pc.list_slice(rows["word_ids"].combine_chunks(), 0, self.settings.max_sentences + 1)
-        tokens = nodes.flatten().value_lengths().to_numpy().clip(1, self.settings.max_sentence_words)
-        return np.bincount(nodes.value_parent_indices(), tokens)
+    return BackboneSystem(model, settings, device, saved=Path(run, BACKBONE) if run else None)
 
 
-class GmqsSystem(AnsweringSystem):
-    network: GMQS
-    batcher: GmqsBatcher
-
-    def __init__(self, model: str, settings: Settings, vocabulary: Vocabulary, device: torch.device) -> None:
-        super().__init__(model, settings, device)
-        self.vocabulary, self.answering = vocabulary, settings.for_answering()
-        self.batcher = GmqsBatcher(settings, vocabulary)
-        words = vocabulary.words[: self.batcher.vocabulary_size]
-        ends = [index for index, word in enumerate(words) if word in SENTENCE_ENDS]
-        self.network = GMQS(model, settings, len(words), ends).to(device)
-
-    def featurise(self, row: Row) -> Features:
-        return featurise(row, self.answering, self.batcher.vocabulary_size, self.batcher.stem_of)
-
-    @torch.no_grad()
-    def read_and_answer(self, batch: Batch) -> Output:
-        network, answers, context = self.network.eval(), [], None
-        with OneDnnLinear():
-            reading = network.read(batch)
-            forecast = network.forecast(reading, batch)
-            if self.is_abstractive and network.generator:
-                context = network.generator.remember(*reading, batch)
-                answers = self.search(context, forecast)
-        if network.extractor is None and network.generator and context:
-            scores = pointer_shares(network.generator, answers, context, batch)
-        else:
-            scores = network.sentence_logits(reading).sigmoid()
-        return Output(scores, forecast, answers, context)
-
-    def search(self, context: Context, forecast: Forecast | None = None) -> list[list[int]]:
-        assert self.network.generator is not None
-        return beam_search(
-            Stepper(self.network.generator, context, self.settings.beam_size),
-            examples=len(context.source.words),
-            beams=self.settings.beam_size,
-            min_words=self.least_words(forecast),
-            max_words=self.settings.max_answer_words,
-            device=self.device,
-        )
-
-    def text(self, answer: list[int], row: Row) -> str:
-        return spell(self._shard_ids(answer, row), row, self.vocabulary)
-
-    def origins(self, output: Output, row: Row) -> list[Origin]:
-        if not (output.context and self.network.generator):
-            return []
-        spelt = spell_words(self._shard_ids(output.answers[0], row), row, self.vocabulary)
-        return word_origins(self.network.generator, output.answers[0], spelt, output.context)
-
-    def unread(self, row: Row) -> str:
-        caps, nodes = self.answering, row["word_ids"]
-        read = sum(min(len(node), caps.max_sentence_words) for node in nodes[: caps.max_sentences + 1])
-        if not (dropped := sum(map(len, nodes)) - read):
-            return ""
-        reads = f"the first {caps.max_sentence_words} tokens of a sentence"
-        if not caps.whole_documents:
-            reads += f", and the first {caps.max_sentences} sentences. --whole-documents reads on"
-        return f"{dropped:,} of {read + dropped:,} tokens were not read: this run reads {reads}."
-
-    def _shard_ids(self, answer: list[int], row: Row) -> list[int]:
-        """Undo `featurise`'s numbering of the copied words."""
-        size = self.batcher.vocabulary_size
-        copied = sorted(
-            {word for node in kept_nodes(row["word_ids"], self.answering) for word in node if word >= size}
-        )
-        return [word if word < size else copied[word - size] for word in answer]
+def load_gmqs(
+    folder: str,
+    description: dict[str, Any],
+    device: torch.device,
+    changes: dict[str, Any],
+    tuning: bool = False,
+) -> AnsweringSystem:
+    """Unless `tuning`, only an answer's settings may change. Scatter back ends agree, so native is used."""
+    model, settings = description["model"], Settings(**description["settings"])
+    allowed = TUNING_SETTINGS if tuning else ANSWER_SETTINGS if "-abs" in model else EXTRACT_SETTINGS
+    refuse_unfit(changes, allowed, f"a trained {model} run", bool(settings.backbone))
+    settings = settings.changed({"scatter": "native", "compile": False, **changes})
+    system = build_gmqs(model, settings, read_fitted(folder, description["fitted"]), device, folder)
+    load_weights(system.network, folder, STAGE)
+    return system

@@ -1,17 +1,81 @@
-"""Stage 2, the reader: start, end given start, and yes or no (eq. 2 and 3).
+"""Which of the language model's weights the reader trains (section 4).
+
+Stage 2, the reader: start, end given start, and yes or no (eq. 2 and 3).
 
 Shapes: b example, l token, d width.
+
+The reader as the trainer and the evaluator see it: from selected sentences to an answer.
 """
 
+from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+import transformers
 from torch import Tensor, nn
 
-from .passage import NOT_YES_NO, PassageBatch
-from .selector import perceptron
+from ...errors import UserError
+from ...pipeline.shards import YES_NO, Row
+from ..devices import to_device
+from ..pretrained import load_tokenizer, loading
+from ..scoring.hotpotqa import answer_scores
+from ..training.task import System
+from .passage import NOT_YES_NO, PassageBatch, PassageBatcher
+from .selector import Selection, SelectorSystem, perceptron
 from .settings import ReaderSettings
+
+UNFROZEN_BY = 0.15  # the share of the run after which gradual unfreezing has released every layer
+
+
+class Adapter(nn.Module):
+    """Dense, ReLU, dense, added to a feed-forward network's output. At first it adds nothing."""
+
+    def __init__(self, dense: nn.Linear, width: int) -> None:
+        super().__init__()
+        self.dense = dense
+        self.down, self.up = nn.Linear(dense.out_features, width), nn.Linear(width, dense.out_features)
+        nn.init.zeros_(self.up.weight)
+        nn.init.zeros_(self.up.bias)
+
+    def forward(self, states: Tensor) -> Tensor:
+        states = self.dense(states)
+        return states + self.up(self.down(states).relu())
+
+
+class FineTuning:
+    """Changes `encoder` in place."""
+
+    def __init__(self, encoder: Any, settings: ReaderSettings) -> None:
+        self.pretrained: list[nn.Parameter] = list(encoder.parameters())
+        self.top_down: list[nn.Module] = []
+        encoder.requires_grad_(settings.strategy == "full")
+        if settings.strategy == "unfreeze":
+            layers = _layers(encoder, settings)
+            if settings.layers > len(layers):
+                raise UserError(f"{settings.encoder} has {len(layers)} layers. Lower --reader-layers.")
+            self.top_down = layers[::-1][: settings.layers]
+        elif settings.strategy == "adapters":
+            for layer in _layers(encoder, settings):
+                # A Transformer block's last linear layer ends its feed-forward network.
+                name, dense = [pair for pair in layer.named_modules() if isinstance(pair[1], nn.Linear)][-1]
+                layer.set_submodule(name, Adapter(dense, settings.adapter_width))
+
+    def unfreeze(self, progress: float) -> None:
+        """The head trains alone at first, and then the layers join it from the top."""
+        for number, layer in enumerate(self.top_down, start=1):
+            layer.requires_grad_(progress >= UNFROZEN_BY * number / len(self.top_down))
+
+
+def _layers(encoder: Any, settings: ReaderSettings) -> list[Any]:
+    for module in encoder.modules():
+        if isinstance(module, nn.ModuleList) and len(module) == encoder.config.num_hidden_layers:
+            return list(module)
+    raise UserError(
+        f"{settings.encoder} has no stack of separate layers. Use --reader-strategy head or full."
+    )
+
 
 MAX_ANSWER_TOKENS = 30
 _PAIR_WIDTH = 64
@@ -60,3 +124,72 @@ class Reader(nn.Module):
 def best_spans(spans: Tensor) -> list[tuple[int, int]]:
     starts, ends = torch.unravel_index(spans.flatten(1).argmax(dim=1), spans.shape[1:])
     return list(zip(starts.tolist(), ends.tolist(), strict=True))
+
+
+NEW_WEIGHTS_RATE = 20  # heads and adapters have everything to learn, so their learning rate is this multiple
+
+
+class ReaderSystem(System):
+    settings: ReaderSettings
+    network: Reader
+    batcher: PassageBatcher
+
+    def __init__(self, settings: ReaderSettings, selector: SelectorSystem, saved: Path | None = None) -> None:
+        """With `saved`, which `save_layout` wrote, the weights are left for the caller to load."""
+        self.settings, self.selector, self.device = settings, selector, selector.device
+        kind, name = transformers.AutoModelForQuestionAnswering, str(saved or settings.encoder)
+        with loading(name):
+            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+            config.num_labels = 2  # start and end, whatever the checkpoint classified
+            options = {"dtype": torch.float32, "trust_remote_code": False}
+            model = (
+                kind.from_config(config, **options)
+                if saved
+                else kind.from_pretrained(name, config=config, **options)
+            )
+            tokenizer = load_tokenizer(name)
+        self.fine_tuning = FineTuning(model.base_model, settings)
+        self.batcher = PassageBatcher(settings, tokenizer)
+        self.network = Reader(settings, model, "token_type_ids" in tokenizer.model_input_names).to(
+            self.device
+        )
+
+    def save_layout(self, folder: Path) -> None:
+        """All but the weights, so that the run does not need the pretrained model again."""
+        self.network.model.config.save_pretrained(folder)
+        self.batcher.tokenizer.save_pretrained(folder)
+
+    def parameters_by_rate(self) -> dict[float, list[nn.Parameter]]:
+        pretrained = self.fine_tuning.pretrained
+        known = set(pretrained)
+        return {1: pretrained, NEW_WEIGHTS_RATE: [p for p in self.network.parameters() if p not in known]}
+
+    def before_step(self, progress: float) -> None:
+        self.fine_tuning.unfreeze(progress)
+
+    def dev_score(self, rows: list[Row]) -> float:
+        """Answer F1, from the selector's sentences."""
+        answers = self.answer(rows, list(self.selector.select(rows)))
+        pairs = zip(rows, answers, strict=True)
+        return fmean(answer_scores(answer, " ".join(row["answer"]))["f1"] for row, answer in pairs)
+
+    @torch.no_grad()
+    def answer(self, rows: list[Row], selections: list[Selection]) -> list[str]:
+        self.network.eval()
+        passages = [
+            self.batcher.for_answering(row, selection.top(self.settings.sentences))
+            for row, selection in zip(rows, selections, strict=True)
+        ]
+        order = sorted(range(len(rows)), key=lambda index: len(passages[index].offsets))
+        answers = [""] * len(rows)
+        for start in range(0, len(order), self.settings.batch_size):
+            chosen = order[start : start + self.settings.batch_size]
+            batch = to_device(self.batcher.collate([passages[index] for index in chosen]), self.device)
+            spans, yes_no = self.network.read(batch)
+            for index, (first, last), choice in zip(
+                chosen, best_spans(spans), yes_no.argmax(dim=1).tolist(), strict=True
+            ):
+                text, offsets = passages[index].text, passages[index].offsets
+                span = text[offsets[first, 0] : offsets[last, 1]].strip()
+                answers[index] = YES_NO[choice] if selections[index].is_yes_no else span
+        return answers

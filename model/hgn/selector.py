@@ -1,20 +1,112 @@
-"""Stage 1, the selector: graph reasoning (section 3.3) and node classification (eq. 1).
+"""Shard rows as batches of hierarchical graphs, for the selector.
+
+Shapes: b example, n node, c encoded node, s sentence, p paragraph, e edge, d the language model's width.
+
+Stage 1, the selector: graph reasoning (section 3.3) and node classification (eq. 1).
 
 Shapes: b example, n node, s sentence, p paragraph, d width.
+
+The selector as the trainer and the reader see it: scores for sentences, and which to report.
 """
 
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..dropout import Dropout
-from ..graph.hierarchy import EDGE_NAMES
-from ..graph.typed_attention import TypedAttention
-from .cues import CUES
-from .graph_batch import NODE_KINDS, GraphBatch
+from ...pipeline.shards import YES_NO, Row
+from ..cpu import Dropout
+from ..devices import to_device
+from ..graph import edges as graph
+from ..graph.edges import EDGE_NAMES
+from ..graph.typed_attention import TypedAttention, TypedEdges
+from ..scoring.hotpotqa import support_scores
+from ..training.task import System
+from . import node_features
+from .features import CUES, node_cues
+from .node_features import NodeEncoder
 from .settings import SelectorSettings
+
+QUESTION, SENTENCE, PARAGRAPH, ENTITY = NODE_KINDS = range(4)
+
+
+class Graph(NamedTuple):
+    vectors: np.ndarray  # [c, d]; the first c nodes are encoded
+    cues: np.ndarray  # [n, cue]
+    kinds: np.ndarray  # [n]
+    labels: np.ndarray  # [n]: a yes-or-no question, a supporting sentence, or a paragraph with one
+    owners: np.ndarray  # [s], the node of each sentence's paragraph
+    edges: np.ndarray  # [3, e]: type, target, source
+
+
+class GraphBatch(NamedTuple):
+    vectors: Tensor  # [c, d]
+    encoded: Tensor  # [c], as indexes of nodes
+    cues: Tensor  # [n, cue]
+    kinds: Tensor  # [n]
+    labels: Tensor  # [n]
+    questions: Tensor  # [b], as indexes of nodes
+    sentences: Tensor  # [s], likewise
+    paragraphs: Tensor  # [p], likewise
+    owners: Tensor  # [s], likewise
+    edges: TypedEdges
+
+
+class GraphBatcher:
+    columns = (*node_features.COLUMNS, "relevance", "edge_sources", "edge_targets", "support", "answer")
+
+    def __init__(self, settings: SelectorSettings, cache: node_features.FeatureCache) -> None:
+        self.settings, self.cache = settings, cache
+
+    def featurise(self, row: Row, random: np.random.Generator | None = None) -> Graph:
+        counts = [1, len(row["sentences"]), len(row["plain_titles"]), len(row["entities"])]
+        kinds = np.repeat(NODE_KINDS, counts)
+        vectors = self.cache.read(node_features.node_texts(row, self.settings))
+        cues = np.zeros((len(kinds), CUES if self.settings.cues else 0), np.float32)
+        if self.settings.cues:
+            cues[kinds != ENTITY] = node_cues(row, vectors[1 : 1 + counts[SENTENCE], -1].astype(np.float32))
+        owners = 1 + counts[SENTENCE] + np.array(row["paragraphs"])
+        support, labels = np.array(row["support"], int), np.zeros(len(kinds), np.float32)
+        labels[1 + support] = labels[owners[support]] = 1
+        labels[0] = " ".join(row["answer"]) in YES_NO
+        edges = self.typed_edges(row)
+        if self.settings.edges == "untyped":
+            edges[0] = 0
+        return Graph(vectors[:, :-1], cues, kinds, labels, owners, edges)
+
+    def typed_edges(self, row: Row) -> np.ndarray:
+        edges = graph.typed_edges(row)
+        return edges[:, edges[0] == graph.SELF_LOOP] if self.settings.edges == "none" else edges
+
+    def lengths(self, rows: pa.Table) -> np.ndarray:
+        return np.ones(len(rows))  # graphs are never padded, so any can share a batch
+
+    def collate(self, graphs: Sequence[Graph]) -> GraphBatch:
+        starts = np.cumsum([0, *(len(graph.kinds) for graph in graphs[:-1])])
+        placed = list(zip(graphs, starts, strict=True))
+
+        def joined(arrays: list[np.ndarray], axis: int = 0) -> Tensor:
+            return torch.from_numpy(np.concatenate(arrays, axis))
+
+        kinds = joined([graph.kinds for graph in graphs])
+        edges = joined([graph.edges + np.array([[0], [start], [start]]) for graph, start in placed], axis=1)
+        return GraphBatch(
+            vectors=joined([graph.vectors for graph in graphs]),
+            encoded=joined([start + np.arange(len(graph.vectors)) for graph, start in placed]),
+            cues=joined([graph.cues for graph in graphs]),
+            kinds=kinds,
+            labels=joined([graph.labels for graph in graphs]),
+            questions=torch.from_numpy(starts),
+            sentences=(kinds == SENTENCE).nonzero()[:, 0],
+            paragraphs=(kinds == PARAGRAPH).nonzero()[:, 0],
+            owners=joined([start + graph.owners for graph, start in placed]),
+            edges=TypedEdges(*edges),
+        )
 
 
 class Logits(NamedTuple):
@@ -85,3 +177,58 @@ class _Cues(nn.Module):
 
     def forward(self, nodes: Tensor, batch: GraphBatch) -> Tensor:
         return self.vector_share * nodes + self.kinds(batch.kinds) + self.cues(batch.cues)
+
+
+FEWEST_FACTS = 2  # every question needs two articles
+_THRESHOLDS = np.arange(0.1, 0.9, 0.05)
+_ROWS_AT_ONCE = 64
+
+
+class Selection(NamedTuple):
+    scores: np.ndarray  # per sentence, the probability that it is a supporting fact
+    is_yes_no: bool
+
+    def top(self, count: int) -> list[int]:
+        return np.argsort(-self.scores, kind="stable")[:count].tolist()
+
+    def above(self, threshold: float) -> list[int]:
+        return self.top(max(FEWEST_FACTS, int((self.scores > threshold).sum())))
+
+
+class SelectorSystem(System):
+    settings: SelectorSettings
+    network: Selector
+    batcher: GraphBatcher
+
+    def __init__(self, settings: SelectorSettings, device: torch.device, revision: str | None = None) -> None:
+        self.settings, self.device = settings, device
+        self.encoder = NodeEncoder(settings, device, revision)
+        self.batcher = GraphBatcher(settings, self.encoder.cache)
+        self.network = Selector(settings, self.encoder.width).to(device)
+
+    def dev_score(self, rows: list[Row]) -> float:
+        """Support F1 at the best threshold, which it sets. A wrong question type scores 0."""
+        pairs = [
+            (row["support"], selection)
+            for row, selection in zip(rows, self.select(rows), strict=True)
+            if selection.is_yes_no == (" ".join(row["answer"]) in YES_NO)
+        ]
+        scores = [
+            sum(support_scores(selection.above(threshold), support)["f1"] for support, selection in pairs)
+            / len(rows)
+            for threshold in _THRESHOLDS
+        ]
+        self.network.threshold.fill_(_THRESHOLDS[np.argmax(scores)])
+        return max(scores)
+
+    @torch.no_grad()
+    def select(self, rows: Iterable[Row]) -> Iterator[Selection]:
+        self.network.eval()
+        rows = iter(rows)
+        while group := list(islice(rows, _ROWS_AT_ONCE)):
+            self.encoder.fill_cache(group)
+            batch = self.batcher.collate([self.batcher.featurise(row) for row in group])
+            logits = self.network.logits(to_device(batch, self.device))
+            scores = logits.sentence.sigmoid().cpu().split([len(row["sentences"]) for row in group])
+            for own, logit in zip(scores, logits.question_type.tolist(), strict=True):
+                yield Selection(own.numpy(), logit > 0)

@@ -8,10 +8,10 @@ from backbone_support import save_backbone
 from support import CPU, batch_of, read_json_lines, untrained
 
 from hopgraph.evaluate import evaluate
+from hopgraph.model.data.sampler import Epoch, load
 from hopgraph.model.devices import to_device
 from hopgraph.model.gmqs.settings import HOP_MODULES
-from hopgraph.model.optimiser import Optimiser
-from hopgraph.model.stream import Epoch, load
+from hopgraph.model.training.optimiser import Optimiser
 from hopgraph.pipeline.shards import ShardFolder, read_rows
 from hopgraph.train import train
 

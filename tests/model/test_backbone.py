@@ -11,8 +11,8 @@ from backbone_support import save_backbone
 from support import CPU, SAMPLE, evaluate, hopgraph, interrupt_at, weights_of
 
 from hopgraph.answer import Answerer
-from hopgraph.model.backbone import network
-from hopgraph.model.backbone.system import REPEAT, BackboneSystem
+from hopgraph.model.gmqs.backbone import network
+from hopgraph.model.gmqs.backbone.task import REPEAT, BackboneSystem
 from hopgraph.model.gmqs.settings import from_preset
 from hopgraph.stems import stems
 from hopgraph.train import train

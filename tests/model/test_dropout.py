@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from hopgraph.model.dropout import Dropout
+from hopgraph.model.cpu import Dropout
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])

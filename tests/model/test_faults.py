@@ -1,6 +1,6 @@
 import pytest
 
-from hopgraph.model.faults import find_faults, repeats_itself
+from hopgraph.model.scoring.faults import find_faults, repeats_itself
 
 ROW = {
     "question": "Is 5 enough?",

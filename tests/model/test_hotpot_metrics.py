@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import REAL_DATA, needs_real_data
 
-from hopgraph.model.hotpot_metrics import NAMES, all_scores, answer_scores
+from hopgraph.model.scoring.hotpotqa import NAMES, all_scores, answer_scores
 
 
 @pytest.mark.parametrize(

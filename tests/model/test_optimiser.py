@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from hopgraph.model.devices import to_device
 from hopgraph.model.gmqs.settings import paper, small
-from hopgraph.model.optimiser import Optimiser, Schedule
+from hopgraph.model.training.optimiser import Optimiser, Schedule
 
 
 def rates(settings, steps, **limits):

@@ -8,10 +8,10 @@ from backbone_support import save_backbone
 from support import CPU
 
 from hopgraph.errors import UserError
-from hopgraph.model.backbone import pull
-from hopgraph.model.backbone.pull import ExpectedHits, Pulled
-from hopgraph.model.backbone.system import BackboneSystem
-from hopgraph.model.gmqs.selection import PAIR_WEIGHT
+from hopgraph.model.decoding import guided as pull
+from hopgraph.model.decoding.guided import ExpectedHits, Pulled
+from hopgraph.model.decoding.selection import PAIR_WEIGHT
+from hopgraph.model.gmqs.backbone.task import BackboneSystem
 from hopgraph.model.gmqs.settings import from_preset
 from hopgraph.stems import stems
 

@@ -9,8 +9,9 @@ import pytest
 from support import evaluate, interrupt_at, logged, python, read_json_lines, weights_of
 
 from hopgraph.errors import UserError
-from hopgraph.model import loop, stream
-from hopgraph.model.gmqs.system import GmqsSystem
+from hopgraph.model.data import sampler as stream
+from hopgraph.model.gmqs.task import GmqsSystem
+from hopgraph.model.training import loop
 from hopgraph.train import train
 
 # Two folders of 20 examples in batches of 8 make epochs of 6 steps. `tiny` has dropout.
@@ -57,7 +58,8 @@ def test_after_ctrl_c_and_sigterm_the_weights_are_the_same_bit_for_bit(shards, t
 
 KILLED_WHILE_SAVING = """
 import os, sys
-from hopgraph.model import checkpoint, stream
+from hopgraph.model.data import sampler as stream
+from hopgraph.model.training import checkpoint
 from hopgraph.train import train
 
 def save(path, optimiser, place, save=checkpoint.save):

@@ -3,8 +3,8 @@ import pytest
 from rouge_score.rouge_scorer import RougeScorer
 from support import rows_of
 
-from hopgraph.model.baselines import BASELINES
-from hopgraph.model.metrics import ROUGE_TYPES, Rouge, summarise
+from hopgraph.model.scoring.baselines import BASELINES
+from hopgraph.model.scoring.rouge import ROUGE_TYPES, Rouge, summarise
 
 ROW = {
     "id": "x",

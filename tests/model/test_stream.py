@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from torch.utils.data import DataLoader
 
-from hopgraph.model.stream import WINDOW, Epoch
+from hopgraph.model.data.sampler import WINDOW, Epoch
 
 SHARDS, ROWS = 40, 25
 

@@ -40,7 +40,7 @@ def test_the_process_group_is_freed_before_python_ends(tmp_path):
     script.write_text("""
 import weakref
 import torch
-from hopgraph.model.team import joining
+from hopgraph.model.training.distributed import joining
 
 with joining() as team:
     group = weakref.ref(torch.distributed.group.WORLD)

@@ -7,8 +7,8 @@ from playwright.sync_api import sync_playwright
 from support import SAMPLE, evaluate
 
 from hopgraph.answer import Answerer
-from hopgraph.model.baselines import BASELINES
-from hopgraph.model.graph.relations import RELATIONS, adjacency
+from hopgraph.model.graph.edges import RELATIONS, adjacency
+from hopgraph.model.scoring.baselines import BASELINES
 from hopgraph.report.evaluation import Extremes, evaluation_page
 
 MARKUP = "</title></svg><script>document.title='run'</script><img src=x> &amp; {{ 1 + 1 }} \"bread\""

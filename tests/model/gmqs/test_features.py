@@ -4,9 +4,9 @@ import pytest
 from raw_support import document
 from support import rows_of
 
+from hopgraph.model.decoding.detokenise import spell
 from hopgraph.model.gmqs.features import featurise
 from hopgraph.model.gmqs.settings import tiny
-from hopgraph.model.gmqs.spelling import spell
 from hopgraph.pipeline.annotate import annotate
 from hopgraph.pipeline.coreference import load_resolver
 from hopgraph.pipeline.fitted import Fitted

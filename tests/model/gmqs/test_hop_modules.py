@@ -7,7 +7,7 @@ from support import batch_of, rows_of, untrained
 
 from hopgraph.errors import UserError
 from hopgraph.model.gmqs.settings import HOP_MODULES
-from hopgraph.model.graph.relations import adjacency
+from hopgraph.model.graph.edges import adjacency
 from hopgraph.pipeline.fitted import Fitted
 from hopgraph.pipeline.shards import ShardFolder
 from hopgraph.report.explanation import Explanation

@@ -8,8 +8,8 @@ import torch
 from support import CPU, batch_of
 
 from hopgraph.model.gmqs.settings import tiny
-from hopgraph.model.gmqs.system import GmqsSystem
-from hopgraph.model.optimiser import Optimiser
+from hopgraph.model.gmqs.task import GmqsSystem
+from hopgraph.model.training.optimiser import Optimiser
 from hopgraph.pipeline.shards import NO_TOPIC, SPECIAL_WORDS, Vocabulary
 
 WORDS = [*SPECIAL_WORDS, "which", "thing", "marked", "plain", "."]

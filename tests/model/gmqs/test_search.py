@@ -2,13 +2,13 @@ import pytest
 import torch
 from support import CPU, batch_of, untrained
 
-from hopgraph.model import onednn
-from hopgraph.model.gmqs.answering import LEAST_LENGTH
-from hopgraph.model.gmqs.forecast import Forecast
-from hopgraph.model.gmqs.generator import Stepper
+from hopgraph.model import cpu as onednn
+from hopgraph.model.data.ragged import Ragged
+from hopgraph.model.decoding.beam_search import beam_search, likeliest_words
+from hopgraph.model.gmqs.decoder import Stepper
+from hopgraph.model.gmqs.heads import Forecast
 from hopgraph.model.gmqs.pointer import distribution
-from hopgraph.model.gmqs.search import beam_search, likeliest_words
-from hopgraph.model.ragged import Ragged
+from hopgraph.model.gmqs.predicting import LEAST_LENGTH
 from hopgraph.pipeline.shards import END, START, UNKNOWN
 
 A, B, C = 4, 5, 6

@@ -7,9 +7,9 @@ import pytest
 import torch
 from support import batch_of, rows_of, untrained
 
-from hopgraph.model.gmqs.grams import NO_STEM, find_grams
-from hopgraph.model.gmqs.selection import select
-from hopgraph.model.metrics import Rouge
+from hopgraph.model.decoding.selection import select
+from hopgraph.model.gmqs.ngrams import NO_STEM, find_grams
+from hopgraph.model.scoring.rouge import Rouge
 
 STOP = NO_STEM
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from hopgraph.model.graph.relations import adjacency, normalised_edges
+from hopgraph.model.graph.edges import adjacency, normalised_edges
 from hopgraph.model.graph.rgat import RGAT, Edges
 from hopgraph.model.graph.segments import segment_operations
 

@@ -8,8 +8,8 @@ from hotpot_support import question, save_language_model
 from support import evaluate, hopgraph, read_json_lines, rows_of
 
 from hopgraph.answer import Answerer
-from hopgraph.model.hotpot_metrics import NAMES
-from hopgraph.model.training_data import TrainingData
+from hopgraph.model.data.splits import TrainingData
+from hopgraph.model.scoring.hotpotqa import NAMES
 from hopgraph.pipeline.shards import ShardFolder
 
 LEARNABLE = ("--reader-strategy", "full", "--reader-learning-rate", 1e-3, "--reader-sentences", 2)

@@ -3,8 +3,8 @@ import signal
 import pytest
 from support import hopgraph, interrupt_at, logged, torchrun, weights_of
 
-from hopgraph.model.hgn.reading import ReaderSystem
-from hopgraph.model.hgn.selecting import SelectorSystem
+from hopgraph.model.hgn.reader import ReaderSystem
+from hopgraph.model.hgn.selector import SelectorSystem
 
 
 @pytest.fixture

@@ -6,11 +6,10 @@ import pytest
 import torch
 from support import CPU
 
-from hopgraph.model.hgn.reader import MAX_ANSWER_TOKENS
-from hopgraph.model.hgn.reading import ReaderSystem
-from hopgraph.model.hgn.selecting import Selection
+from hopgraph.model.hgn.reader import MAX_ANSWER_TOKENS, ReaderSystem
+from hopgraph.model.hgn.selector import Selection
 from hopgraph.model.hgn.settings import paper
-from hopgraph.model.optimiser import Optimiser
+from hopgraph.model.training.optimiser import Optimiser
 
 ROW = {
     "id": "x",

@@ -6,9 +6,9 @@ import torch
 from support import CPU, rows_of
 
 from hopgraph.errors import UserError
-from hopgraph.model.graph.hierarchy import SELF_LOOP
+from hopgraph.model.graph.edges import SELF_LOOP
 from hopgraph.model.hgn.node_features import NodeEncoder, node_texts
-from hopgraph.model.hgn.selecting import Selection, SelectorSystem
+from hopgraph.model.hgn.selector import Selection, SelectorSystem
 from hopgraph.model.hgn.settings import paper, small
 
 

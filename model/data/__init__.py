@@ -1,0 +1,1 @@
+"""Shards to flat arrays, once; the sampler; the layout of a batch."""

@@ -1,0 +1,1 @@
+"""ROUGE, HotpotQA's scores, and the baselines."""

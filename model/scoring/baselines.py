@@ -1,0 +1,55 @@
+"""Answers that need no training. Each takes a shard row and gives a prediction."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..prediction import Prediction, extracted
+
+Row = dict[str, Any]  # not imported from `shards`, so that the command line can list these without pyarrow
+
+_SENTENCES = 3
+_MMR_RELEVANCE = 0.7  # against 0.3 for novelty
+
+
+def lead3(row: Row) -> Prediction:
+    return extracted(row, dict.fromkeys(range(min(_SENTENCES, len(row["sentences"]))), 1.0))
+
+
+def first_of_paragraph(row: Row) -> Prediction:
+    return extracted(row, {row["paragraphs"].index(paragraph): 1.0 for paragraph in set(row["paragraphs"])})
+
+
+def question_lead(row: Row) -> Prediction:
+    prediction = extracted(row, {0: 1.0})
+    return prediction | {"answer": f"{row['question']}\n{prediction['answer']}"}
+
+
+def mmr(row: Row) -> Prediction:
+    """Maximal marginal relevance by tf-idf. Sentences that are not stored as neighbours count as unlike."""
+    redundancy = [0.0] * len(row["sentences"])
+    chosen: dict[int, float] = {}
+    while len(chosen) < min(_SENTENCES, len(redundancy)):
+        scores = {
+            sentence: _MMR_RELEVANCE * relevance - (1 - _MMR_RELEVANCE) * redundancy[sentence]
+            for sentence, relevance in enumerate(row["relevance"])
+            if sentence not in chosen
+        }
+        best = max(scores, key=scores.__getitem__)
+        chosen[best] = scores[best]
+        for neighbour, similarity in zip(row["neighbours"][best], row["similarities"][best], strict=True):
+            redundancy[neighbour] = max(redundancy[neighbour], similarity)
+    return extracted(row, chosen)
+
+
+def oracle(row: Row) -> Prediction:
+    """The training labels. They are chosen by reading the reference, so this is a ceiling, not a rival."""
+    return extracted(row, dict.fromkeys(row["oracles"][0] if row["oracles"] else [], 1.0))
+
+
+BASELINES: dict[str, Callable[[Row], Prediction]] = {
+    "lead3": lead3,
+    "first-of-paragraph": first_of_paragraph,
+    "question-lead": question_lead,
+    "mmr": mmr,
+    "oracle": oracle,
+}

@@ -1,0 +1,35 @@
+"""Faults that ROUGE does not punish: an answer that repeats itself, or has a number that its source lacks."""
+
+import re
+from itertools import combinations
+
+from ...pipeline.shards import Row
+from ...stems import stems
+
+FAULTS = {"repeating": "repeat themselves", "unsupported_numbers": "hold a number that the source lacks"}
+
+_LONG_PHRASE = 6  # words
+_SHARED_WORDS = 0.75  # of all the words in two sentences
+_STUTTER = re.compile(r"\b([^\W\d]+(?: [^\W\d]+){0,2}),? (?:(?:and|or) )?\1\b", re.IGNORECASE)
+_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.])\.\d+")
+
+
+def find_faults(row: Row, answer: str) -> list[bool]:
+    """In the order of `FAULTS`."""
+    source = "\n".join([row["question"], *row["titles"], *row["sentences"]])
+    return [repeats_itself(answer), not _numbers(answer) <= _numbers(source)]
+
+
+def repeats_itself(answer: str) -> bool:
+    """It stutters ("salt and salt"), says a long phrase twice, or has two sentences that are much alike."""
+    words, sentences = stems(answer), [set(stems(line)) for line in answer.split("\n")]
+    phrases = list(zip(*(words[start:] for start in range(_LONG_PHRASE)), strict=False))
+    return (
+        bool(_STUTTER.search(answer))
+        or len(set(phrases)) < len(phrases)
+        or any(a and len(a & b) >= _SHARED_WORDS * len(a | b) for a, b in combinations(sentences, 2))
+    )
+
+
+def _numbers(text: str) -> set[float]:
+    return {float(number.replace(",", "")) for number in _NUMBER.findall(text)}

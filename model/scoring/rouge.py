@@ -1,0 +1,134 @@
+"""ROUGE F1 by rouge-score, with stemming, and bootstrap intervals. Scores run from 0 to 100.
+
+A paired comparison with an earlier evaluation. It finds differences that two separate intervals hide.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from rouge_score.rouge_scorer import RougeScorer
+
+from ...errors import UserError
+from ...pipeline.shards import Row
+from ...stems import stems
+from ..prediction import Prediction
+from .baselines import BASELINES
+from .faults import FAULTS, find_faults
+
+ROUGE_TYPES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
+RESAMPLES = 1_000
+
+
+class Rouge:
+    def __init__(self, types: Sequence[str] = ROUGE_TYPES) -> None:
+        self.types = types
+        self.scorer = RougeScorer(types, tokenizer=SimpleNamespace(tokenize=stems))
+
+    def __call__(self, reference: str, answer: str) -> list[float]:
+        """Both texts have one sentence a line, which is what rougeLsum goes by."""
+        scores = self.scorer.score(reference, answer)
+        return [100 * scores[name].fmeasure for name in self.types]
+
+
+def summarise(scores: ArrayLike, names: Sequence[str] = ROUGE_TYPES) -> dict[str, Any]:
+    """From [example, name] to means and 95% percentile intervals, resampling the examples."""
+    table, random = np.array(scores), np.random.default_rng(0)
+    resampled = [table[random.integers(len(table), size=len(table))].mean(axis=0) for _ in range(RESAMPLES)]
+    intervals = np.percentile(resampled, [2.5, 97.5], axis=0).T
+    return {
+        **dict(zip(names, table.mean(axis=0).round(2).tolist(), strict=True)),
+        "intervals": dict(zip(names, intervals.round(2).tolist(), strict=True)),
+    }
+
+
+class RougeScorecard:
+    """Scores a system, and every baseline on the same examples."""
+
+    def __init__(self) -> None:
+        self.rouge = Rouge()
+        self.scores: list[list[float]] = []
+        self.baselines: dict[str, list[list[float]]] = {name: [] for name in BASELINES}
+        self.faults: dict[str, list[list[bool]]] = {"answers": [], "references": []}
+
+    def add(self, row: Row, prediction: Prediction) -> float | None:
+        """Gives the example's ROUGE-1, or None if it has no reference."""
+        if not row["answer"]:
+            return None
+        reference = "\n".join(row["answer"])
+        self.scores.append(self.rouge(reference, prediction["answer"]))
+        self.faults["answers"].append(find_faults(row, prediction["answer"]))
+        self.faults["references"].append(find_faults(row, reference))
+        for name, baseline in BASELINES.items():
+            self.baselines[name].append(self.rouge(reference, baseline(row)["answer"]))
+        return self.scores[-1][0]
+
+    def finish(self, directory: Path) -> dict[str, Any]:
+        if not self.scores:
+            return {"scored": 0}
+        return {
+            **summarise(self.scores),
+            "scored": len(self.scores),
+            "faults": {
+                texts: summarise(100 * np.array(found), list(FAULTS)) for texts, found in self.faults.items()
+            },
+            "baselines": {name: summarise(s) for name, s in self.baselines.items()},
+        }
+
+
+def format_rouge(metrics: dict[str, Any]) -> str:
+    lines = [
+        f"ROUGE F1 with 95% intervals, on {metrics['scored']:,} {metrics['split']} examples",
+        f"{'':20}" + "".join(f"{name:>20}" for name in ROUGE_TYPES),
+    ]
+    for system, scores in ({metrics["system"]: metrics} | metrics["baselines"]).items():
+        cells = (
+            "{:.1f} ({:.1f}-{:.1f})".format(scores[name], *scores["intervals"][name]) for name in ROUGE_TYPES
+        )
+        lines.append(f"{system:20}" + "".join(f"{cell:>20}" for cell in cells))
+    return "\n".join([*lines, "", *remarks(metrics)])
+
+
+def remarks(metrics: dict[str, Any]) -> list[str]:
+    """What follows the table."""
+    answers, references = metrics["faults"]["answers"], metrics["faults"]["references"]
+    lines = [
+        f"{answers[name]:.1f}% of the answers {fault}, and {references[name]:.1f}% of the references."
+        for name, fault in FAULTS.items()
+    ]
+    if paired := metrics.get("against"):
+        layout = "{} {:+.2f} ({:+.2f} to {:+.2f})"
+        cells = (layout.format(name, paired[name], *paired["intervals"][name]) for name in ROUGE_TYPES)
+        lines.append(f"Paired differences from {paired['folder']}: {', '.join(cells)}.")
+    return lines
+
+
+def read_scores(folder: str, rows: Iterable[Row]) -> list[list[float]]:
+    """The ROUGE of the folder's answers, for those of `rows` that have a reference."""
+    rouge = Rouge()
+    expected = [(row["id"], "\n".join(row["answer"])) for row in rows]
+    predictions = list(_predictions(Path(folder, "predictions.jsonl")))
+    if [(key, reference) for key, reference, _ in predictions] != expected:
+        raise UserError(
+            f"{folder} answers other examples. Evaluate both with the same --data, --split and --limit."
+        )
+    return [rouge(reference, answer) for _, reference, answer in predictions if reference]
+
+
+def compare(scores: list[list[float]], others: list[list[float]], folder: str) -> dict[str, Any]:
+    return {"folder": folder, **summarise(np.subtract(scores, others))}
+
+
+def _predictions(path: Path) -> Iterator[tuple[str, str, str]]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for line in map(json.loads, filter(str.strip, file)):
+                yield line["id"], line["reference"], line["answer"]
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{path} is missing or damaged. Give --against a folder that evaluate wrote."
+        ) from error

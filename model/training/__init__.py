@@ -1,0 +1,1 @@
+"""The training loop, its step, its processes and the run folder."""

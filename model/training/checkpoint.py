@@ -1,0 +1,70 @@
+"""Everything needed to go on with a stage: the newest weights, Adam's moments, and the loop's place.
+
+Ctrl-C and SIGTERM, held back until the training loop has saved.
+"""
+
+import json
+import signal
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from ...errors import UserError
+from .optimiser import Optimiser
+
+
+def save(path: Path, optimiser: Optimiser, place: dict[str, Any]) -> None:
+    # Copied, because safetensors refuses tied weights.
+    tensors = {
+        f"network/{name}": w.to("cpu", copy=True) for name, w in optimiser.network.state_dict().items()
+    }
+    for index, moments in optimiser.adam.state_dict()["state"].items():
+        tensors |= {f"adam/{index}/{name}": moment for name, moment in moments.items()}
+    save_file(tensors, path, {"place": json.dumps(place)})
+
+
+def restore(path: Path, optimiser: Optimiser) -> dict[str, Any]:
+    """Gives the loop's place."""
+    weights: dict[str, Tensor] = {}
+    moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
+    try:
+        with safe_open(path, "pt") as file:
+            place = json.loads(file.metadata()["place"])
+            for key in file.keys():  # noqa: SIM118
+                owner, *index, name = key.split("/")
+                (weights if owner == "network" else moments[int(*index)])[name] = file.get_tensor(key).clone()
+    except SafetensorError as error:
+        raise UserError(f"{path} is damaged ({error}). Delete it, and that stage starts again.") from error
+    optimiser.network.load_state_dict(weights)
+    optimiser.adam.load_state_dict(optimiser.adam.state_dict() | {"state": moments})
+    return place
+
+
+@contextmanager
+def holding_signals() -> Iterator[list[int]]:
+    """Gives the signals received so far. A second Ctrl-C is not held."""
+    received: list[int] = []
+
+    def hold(number: int, _frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    is_main = threading.current_thread() is threading.main_thread()  # no other may handle signals
+    earlier = {number: signal.signal(number, hold) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def leave(number: int) -> NoReturn:
+    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)

@@ -1,0 +1,201 @@
+"""Reading a run folder: settings, safetensors weights, the fitted files and the log. It stands on its own.
+
+A run has one network for each of its stages: "gmqs", or HGN's "selector" and "reader".
+
+Writing a run, so that a kill or a full disk at any moment leaves it usable.
+"""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_model, save_model
+from torch.utils.tensorboard import SummaryWriter
+
+from ...errors import UserError
+from ...pipeline.shards import FITTED, read_versioned
+from .distributed import Team
+
+FORMAT_VERSION = 1
+DESCRIPTION, LOG = "run.json", "log.jsonl"
+BACKBONE = "backbone"  # the folder of its configuration and tokenizer; a stage's own has the stage's name
+
+
+def weights_path(folder: str | Path, stage: str) -> Path:
+    return Path(folder, f"{stage}.safetensors")
+
+
+def read_run(folder: str) -> dict[str, Any]:
+    description = read_versioned(folder, DESCRIPTION, FORMAT_VERSION, "train")
+    if not description["best"]:
+        raise UserError(
+            f"{folder} has no weights: training ended before its first dev score. Repeat that command."
+        )
+    if len(description["finished"]) < len(description["stages"]):
+        print(f"{folder} has not finished training. These are its best weights so far.", file=sys.stderr)
+    return description
+
+
+def read_log(folder: str) -> list[dict[str, Any]]:
+    """A run answers without its log, and a crash may have cut the last line."""
+    path = Path(folder, LOG)
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [json.loads(line) for line in lines]
+
+
+def load_weights(network: torch.nn.Module, folder: str, stage: str) -> None:
+    path = weights_path(folder, stage)
+    try:
+        load_model(network, path)
+    except (SafetensorError, FileNotFoundError, RuntimeError) as error:
+        cause = str(error).splitlines()[0]
+        raise UserError(f"{path} cannot be loaded ({cause}). Copy the run again.") from error
+
+
+EVENTS = "tensorboard"
+_ASIDE = ".writing"  # the folder where a file is written before it is moved into place
+
+
+@dataclass
+class RunWriter:
+    """Every process of the team has one, and only the leader's touches the disk."""
+
+    folder: Path
+    description: dict[str, Any]
+    team: Team
+    overwrite: bool
+    best: dict[str, dict[str, float]] = field(default_factory=dict)  # by stage
+    finished: dict[str, float] = field(default_factory=dict)  # the minutes that each stage took
+    events: SummaryWriter | None = None
+
+    def __post_init__(self) -> None:
+        self.earlier: dict[str, Any] = {}
+        if (self.folder / DESCRIPTION).exists():
+            self.earlier = read_versioned(str(self.folder), DESCRIPTION, FORMAT_VERSION, "train")
+        elif self.folder.exists() and any(path.name != _ASIDE for path in self.folder.iterdir()):
+            raise UserError(f"{self.folder} holds files that are not a run. Give --output an empty folder.")
+        self._differences()  # refuse now what can be refused before a model is loaded
+        self.team.meet()  # all have looked before the leader writes
+
+    def start(self, description: dict[str, Any], fitted_files: dict[str, bytes]) -> None:
+        """Go on with the earlier run if it was the same request. Otherwise replace it."""
+        self.description |= description
+        was_finished = self.earlier and len(self.earlier["finished"]) == len(self.earlier["stages"])
+        resumes = not self._differences() and self.earlier and not (was_finished and self.overwrite)
+        if resumes:
+            self.best, self.finished = self.earlier["best"], self.earlier["finished"]
+            if was_finished:
+                print(f"{self.folder} holds this run, finished. --overwrite trains it again.")
+        if self.team.leads:
+            if not resumes:
+                self._clear()
+            self._describe()
+            for name, data in fitted_files.items():
+                self._replace(Path(FITTED, name), lambda path: path.write_bytes(data))  # noqa: B023
+        self.team.meet()
+
+    def rewind_log(self, stage: str, step: int) -> None:
+        """Forget what an interrupted stage logged after its checkpoint, here and for TensorBoard."""
+        if not self.team.leads:
+            return
+        entries = [
+            e for e in read_log(str(self.folder)) if e["stage"] != stage or (step and e["step"] <= step)
+        ]
+        self._replace(LOG, lambda path: path.write_text("".join(f"{json.dumps(e)}\n" for e in entries)))
+        self.close()
+        for old in (self.folder / EVENTS).glob("events.out.tfevents.*"):
+            old.unlink()
+        self.events = SummaryWriter(self.folder / EVENTS)
+        for entry in entries:
+            self._plot(entry)
+
+    def log(self, entry: dict[str, Any]) -> None:
+        if self.team.leads:
+            with (self.folder / LOG).open("a") as log:
+                print(json.dumps(entry), file=log)
+            self._plot(entry)
+
+    def keep(self, network: torch.nn.Module, best: dict[str, float], stage: str) -> None:
+        self._replace(weights_path("", stage), lambda path: save_model(network, str(path)))
+        self.best[stage] = best
+        self._describe()
+
+    def checkpoint_path(self, stage: str) -> Path:
+        return self.folder / f"{stage}.checkpoint"
+
+    def save_checkpoint(self, stage: str, write: Callable[[Path], None]) -> None:
+        self._replace(self.checkpoint_path(stage).name, write)
+        self.team.meet()  # torchrun kills the rest when one process leaves
+
+    def finish(self, stage: str, minutes: float) -> None:
+        self.finished[stage] = minutes
+        self._describe()
+        if self.team.leads:
+            self.checkpoint_path(stage).unlink(missing_ok=True)
+        self.team.meet()
+
+    def close(self) -> None:
+        if self.events is not None:
+            self.events.close()
+
+    def _differences(self) -> list[str]:
+        """From the earlier run, in what is known so far. They are refused if that run has work to lose."""
+        asked = json.loads(json.dumps(self.description))
+        names = [name for name in asked if asked[name] != self.earlier.get(name)]
+        has_work = self.earlier and (self.earlier["best"] or any(self.folder.glob("*.checkpoint")))
+        if names and has_work and not self.overwrite:
+            raise UserError(
+                f"{self.folder} holds a run that differs in its {', '.join(names)}. "
+                "Repeat its command to go on with it, add --overwrite, or change --output."
+            )
+        return names
+
+    def _clear(self) -> None:
+        """Ordered so that the description never promises a file that is gone, or that is another run's."""
+        stages = [Path(stage).name for stage in self.earlier.get("stages", [])]
+        for stage in stages:
+            self.checkpoint_path(stage).unlink(missing_ok=True)
+        self._describe()
+        for path in (self.folder / LOG, *(weights_path(self.folder, stage) for stage in stages)):
+            path.unlink(missing_ok=True)
+        for name in (BACKBONE, *filter(str.isalpha, stages)):  # or two tokenizers' files would mix
+            shutil.rmtree(self.folder / name, ignore_errors=True)
+
+    def _plot(self, entry: dict[str, Any]) -> None:
+        assert self.events is not None
+        for name in entry.keys() - {"stage", "step"}:
+            self.events.add_scalar(f"{entry['stage']}/{name}", entry[name], entry["step"])
+
+    def _describe(self) -> None:
+        state = {"best": self.best, "finished": self.finished}
+        content = json.dumps({"format_version": FORMAT_VERSION, **self.description, **state}, indent=1)
+        self._replace(DESCRIPTION, lambda path: path.write_text(content))
+
+    def _replace(self, name: str | Path, write: Callable[[Path], object]) -> None:
+        if not self.team.leads:
+            return
+        aside, path = self.folder / _ASIDE / "file", self.folder / name
+        aside.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            aside.touch()
+            mode = aside.stat().st_mode
+            write(aside)
+            aside.chmod(mode)  # safetensors lets only the owner read its files
+            with aside.open("rb") as file:
+                os.fsync(file.fileno())
+            path.parent.mkdir(exist_ok=True)
+            aside.replace(path)
+        except (OSError, SafetensorError) as error:
+            raise UserError(
+                f"{path} could not be written ({error}). What was saved before is whole. "
+                "Make room, and repeat the command."
+            ) from error
+        finally:
+            shutil.rmtree(aside.parent)

@@ -8,7 +8,7 @@ DATASET ?= $(if $(filter hgn,$(MODEL)),hotpotqa,pubmedqa)
 INPUT ?= data/raw/$(DATASET)
 SHARDS ?= $(or $(BUCKET),data)/shards/$(DATASET)
 RUN ?= runs/$(DATASET)/$(MODEL)
-SPLIT ?= $(if $(filter hotpotqa,$(DATASET)),dev,test)
+SPLIT ?= $(shell $(BIN)/python -c 'from hopgraph.pipeline.datasets import DATASETS as all; print(all.get("$(DATASET)", all["custom"]).reported_split)')
 IMAGE ?= $(REGION)-docker.pkg.dev/$(PROJECT)/hopgraph/worker:latest
 
 require = $(if $(call unset,$1),$(error Set $(call unset,$1). See docs/dataflow.md))
@@ -25,7 +25,7 @@ train ablate bench hgn-table: export MALLOC_MMAP_MAX_ ?= 0
 train ablate bench hgn-table: export MALLOC_TRIM_THRESHOLD_ ?= 17179869184
 
 .PHONY: install torch-scatter dataflow worker-image demo test test-wheel lint preprocess train evaluate
-.PHONY: ablate paper-experiment bench bench-scale hgn-table
+.PHONY: ablate paper-experiment bench bench-scale gpu-check hgn-table
 .DEFAULT_GOAL := install
 
 install: $(INSTALLED)
@@ -86,6 +86,12 @@ bench: $(INSTALLED)
 
 bench-scale: $(INSTALLED)
 	$(BIN)/python -m hopgraph.benchmarks.scaling --data "$(DATA)" $(ARGS)
+
+# It installs nothing. It uses .venv if there is one, and otherwise PYTHON with the trainer's libraries and pytest.
+gpu-check:
+	links=$$(mktemp -d) && trap 'rm -r "$$links"' EXIT && ln -s "$(CURDIR)" "$$links/hopgraph" && \
+		PYTHONPATH="$$links$${PYTHONPATH:+:$$PYTHONPATH}" $(or $(wildcard $(BIN)/python),$(PYTHON)) \
+		-m hopgraph.benchmarks.gpu_check --shards "$(SHARDS)" $(ARGS)
 
 # TABLE is top_n, reader or edges.
 hgn-table: $(INSTALLED)

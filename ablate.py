@@ -11,8 +11,8 @@ from hopgraph.errors import UserError
 from hopgraph.model.devices import default_preset
 from hopgraph.model.gmqs.settings import HOP_MODULES, Settings, from_preset
 from hopgraph.model.scoring.rouge import Rouge
-from hopgraph.model.systems import load_trained
-from hopgraph.model.training.run import read_log, read_run
+from hopgraph.model.systems import find_system, load_predictor
+from hopgraph.model.training.run import Run, read_log
 from hopgraph.pipeline.shards import Row, ShardFolder, read_rows
 from hopgraph.report.ablation import MEASURES, Outcome, Variant, plot_ablation, tabulate
 from hopgraph.train import train
@@ -73,6 +73,7 @@ def ablate(
 
 
 def variants(model: str, full: Settings, seed: int) -> Iterator[Variant]:
+    parts = find_system(model).variant
     yield Variant("Full model", {})
     yield Variant("Another seed", {"seed": seed + 1})  # the noise that the other rows must exceed
     for module in HOP_MODULES:
@@ -87,11 +88,11 @@ def variants(model: str, full: Settings, seed: int) -> Iterator[Variant]:
         if hops != full.hops:
             yield Variant(f"{hops} hop{'s' * (hops > 1)}", {"hops": hops})
     for weight in EXTRACT_WEIGHTS:
-        if model.endswith("-joint") and weight != full.extract_weight:
+        if parts.is_joint and weight != full.extract_weight:
             yield Variant(f"λ = {weight:g}", {"extract_weight": weight})
 
     switches = {"residual_hops": True, "degree_scaling": full.multi_hop == "rgat", "cues": True}
-    switches |= {"forecast": model != "gmqs-abs", "guide": model != "gmqs-ext" and not full.backbone}
+    switches |= {"forecast": parts.has_extractor, "guide": parts.has_generator and not full.backbone}
     for name in filter(switches.get, switches):
         is_on = getattr(full, name)
         yield Variant(f"{'No' if is_on else 'With'} {name.replace('_', ' ')}", {name: not is_on})
@@ -99,11 +100,12 @@ def variants(model: str, full: Settings, seed: int) -> Iterator[Variant]:
 
 def _outcome(variant: Variant, run: str, rows: list[Row]) -> Outcome:
     """Scores are kept with the run, and hold for as long as it and the examples are the same."""
-    description, path = read_run(run), Path(run, "scores.json")
+    opened, path = Run(run), Path(run, "scores.json")
+    description = opened.description
     about = {"run": description, "ids": [row["id"] for row in rows]}
     kept = json.loads(path.read_text()) if path.exists() else {}
     if kept.get("about") != about:
-        rouge, predictions = Rouge(list(MEASURES)), load_trained(run, description, {}).predict(rows)
+        rouge, predictions = Rouge(list(MEASURES)), load_predictor(opened, {}).predict(rows)
         scores = [
             rouge("\n".join(row["answer"]), p["answer"]) for row, p in zip(rows, predictions, strict=True)
         ]

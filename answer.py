@@ -10,12 +10,13 @@ from typing import Any
 
 from hopgraph.errors import UserError
 from hopgraph.model.prediction import Prediction
+from hopgraph.model.systems import load_predictor
 from hopgraph.pipeline.annotate import annotate
 from hopgraph.pipeline.coreference import load_resolver
 from hopgraph.pipeline.example import Document, Rejected
 from hopgraph.pipeline.fitted import Fitted
 from hopgraph.pipeline.own_text import own_example, read_documents
-from hopgraph.pipeline.shards import Row, as_stored, read_fitted
+from hopgraph.pipeline.shards import Row, as_stored
 from hopgraph.pipeline.text import split_example
 from hopgraph.report.explanation import Explanation
 
@@ -27,14 +28,13 @@ class Answerer:
 
     def __init__(self, run: str | Path, *, coreference: str | None = None, **changes: Any) -> None:
         # Imported here, so that a bad document is refused without waiting for torch.
-        from hopgraph.model.systems import load_trained
-        from hopgraph.model.training.run import read_run
+        from hopgraph.model.training.run import Run
 
-        description = read_run(run := str(run))
-        if list(description["best"]) == ["selector"]:
+        opened = Run(str(run))
+        self._system, description = load_predictor(opened, changes), opened.description
+        if not self._system.gives_answers:
             raise UserError(f"{run} has no reader, so it cannot answer. Train one with --selector {run}.")
-        self._system = load_trained(run, description, changes)
-        self._fitted = Fitted.from_files(read_fitted(run, description["fitted"]))
+        self._fitted = Fitted.from_files(opened.fitted_files())
         self._resolve = load_resolver(coreference or description["coreference"])
 
     def answer(self, question: str, document: str | Mapping[str, str]) -> Prediction:

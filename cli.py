@@ -3,17 +3,16 @@
 import argparse
 import io
 import sys
-from collections.abc import Collection, Sequence
-from dataclasses import fields
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from hopgraph.errors import UserError
-from hopgraph.model.gmqs import settings as gmqs
-from hopgraph.model.hgn import settings as hgn
+from hopgraph.model.gmqs.settings import Variant
 from hopgraph.model.scoring.baselines import BASELINES
-from hopgraph.model.settings import PRESET_NAMES, LoopSettings, flag
+from hopgraph.model.settings import PRESET_NAMES, Phase, flag
+from hopgraph.model.systems import SYSTEMS
+from hopgraph.pipeline.datasets import DATASETS
 
-_DATASETS = ("custom", "hotpotqa", "pubmedqa", "wikihow")
 _COREFERENCE = ("rules", "neural", "lexical")
 
 
@@ -93,7 +92,7 @@ def _parser() -> argparse.ArgumentParser:
     preprocess = command("preprocess", "Turn raw files into Parquet shards with sentence graphs.")
     preprocess.epilog = "Any other option goes to Apache Beam."
     add = preprocess.add_argument
-    add("--dataset", required=True, choices=_DATASETS)
+    add("--dataset", required=True, choices=DATASETS)
     add("--input", required=True, metavar="PATH", help="a data file, or a folder of them")
     add("--output", required=True, metavar="SHARDS")
     add("--coreference", choices=_COREFERENCE, help="default: rules")
@@ -108,7 +107,7 @@ def _parser() -> argparse.ArgumentParser:
 
     train = command("train", "Train a model on shards.")
     add = train.add_argument
-    add("--model", required=True, choices=(*gmqs.MODELS, "hgn"))
+    add("--model", required=True, choices=SYSTEMS)
     add("--data", required=True, nargs="+", metavar="SHARDS")
     add("--output", required=True, metavar="RUN")
     add("--preset", choices=PRESET_NAMES, help="default: base with a GPU, small without")
@@ -117,11 +116,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--max-minutes", type=_duration, metavar="N", help="end, and fit the learning rate to, N minutes")
     add("--seed", type=_whole, metavar="N", help="default: 0")
     add("--overwrite", action="store_true", help="replace the run in RUN")
-    _add_settings(train.add_argument_group("changes to a GMQS preset"), gmqs.Settings, gmqs.SETTING_NAMES)
-    group = train.add_argument_group("stages of hgn, and changes to its preset")
-    group.add_argument("--stage", choices=("selector", "reader", "both"), help="default: both")
-    group.add_argument("--selector", metavar="RUN", help="train the reader alone, on this run's selector")
-    _add_hgn_settings(group, hgn.SETTING_NAMES)
+    _add_settings(train, SYSTEMS, Phase.BUILDING)
 
     evaluate = command("evaluate", "Answer a split, and score the answers.")
     system = evaluate.add_mutually_exclusive_group(required=True)
@@ -133,11 +128,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--output", required=True, metavar="DIR")
     add("--limit", type=_count, metavar="N", help="use N examples, evenly spaced")
     add("--against", metavar="DIR", help="an earlier evaluation, to give paired differences from")
-    _add_answer_settings(evaluate)
+    _add_settings(evaluate, SYSTEMS, Phase.GENERATING)
 
     ablate = command("ablate", "Train GMQS with one setting changed at a time, and compare the runs.")
     add = ablate.add_argument
-    add("--model", required=True, choices=gmqs.MODELS)
+    gmqs = [name for name, system in SYSTEMS.items() if isinstance(system.variant, Variant)]
+    add("--model", required=True, choices=gmqs)
     add("--data", required=True, nargs="+", metavar="SHARDS", help="the runs are scored on the first")
     add("--output", required=True, metavar="DIR")
     add("--max-steps", required=True, type=_count, metavar="N", help="steps of each training")
@@ -146,7 +142,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--split", choices=("dev", "test"), help="default: test")
     add("--limit", type=_count, metavar="N", help="score N examples, evenly spaced")
     add("--overwrite", action="store_true", help="replace the runs in DIR")
-    _add_settings(ablate.add_argument_group("changes to the full model"), gmqs.Settings, gmqs.SETTING_NAMES)
+    _add_settings(ablate, gmqs, Phase.BUILDING)
 
     answer = command("answer", "Answer your own questions with a trained run.")
     answer.add_argument("--run", required=True, metavar="RUN")
@@ -163,14 +159,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print the prediction as JSON")
     add("--explain", metavar="PAGE.html", help="write a page that shows the reasoning")
     add = answer.add_argument_group("a file of questions").add_argument
-    add("--dataset", choices=_DATASETS, help="the file's layout")
+    add("--dataset", choices=DATASETS, help="the file's layout")
     add("--input", metavar="FILE")
     add("--output", metavar="FILE.jsonl", help="one line for each record")
     _add_columns(answer, ("id", "question", "document"))
-    _add_answer_settings(answer)
+    _add_settings(answer, SYSTEMS, Phase.GENERATING)
 
     add = command("download", "Fetch a public data set, or spaCy's model.").add_argument
-    add("name", choices=(*_DATASETS[1:], "spacy-model"))
+    public = [name for name, dataset in DATASETS.items() if dataset.hub_files or dataset.manual_download]
+    add("name", choices=(*public, "spacy-model"))
     add("--output", metavar="FOLDER", help="for a data set (default: data/raw/NAME)")
     return parser
 
@@ -181,30 +178,20 @@ def _add_columns(command: argparse.ArgumentParser, columns: Sequence[str]) -> No
         group.add_argument(f"--{column}-column", metavar="NAME", help=f"default: {column}")
 
 
-def _add_answer_settings(command: argparse.ArgumentParser) -> None:
-    _add_settings(command.add_argument_group("changes to a GMQS run"), gmqs.Settings, gmqs.ANSWER_SETTINGS)
-    _add_hgn_settings(command.add_argument_group("changes to an hgn run"), hgn.ANSWER_SETTINGS)
-
-
-def _add_settings(group: Any, kind: type[LoopSettings], names: Collection[str]) -> None:
-    for setting in fields(kind):
-        if (name := kind.prefix + setting.name) in names:
-            options: dict[str, Any] = {
-                "type": setting.type,
-                "metavar": "NAME" if setting.type is str else "N",
-            }
-            if setting.type is bool:
-                options = {"action": argparse.BooleanOptionalAction}
-            elif setting.metadata["choices"]:
-                options = {"choices": setting.metadata["choices"]}
-            group.add_argument(flag(name), help=setting.metadata["help"], **options)
-
-
-def _add_hgn_settings(group: Any, names: Collection[str]) -> None:
-    summary = "report and read exactly N sentences; 0 reports those above the learned threshold"
-    group.add_argument("--top-n", type=_whole, metavar="N", help=summary)
-    for stage in hgn.STAGES:
-        _add_settings(group, stage, names)
+def _add_settings(command: argparse.ArgumentParser, models: Iterable[str], phase: Phase) -> None:
+    """The flags that `phase` allows, grouped by the models that have them."""
+    flags = {own.name: own for model in models for own in SYSTEMS[model].flags if own.until >= phase}
+    groups: dict[str, Any] = {}
+    for name, own in flags.items():
+        owners = ", ".join(model for model in models if name in (f.name for f in SYSTEMS[model].flags))
+        if owners not in groups:
+            groups[owners] = command.add_argument_group(f"settings of {owners}")
+        options: dict[str, Any] = {"type": own.type, "metavar": "NAME" if own.type is str else "N"}
+        if own.type is bool:
+            options = {"action": argparse.BooleanOptionalAction}
+        elif own.choices:
+            options = {"choices": own.choices}
+        groups[owners].add_argument(flag(name), help=own.help, **options)
 
 
 def _count(text: str) -> int:

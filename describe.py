@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from hopgraph.model.graph import edges as relations
+from hopgraph.model.graph.edge_types import relation_names
+from hopgraph.model.graph.edges import adjacency, edge_columns
 from hopgraph.pipeline.shards import EDGE_TYPES, REJECTS, SPLITS, Shard, ShardFolder, read_rows
 
 
@@ -36,19 +37,19 @@ def describe_counts(folder: ShardFolder) -> str:
 
 def _statistics(shards: list[Shard]) -> dict[str, str]:
     """The paper's Table I, then edges per document, counting a linked pair once and no self-loops."""
+    relations = relation_names()
     names = ["Tokens per question (QLen)", "Tokens per document (DLen)", "Tokens per answer (ALen)"]
     names += [
         "Sentences per document",
-        *(f"{name.title()} edges per document" for name in relations.RELATIONS),
+        *(f"{name.title()} edges per document" for name in relations),
         "Entities per document",
         *(f"HGN edges: {name}" for name in EDGE_TYPES),
     ]
     totals: Counter[str] = Counter()
-    for row in read_rows(
-        shards, ["word_ids", "answer_ids", "entity_paragraphs", "edge_sources", *relations.COLUMNS]
-    ):
+    columns = {"word_ids", "answer_ids", "entity_paragraphs", "edge_sources", *edge_columns(relations)}
+    for row in read_rows(shards, list(columns)):
         question, *sentences = map(len, row["word_ids"])
-        pairs = (relations.adjacency(row, len(sentences)).sum(axis=(1, 2)) - len(sentences) - 1) // 2
+        pairs = (adjacency(row, len(sentences), relations).sum(axis=(1, 2)) - len(sentences) - 1) // 2
         values = [question, sum(sentences), len(row["answer_ids"]), len(sentences), *pairs.tolist()]
         values += map(len, (row["entity_paragraphs"], *row["edge_sources"]))
         totals.update(dict(zip(names, values, strict=True)))

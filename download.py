@@ -9,23 +9,9 @@ from pathlib import Path
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.coreference import SPACY_MODEL
+from hopgraph.pipeline.datasets import DATASETS
 
 SPACY_MODEL_VERSION = "3.8.0"
-# A Hugging Face data set, and its files. Each is saved with "-" for "/".
-HUB = {
-    "pubmedqa": (
-        "qiaojin/PubMedQA",
-        ("pqa_artificial/train-00000-of-00001.parquet", "pqa_labeled/train-00000-of-00001.parquet"),
-    ),
-    "hotpotqa": (
-        "hotpotqa/hotpot_qa",
-        (
-            "distractor/train-00000-of-00002.parquet",
-            "distractor/train-00001-of-00002.parquet",
-            "distractor/validation-00000-of-00001.parquet",
-        ),
-    ),
-}
 
 
 def download(name: str, output: str | None = None) -> str:
@@ -36,19 +22,22 @@ def download(name: str, output: str | None = None) -> str:
         _install_spacy_model()
         return f"Installed {SPACY_MODEL}."
     folder = Path(output or f"data/raw/{name}").absolute()
-    if name == "wikihow":
+    dataset = DATASETS[name]
+    if dataset.manual_download:
         raise UserError(
-            "WikiHow has to be fetched by hand. Get wikihowAll.csv, all_train.txt, all_val.txt and "
-            f"all_test.txt from https://github.com/mahnazkoupaee/WikiHow-Dataset, and put them in {folder}."
+            f"{name} has to be fetched by hand. Get {dataset.manual_download}, and put them in {folder}."
         )
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} holds files already. Give --output an empty folder.")
-    _fetch(*HUB[name], folder)
+    _fetch(dataset.hub_repository, dataset.hub_files, folder)
     return f"Downloaded {name} to {folder}."
 
 
 def _fetch(repository: str, files: tuple[str, ...], folder: Path) -> None:
-    """The folder appears only when it is whole, or half a data set would be taken for all of it."""
+    """The folder appears only when it is whole, or half a data set would be taken for all of it.
+
+    Each file is saved with "-" for "/".
+    """
     from huggingface_hub import hf_hub_download
 
     partial = folder.with_name(f"{folder.name}.partial")  # kept, so that another try goes on from here

@@ -16,10 +16,12 @@ from hopgraph.model.scoring.baselines import BASELINES
 from hopgraph.model.scoring.hotpotqa import HotpotScorecard, format_hotpot
 from hopgraph.model.scoring.rouge import RougeScorecard, compare, format_rouge, read_scores
 from hopgraph.model.settings import flag
+from hopgraph.model.systems import load_predictor
+from hopgraph.pipeline.datasets import SUPPORT
 from hopgraph.pipeline.shards import Row, ShardFolder, read_rows
 from hopgraph.report.evaluation import Extremes, Log, evaluation_page
 
-Predictor = Callable[[Iterable[Row]], Iterator[Prediction]]
+Predict = Callable[[Iterable[Row]], Iterator[Prediction]]
 
 
 def evaluate(
@@ -35,13 +37,13 @@ def evaluate(
 ) -> dict[str, Any]:
     """Write predictions.jsonl, metrics.json and report.html, and give the metrics. Takes the flags."""
     folder = ShardFolder(data)
-    split = split or ("dev" if folder.is_hotpotqa else "test")  # HotpotQA's test labels are not public
+    split = split or folder.reported_split
     shards = folder.shards(split)
     available = sum(shard.rows for shard in shards)
     if not available:
         raise UserError(f"{data} has no {split} examples. `hopgraph inspect {data}` shows what it has.")
-    if against and folder.is_hotpotqa:
-        raise UserError("--against compares ROUGE, and HotpotQA is not scored by it. Leave it out.")
+    if against and SUPPORT in folder.labels:
+        raise UserError("--against compares ROUGE, and supporting facts are not scored by it. Leave it out.")
     others = read_scores(against, read_rows(shards, ["id", "answer"], limit)) if against else []
     if run is not None and baseline is None:
         predict, about, log = _from_run(run, folder, changes)
@@ -50,7 +52,7 @@ def evaluate(
     else:
         raise UserError("Give either a run or a baseline.")
 
-    scorecard = HotpotScorecard() if folder.is_hotpotqa else RougeScorecard()
+    scorecard = HotpotScorecard() if SUPPORT in folder.labels else RougeScorecard()
     directory, extremes = Path(output), Extremes()
     directory.mkdir(parents=True, exist_ok=True)
     unfinished = directory / "predictions.jsonl.tmp"
@@ -74,21 +76,18 @@ def evaluate(
     return metrics
 
 
-def _from_run(
-    run: str, folder: ShardFolder, changes: dict[str, Any]
-) -> tuple[Predictor, dict[str, Any], Log]:
+def _from_run(run: str, folder: ShardFolder, changes: dict[str, Any]) -> tuple[Predict, dict[str, Any], Log]:
     # Imported here, so that a baseline needs no torch.
-    from hopgraph.model.systems import load_trained
-    from hopgraph.model.training.run import read_log, read_run
+    from hopgraph.model.training.run import Run, read_log
 
-    description = read_run(run)
-    folder.require_fitted(description["fitted"], run)
-    name = "hgn's selector alone" if list(description["best"]) == ["selector"] else description["model"]
-    about = {"system": name, "run": run, "changes": changes}
-    return load_trained(run, description, changes).predict, about, read_log(run)
+    opened = Run(run)
+    folder.require_fitted(opened.description["fitted"], run)
+    predictor = load_predictor(opened, changes)
+    name = opened.model if predictor.gives_answers else f"{opened.model}'s selector alone"
+    return predictor.predict, {"system": name, "run": run, "changes": changes}, read_log(run)
 
 
-def _from_baseline(name: str, changes: dict[str, Any]) -> tuple[Predictor, dict[str, Any]]:
+def _from_baseline(name: str, changes: dict[str, Any]) -> tuple[Predict, dict[str, Any]]:
     if changes:
         raise UserError(f"{flag(next(iter(changes)))} applies to a run, not to a baseline. Leave it out.")
     return partial(map, BASELINES[name]), {"system": name}

@@ -1,27 +1,30 @@
-"""Training, search and RGAT at the paper's sizes, against their peers. Needs no Beam, spaCy or gensim."""
+"""Loading, training, search and RGAT against their peers. Needs no Beam, spaCy or gensim."""
 
 import importlib.util
-import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..model.devices import best_device, has_bf16, to_device
+from ..model.data.arrays import stack
+from ..model.data.loader import Loader, LocalBatch
+from ..model.data.splits import TrainingData
+from ..model.devices import Packed, autocast, best_device, has_bf16, inference, to_device
 from ..model.gmqs.batch import collate
-from ..model.gmqs.features import Features
 from ..model.gmqs.settings import Settings, paper
-from ..model.gmqs.task import GmqsBatcher, GmqsSystem
-from ..model.graph.edges import RELATIONS
+from ..model.gmqs.task import WordTask
 from ..model.graph.rgat import RGAT
-from ..model.training.optimiser import MAX_GRADIENT_NORM, Optimiser
+from ..model.systems import SYSTEMS
+from ..model.training.loop import open_loader
+from ..model.training.optimiser import Optimiser, Task
 from ..model.training.run import read_log
-from ..pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, read_rows
+from ..pipeline.shards import VOCABULARY, Row, ShardFolder, Vocabulary, read_rows
 from ..train import train
 from . import peers
 from .timing import Side, Work, measure
@@ -30,7 +33,9 @@ ANSWER_WORDS = 60  # WikiHow's average. Both searches are made to write exactly 
 SEARCH_BATCH = 16
 RGAT_PASSES = 10
 RGATCONV_BATCH = 4  # a whole batch does not fit in 23 GB
-_WAITING_STEPS = 1_000  # or one epoch, if that is fewer
+_SHARDS = 40  # of the training split, evenly spaced: 10,000 examples
+_LOADED_STEPS = 500
+_WAITING_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -39,25 +44,21 @@ class Bench:
     settings: Settings
     steps: int  # in one timing
 
-    @property
-    def vocabulary(self) -> Vocabulary:
-        return Vocabulary.from_json(ShardFolder(self.shards).fitted_files()[VOCABULARY])
+    def ours(self, **changes: Any) -> WordTask:
+        vocabulary = Vocabulary.from_json(ShardFolder(self.shards).fitted_files()[VOCABULARY])
+        return WordTask(
+            SYSTEMS["gmqs-abs-joint"].variant, replace(self.settings, **changes), vocabulary, best_device()
+        )
 
-    @property
-    def batcher(self) -> GmqsBatcher:
-        return GmqsBatcher(self.settings, self.vocabulary)
+    def bart(self) -> peers.BartTask:
+        return peers.BartTask(self.settings, self.ours().batcher, best_device())
 
-    def batches(self, *, bucketed: bool) -> list[list[Features]]:
-        size, batcher = self.settings.batch_size, self.batcher
-        rows = read_rows(ShardFolder(self.shards).shards("train"), batcher.columns, limit=self.steps * size)
-        examples = [batcher.featurise(row) for row in rows]
-        random.Random(0).shuffle(examples)
-        if bucketed:
-            examples.sort(key=lambda example: len(example.words))
-        return [examples[start : start + size] for start in range(0, len(examples), size)]
+    def loader(self, task: Task) -> Loader:
+        shards = ShardFolder(self.shards).shards("train")
+        return open_loader(task, TrainingData(shards[:: -(-len(shards) // _SHARDS)], frozenset(), []), seed=0)
 
-    def system(self, **changes: Any) -> GmqsSystem:
-        return GmqsSystem("gmqs-abs-joint", replace(self.settings, **changes), self.vocabulary, best_device())
+    def rows(self, count: int) -> list[Row]:
+        return list(read_rows(ShardFolder(self.shards).shards("train"), limit=count))
 
 
 def compare(shards: str, work: Path, repeats: int, compile: bool) -> dict[str, Any]:
@@ -73,11 +74,13 @@ def compare(shards: str, work: Path, repeats: int, compile: bool) -> dict[str, A
         for ratio, (peer, _) in theirs.items():
             results[ratio] = sides[next(iter(ours))]["median"] / sides[peer]["median"]
 
-    pair(
-        "transformers",
-        {"GMQS training": partial(_train_ours, bench)},
-        {"train_vs_bart": ("BART training", partial(_train_bart, bench))},
-    )
+    results["sides"] |= measure({"Loading, one core": partial(_loading, bench)}, repeats)
+    for ratio, name, side in (
+        ("step_vs_bart", "step", _bare_steps),
+        ("train_vs_bart", "training", _training),
+    ):
+        ours, bart = partial(side, bench, Bench.ours), partial(side, bench, Bench.bart)
+        pair("transformers", {f"GMQS {name}": ours}, {ratio: (f"BART {name}", bart)})
     pair(
         "transformers",
         {"GMQS search": partial(_search_ours, bench)},
@@ -96,76 +99,101 @@ def compare(shards: str, work: Path, repeats: int, compile: bool) -> dict[str, A
     )
     matmul_flops = _matmul_flops()
     results["matmul_gflops"] = matmul_flops / 1e9
-    training_flops = _flops_per_example(bench) * results["sides"]["GMQS training"]["median"]
-    results["share_of_matmul_rate"] = training_flops / matmul_flops
+    results["share_of_matmul_rate"] = (
+        _flops_per_example(bench) * results["sides"]["GMQS step"]["median"] / matmul_flops
+    )
     results["share_waiting_for_data"] = _waiting_share(shards, work / "run")
     return results
 
 
-def _warmed_up(step: Callable[[Any], object], batches: list, examples: int) -> Work:
+def warmed_up(step: Callable[[Any], object], batches: list, examples: int) -> Work:
     def run() -> int:
         for batch in batches:
             step(batch)
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
+        _wait_for_gpu()
         return examples
 
     run()
     return run
 
 
-def _autocast() -> torch.autocast:
-    return torch.autocast(best_device().type, torch.bfloat16, enabled=has_bf16(best_device()))
+def _wait_for_gpu() -> None:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
 
 
-def _train_ours(bench: Bench) -> Work:
-    system, groups = bench.system(), bench.batches(bucketed=True)
-    optimiser = Optimiser(system)
-    batches = [to_device(collate(group), system.device) for group in groups]
-    return _warmed_up(lambda batch: optimiser.step(batch, 1e-4), batches, sum(map(len, groups)))
+def _loading(bench: Bench) -> Work:
+    """From the arrays to batches that are ready for a GPU, as one loader worker makes them."""
+    torch.set_num_threads(1)
+    batches = bench.loader(bench.ours()).batches(torch.device("cpu"))
+
+    def load(_: None) -> None:
+        for batch, _share in next(batches).parts:
+            Packed(batch)
+
+    return warmed_up(load, [None] * _LOADED_STEPS, _LOADED_STEPS * bench.settings.batch_size)
 
 
-def _train_bart(bench: Bench) -> Work:
-    size, device, groups = bench.batcher.vocabulary_size, best_device(), bench.batches(bucketed=False)
-    model = peers.bart(bench.settings, size).to(device).train()
-    adam = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
-    forward = torch.compile(model, dynamic=True) if bench.settings.compile else model
-
-    def step(batch: dict[str, torch.Tensor]) -> None:
-        with _autocast():
-            loss = forward(**batch, use_cache=False).loss
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), MAX_GRADIENT_NORM)
-        adam.step()
-        adam.zero_grad()
-
-    return _warmed_up(
-        step, [peers.bart_batch(group, size, device) for group in groups], sum(map(len, groups))
+def steps_on(task: Task, batches: list[LocalBatch]) -> Work:
+    optimiser = Optimiser(task)
+    return warmed_up(
+        lambda batch: optimiser.step(batch.parts, 1e-4), batches, sum(batch.examples for batch in batches)
     )
 
 
-def _search_ours(bench: Bench) -> Work:
-    system = bench.system(min_answer_words=ANSWER_WORDS, max_answer_words=ANSWER_WORDS)
-    examples = bench.batches(bucketed=False)[0][:SEARCH_BATCH]
+def _bare_steps(bench: Bench, side: Callable[[Bench], Task]) -> Work:
+    """The same batches again and again, already on the device."""
+    task = side(bench)
+    batches = bench.loader(task).batches(task.device)
+    first = list(islice(batches, bench.steps))
+    batches.close()
+    return steps_on(task, first)
 
-    def search(batch: Any) -> None:
-        answers = system.read_and_answer(batch).answers
+
+def _training(bench: Bench, side: Callable[[Bench], Task]) -> Work:
+    """New batches from the loader, as in a run. Both sides get the same examples in the same batches."""
+    task = side(bench)
+    loader, optimiser, turns = bench.loader(task), Optimiser(task), count()
+
+    def run() -> int:
+        batches, examples = loader.batches(task.device, next(turns) * len(loader.arrays.sizes)), 0
+        for batch in islice(batches, bench.steps * (1 if task.device.type == "cpu" else 10)):
+            optimiser.step(batch.parts, 1e-4)
+            examples += batch.examples
+        _wait_for_gpu()
+        batches.close()
+        return examples
+
+    run()
+    return run
+
+
+def _search_ours(bench: Bench) -> Work:
+    task, rows = (
+        bench.ours(min_answer_words=ANSWER_WORDS, max_answer_words=ANSWER_WORDS),
+        bench.rows(SEARCH_BATCH),
+    )
+
+    def search(examples: Any) -> None:
+        with inference(task.device):
+            answers = task.answer_batch(rows, examples).answers
         assert {len(answer) for answer in answers} == {ANSWER_WORDS}
 
-    return _warmed_up(search, [to_device(collate(examples), system.device)], len(examples))
+    return warmed_up(search, [list(map(task.encode, rows))], len(rows))
 
 
 def _search_bart(bench: Bench) -> Work:
-    size, examples = bench.batcher.vocabulary_size, bench.batches(bucketed=False)[0][:SEARCH_BATCH]
-    model = peers.bart(bench.settings, size).to(best_device()).eval()
+    task, rows = bench.bart(), bench.rows(SEARCH_BATCH)
     options = {"num_beams": bench.settings.beam_size, "no_repeat_ngram_size": 3}
     options |= {"min_new_tokens": ANSWER_WORDS, "max_new_tokens": ANSWER_WORDS}
 
-    def search(batch: dict[str, torch.Tensor]) -> None:
-        answers = model.generate(batch["input_ids"], attention_mask=batch["attention_mask"], **options)
+    def search(examples: Any) -> None:
+        batch = to_device(task.batcher.training_batch(stack(examples)), task.device)
+        with inference(task.device):  # so that it has our matrix library and attention kernels
+            answers = task.network.eval().bart.generate(batch.words, attention_mask=batch.mask, **options)
         assert answers.size(1) == ANSWER_WORDS + 1
 
-    return _warmed_up(search, [peers.bart_batch(examples, size, best_device())], len(examples))
+    return warmed_up(search, [list(map(task.batcher.encode, rows))], len(rows))
 
 
 def _graph_layer(
@@ -174,21 +202,21 @@ def _graph_layer(
     passes: int = RGAT_PASSES,
     size: int | None = None,
 ) -> Work:
-    settings, device, examples = bench.settings, best_device(), bench.batches(bucketed=False)[0][:size]
-    batch = to_device(collate(examples), device)
+    settings, device, rows = bench.settings, best_device(), bench.rows(size or bench.settings.batch_size)
+    batch = to_device(collate(stack(list(map(bench.ours().encode, rows)))), device)
+    relations = len(settings.relation_names)
     layer = (
-        peer(settings, batch.edges) if peer else RGAT(settings.width, settings.graph_heads, len(RELATIONS))
-    )
-    layer.to(device)
+        peer(settings, batch.edges) if peer else RGAT(settings.width, settings.graph_heads, relations)
+    ).to(device)
     nodes = torch.randn(len(batch.nodes.mask), settings.width, device=device, requires_grad=True)
 
     def step(_: None) -> None:
-        with _autocast():
+        with autocast(device, has_bf16(device)):
             total = layer(nodes, batch.edges).sum()
         total.backward()
         layer.zero_grad()
 
-    return _warmed_up(step, [None] * passes, passes * len(examples))
+    return warmed_up(step, [None] * passes, passes * len(rows))
 
 
 def _matmul_flops() -> float:
@@ -198,7 +226,7 @@ def _matmul_flops() -> float:
     matrix = torch.randn(
         side, side, device=device, dtype=torch.bfloat16 if has_bf16(device) else torch.float32
     )
-    multiply, seconds = _warmed_up(lambda m: m @ m, [matrix] * 4, 4), []
+    multiply, seconds = warmed_up(lambda m: m @ m, [matrix] * 4, 4), []
     for _ in range(5):
         started = time.perf_counter()
         products = multiply()
@@ -208,19 +236,29 @@ def _matmul_flops() -> float:
 
 def _flops_per_example(bench: Bench) -> float:
     """Matrix products on real words only: none on padding, and not the attention scores."""
-    meta, groups = torch.device("meta"), bench.batches(bucketed=True)
-    network = bench.system().network.to(meta)
+    meta, task = torch.device("meta"), bench.ours(compile=False)
+    batches, network = (
+        list(islice(bench.loader(task).batches(torch.device("cpu")), bench.steps)),
+        task.network.to(meta),
+    )
     with FlopCounterMode(display=False) as counter:
-        for group in groups:
-            network(to_device(collate(group), meta))["loss"].backward()
+        for batch, _ in (part for step in batches for part in step.parts):
+            network(to_device(batch, meta))["loss"].backward()
     counts = counter.get_flop_counts()["Global"]
-    return (counts[torch.ops.aten.mm] + counts[torch.ops.aten.addmm]) / sum(map(len, groups))
+    return (counts[torch.ops.aten.mm] + counts[torch.ops.aten.addmm]) / sum(
+        batch.examples for batch in batches
+    )
 
 
 def _waiting_share(shards: str, run: Path) -> float:
-    """In real training of the default gmqs-ext, which has the quickest steps and so waits the most."""
+    """In real training of the default gmqs-ext, which has GMQS's quickest steps and so waits the most."""
     train(
-        model="gmqs-ext", data=[shards], output=str(run), max_steps=_WAITING_STEPS, epochs=1, overwrite=True
+        model="gmqs-ext",
+        data=[shards],
+        output=str(run),
+        max_steps=_WAITING_STEPS,
+        dev_examples=1,
+        overwrite=True,
     )
     last = next(entry for entry in reversed(read_log(str(run))) if "loss" in entry)
     return last["seconds_waited"] / (60 * last["minutes"])

@@ -1,16 +1,80 @@
 """The models' peers: transformers' BART and PyTorch Geometric's attention layers."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from ..model.gmqs.features import Features
+from ..model.data.arrays import Columns, Example
+from ..model.data.loader import Batcher
+from ..model.gmqs.batch import WordBatcher
 from ..model.gmqs.settings import Settings
-from ..model.graph.edges import RELATIONS
 from ..model.graph.rgat import Edges
-from ..pipeline.shards import END, PAD, START, UNKNOWN
+from ..model.training.optimiser import Task
+from ..pipeline.shards import END, PAD, START, UNKNOWN, Row
+
+_IGNORED = -100  # torch's mark for a target without a loss
+_COMPILED_STEP = 32  # tokens
+
+
+class BartBatch(NamedTuple):
+    words: Tensor
+    mask: Tensor
+    labels: Tensor
+
+
+class BartBatcher(Batcher):
+    """Our examples, in our batches, padded to the longest."""
+
+    def __init__(self, ours: WordBatcher) -> None:
+        self.ours, self.columns, self.key = ours, ours.columns, ours.key
+
+    def encode(self, row: Row) -> Example:
+        own = self.ours.encode(row)
+        return {
+            "words": np.concatenate([own["question"], own["document"]]),
+            "answer": own["answer"],
+            "size": own["size"],
+        }
+
+    def fits(self, sizes: np.ndarray) -> bool:
+        return self.ours.fits(sizes)
+
+    def training_batch(self, examples: Columns, random: np.random.Generator | None = None) -> BartBatch:
+        def padded(name: str, padding: int) -> Tensor:
+            values, counts = examples[name]
+            ids = pad_sequence(list(torch.from_numpy(values).long().split(counts.tolist())), True, padding)
+            if self.ours.settings.compile:  # it too gets a few fixed shapes
+                ids = nn.functional.pad(ids, (0, -ids.size(1) % _COMPILED_STEP), value=padding)
+            return ids.masked_fill(ids >= self.ours.vocabulary_size, UNKNOWN)
+
+        words = padded("words", PAD)
+        return BartBatch(words, words != PAD, padded("answer", _IGNORED))
+
+
+class BartNetwork(nn.Module):
+    def __init__(self, settings: Settings, vocabulary_size: int) -> None:
+        super().__init__()
+        self.bart = bart(settings, vocabulary_size)
+
+    def forward(self, batch: BartBatch) -> dict[str, Tensor]:
+        return {"loss": self.bart(batch.words, batch.mask, labels=batch.labels, use_cache=False).loss}
+
+
+class BartTask(Task):
+    """Through our own loader and step, so it has the same optimiser, precision and attention kernels."""
+
+    network: BartNetwork
+    batcher: BartBatcher
+
+    def __init__(self, settings: Settings, ours: WordBatcher, device: torch.device) -> None:
+        self.settings, self.device, self.is_compiled = settings, device, settings.compile
+        self.batcher, self.network = BartBatcher(ours), BartNetwork(settings, ours.vocabulary_size).to(device)
+
+    def dev_score(self, rows: list[Row]) -> float:
+        raise NotImplementedError("BART is only timed.")
 
 
 def bart(settings: Settings, vocabulary_size: int) -> Any:
@@ -27,6 +91,7 @@ def bart(settings: Settings, vocabulary_size: int) -> Any:
         decoder_ffn_dim=settings.feed_forward,
         activation_function="relu",
         dropout=settings.dropout,
+        max_position_embeddings=(settings.max_sentences + 1) * settings.max_sentence_words + _COMPILED_STEP,
         pad_token_id=PAD,
         bos_token_id=START,
         eos_token_id=END,
@@ -37,19 +102,6 @@ def bart(settings: Settings, vocabulary_size: int) -> Any:
     return model
 
 
-def bart_batch(examples: list[Features], vocabulary_size: int, device: torch.device) -> dict[str, Tensor]:
-    """The same truncated text as ours, padded to the longest."""
-
-    def padded(sequences: list, padding: int) -> Tensor:
-        tensors = [torch.from_numpy(sequence).long() for sequence in sequences]
-        ids = pad_sequence(tensors, batch_first=True, padding_value=padding)
-        return ids.masked_fill(ids >= vocabulary_size, UNKNOWN).to(device)
-
-    words = padded([example.words for example in examples], PAD)
-    labels = padded([example.answer for example in examples], -100)
-    return {"input_ids": words, "attention_mask": words != PAD, "labels": labels}
-
-
 class GatPerRelation(nn.Module):
     """The same parameters and shapes as eq. 16: each head is as wide as the node, and heads are averaged."""
 
@@ -58,9 +110,11 @@ class GatPerRelation(nn.Module):
 
         super().__init__()
         options = {"heads": settings.graph_heads, "concat": False, "add_self_loops": False, "bias": False}
-        self.layers = nn.ModuleList(GATConv(settings.width, settings.width, **options) for _ in RELATIONS)
+        self.layers = nn.ModuleList(
+            GATConv(settings.width, settings.width, **options) for _ in settings.relation_names
+        )
         ends = torch.stack([edges.sources, edges.targets])
-        self.ends = [ends[:, edges.relations == relation] for relation in range(len(RELATIONS))]
+        self.ends = [ends[:, edges.relations == relation] for relation in range(len(self.layers))]
 
     def forward(self, nodes: Tensor, _edges: Edges) -> Tensor:
         return (
@@ -81,7 +135,7 @@ class NarrowRgatConv(nn.Module):
         self.layer = RGATConv(
             settings.width,
             settings.width // heads,
-            len(RELATIONS),
+            len(settings.relation_names),
             heads=heads,
             attention_mechanism="within-relation",
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..model.graph.edges import RELATIONS, adjacency
+from ..model.graph.edges import adjacency
 from ..pipeline.coreference.lexical import resolve
 from ..pipeline.shards import Row, ShardFolder, read_rows
 from .articles import sample_articles, write_articles
@@ -81,7 +81,7 @@ def _edge_agreement(rows: list[Row]) -> dict[str, float]:
             [m._asdict() for m in cluster] for cluster in resolve([row["question"], *row["sentences"]])
         ]
         rules, lexical = (
-            np.triu(adjacency(version, len(row["sentences"]))[RELATIONS.index("coreference")], 1)
+            np.triu(adjacency(version, len(row["sentences"]), ["coreference"])[0], 1)
             for version in (row, row | {"clusters": clusters})
         )
         totals += (rules & lexical).sum(), lexical.sum(), rules.sum()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..model.graph import RELATIONS
+from ..model.graph.edge_types import relation_names
 from ..model.graph.edges import adjacency
 from ..pipeline.shards import Row, ShardFolder, oracle_within, read_rows
 
@@ -22,12 +22,12 @@ def main() -> None:
 
 def neighbourhoods(rows: Iterable[Row]) -> dict[str, tuple[float, float]]:
     """Among sentences, without the question and the self-loops."""
-    names, sentences = (*RELATIONS, "every pair"), 0
+    names, sentences = (*relation_names(), "every pair"), 0
     edges, from_oracle, within_oracle = np.zeros((3, len(names)))
     for row in rows:
         count = len(row["sentences"])
         others, oracle = ~np.eye(count, dtype=bool), oracle_within(row, count)
-        linked = np.stack([*adjacency(row, count)[:, 1:, 1:], others]) & others
+        linked = np.stack([*adjacency(row, count, names[:-1])[:, 1:, 1:], others]) & others
         sentences += count
         edges += linked.sum(axis=(1, 2))
         from_oracle += linked[:, oracle].sum(axis=(1, 2))

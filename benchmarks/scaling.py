@@ -15,7 +15,6 @@ MOST_TIME, MOST_MEMORY = 11, 1.5
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench-scale", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds the raw data in its wikihow/ folder")
-    # Under 4,000, the trainer's window of 16 shards would not be full.
     parser.add_argument("--articles", type=int, default=4_000, help="in the smaller corpus")
     arguments = parser.parse_args()
     if not (arguments.data / "wikihow").is_dir():

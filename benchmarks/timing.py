@@ -45,12 +45,12 @@ def _run_once(side: Side) -> tuple[float, int]:
     _work = _work or side()
     started = time.perf_counter()
     rate = _work() / (time.perf_counter() - started)
-    return rate, _peak_mib()
+    return rate, peak_mib()
 
 
-def _peak_mib() -> int:
+def peak_mib() -> int:
     """On the GPU if one was used, and otherwise the largest of this process and those that it started."""
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-        return torch.cuda.max_memory_allocated() >> 20
+        return torch.cuda.max_memory_reserved() >> 20  # with what CUDA graphs hold
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return peak >> (20 if sys.platform == "darwin" else 10)

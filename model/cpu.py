@@ -1,9 +1,4 @@
-"""Dropout with a quick mask on the CPU, where torch draws a whole random number for every element.
-
-Linear layers on oneDNN, for answering on a CPU.
-
-Torch gives fp32 products to MKL, which runs them at about half oneDNN's speed on AMD's processors.
-"""
+"""Two shortcuts that only a CPU takes. docs/performance.md has what each of them saves."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,9 +9,12 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 _LEVELS = 1 << 16
+_LEAST_PRODUCTS = 1 << 23  # in a smaller layer, converting the tensors costs more than it saves
 
 
 class Dropout(nn.Module):
+    """On a CPU, torch's own draws a whole random number for every element."""
+
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
@@ -31,20 +29,11 @@ class Dropout(nn.Module):
         return values * is_kept.to(values.dtype).mul_(1 / (1 - self.rate))
 
 
-_LEAST_PRODUCTS = 1 << 23  # in a smaller layer, converting the tensors costs more than it saves
-
-
 class OneDnnLinear(TorchFunctionMode):
-    """A context for inference. It changes no torch setting, and nothing in another thread."""
+    """A context for fp32 inference. Torch would use MKL, which is slower on AMD's processors."""
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
-        if func is F.linear and _gains(*args[:2]):
+        is_large = func is F.linear and args[0].numel() * len(args[1]) >= _LEAST_PRODUCTS
+        if is_large and args[0].dtype == torch.float32 and torch.backends.mkldnn.is_available():
             return func(args[0].contiguous().to_mkldnn(), *args[1:]).to_dense()
         return func(*args, **(kwargs or {}))
-
-
-def _gains(states: torch.Tensor, weight: torch.Tensor) -> bool:
-    is_large = states.numel() * len(weight) >= _LEAST_PRODUCTS
-    return (
-        is_large and states.is_cpu and states.dtype == torch.float32 and torch.backends.mkldnn.is_available()
-    )

@@ -1,11 +1,32 @@
 """The form of an answer, the same for every model and baseline."""
 
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol
 
+if TYPE_CHECKING:
+    from .trace import Trace
+
+Row = dict[str, Any]  # not imported from `shards`, so that the command line starts without pyarrow
 Prediction = dict[str, Any]
 
 
-def extracted(row: dict[str, Any], scores: dict[int, float]) -> Prediction:
+class Predictor(Protocol):
+    """A trained run, opened for `evaluate` and `answer`."""
+
+    @property
+    def gives_answers(self) -> bool:
+        """A selector without its reader gives only evidence."""
+
+    def predict(self, rows: Iterable[Row]) -> Iterator[Prediction]:
+        """One for each row, in order."""
+
+    def trace(self, row: Row) -> tuple[Prediction, "Trace"]: ...
+
+    def unread(self, row: Row) -> str:
+        """A sentence on what the run's limits drop of this row, or ""."""
+
+
+def extracted(row: Row, scores: dict[int, float]) -> Prediction:
     """An answer made of the scored sentences, as written and in the document's order."""
     evidence = []
     for index, score in sorted(scores.items()):

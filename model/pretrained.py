@@ -1,13 +1,14 @@
 """Hugging Face models, by name or folder. No code that comes with a model is run."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
-from torch import nn
+from torch import Tensor
 
 from ..errors import UserError
 
@@ -38,6 +39,15 @@ def commit_of(name: str, revision: str | None) -> str | None:
     return None if Path(name).is_dir() or config is None else Path(config).parent.name
 
 
+def load_model(kind: Any, config: Any, name: str | None, **options: Any) -> Any:
+    """`kind` is an Auto class. With no `name`, the weights are left for the caller to load."""
+    options |= {"dtype": torch.float32, "trust_remote_code": False}
+    if name is None:
+        return kind.from_config(config, **options)
+    # transformers would otherwise swap in GPU kernels from the Hub, which are downloaded code.
+    return kind.from_pretrained(name, config=config, use_kernels=False, **options)
+
+
 def load_tokenizer(name: str, revision: str | None = None) -> Any:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
     if tokenizer.pad_token is None or not tokenizer.is_fast:
@@ -46,7 +56,7 @@ def load_tokenizer(name: str, revision: str | None = None) -> Any:
     return tokenizer
 
 
-def fingerprint(weights: list[nn.Parameter]) -> str:
+def fingerprint(weights: Iterable[Tensor]) -> str:
     """A folder has no revision, and may be written again."""
     digest = hashlib.sha256()
     for tensor in weights:

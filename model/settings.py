@@ -1,23 +1,66 @@
-"""The settings that every model has. The command line's flags are made from the fields of these classes."""
+"""The settings that every model has. Each field of a settings class is also a flag of the command line."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from enum import IntEnum
+from typing import Any, ClassVar, NamedTuple
 
 from ..errors import UserError
 
 PRESET_NAMES = ("tiny", "small", "base", "paper")
 
 
-def setting(
-    default: Any, help: str, *, at_least: float = 1, at_most: float = math.inf, choices: tuple[str, ...] = ()
-) -> Any:
-    return field(default=default, metadata={"help": help, "range": (at_least, at_most), "choices": choices})
+class Phase(IntEnum):
+    """A run's life, in order. A setting may be changed up to the phase that it names."""
+
+    BUILDING = 0
+    FINE_TUNING = 1  # the weights' shapes and meanings are fixed
+    GENERATING = 2  # a trained run answers by search
+    ANSWERING = 3  # any trained run answers
+
+
+class Flag(NamedTuple):
+    name: str
+    type: Any
+    help: str
+    until: Phase = Phase.BUILDING
+    choices: tuple[str, ...] = ()
+    at_least: float = 1
+    at_most: float = math.inf
+    backbone: bool | None = None  # whether it applies only with a backbone, or only without one
+
+
+def setting(default: Any, help: str, until: Phase = Phase.BUILDING, **details: Any) -> Any:
+    """A dataclass field. `details` are those of `Flag`."""
+    return field(default=default, metadata={"help": help, "until": until, **details})
+
+
+def flags_of(kind: type["LoopSettings"]) -> list[Flag]:
+    return [Flag(kind.prefix + own.name, own.type, **own.metadata) for own in fields(kind)]
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def refuse_unfit(changes: Iterable[str], flags: Iterable[Flag], phase: Phase, model: str) -> None:
+    allowed = {own.name for own in flags if own.until >= phase}
+    for name in changes:
+        if name not in allowed:
+            what = f"a trained {model} run" if phase else model
+            raise UserError(f"{flag(name)} does not apply to {what}. --help lists each model's flags.")
+
+
+def chosen_names(name: str, value: str, known: Sequence[str], remedy: str) -> list[str]:
+    """Those in a flag's comma-separated `value`, in the order of `known`."""
+    asked = {own.strip() for own in value.split(",")}
+    if not asked <= set(known):
+        raise UserError(f"{flag(name)} takes one or more of {','.join(known)}, not {value!r}. {remedy}")
+    return [own for own in known if own in asked]
+
+
+TUNING = Phase.FINE_TUNING
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,37 +69,27 @@ class LoopSettings:
 
     prefix: ClassVar[str] = ""  # of the flags
 
-    batch_size: int = setting(32, "examples in a step")
-    learning_rate: float = setting(1e-4, "Adam's peak learning rate", at_least=0)
-    warmup_steps: int = setting(1_000, "steps to reach it (at most a tenth of the run)")
-    decay: bool = setting(False, "lower the learning rate linearly, to zero at the end of the run")
-    dropout: float = setting(0.1, "dropout rate", at_least=0)
-    epochs: int = setting(20, "most passes over the training split")
-    dev_every: int = setting(2_000, "most steps between dev scores; each epoch also ends with one")
-    dev_examples: int = setting(1_000, "dev examples that are scored")
-    patience: int = setting(10, "stop after this many dev scores without a new best")
+    batch_size: int = setting(32, "examples in a step", TUNING)
+    learning_rate: float = setting(1e-4, "Adam's peak learning rate", TUNING, at_least=0)
+    warmup_steps: int = setting(1_000, "steps to reach it (at most a tenth of the run)", TUNING)
+    decay: bool = setting(False, "lower the learning rate linearly, to zero at the end of the run", TUNING)
+    dropout: float = setting(0.1, "dropout rate", TUNING, at_least=0)
+    epochs: int = setting(20, "most passes over the training split", TUNING)
+    dev_every: int = setting(2_000, "most steps between dev scores; each epoch also ends with one", TUNING)
+    dev_examples: int = setting(1_000, "dev examples that are scored", TUNING)
+    patience: int = setting(10, "stop after this many dev scores without a new best", TUNING)
     precision: str = setting(
-        "auto", "auto is bf16 where the hardware has it", choices=("auto", "bf16", "fp32")
+        "auto", "auto is bf16 where the hardware has it", TUNING, choices=("auto", "bf16", "fp32")
     )
 
     def __post_init__(self) -> None:
-        for own in fields(self):
-            value, name = getattr(self, own.name), flag(self.prefix + own.name)
-            (at_least, at_most), choices = own.metadata["range"], own.metadata["choices"]
-            if own.type in (int, float) and not value >= at_least:
-                raise UserError(f"{name} must be at least {at_least}, not {value}.")
-            if own.type in (int, float) and value > at_most:
-                raise UserError(f"{name} must be at most {at_most:,}, not {value}.")
-            if choices and value not in choices:
-                raise UserError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
-        if self.dropout >= 1:
-            raise UserError(f"{flag(self.prefix + 'dropout')} must be under 1, not {self.dropout}.")
-
-
-LOOP_SETTINGS = [own.name for own in fields(LoopSettings)]
-
-
-def refuse_others(changes: dict[str, Any], allowed: Collection[str], model: str) -> None:
-    for name in changes:
-        if name not in allowed:
-            raise UserError(f"{flag(name)} does not apply to {model}. --help lists each model's flags.")
+        for own in flags_of(type(self)):
+            value, name = getattr(self, own.name.removeprefix(self.prefix)), flag(own.name)
+            if own.type in (int, float) and not value >= own.at_least:
+                raise UserError(f"{name} must be at least {own.at_least}, not {value}.")
+            if own.type in (int, float) and value > own.at_most:
+                raise UserError(f"{name} must be at most {own.at_most:,}, not {value}.")
+            if own.choices and value not in own.choices:
+                raise UserError(f"{name} must be one of {', '.join(own.choices)}, not {value!r}.")
+            if name.endswith("dropout") and value >= 1:
+                raise UserError(f"{name} must be under 1, not {value}.")

@@ -1,30 +1,48 @@
-"""A trained run of either model, opened for `evaluate` and `answer`."""
+"""The table of models. Their code is imported only when used, so that the command line starts at once."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, Protocol
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from ..pipeline.shards import Row
-from .devices import best_device
-from .prediction import Prediction
-from .trace import Trace
+from ..errors import UserError
+from ..pipeline.datasets import ANSWER, SUPPORT
+from .gmqs import settings as gmqs
+from .gmqs.settings import Variant
+from .hgn import settings as hgn
+from .prediction import Predictor
+from .settings import Flag
 
-
-class Trained(Protocol):
-    def predict(self, rows: Iterable[Row]) -> Iterator[Prediction]:
-        """One for each row, in order."""
-
-    def trace(self, row: Row) -> tuple[Prediction, Trace]: ...
-
-    def unread(self, row: Row) -> str:
-        """A sentence on what the run's caps drop of this row, or ""."""
+if TYPE_CHECKING:
+    from .training.loop import Training
+    from .training.run import Run
 
 
-def load_trained(folder: str, description: dict[str, Any], changes: dict[str, Any]) -> Trained:
-    # Imported here, so that GMQS needs no transformers.
-    if description["model"] == "hgn":
-        from .hgn.system import load_hgn
+@dataclass(frozen=True)
+class System:
+    module: str  # has `train(training, variant, changes)` and `load(run, variant, changes)`
+    flags: list[Flag]  # what `changes` may hold
+    label: str = ANSWER  # what its shards must have
+    variant: Any = None  # tells apart the models that share a module
 
-        return load_hgn(folder, description, best_device(), changes)
-    from .gmqs.system import load_gmqs
+    def train(self, training: "Training", changes: dict[str, Any]) -> None:
+        import_module(self.module, __package__).train(training, self.variant, changes)
 
-    return load_gmqs(folder, description, best_device(), changes)
+
+SYSTEMS = {
+    "gmqs-ext": System(".gmqs.system", gmqs.FLAGS, variant=Variant(has_generator=False)),
+    "gmqs-abs": System(".gmqs.system", gmqs.FLAGS, variant=Variant(has_extractor=False, is_abstractive=True)),
+    "gmqs-ext-joint": System(".gmqs.system", gmqs.FLAGS, variant=Variant()),
+    "gmqs-abs-joint": System(".gmqs.system", gmqs.FLAGS, variant=Variant(is_abstractive=True)),
+    "hgn": System(".hgn.system", hgn.FLAGS, label=SUPPORT),
+}
+
+
+def find_system(model: str) -> System:
+    if model not in SYSTEMS:
+        raise UserError(f"The model must be one of {', '.join(SYSTEMS)}, not {model!r}.")
+    return SYSTEMS[model]
+
+
+def load_predictor(run: "Run", changes: dict[str, Any]) -> Predictor:
+    system = find_system(run.model)
+    return import_module(system.module, __package__).load(run, system.variant, changes)

@@ -12,6 +12,7 @@ import numpy as np
 from .example import Document
 from .shards import IDF, LDA, VOCABULARY, Vocabulary
 from .similarity import fit_idf
+from .text import is_content
 from .topics import fit_lda
 from .vocabulary import WordCounts
 
@@ -25,6 +26,11 @@ class Fitted:
     @cached_property
     def word_ids(self) -> dict[str, int]:
         return {word: index for index, word in enumerate(self.vocabulary.words)}
+
+    @staticmethod
+    def content_words(tokens: list[str]) -> list[str]:
+        """The distinct words, lower-cased, that tf-idf and LDA count."""
+        return list(dict.fromkeys(filter(is_content, map(str.lower, tokens))))
 
     @classmethod
     def fit(cls, counts: WordCounts, sample: Iterable[Document], topics: int) -> "Fitted":

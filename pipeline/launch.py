@@ -13,6 +13,7 @@ from tqdm import tqdm
 from ..errors import UserError
 from . import beam_graph, storage
 from .coreference import require_models
+from .datasets import describe_labels
 from .fitted import Fitted
 from .local_runner import local_runner
 from .raw_input import RawInput
@@ -52,7 +53,7 @@ def preprocess(
     finished_plan = workspace.claim(settings, overwrite=overwrite)
     staged = stage(raw, workspace, limit)
     _require_examples(staged, workspace, needs_training=reused is None)
-    description = {"settings": settings, "libraries": versions(coreference)}
+    description = {"settings": settings, "libraries": versions(coreference), **describe_labels(dataset)}
     everything = [description, vars(staged), reused and fitted_fingerprint(reused)]
     workspace = replace(workspace, plan=checksum(json.dumps(everything, sort_keys=True).encode()))
 

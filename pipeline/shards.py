@@ -16,6 +16,7 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 
 from ..errors import UserError
+from .datasets import SUPPORT, describe_labels
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "dev", "test")
@@ -118,10 +119,15 @@ class ShardFolder:
     def __init__(self, path: str) -> None:
         self.path = path
         self.manifest = read_versioned(path, MANIFEST, FORMAT_VERSION, "preprocess")
+        if "labels" not in self.manifest:  # the first release left them to the data set's name
+            self.manifest |= describe_labels(self.manifest["settings"]["dataset"])
+        self.labels: list[str] = self.manifest["labels"]
+        self.reported_split: str = self.manifest["reported_split"]
 
     @property
     def is_hotpotqa(self) -> bool:
-        return self.manifest["settings"]["dataset"] == "hotpotqa"
+        """Released, and so kept. Ask `labels` instead."""
+        return SUPPORT in self.labels
 
     def shards(self, split: str) -> list[Shard]:
         return [Shard(self.path, **entry) for entry in self.manifest["shards"] if entry["split"] == split]

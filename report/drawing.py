@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..model.graph.edge_types import node_text
+from ..model.graph.edges import SELF_LOOP
 from ..model.trace import Move, Trace
 from ..pipeline.shards import Row
-from .reasons import first_nodes, node_name, node_text
+from .reasons import first_nodes, node_name
 
 MOST_SENTENCES = 60  # more cannot be told apart, so the best-scored are drawn, with the paths
 _PARAGRAPH_RING, _SENTENCE_RING, _ENTITY_RING = 180, 270, 325
@@ -43,7 +45,7 @@ def draw(row: Row, trace: Trace, paths: dict[int, list[Move]]) -> Drawing:
     nodes = _nodes(row, trace, {*paths, *(move.source for move in moves)})
     drawn = np.isin(trace.sources, list(nodes)) & np.isin(trace.targets, list(nodes))
     drawn &= trace.sources < trace.targets
-    relations = [name for name in dict.fromkeys(trace.relations.tolist()) if name != "self-loop"]
+    relations = [name for name in dict.fromkeys(trace.relations.tolist()) if name != SELF_LOOP]
     lines = []
     for edge in zip(
         *(own[drawn].tolist() for own in (trace.relations, trace.sources, trace.targets)), strict=True

@@ -2,8 +2,12 @@
 
 import torch
 import transformers
-from support import rows_of
+from support import CPU, rows_of
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+from hopgraph.model.gmqs.backbone.task import BackboneTask
+from hopgraph.model.gmqs.settings import from_preset
+from hopgraph.model.systems import SYSTEMS
 
 _SPECIALS = ["<pad>", "</s>", "<unk>", "<s>"]
 _TEMPLATES = {
@@ -11,6 +15,15 @@ _TEMPLATES = {
     "t5": ("$A </s>", "$A </s> $B </s>"),
     "bart": ("<s> $A </s>", "<s> $A </s> </s> $B </s>"),
 }
+
+
+def untrained(folder, model="gmqs-abs-joint", **changes):
+    torch.manual_seed(0)
+    system = BackboneTask(
+        SYSTEMS[model].variant, from_preset(model, "tiny", {"backbone": folder, **changes}), CPU
+    )
+    system.network.eval()
+    return system
 
 
 def save_backbone(family, shards, folder):

@@ -4,6 +4,13 @@ from support import SAMPLE, rows_of
 from hopgraph.train import train
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOPGRAPH_CACHE", str(tmp_path_factory.mktemp("own_cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shards(tmp_path_factory):
     """The bundled sample, through the real Beam pipeline on two worker processes."""

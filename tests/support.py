@@ -16,9 +16,12 @@ import torch
 from safetensors.numpy import load_file
 
 from hopgraph.cli import main
+from hopgraph.model.data.arrays import stack
+from hopgraph.model.devices import inference
 from hopgraph.model.gmqs.batch import collate
 from hopgraph.model.gmqs.settings import tiny
-from hopgraph.model.gmqs.task import GmqsSystem
+from hopgraph.model.gmqs.task import WordTask
+from hopgraph.model.systems import SYSTEMS
 from hopgraph.model.training.optimiser import Optimiser
 from hopgraph.pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, checksum, read_rows
 
@@ -44,13 +47,18 @@ def vocabulary_of(shards):
 
 def untrained(shards, model="gmqs-abs-joint", device=CPU, **changes):
     torch.manual_seed(0)
-    system = GmqsSystem(model, replace(tiny(), **changes), vocabulary_of(shards), device)
+    system = WordTask(SYSTEMS[model].variant, replace(tiny(), **changes), vocabulary_of(shards), device)
     system.network.eval()
     return system
 
 
-def batch_of(system, rows):
-    return collate([system.batcher.featurise(row) for row in rows])
+def batch_of(system, rows, shape=None):
+    return collate(stack([system.batcher.encode(row) for row in rows]), shape)
+
+
+def answered(system, rows):
+    with inference(system.device):
+        return system.answer_batch(rows, [system.encode(row) for row in rows])
 
 
 def hopgraph(*arguments):
@@ -61,18 +69,23 @@ def python(*arguments):
     return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=ROOT)
 
 
-def torchrun(*flags, script="train.py"):
-    """`hopgraph train`, or a script, on two CPU processes, which meet on loopback. Gives what they print."""
+def start_torchrun(*flags, script="train.py"):
+    """`hopgraph train`, or a script, on two CPU processes, which meet on loopback."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     command += [f"--master-port={port}", str(script), *map(str, flags)]
     loopback = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "CUDA_VISIBLE_DEVICES": ""}
-    result = subprocess.run(
-        command, env=os.environ | loopback, capture_output=True, text=True, cwd=ROOT, timeout=300
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, env=os.environ | loopback, text=True, cwd=ROOT, **pipes)
+
+
+def torchrun(*flags, script="train.py"):
+    """Gives what the processes print."""
+    process = start_torchrun(*flags, script=script)
+    printed, errors = process.communicate(timeout=300)
+    assert process.returncode == 0, errors
+    return printed
 
 
 @contextmanager

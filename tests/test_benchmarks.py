@@ -1,12 +1,17 @@
 """A speed ratio means something only if both sides do the same work."""
 
+import time
 from functools import partial
+from itertools import islice
 
-from support import SAMPLE, rows_of
+from support import CPU, SAMPLE, rows_of
 
+from hopgraph.benchmarks.gpu_check import measure_presets, table
+from hopgraph.benchmarks.models import Bench
 from hopgraph.benchmarks.plain_loop import agreement, plain_loop
 from hopgraph.benchmarks.relations import neighbourhoods
 from hopgraph.benchmarks.timing import measure
+from hopgraph.model.gmqs.settings import tiny
 from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.shards import SPLITS
 
@@ -27,6 +32,21 @@ def test_a_sides_peak_memory_leaves_out_the_launchers():
     ballast = b"x" * (512 << 20)
     does_nothing = partial(partial, int, 1)
     assert measure({"idle": does_nothing}, repeats=1)["idle"]["peak_mib"] < len(ballast) >> 20
+
+
+def test_bart_gets_the_same_text_in_the_same_batches(shards):
+    bench = Bench(str(shards), tiny(), steps=4)
+    ours, bart = (islice(bench.loader(task).batches(CPU), 4) for task in (bench.ours(), bench.bart()))
+    for own, peer in zip(ours, bart, strict=True):
+        ((own, _),), ((peer, _),) = own.parts, peer.parts
+        assert peer.mask.sum(dim=1).equal(own.questions.lengths() + own.documents.lengths())
+        assert (peer.labels >= 0).sum(dim=1).equal(own.answers.lengths())
+
+
+def test_gpu_checks_table_has_a_figure_or_says_why_not(shards):
+    results = measure_presets(str(shards), ["tiny"], time.monotonic() + 300, sides=("BART",))
+    assert min(results["tiny", "BART"]) > 0
+    assert table(measure_presets(str(shards), ["tiny"], deadline=0)).count("out of time") == 3
 
 
 def test_neighbourhoods_leave_out_the_question_and_self_loops():

@@ -5,8 +5,8 @@ import shutil
 from configparser import ConfigParser
 
 import pytest
+import torch
 from support import (
-    CPU,
     ROOT,
     SAMPLE,
     evaluate,
@@ -18,12 +18,12 @@ from support import (
     weights_of,
 )
 
-from hopgraph.model.gmqs.settings import MODELS
-from hopgraph.model.gmqs.system import load_gmqs
-from hopgraph.model.gmqs.task import GmqsSystem
+from hopgraph.model.gmqs.network import GMQS
+from hopgraph.model.gmqs.task import WordTask
 from hopgraph.model.scoring.baselines import BASELINES
 from hopgraph.model.scoring.rouge import ROUGE_TYPES
-from hopgraph.model.training.run import read_run
+from hopgraph.model.systems import SYSTEMS, load_predictor
+from hopgraph.model.training.run import Run
 
 
 def train(shards, output, *flags, model="gmqs-ext"):
@@ -41,7 +41,7 @@ def test_inspect(shards, capsys):
     assert "28 records read" in table
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [name for name in SYSTEMS if name != "hgn"])
 def test_every_variant_learns_and_answers(shards, tmp_path, model):
     train(shards, tmp_path / "run", "--max-steps", 24, model=model)
     losses = [entry["loss"] for entry in read_json_lines(tmp_path / "run/log.jsonl") if "loss" in entry]
@@ -79,7 +79,7 @@ def test_the_best_checkpoint_is_kept_and_training_stops_when_dev_does_not_improv
         weights.append(system.network.extractor.weight.clone())
         return next(scores)
 
-    monkeypatch.setattr(GmqsSystem, "dev_score", dev_score)
+    monkeypatch.setattr(WordTask, "dev_score", dev_score)
     assert train(shards, tmp_path, "--patience", 2)["best"]["gmqs"] == {"step": 6, "dev": 5}
     assert [entry["dev"] for entry in read_json_lines(tmp_path / "log.jsonl") if "dev" in entry] == [
         1,
@@ -87,7 +87,7 @@ def test_the_best_checkpoint_is_kept_and_training_stops_when_dev_does_not_improv
         3,
         4,
     ]
-    kept = load_gmqs(str(tmp_path), read_run(str(tmp_path)), CPU, {}).network.extractor.weight
+    kept = load_predictor(Run(str(tmp_path)), {}).network.extractor.weight
     assert [kept.equal(weight) for weight in weights] == [False, True, False, False]
 
 
@@ -105,8 +105,26 @@ def test_a_non_finite_loss_stops_training_with_a_message(shards, tmp_path):
         evaluate(shards, tmp_path / "test", "--run", tmp_path)
 
 
-def test_a_moved_run_gives_its_dev_score_again(shards, run, tmp_path):
-    moved = shutil.copytree(run, tmp_path / "moved")
+@pytest.mark.parametrize("model", ["gmqs-ext", "gmqs-abs", "gmqs-abs-joint"])
+def test_dev_is_scored_in_the_training_precision(shards, tmp_path, monkeypatch, model):
+    read, dtypes = GMQS.read, []
+
+    def reading(network, batch):
+        dtypes.append((network.training, torch.nn.functional.linear(*torch.ones(2, 1, 1)).dtype))
+        return read(network, batch)
+
+    monkeypatch.setattr(GMQS, "read", reading)
+    assert (
+        train(shards, tmp_path, "--max-steps", 1, "--precision", "bf16", model=model)["best"]["gmqs"]["dev"]
+        > 0
+    )
+    evaluate(shards, tmp_path / "test", "--run", tmp_path)
+    assert dtypes == [(True, torch.bfloat16), (False, torch.bfloat16), (False, torch.float32)]
+
+
+def test_a_moved_run_gives_its_dev_score_again(shards, tmp_path):
+    train(shards, tmp_path / "run", "--max-steps", 6, "--precision", "fp32", model="gmqs-abs-joint")
+    moved = shutil.move(tmp_path / "run", tmp_path / "moved")
     metrics, _ = evaluate(shards, tmp_path / "dev", "--run", moved, "--split", "dev")
     best = json.loads((moved / "run.json").read_text())["best"]["gmqs"]
     assert (metrics["rouge1"] + metrics["rouge2"]) / 2 == pytest.approx(best["dev"], abs=0.01)

@@ -8,7 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from support import hopgraph, python
 
-from hopgraph.download import HUB
+from hopgraph.pipeline.datasets import DATASETS
+
+HUB = {name: (own.hub_repository, own.hub_files) for name, own in DATASETS.items() if own.hub_files}
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Rows of unequal length, kept packed so that linear layers never compute on padding.
 
+For a compiled step, a layout can be filled up to a fixed size. A filler item lies in a masked cell, and a
+filler row has one open cell, so that no softmax is empty. Both are computed, and nothing real reads them.
 Shapes: r row, l the longest row, p all items packed end to end, d width.
 """
 
@@ -13,17 +15,33 @@ from torch import Tensor
 class Ragged(NamedTuple):
     mask: Tensor  # [r, l], true where there is an item
     cells: Tensor  # [p], each item's place in the flattened [r, l]
+    is_real: Tensor  # [p], false for filler
 
     @classmethod
-    def from_lengths(cls, lengths: np.ndarray) -> "Ragged":
-        mask = np.arange(lengths.max()) < lengths[:, None]
-        return cls(torch.from_numpy(mask), torch.from_numpy(np.flatnonzero(mask)))
+    def from_lengths(cls, lengths: np.ndarray, size: tuple[int, int, int] | None = None) -> "Ragged":
+        """`size` is the r, l and p to fill up to."""
+        rows, longest, items = size or (len(lengths), lengths.max(), lengths.sum())
+        mask = np.zeros((rows, longest), bool)
+        mask[: len(lengths)] = np.arange(longest) < lengths[:, None]
+        cells = np.flatnonzero(mask)
+        is_real = np.arange(items) < len(cells)
+        if items > len(cells):
+            cells = np.concatenate([cells, np.flatnonzero(~mask)[: items - len(cells)]])
+        mask[len(lengths) :, 0] = True
+        return cls(*map(torch.from_numpy, (mask, cells, is_real)))
 
     def beside(self, other: "Ragged") -> "Ragged":
         """Each row followed by the other's. Packed, all of these items come before all of the other's."""
         left, right = self.mask.size(1), other.mask.size(1)
-        cells = [self.cells + self.rows() * right, other.cells + (other.rows() + 1) * left]
-        return Ragged(torch.cat([self.mask, other.mask], dim=1), torch.cat(cells))
+        cells = torch.cat([self.cells + self.rows() * right, other.cells + (other.rows() + 1) * left])
+        return Ragged(
+            torch.cat([self.mask, other.mask], dim=1), cells, torch.cat([self.is_real, other.is_real])
+        )
+
+    def above(self, other: "Ragged") -> "Ragged":
+        """These rows, and then the other's, which are as long."""
+        cells = torch.cat([self.cells, other.cells + self.mask.numel()])
+        return Ragged(torch.cat([self.mask, other.mask]), cells, torch.cat([self.is_real, other.is_real]))
 
     def rows(self) -> Tensor:
         return self.cells // self.mask.size(1)
@@ -35,23 +53,26 @@ class Ragged(NamedTuple):
         return self.mask.sum(dim=1)
 
     def pad(self, packed: Tensor) -> Tensor:
-        """[p, ...] to [r, l, ...], with zeros between."""
+        """[p, ...] to [r, l, ...]. Masked cells hold zeros, or filler."""
         padded = packed.new_zeros(self.mask.numel(), *packed.shape[1:]).index_copy_(0, self.cells, packed)
         return padded.view(*self.mask.shape, *packed.shape[1:])
 
     def pack(self, padded: Tensor) -> Tensor:
         return padded.flatten(0, 1).index_select(0, self.cells)
 
-    def mean(self, packed: Tensor) -> Tensor:
+    def sum(self, packed: Tensor) -> Tensor:
         """[p, d] to [r, d]."""
-        sums = packed.new_zeros(self.mask.size(0), packed.size(1)).index_add_(0, self.rows(), packed)
-        return sums / self.lengths()[:, None]
+        sums = packed.new_zeros(self.mask.size(0), packed.size(1))
+        return sums.index_add_(0, self.rows(), packed * self.is_real[:, None])
+
+    def mean(self, packed: Tensor) -> Tensor:
+        return self.sum(packed) / self.lengths()[:, None]
 
 
-class Even(NamedTuple):
-    """Rows of one length, for which padding and packing are only views."""
+class Dense(NamedTuple):
+    """Rows in which every cell is an item, so that padding and packing are only views."""
 
-    mask: Tensor  # [r, l], all true
+    mask: Tensor  # [r, l]
 
     def lengths(self) -> Tensor:
         return self.mask.sum(dim=1)
@@ -63,4 +84,4 @@ class Even(NamedTuple):
         return padded.flatten(0, 1)
 
 
-Layout = Ragged | Even
+Layout = Ragged | Dense

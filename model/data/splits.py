@@ -7,67 +7,56 @@ from itertools import islice
 from ...errors import UserError
 from ...pipeline.shards import NO_ANSWER, Row, Shard, ShardFolder, checksum, read_rows
 
-HELD_OUT_SHARE = 8  # one labelled HotpotQA question in this many, up to --dev-examples
+HELD_OUT_SHARE = 8  # one labelled question in this many, up to --dev-examples
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class TrainingData:
     shards: list[Shard]
     left_out: frozenset[str]  # ids in those shards that are not trained on
-    examples: int
     dev_rows: list[Row]
 
     @classmethod
     def read(cls, folders: list[ShardFolder], dev_examples: int) -> "TrainingData":
         shards = _shards(folders, "train")
-        if any(folder.is_hotpotqa for folder in folders):
-            return cls._holding_out(shards, dev_examples)
+        if any(folder.reported_split == "dev" for folder in folders):
+            labels = [label for label in folders[0].labels if all(label in own.labels for own in folders)]
+            return cls._holding_out(shards, labels, dev_examples)
         dev = _shards(folders, "dev")
-        if any(NO_ANSWER in folder.manifest["unusable_labels"] for folder in folders):
-            return cls._with_answers(shards, dev, dev_examples)
-        dev_rows = list(read_rows(dev, limit=dev_examples))
-        return cls(
-            shards=shards, left_out=frozenset(), examples=sum(s.rows for s in shards), dev_rows=dev_rows
-        )
+        if not any(NO_ANSWER in folder.manifest["unusable_labels"] for folder in folders):
+            return cls(shards, frozenset(), list(read_rows(dev, limit=dev_examples)))
 
-    @classmethod
-    def _with_answers(cls, shards: list[Shard], dev: list[Shard], dev_examples: int) -> "TrainingData":
         left_out = frozenset(row["id"] for row in read_rows(shards, ["id", "answer"]) if not row["answer"])
-        examples = sum(row["id"] not in left_out for row in read_rows(shards, ["id"]))
-        dev_rows = list(islice((row for row in read_rows(dev) if row["answer"]), dev_examples))
-        if not examples or not dev_rows:
+        data = cls(
+            shards, left_out, list(islice((row for row in read_rows(dev) if row["answer"]), dev_examples))
+        )
+        if not (has_examples := any(data.rows(["id"]))) or not data.dev_rows:
             raise UserError(
-                f"No {'dev' if examples else 'train'} example has an answer. If the answers are under "
+                f"No {'dev' if has_examples else 'train'} example has an answer. If the answers are under "
                 "another name, preprocess again with --answer-column."
             )
         print(f"Training examples left out for lack of an answer: {len(left_out):,}.")
-        return cls(shards=shards, left_out=left_out, examples=examples, dev_rows=dev_rows)
+        return data
 
     @classmethod
-    def _holding_out(cls, shards: list[Shard], dev_examples: int) -> "TrainingData":
-        """HotpotQA's dev split is the one that gets reported, so a slice of train stands in for it."""
+    def _holding_out(cls, shards: list[Shard], labels: list[str], dev_examples: int) -> "TrainingData":
+        """Where dev is the split that gets reported, a slice of train stands in for it."""
         ids, unlabelled = [], set()
-        for row in read_rows(shards, ["id", "answer", "support"]):
+        for row in read_rows(shards, ["id", *labels]):
             ids.append(row["id"])
-            if not (row["answer"] and row["support"]):
+            if not all(row[label] for label in labels):
                 unlabelled.add(row["id"])
-        labelled = [key for key in dict.fromkeys(ids) if key not in unlabelled]
+        labelled = sorted({*ids} - unlabelled, key=lambda key: checksum(key.encode()))
         if len(labelled) < 2:
             raise UserError(
-                f"Only {len(labelled)} of the {len(ids):,} training questions have an answer and supporting "
-                "facts in their context. Training needs two or more."
+                f"Only {len(labelled)} of the {len(ids):,} training questions have usable "
+                f"{' and '.join(labels)} labels. Training needs two or more."
             )
-        labelled.sort(key=lambda key: checksum(key.encode()))
         held_out = set(labelled[: min(dev_examples, -(-len(labelled) // HELD_OUT_SHARE))])
-        left_out = frozenset(held_out | unlabelled)
         print(f"Of {len(ids):,} training questions, {len(held_out):,} are held out as dev", end="")
         print(f", and {len(unlabelled):,} lack usable labels." if unlabelled else ".")
-        return cls(
-            shards=shards,
-            left_out=left_out,
-            examples=sum(key not in left_out for key in ids),
-            dev_rows=[row for row in read_rows(shards) if row["id"] in held_out],
-        )
+        dev_rows = [row for row in read_rows(shards) if row["id"] in held_out]
+        return cls(shards, frozenset(held_out | unlabelled), dev_rows)
 
     def rows(self, columns: Sequence[str] | None = None) -> Iterator[Row]:
         return (row for row in read_rows(self.shards, columns) if row["id"] not in self.left_out)

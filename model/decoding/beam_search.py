@@ -3,28 +3,34 @@
 Shapes: b example, k beam, t words written, v possible words.
 """
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from ...pipeline.shards import END, PAD, START, UNKNOWN
 
-# From each beam's newest word and the beam that it continues, both [b × k], to probabilities [b × k, v].
-Step = Callable[[Tensor, Tensor], Tensor]
-
+GPU_CHECK_EVERY = 8  # words between looks at which examples are done; each look makes the host wait
 _BLOCK = 128  # words
 _NO_WORD = -1
 
 
-class Marks(NamedTuple):
+class Step(Protocol):
+    def __call__(self, words: Tensor, parents: Tensor, /) -> Tensor:
+        """From each beam's newest word and its parent beam, [b × k], to probabilities [b × k, v]."""
+
+    def keep(self, examples: Tensor) -> None:
+        """Go on with only these examples. The next call's `parents` still count the beams as they were."""
+
+
+class SpecialTokens(NamedTuple):
     end: int
     forbidden: Sequence[int]  # with `end`, which is never part of an answer
     repeat: int  # no run of this many words is written twice
 
 
-_OWN_MARKS = Marks(END, (PAD, UNKNOWN, START, END), 3)
+_OWN_TOKENS = SpecialTokens(END, (PAD, UNKNOWN, START, END), 3)
 
 
 def beam_search(
@@ -35,45 +41,53 @@ def beam_search(
     min_words: Tensor | int,
     max_words: int,
     device: torch.device,
-    marks: Marks = _OWN_MARKS,
+    special: SpecialTokens = _OWN_TOKENS,
 ) -> list[list[int]]:
-    """Each example's best answer by mean log-probability, without its end mark. `min_words` may be [b]."""
-    min_words = torch.as_tensor(min_words, device=device)
-    fewest, forbidden = min_words.min().item(), torch.tensor(marks.forbidden, device=device)
-    parents = torch.arange(examples * beams, device=device)
-    first_beams = parents[::beams, None]
-    words = torch.full_like(parents, START)
+    """Each example's best answer by mean log-probability, without its end token. `min_words` may be [b]."""
+    forbidden = torch.tensor(special.forbidden, device=device)
+    fewest = torch.as_tensor(min_words, device=device).expand(examples)
+    answers = torch.full((examples, max_words), _NO_WORD, device=device)
+    active, parents = torch.arange(examples, device=device), torch.arange(examples * beams, device=device)
+    first_beams, words = parents[::beams, None], torch.full_like(parents, START)
     written = words.new_empty(examples * beams, 0)
     scores = torch.full((examples, beams), -torch.inf, device=device)
     scores[:, 0] = 0  # the beams start out equal, so only one of them may grow
-    best = words.new_full((examples, max_words), _NO_WORD)
     best_scores = torch.full((examples,), -torch.inf, device=device)
     done = torch.zeros(examples, dtype=torch.bool, device=device)
 
     for length in range(max_words + 1):
-        probabilities = step(words, parents)
-        endings = scores + probabilities[:, marks.end].clamp(min=1e-30).log().view(examples, beams)
+        probabilities, count = step(words, parents), len(active)
+        endings = scores + probabilities[:, special.end].clamp(min=1e-30).log().view(count, beams)
         probabilities.index_fill_(1, forbidden, 0)
-        _forbid_repeats(probabilities, written, marks)
+        _forbid_repeats(probabilities, written, special)
         likeliest, candidates = likeliest_words(probabilities, min(beams, probabilities.size(1)))
-        scores, chosen = (scores.view(-1, 1) + likeliest.log()).view(examples, -1).topk(beams)
+        scores, chosen = (scores.view(-1, 1) + likeliest.log()).view(count, -1).topk(beams)
 
-        if length >= fewest:
-            if length < max_words:  # an ending counts only if it would have earned a place in the beam
-                endings = endings.masked_fill(endings < scores[:, -1:], -torch.inf)
-            ending_scores, ending_beams = (endings / (length + 1)).max(dim=1)
-            is_better = (ending_scores > best_scores) & ~done & (length >= min_words)
-            ended = written[first_beams[:, 0] + ending_beams]
-            best[:, :length] = torch.where(is_better[:, None], ended, best[:, :length])
-            best_scores = torch.where(is_better, ending_scores, best_scores)
-            done |= (best_scores >= scores[:, 0] / (length + 1)) & (length >= min_words)
-            if done.all():
+        if length < max_words:  # an ending counts only if it would have earned a place in the beam
+            endings = endings.masked_fill(endings < scores[:, -1:], -torch.inf)
+        ending_scores, ending_beams = (endings / (length + 1)).max(dim=1)
+        is_better = (ending_scores > best_scores) & ~done & (length >= fewest)
+        ended = written[first_beams[:count, 0] + ending_beams]
+        answers[active, :length] = torch.where(is_better[:, None], ended, answers[active, :length])
+        best_scores = torch.where(is_better, ending_scores, best_scores)
+        done |= (best_scores >= scores[:, 0] / (length + 1)) & (length >= fewest)
+
+        parents = first_beams[:count] + chosen // candidates.size(1)
+        words = candidates.view(count, -1).gather(1, chosen)
+        if (length + 1) % check_every(device) == 0 and len(kept := (~done).nonzero()[:, 0]) < count:
+            if not len(kept):
                 break
-
-        parents = (first_beams + chosen // candidates.size(1)).flatten()
-        words = candidates.view(examples, -1).gather(1, chosen).flatten()
+            step.keep(kept)
+            active, fewest, scores, best_scores, done, parents, words = (
+                own[kept] for own in (active, fewest, scores, best_scores, done, parents, words)
+            )
+        parents, words = parents.flatten(), words.flatten()
         written = torch.cat([written[parents], words[:, None]], dim=1)
-    return [[word for word in answer if word != _NO_WORD] for answer in best.tolist()]
+    return [[word for word in answer if word != _NO_WORD] for answer in answers.tolist()]
+
+
+def check_every(device: torch.device) -> int:
+    return 1 if device.type == "cpu" else GPU_CHECK_EVERY
 
 
 def likeliest_words(probabilities: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -89,8 +103,8 @@ def likeliest_words(probabilities: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return likeliest, candidates.gather(1, places)
 
 
-def _forbid_repeats(probabilities: Tensor, written: Tensor, marks: Marks) -> None:
-    if written.size(1) >= marks.repeat:
-        runs = written.unfold(1, marks.repeat, 1)
-        same_start = (runs[..., :-1] == written[:, None, 1 - marks.repeat :]).all(dim=2)
-        probabilities.scatter_(1, runs[..., -1].masked_fill(~same_start, marks.end), 0)
+def _forbid_repeats(probabilities: Tensor, written: Tensor, special: SpecialTokens) -> None:
+    if written.size(1) >= special.repeat:
+        runs = written.unfold(1, special.repeat, 1)
+        same_start = (runs[..., :-1] == written[:, None, 1 - special.repeat :]).all(dim=2)
+        probabilities.scatter_(1, runs[..., -1].masked_fill(~same_start, special.end), 0)

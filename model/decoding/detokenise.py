@@ -8,8 +8,8 @@ from nltk.tokenize.treebank import TreebankWordDetokenizer
 
 from ...pipeline.shards import Row, Vocabulary
 
-_SENTENCE_ENDS = frozenset(".!?")
-_CLOSERS = frozenset({"''", ")", "]"}) | _SENTENCE_ENDS
+SENTENCE_ENDS = (".", "!", "?")
+_CLOSERS = ("''", ")", "]", *SENTENCE_ENDS)
 # NLTK takes these for brackets, and would write "p <0.05" and "age> 70".
 _COMPARISONS = {"<": "\ue000", ">": "\ue001"}
 _RESTORE = str.maketrans({stand_in: sign for sign, stand_in in _COMPARISONS.items()})
@@ -17,22 +17,22 @@ _FIRST_WORD = re.compile(r"^(\W*)([a-z][^\sA-Z]*)(?=\s|$)")  # leaves "mRNA" and
 _detokenize = TreebankWordDetokenizer().detokenize
 
 
-def spell(words: list[int], row: Row, vocabulary: Vocabulary) -> str:
+def detokenise(words: list[int], row: Row, vocabulary: Vocabulary) -> str:
     """`words` are ids as the shards have them."""
     sentences: list[list[str]] = []
     has_ended = True
-    for token in spell_words(words, row, vocabulary):
+    for token in cased_words(words, row, vocabulary):
         if has_ended and sentences and token == sentences[-1][-1] == ".":
             continue
         if not sentences or (has_ended and token not in _CLOSERS):
             sentences.append([])
             has_ended = False
         sentences[-1].append(_COMPARISONS.get(token, token))
-        has_ended |= token in _SENTENCE_ENDS
+        has_ended |= token in SENTENCE_ENDS
     return "\n".join(_capitalised(_detokenize(tokens).translate(_RESTORE)) for tokens in sentences)
 
 
-def spell_words(words: list[int], row: Row, vocabulary: Vocabulary) -> list[str]:
+def cased_words(words: list[int], row: Row, vocabulary: Vocabulary) -> list[str]:
     spellings = _source_spellings(row, vocabulary)
     return [spellings.get(word) or vocabulary.spellings[word] for word in words]
 

@@ -1,23 +1,23 @@
-"""The sentences with the highest expected ROUGE, by a forecast. That settles their number and their overlap.
+"""The sentences with the highest expected ROUGE, by the n-gram head. That settles their number and overlap.
 
 Shapes: n sentence, w document word, 2 a word and a pair.
 """
 
 import numpy as np
 
-from ..gmqs.ngrams import Grams, occurrences
+from ..gmqs.features import Example
+from ..gmqs.ngrams import occurrences
 
 # Both were chosen on WikiHow's dev split.
 PAIR_WEIGHT = 3  # as ROUGE-2 is about a third of ROUGE-1
-_BREVITY = 0.75  # of the forecast length; it shortens answers by a seventh at no cost
+_BREVITY = 0.75  # of the predicted length; it shortens answers by a seventh at no cost
 
 
-def select(
-    grams: Grams, lengths: np.ndarray, log_odds: np.ndarray, falls: np.ndarray, expected: float
-) -> list[int]:
+def select(example: Example, log_odds: np.ndarray, falls: np.ndarray, expected: float) -> list[int]:
     """Greedily, while a sum of ROUGE-1 and ROUGE-2 F1 rises. `expected` is the answer's length in words."""
-    is_seen, starts = grams.ranks > 0, lengths.cumsum() - lengths
-    kinds = 2 * grams.firsts + np.arange(2)  # [w, 2], a number for each distinct gram
+    lengths = example["sentence_lengths"]
+    is_seen, starts = example["ngram_ranks"] > 0, lengths.cumsum() - lengths
+    kinds = 2 * example["ngram_firsts"] + np.arange(2)  # [w, 2], a number for each distinct n-gram
     owners = np.arange(len(lengths)).repeat(lengths)[:, None]
     within = occurrences((owners * kinds.size + kinds).ravel())[1].reshape(-1, 2)  # its sentence
     sizes = np.add.reduceat(is_seen[:, 0].astype(int), starts)  # [n]

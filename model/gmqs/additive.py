@@ -1,10 +1,8 @@
 """The additive scores ωᵀ tanh(key + query) of eq. 22, 24 and 26, for every query and key.
 
-Written plainly this holds a [b, t, s, d] tensor: 3 GB at the paper's sizes. Here it is computed a block at
-a time, and again in the backward pass. As a custom operator, `torch.compile` does not unroll its loop.
-tanh(x) is computed as 2σ(2x) - 1, which is several times as quick on some CPUs.
-
-Shapes: b example, t query, s key, d width.
+Written plainly this stores a [b, t, s, d] tensor: 3 GB at the paper's sizes. Neither form here stores it.
+Both compute it again in the backward pass.
+Shapes: b example, t query, s key, a packed queries, w packed keys, d width.
 """
 
 from collections.abc import Iterator
@@ -13,15 +11,107 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..data.ragged import Layout, Ragged
+
 # Elements in a block. A CPU wants it to stay in cache, and a GPU wants few kernels.
 _CPU_BLOCK, _GPU_BLOCK = 1 << 19, 1 << 27
 
 
+def additive_scores(queries: Tensor, keys: Tensor, omega: Tensor, steps: Layout, sources: Layout) -> Tensor:
+    """[b, t, d], [b, s, d] and [d] to [b, t, s]. Scores in the layouts' masked cells mean nothing."""
+    if torch.compiler.is_compiling():
+        assert isinstance(steps, Ragged)
+        assert isinstance(sources, Ragged)
+        return Fused.apply(queries, keys, omega, steps.cells, sources.cells)
+    lengths = torch.stack([steps.lengths(), sources.lengths()], dim=1)
+    dtype = (
+        omega.dtype if queries.is_cpu else queries.dtype
+    )  # a CPU's blocks are in cache, so bf16 saves nothing
+    with torch.autocast("cpu", enabled=False):
+        return Blockwise.apply(queries.to(dtype), keys.to(dtype), omega.to(dtype), lengths).type_as(omega)
+
+
+class Fused(torch.autograd.Function):
+    """For the compiler, which makes one kernel of each sum, with the tanh inside it.
+
+    Padded queries are skipped in the sums over keys, and padded keys in the sum over queries.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, queries: Tensor, keys: Tensor, omega: Tensor, steps: Tensor, sources: Tensor
+    ) -> Tensor:
+        ctx.save_for_backward(queries, keys, omega, steps, sources)
+        query, key = _pairs(queries, steps, keys)
+        return _padded(((query + key).tanh() * omega).sum(dim=2), steps, queries)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        queries, keys, omega, steps, sources = ctx.saved_tensors
+
+        def gradient(own: Tensor, cells: Tensor, other: Tensor, upstream: Tensor) -> Tensor:
+            slopes = 1 - torch.add(*_pairs(own, cells, other)).tanh().square()
+            sums = (upstream.flatten(0, 1)[cells, :, None] * slopes).sum(dim=1) * omega
+            return _padded(sums.type_as(own), cells, own)
+
+        query, key = _pairs(queries, steps, keys)
+        # Added the other way round, because the compiler may store a tanh that two sums share.
+        by_omega = (upstream.flatten(0, 1)[steps, :, None] * (key + query).tanh()).sum(dim=1).sum(dim=0)
+        by_query, by_key = (
+            gradient(queries, steps, keys, upstream),
+            gradient(keys, sources, queries, upstream.mT),
+        )
+        return by_query, by_key, by_omega, None, None
+
+
+def _pairs(own: Tensor, cells: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    """Each of `own`'s items, [a, 1, d], and its example's row of `other`, [a, s, d]. In fp32, or finer."""
+    return own.flatten(0, 1)[cells, None].to(torch.promote_types(own.dtype, torch.float32)), other[
+        cells // own.size(1)
+    ]
+
+
+def _padded(packed: Tensor, cells: Tensor, like: Tensor) -> Tensor:
+    padded = packed.new_zeros(like.size(0) * like.size(1), packed.size(1)).index_copy(0, cells, packed)
+    return padded.unflatten(0, like.shape[:2])
+
+
+class Blockwise(torch.autograd.Function):
+    """Without the compiler: a block at a time. `lengths` [b, 2] are each example's queries and keys."""
+
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, keys: Tensor, omega: Tensor, lengths: Tensor) -> Tensor:
+        ctx.save_for_backward(queries, keys, omega, lengths)
+        scores = queries.new_zeros(*queries.shape[:2], keys.size(1))
+        for b, t, s, tanh in _blocks(queries, keys, lengths):
+            scores[b, t, s] = tanh @ omega
+        return scores
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        queries, keys, omega, lengths = ctx.saved_tensors
+        exact = torch.promote_types(omega.dtype, torch.float32)  # bf16 is too coarse to add blocks up in
+        by_query, by_key, by_omega = (x.new_zeros(x.shape, dtype=exact) for x in (queries, keys, omega))
+        for b, t, s, tanh in _blocks(queries, keys, lengths):
+            block = upstream[b, t, s]
+            by_omega += block.flatten() @ tanh.flatten(0, 2)
+            slopes = torch.ops.aten.tanh_backward.grad_input(block[..., None], tanh, grad_input=tanh)
+            by_query[b, t] = slopes.sum(dim=2)
+            by_key[b, s] += slopes.sum(dim=1)
+        return (
+            (by_query * omega).type_as(queries),
+            (by_key * omega).type_as(keys),
+            by_omega.type_as(omega),
+            None,
+        )
+
+
 def _blocks(queries: Tensor, keys: Tensor, lengths: Tensor) -> Iterator[tuple[slice, slice, slice, Tensor]]:
-    """The examples, queries and keys of each block, and its σ(2x)."""
+    """The examples, queries and keys of each block, and its tanh."""
     (examples, steps, width), sources = queries.shape, keys.size(1)
-    queries, keys = 2 * queries, 2 * keys
     budget = _CPU_BLOCK if queries.is_cpu else _GPU_BLOCK
+    if queries.is_cpu:  # there, 2σ(2x) - 1 is several times as quick as tanh(x)
+        queries, keys = 2 * queries, 2 * keys
     together = max(1, budget // (steps * sources * width))
     for first in range(0, examples, together):
         b = slice(first, first + together)
@@ -30,49 +120,5 @@ def _blocks(queries: Tensor, keys: Tensor, lengths: Tensor) -> Iterator[tuple[sl
         s, stride = slice(used_sources), max(1, budget // (together * used_sources * width))
         for start in range(0, used_steps, stride):
             t = slice(start, min(start + stride, used_steps))
-            yield b, t, s, (queries[b, t, None] + keys[b, None, s]).sigmoid_()
-
-
-@torch.library.custom_op("hopgraph::additive_scores", mutates_args=())
-def additive_scores(queries: Tensor, keys: Tensor, omega: Tensor, lengths: Tensor) -> Tensor:
-    """[b, t, d], [b, s, d] and [d] to [b, t, s]. Scores past `lengths` [b, 2] mean nothing: mask them."""
-    scores = queries.new_zeros(*queries.shape[:2], keys.size(1))
-    for b, t, s, sigmoid in _blocks(queries, keys, lengths):
-        scores[b, t, s] = sigmoid.sub_(0.5) @ (2 * omega)
-    return scores
-
-
-@torch.library.custom_op("hopgraph::additive_gradients", mutates_args=())
-def _gradients(
-    upstream: Tensor, queries: Tensor, keys: Tensor, omega: Tensor, lengths: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    exact = torch.promote_types(omega.dtype, torch.float32)  # bf16 is too coarse to add blocks up in
-    by_query, by_key, by_omega = (x.new_zeros(x.shape, dtype=exact) for x in (queries, keys, omega))
-    for b, t, s, sigmoid in _blocks(queries, keys, lengths):
-        block, tanh = upstream[b, t, s], sigmoid.sub_(0.5).mul_(2)
-        by_omega += block.flatten() @ tanh.flatten(0, 2)
-        slopes = torch.ops.aten.tanh_backward.grad_input(block[..., None], tanh, grad_input=tanh)
-        by_query[b, t] = slopes.sum(dim=2)
-        by_key[b, s] += slopes.sum(dim=1)
-    return (by_query * omega).type_as(queries), (by_key * omega).type_as(keys), by_omega.type_as(omega)
-
-
-@additive_scores.register_fake
-def _(queries: Tensor, keys: Tensor, omega: Tensor, lengths: Tensor) -> Tensor:
-    return queries.new_empty(*queries.shape[:2], keys.size(1))
-
-
-@_gradients.register_fake
-def _(upstream: Tensor, queries: Tensor, keys: Tensor, omega: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
-    return tuple(x.new_empty(x.shape) for x in (queries, keys, omega))
-
-
-def _save_inputs(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs)
-
-
-def _backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-    return *_gradients(upstream, *ctx.saved_tensors), None
-
-
-additive_scores.register_autograd(_backward, setup_context=_save_inputs)
+            sums = queries[b, t, None] + keys[b, None, s]
+            yield b, t, s, sums.sigmoid_().mul_(2).sub_(1) if sums.is_cpu else sums.tanh_()

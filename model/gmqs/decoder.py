@@ -1,19 +1,11 @@
-"""The Transformer decoder layer (eq. 19 to 21).
+"""The generator: decoder layers (eq. 19 to 21) and the pointer, over whole answers and by steps of a search.
 
-Shapes: a packed answer steps, d width.
-
-Coverage by paragraph: the answer's kth sentence is led to the document's kth paragraph.
-
-Not in the paper. The lead is learned, so it fades on data whose answers do not follow their paragraphs.
-Shapes: b example, t answer step (or beam), m sentence, s source word, h head, d width.
-
-The summary generator: decoder and pointer, over whole answers for training and by steps for search.
-
-Shapes: b example, k beam, t answer step, a packed steps, s source word, v vocabulary, d width.
+Shapes: b example, k beam, t answer step (or beam), a packed steps, m sentence, s source word, v vocabulary,
+h head, d width.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
@@ -21,10 +13,10 @@ from torch import Tensor, nn
 
 from ...pipeline.shards import START
 from ..cpu import Dropout
-from ..data.ragged import Even, Layout, Ragged
+from ..data.ragged import Dense, Layout, Ragged
 from .batch import Batch
 from .encoder import AttentionUnit, Embedding, Memory, feed_forward
-from .pointer import Choice, Pointer, Source, Trail, distribution
+from .pointer import Choice, Matches, Pointer, Source, distribution
 from .settings import Settings
 
 
@@ -41,12 +33,14 @@ class DecoderLayer(nn.Module):
         states = self.reads_answer(states, steps, written, causal=True)  # eq. 19
         return self.feed_forward(self.reads_source(states, steps, source))  # eq. 20 and 21
 
-    def step(self, states: Tensor, beams: Even, source: Memory, past: Memory | None) -> tuple[Tensor, Memory]:
+    def step(
+        self, states: Tensor, beams: Dense, source: Memory, past: Memory | None
+    ) -> tuple[Tensor, Memory]:
         """One more step of every beam, given the keys and values of its earlier steps.
 
         An example's beams are one row of queries to its source, so the source is never copied for them.
         """
-        alone = Even(beams.mask.view(-1, 1))
+        alone = Dense(beams.mask.view(-1, 1))
         keys, values, _ = self.reads_answer.remember(states, alone)
         if past is not None:
             keys, values = torch.cat([past.keys, keys], dim=2), torch.cat([past.values, values], dim=2)
@@ -55,7 +49,6 @@ class DecoderLayer(nn.Module):
         return self.feed_forward(self.reads_source(states, beams, source)), written
 
 
-SENTENCE_ENDS = (".", "!", "?")
 _OFFSET_PRIORS = (0.0, 0.0, 2.0, 0.0, 0.0)  # from two or more paragraphs back, to two or more ahead
 _MOST_LEFT = 6
 _QUESTION = -1  # as a paragraph
@@ -66,8 +59,12 @@ class Outline(NamedTuple):
     words: Tensor  # [b, s], likewise
 
 
-class Guide(nn.Module):
-    """`written` [b, t] is always the number of sentences that the answer has ended."""
+class ParagraphCoverage(nn.Module):
+    """Leads the answer's kth sentence to the document's kth paragraph (--guide).
+
+    Not in the paper. The lead is learned, so it fades on data whose answers do not follow their paragraphs.
+    `written` [b, t] is always the number of sentences that the answer has ended.
+    """
 
     ends: Tensor
 
@@ -120,7 +117,7 @@ class Generator(nn.Module):
         layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.decoder_layers))
         self.layers = cast(list[DecoderLayer], layers)
         self.pointer = Pointer(settings, embedding.words)
-        self.guide = Guide(settings, sentence_ends) if settings.guide else None
+        self.guide = ParagraphCoverage(settings, sentence_ends) if settings.guide else None
 
     def remember(self, words: Tensor, sentences: Tensor, batch: Batch) -> Context:
         """From H̃ [p, d] and o_s [n, d]."""
@@ -134,17 +131,17 @@ class Generator(nn.Module):
         previous = F.pad(answers.pad(answer_words), (1, 0), value=START)[:, :-1]  # [b, t]
         written = self.guide.is_end(previous).cumsum(dim=1) if self.guide else previous
         states = self.embedding(answers.pack(previous), answers.positions())
-        states, memories = self.led(self.dropout(states), answers, written, context)
+        states, memories = self.with_coverage(self.dropout(states), answers, written, context)
         for layer, memory in zip(self.layers, memories, strict=True):
             states = layer(states, answers, memory)
         last = previous[:, :, None] == context.source.words[:, None]
-        trail = Trail(last, F.pad(last, (0, 0, 1, 0))[:, :-1], last.cumsum(dim=1, dtype=torch.int16) > 0)
-        return self.choose(states, answers, written, context, trail)
+        matches = Matches(last, F.pad(last, (0, 0, 1, 0))[:, :-1], last.cumsum(dim=1, dtype=torch.int16) > 0)
+        return self.choose(states, answers, written, context, matches)
 
-    def led(
+    def with_coverage(
         self, states: Tensor, steps: Layout, written: Tensor, context: Context
     ) -> tuple[Tensor, list[Memory]]:
-        """The decoder's input and what it attends to, once the guide has had its say."""
+        """Paragraph coverage adds to the decoder's input, and narrows what its heads attend to."""
         if self.guide is None or context.outline is None:
             return states, context.memories
         view = self.guide.view(written, context.outline) & cast(Tensor, context.memories[0].mask)
@@ -152,12 +149,12 @@ class Generator(nn.Module):
         return states, [memory._replace(mask=view) for memory in context.memories]
 
     def choose(
-        self, states: Tensor, steps: Layout, written: Tensor, context: Context, trail: Trail
+        self, states: Tensor, steps: Layout, written: Tensor, context: Context, matches: Matches
     ) -> Choice:
-        lead = None
+        coverage = None
         if self.guide is not None and context.outline is not None:
-            lead = self.guide.bonus(states, steps, written, context.outline)
-        return self.pointer(states, steps, context.source, trail, lead)
+            coverage = self.guide.bonus(states, steps, written, context.outline)
+        return self.pointer(states, steps, context.source, matches, coverage)
 
 
 class Stepper:
@@ -166,26 +163,41 @@ class Stepper:
     def __init__(self, generator: Generator, context: Context, beams: int) -> None:
         self.generator, self.context = generator, context
         self.source_words = context.source.words.repeat_interleave(beams, dim=0)  # [b × k, s]
-        self.beams = Even(context.source.words.new_ones(len(context.source.words), beams, dtype=torch.bool))
+        self.beams = Dense(context.source.words.new_ones(len(context.source.words), beams, dtype=torch.bool))
         self.pasts: list[Memory | None] = [None] * len(generator.layers)
         self.last = self.any = torch.zeros_like(self.source_words, dtype=torch.bool)
         self.written = torch.zeros_like(self.source_words[:, 0])  # sentences
         self.position = 0
 
+    def keep(self, examples: Tensor) -> None:
+        self.context, self.beams = _of_examples(self.context, examples), Dense(self.beams.mask[examples])
+        self.source_words = self.context.source.words.repeat_interleave(self.beams.mask.size(1), dim=0)
+
     def __call__(self, words: Tensor, parents: Tensor) -> Tensor:
         """Beam i continues beam `parents[i]` with `words[i]`: [b × k] each, to [b × k, v + s]."""
         states = self.generator.embedding(words, torch.full_like(words, self.position))
         self.position += 1
+        self.written = self.written[parents]
         if self.generator.guide is not None:
-            self.written = self.written[parents] + self.generator.guide.is_end(words)
+            self.written += self.generator.guide.is_end(words)
         written = self.beams.pad(self.written)
-        states, memories = self.generator.led(states, self.beams, written, self.context)
+        states, memories = self.generator.with_coverage(states, self.beams, written, self.context)
         for index, (layer, past) in enumerate(zip(self.generator.layers, self.pasts, strict=True)):
             if past is not None:
                 past = Memory(past.keys.index_select(0, parents), past.values.index_select(0, parents), None)
             states, self.pasts[index] = layer.step(states, self.beams, memories[index], past)
         before_last, self.last = self.last[parents], words[:, None] == self.source_words
         self.any = self.any[parents] | self.last
-        trail = Trail(*map(self.beams.pad, (self.last, before_last, self.any)))
-        choice = self.generator.choose(states, self.beams, written, self.context, trail)
+        matches = Matches(*map(self.beams.pad, (self.last, before_last, self.any)))
+        choice = self.generator.choose(states, self.beams, written, self.context, matches)
         return distribution(choice, self.source_words)
+
+
+def _of_examples(part: Any, examples: Tensor) -> Any:
+    """Of a `Context`, or any part of one. Each of its tensors has a row for each example."""
+    if isinstance(part, Ragged):  # search reads only a layout's mask
+        return Dense(part.mask[examples])
+    if isinstance(part, list | tuple):
+        parts = [_of_examples(own, examples) for own in part]
+        return parts if isinstance(part, list) else type(part)(*parts)
+    return None if part is None else part[examples]

@@ -1,14 +1,6 @@
-"""E of eq. 5, 6 and 19: word and position embeddings side by side.
+"""The embeddings, the attention unit, and the intra- and inter-sentence encoder (eq. 3 to 9).
 
-Shapes: p packed words, d width.
-
-The multi-head attention unit (eq. 3 and 4).
-
-Shapes: r row, l length, p packed words, h head, d width.
-
-The intra- and inter-sentence encoder (eq. 5 to 9).
-
-Shapes: b example, n sentence, p packed words (questions first), d width.
+Shapes: b example, n sentence, r row, l length, p packed words (questions first), h head, d width.
 """
 
 from typing import NamedTuple
@@ -21,13 +13,15 @@ from ...pipeline.shards import UNKNOWN
 from ..cpu import Dropout
 from ..data.ragged import Layout
 from .batch import Batch
-from .features import CUE_VALUES, SENTENCE_CUES, WORD_CUES
+from .features import FEATURE_VALUES, SENTENCE_FEATURES, WORD_FEATURES
 from .settings import Settings
 
 _LONGEST_WAVE = 1_000
 
 
 class Embedding(nn.Module):
+    """E of eq. 5, 6 and 19: word and position embeddings side by side."""
+
     def __init__(self, settings: Settings, vocabulary_size: int) -> None:
         super().__init__()
         self.waves = settings.width // 16  # a sine and a cosine each: an eighth of the width
@@ -45,22 +39,22 @@ class Embedding(nn.Module):
         return torch.cat([vectors, 2 * angles.sin(), 2 * angles.cos()], dim=1)
 
 
-class CueEmbedding(nn.Module):
-    """What `features` knows of each word and of its sentence, to be added to E. The paper has none."""
+class FeatureEmbedding(nn.Module):
+    """The features of each word and of its sentence, to be added to E (--cues). The paper has none."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.scale = settings.width**0.5
-        self.words = nn.Embedding(WORD_CUES, settings.width)
-        self.sentences = nn.Embedding(SENTENCE_CUES * CUE_VALUES, settings.width)
+        self.words = nn.Embedding(WORD_FEATURES, settings.width)
+        self.sentences = nn.Embedding(SENTENCE_FEATURES * FEATURE_VALUES, settings.width)
         for table in (self.words, self.sentences):
             nn.init.normal_(table.weight, std=0.2 / self.scale)
 
     def forward(self, batch: Batch) -> Tensor:
-        offsets = CUE_VALUES * torch.arange(SENTENCE_CUES, device=batch.words.device)
-        sentences = self.sentences(batch.sentence_cues + offsets).sum(dim=1)
+        offsets = FEATURE_VALUES * torch.arange(SENTENCE_FEATURES, device=batch.words.device)
+        sentences = self.sentences(batch.sentence_features + offsets).sum(dim=1)
         nodes = torch.cat([sentences.new_zeros(batch.questions.mask.size(0), sentences.size(1)), sentences])
-        return (self.words(batch.word_cues) + nodes.index_select(0, batch.nodes.rows())) * self.scale
+        return (self.words(batch.word_features) + nodes.index_select(0, batch.nodes.rows())) * self.scale
 
 
 class Memory(NamedTuple):
@@ -140,6 +134,7 @@ class Encoder(nn.Module):
         unit = self.question_reads_sentence
         copies = question.index_select(0, batch.paired_words)
         readings = unit(copies, batch.pairs, unit.remember(document, batch.sentences))
+        readings = readings * batch.pairs.is_real[:, None]
         sums = readings.new_zeros(question.shape).index_add_(0, batch.paired_words, readings)
         return sums / batch.outlines.lengths()[batch.questions.rows(), None]
 

@@ -1,37 +1,46 @@
-"""A forecast of the answer: how often it holds each word and word pair of the document, and its length.
+"""What follows any encoder: the hops, the extractor (eq. 18), the n-gram head and the losses (eq. 35 to 37).
 
-Not in the paper. One label a sentence says little, and nothing on how many to take or which overlap.
-Shapes: b example, n sentence, w document word, 2 a word and a pair, d width.
-
-What follows any encoder: the hops, the sentence extractor (eq. 18) and the losses (eq. 35 to 37).
-
-Shapes: b example, n sentence, p packed words, a packed answer words, d width.
+Shapes: b example, n sentence, p packed words, w document word, a packed answer words, 2 a word and a pair,
+d width.
 """
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .batch import Batch
 from .hops import hop_module
-from .settings import Settings
+from .settings import Settings, Variant
 
 _PRIORS = (-1.5, -3.0)  # log odds of a word and of a pair
 _LIMIT = 15  # on a log, so that its exponential is finite
+_TINY = 1e-9
 _LENGTH_WEIGHT = 0.2
 
 
-class Forecast(NamedTuple):
-    """The answer holds a gram k times or more with probability σ(log_odds - falls × log k)."""
+class NGramOdds(NamedTuple):
+    """The answer holds an n-gram k times or more with probability σ(log_odds - falls × log k)."""
 
     log_odds: Tensor  # [w, 2]
     falls: Tensor  # [2]
-    log_lengths: Tensor  # [b], in words
+    log_lengths: Tensor  # [b], of the answer, in words
+
+    def by_example(self, words: list[int]) -> list[tuple[np.ndarray, np.ndarray, float]]:
+        """On the host, for documents of so many `words`: log odds, falls and length."""
+        log_odds, falls, log_lengths = (own.cpu() for own in self)
+        pairs = zip(log_odds.split(words), log_lengths.exp().tolist(), strict=True)
+        return [(own.numpy(), falls.numpy(), length) for own, length in pairs]
 
 
-class Forecaster(nn.Module):
+class NGramHead(nn.Module):
+    """Predicts how often the answer holds each n-gram of the document, and its length (--forecast).
+
+    Not in the paper. One label a sentence says little, and nothing on how many to take or which overlap.
+    """
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.word = nn.Linear(width, width)
@@ -43,22 +52,25 @@ class Forecaster(nn.Module):
         nn.init.zeros_(self.length.weight)
         nn.init.ones_(self.length.bias)
 
-    def forward(self, words: Tensor, sentences: Tensor, batch: Batch) -> Forecast:
-        """From the documents' H̃ [w, d] and o_s [n, d]. A gram's odds are the sum over its occurrences."""
+    def forward(self, words: Tensor, sentences: Tensor, batch: Batch) -> NGramOdds:
+        """From the documents' H̃ [w, d] and o_s [n, d]. An n-gram's odds are the sum over its occurrences."""
         hidden = F.relu(self.word(words) + self.sentence(sentences).index_select(0, batch.sentences.rows()))
         odds = self.grams(hidden).type_as(self.falls).clamp(-_LIMIT, _LIMIT).exp()
-        pooled = torch.zeros_like(odds).scatter_add(0, batch.gram_firsts, odds).gather(0, batch.gram_firsts)
+        sums = torch.zeros_like(odds).scatter_add(
+            0, batch.ngram_firsts, odds * batch.documents.is_real[:, None]
+        )
         shares = self.length(sentences).type_as(odds).clamp(-_LIMIT, _LIMIT).exp()
-        lengths = batch.outlines.pad(shares).sum(dim=(1, 2))
-        return Forecast(pooled.log(), 2 * self.falls, lengths.log())
+        lengths = batch.outlines.sum(shares)[:, 0].clamp(min=_TINY)  # a filler example has no sentence
+        return NGramOdds(sums.gather(0, batch.ngram_firsts).log(), 2 * self.falls, lengths.log())
 
 
-def forecast_loss(forecast: Forecast, batch: Batch) -> Tensor:
-    logits = forecast.log_odds - forecast.falls * batch.gram_ranks.clamp(min=1).log()
-    errors = F.binary_cross_entropy_with_logits(logits, batch.gram_labels.type_as(logits), reduction="none")
-    grams = batch.documents.mean(errors * (batch.gram_ranks > 0)).sum(dim=1)
-    lengths = (forecast.log_lengths - batch.answer_lengths.clamp(min=1).log()).square()
-    return (grams + _LENGTH_WEIGHT * lengths).mean()
+def ngram_loss(odds: NGramOdds, batch: Batch) -> Tensor:
+    """[b]."""
+    logits = odds.log_odds - odds.falls * batch.ngram_ranks.clamp(min=1).log()
+    errors = F.binary_cross_entropy_with_logits(logits, batch.ngram_labels.type_as(logits), reduction="none")
+    ngrams = batch.documents.mean(errors * (batch.ngram_ranks > 0)).sum(dim=1)
+    lengths = (odds.log_lengths - batch.answer_lengths.clamp(min=1).log()).square()
+    return ngrams + _LENGTH_WEIGHT * lengths
 
 
 class Reading(NamedTuple):
@@ -67,13 +79,15 @@ class Reading(NamedTuple):
 
 
 class Reasoner(nn.Module):
-    def __init__(self, model: str, settings: Settings) -> None:
+    """Its modules' names are those of a run's stored weights."""
+
+    def __init__(self, variant: Variant, settings: Settings) -> None:
         super().__init__()
-        self.has_labels = model != "gmqs-abs"
+        self.has_labels = variant.has_extractor
         self.multi_hop = hop_module(settings)
         self.extractor = nn.Linear(settings.width, 1) if self.has_labels else None
-        self.forecaster = Forecaster(settings.width) if self.has_labels and settings.forecast else None
-        self.extract_weight = settings.extract_weight if model.endswith("-joint") else 1.0
+        self.forecaster = NGramHead(settings.width) if self.has_labels and settings.forecast else None
+        self.extract_weight = settings.extract_weight if variant.is_joint else 1.0
 
     def reason(self, words: Tensor, nodes: Tensor, batch: Batch) -> Reading:
         """From H̃ [p, d] and h [b + n, d]."""
@@ -84,7 +98,7 @@ class Reasoner(nn.Module):
         assert self.extractor is not None
         return self.extractor(reading.sentences).squeeze(1)
 
-    def forecast(self, reading: Reading, batch: Batch) -> Forecast | None:
+    def ngram_odds(self, reading: Reading, batch: Batch) -> NGramOdds | None:
         if self.forecaster is None:
             return None
         return self.forecaster(reading.words[batch.questions.cells.size(0) :], reading.sentences, batch)
@@ -96,11 +110,12 @@ class Reasoner(nn.Module):
             errors = F.binary_cross_entropy_with_logits(
                 self.sentence_logits(reading), batch.labels, reduction="none"
             )
-            losses["extract"] = batch.outlines.mean(errors[:, None]).mean()  # eq. 35
-        if (forecast := self.forecast(reading, batch)) is not None:
-            losses["forecast"] = forecast_loss(forecast, batch)
+            losses["extract"] = batch.outlines.mean(errors[:, None])[:, 0]  # eq. 35
+        if (odds := self.ngram_odds(reading, batch)) is not None:
+            losses["forecast"] = ngram_loss(odds, batch)
         if likelihoods is not None:
-            losses["generate"] = -batch.answers.mean(likelihoods[:, None]).mean()  # eq. 36
+            losses["generate"] = -batch.answers.mean(likelihoods[:, None])[:, 0]  # eq. 36
+        losses = {name: (loss * batch.weights).sum() for name, loss in losses.items()}
         extraction = losses.get("extract", 0.0) + losses.get("forecast", 0.0)
         total = losses.get("generate", 0.0) + self.extract_weight * extraction  # eq. 37
         assert isinstance(total, Tensor)

@@ -1,10 +1,6 @@
-"""The graph-enhanced multi-hop inference module (eq. 17).
+"""Multi-hop inference (eq. 17), by each module of the paper's Table V. Each maps node states to new ones.
 
-Shapes: b example, n sentence, d width.
-
-The multi-hop modules of the paper's Table V. Each maps node states [b + n, d] to new ones.
-
-Shapes: b example, n sentence, m a document's sentences, g paragraph or entity, d width.
+Shapes: b example, n sentence, m a document's sentences, d width.
 """
 
 from collections.abc import Iterable
@@ -16,7 +12,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from ..cpu import Dropout
 from ..data.ragged import Ragged
-from ..graph.edges import EDGE_NAMES
+from ..graph.edges import HIERARCHY
 from ..graph.rgat import RGAT
 from ..graph.rgcn import RGCN
 from ..graph.typed_attention import TypedAttention, TypedEdges
@@ -71,7 +67,9 @@ class FullyConnected(MultiHop):
 
     def forward(self, nodes: Tensor, batch: Batch) -> Tensor:
         alone = batch.questions.mask[:, :1]
-        layout = Ragged(alone, torch.arange(alone.size(0), device=alone.device)).beside(batch.outlines)
+        layout = Ragged(alone, torch.arange(alone.size(0), device=alone.device), alone[:, 0]).beside(
+            batch.outlines
+        )
         for unit in self.hops:
             assert isinstance(unit, AttentionUnit)
             nodes = unit(nodes, layout, unit.remember(nodes, layout))
@@ -82,7 +80,7 @@ class Hierarchical(MultiHop):
     """w/ HGN: typed-edge attention, with paragraphs and entities that start as their sentences' mean."""
 
     def __init__(self, settings: Settings) -> None:
-        shape = settings.width, settings.graph_heads, len(EDGE_NAMES), settings.scatter
+        shape = settings.width, settings.graph_heads, len(HIERARCHY) + 1, settings.scatter
         super().__init__(settings, (TypedAttention(*shape) for _ in range(settings.hops)))
 
     def forward(self, nodes: Tensor, batch: Batch) -> Tensor:

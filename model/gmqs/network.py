@@ -7,22 +7,22 @@ from torch import Tensor
 from ..cpu import Dropout
 from .batch import Batch
 from .decoder import Generator
-from .encoder import CueEmbedding, Embedding, Encoder
+from .encoder import Embedding, Encoder, FeatureEmbedding
 from .heads import Reading, Reasoner
 from .pointer import log_likelihood
-from .settings import Settings
+from .settings import Settings, Variant
 
 
 class GMQS(Reasoner):
     def __init__(
-        self, model: str, settings: Settings, vocabulary_size: int, sentence_ends: Sequence[int]
+        self, variant: Variant, settings: Settings, vocabulary_size: int, sentence_ends: Sequence[int]
     ) -> None:
-        super().__init__(model, settings)
+        super().__init__(variant, settings)
         self.embedding = Embedding(settings, vocabulary_size)
-        self.cues = CueEmbedding(settings) if settings.cues else None
+        self.cues = FeatureEmbedding(settings) if settings.cues else None
         self.dropout = Dropout(settings.dropout)
         self.encoder = Encoder(settings)
-        self.generator = Generator(settings, self.embedding, sentence_ends) if model != "gmqs-ext" else None
+        self.generator = Generator(settings, self.embedding, sentence_ends) if variant.has_generator else None
 
     def read(self, batch: Batch) -> Reading:
         embedded = self.embedding(batch.words, batch.nodes.positions())

@@ -1,4 +1,4 @@
-"""A document's words and word pairs as ROUGE counts them: stemmed, and without punctuation.
+"""A document's n-grams (words and word pairs) as ROUGE counts them: stemmed, without punctuation.
 
 Shapes: w document word, 2 the word itself, then the pair that it ends.
 """
@@ -14,10 +14,10 @@ NO_STEM = -1
 _STEMS = 1 << 24  # more than any vocabulary, with an example's own words
 
 
-class Grams(NamedTuple):
-    firsts: np.ndarray  # [w, 2], the first word of the document with the same gram
-    ranks: np.ndarray  # [w, 2], k for the gram's kth occurrence, and 0 where ROUGE sees none
-    labels: np.ndarray  # [w, 2], whether the answer has the gram k times or more
+class NGrams(NamedTuple):
+    firsts: np.ndarray  # [w, 2], the first word of the document with the same n-gram
+    ranks: np.ndarray  # [w, 2], k for the n-gram's kth occurrence, and 0 where ROUGE sees none
+    labels: np.ndarray  # [w, 2], whether the answer has the n-gram k times or more
     answer_length: int
 
 
@@ -34,7 +34,7 @@ def stemmed(words: np.ndarray, stem_of: np.ndarray) -> np.ndarray:
     return np.where(words < len(stem_of), stem_of.take(words, mode="clip"), words)
 
 
-def find_grams(document: np.ndarray, lengths: np.ndarray, answer: np.ndarray) -> Grams:
+def find_ngrams(document: np.ndarray, lengths: np.ndarray, answer: np.ndarray) -> NGrams:
     """`document` and `answer` have a number for each word's stem, and `lengths` are the sentences'."""
     keys = _keys(document, np.arange(len(lengths)).repeat(lengths))
     wanted = _keys(answer, np.zeros_like(answer))
@@ -43,7 +43,7 @@ def find_grams(document: np.ndarray, lengths: np.ndarray, answer: np.ndarray) ->
     counts = pool.searchsorted(keys, "right") - pool.searchsorted(keys)
     is_seen = keys != NO_STEM
     length = np.count_nonzero(wanted[:, 0] != NO_STEM)
-    return Grams(firsts // 2, ranks * is_seen, (ranks <= counts) & is_seen, int(length))
+    return NGrams(firsts // 2, ranks * is_seen, (ranks <= counts) & is_seen, int(length))
 
 
 def occurrences(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +56,7 @@ def occurrences(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _keys(words: np.ndarray, sentences: np.ndarray) -> np.ndarray:
-    """[w, 2]: a number that equal grams share."""
+    """[w, 2]: a number that equal n-grams share."""
     keys = np.full((len(words), 2), NO_STEM)
     keys[:, 0] = words
     seen = np.flatnonzero(keys[:, 0] != NO_STEM)

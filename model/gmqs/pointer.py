@@ -2,11 +2,6 @@
 
 Shapes: b example, t answer step (or beam), a packed steps, q question word, w document word, s = q + w,
 m sentence, v vocabulary, d width.
-
-The output layer (eq. 29) and its log-softmax at the targets, as one operation.
-
-Apart, they make four [a, v] tensors, of 400 MB each at the paper's sizes. Together they make one.
-Shapes: a packed answer steps, v vocabulary, d width.
 """
 
 from typing import Any, NamedTuple
@@ -21,12 +16,12 @@ from .batch import Batch
 from .settings import Settings
 
 _IMPOSSIBLE = -1e4  # a log-probability; -inf would make gradients NaN
-_CUE_PRIORS = (2.0, 2.0, -1.0)  # continues one word, continues two, has been written
+_COPY_BIAS_PRIORS = (2.0, 2.0, -1.0)  # continues one word, continues two, has been written
 
 
 class Keys(NamedTuple):
     projected: Tensor  # [b, keys, pointer width]
-    layout: Ragged
+    layout: Layout
 
 
 class Source(NamedTuple):
@@ -40,7 +35,7 @@ class Source(NamedTuple):
     word_sentences: Tensor  # [b, w], which sentence a word is in
 
 
-class Trail(NamedTuple):
+class Matches(NamedTuple):
     """Which source words equal the words written so far, each [b, t, s]."""
 
     last: Tensor
@@ -71,11 +66,7 @@ class AdditiveAttention(nn.Module):
 
     def forward(self, states: Tensor, steps: Layout, keys: Keys) -> Tensor:
         """[a, d] to [b, t, keys]."""
-        queries = steps.pad(self.query(states))
-        lengths = torch.stack([steps.lengths(), keys.layout.lengths()], dim=1)
-        return additive_scores(queries, keys.projected, self.omega.type_as(queries), lengths).type_as(
-            self.omega
-        )
+        return additive_scores(steps.pad(self.query(states)), keys.projected, self.omega, steps, keys.layout)
 
 
 class Pointer(nn.Module):
@@ -91,8 +82,8 @@ class Pointer(nn.Module):
             self.vocabulary.weight = embeddings.weight
         self.cue_weights = None
         if settings.cues:
-            self.cue_weights = nn.Linear(settings.width, len(_CUE_PRIORS))
-            self.cue_weights.bias = nn.Parameter(torch.tensor(_CUE_PRIORS))
+            self.cue_weights = nn.Linear(settings.width, len(_COPY_BIAS_PRIORS))
+            self.cue_weights.bias = nn.Parameter(torch.tensor(_COPY_BIAS_PRIORS))
 
     def remember(self, words: Tensor, sentences: Tensor, batch: Batch) -> Source:
         """From H̃ [p, d] and o_s [n, d]."""
@@ -108,21 +99,21 @@ class Pointer(nn.Module):
         )
 
     def forward(
-        self, states: Tensor, steps: Layout, source: Source, trail: Trail, lead: Tensor | None
+        self, states: Tensor, steps: Layout, source: Source, matches: Matches, coverage: Tensor | None
     ) -> Choice:
-        """From the decoder's s_t [a, d]. `lead` [b, t, m] is the guide's bonus for each sentence."""
+        """From the decoder's s_t [a, d]. `coverage` [b, t, m] is a bonus for each sentence."""
         sizes = [source.question.projected.size(1), source.document.projected.size(1)]
         question = self.question(states, steps, source.question)  # eq. 22
         document = self.document(states, steps, source.document)  # eq. 24
         if self.cue_weights is not None:
             weights = steps.pad(self.cue_weights(states))
             # Apart, so that no phrase runs on from the question's end into the document.
-            in_question, in_document = zip(*(matches.split(sizes, dim=2) for matches in trail), strict=True)
-            question = question + _copy_bonus(weights, Trail(*in_question))
-            document = document + _copy_bonus(weights, Trail(*in_document))
+            in_question, in_document = zip(*(own.split(sizes, dim=2) for own in matches), strict=True)
+            question = question + _copy_bias(weights, Matches(*in_question))
+            document = document + _copy_bias(weights, Matches(*in_document))
         log_gate = F.logsigmoid(self.gate(states, steps, source.sentences))  # eq. 26
-        if lead is not None:
-            log_gate = log_gate + lead
+        if coverage is not None:
+            log_gate = log_gate + coverage
         # Scaling a softmax by β and normalising again (eq. 25, 27) is adding log β before it.
         document = document + log_gate.gather(2, source.word_sentences[:, None].expand_as(document))
         alphas = [_masked_softmax(question, source.question), _masked_softmax(document, source.document)]
@@ -151,7 +142,10 @@ def log_likelihood(choice: Choice, source_words: Tensor, targets: Tensor) -> Ten
 @torch.no_grad()
 def distribution(choice: Choice, source_words: Tensor) -> Tensor:
     """P_t of eq. 30 to 34 over the vocabulary and the copied words, [a, v + s]. Search needs all of it."""
-    generated, size = choice.vocabulary(choice.merged).softmax(dim=1), choice.vocabulary.out_features
+    generated, size = (
+        choice.vocabulary(choice.merged).softmax(dim=1, dtype=choice.copy.dtype),
+        choice.vocabulary.out_features,
+    )
     mixed = generated.new_empty(len(generated), size + source_words.size(1))
     torch.mul(generated, choice.log_generate.exp()[:, None], out=mixed[:, :size])
     mixed[:, size:] = 0
@@ -162,12 +156,14 @@ def _masked_softmax(scores: Tensor, keys: Keys) -> Tensor:
     return scores.masked_fill(~keys.layout.mask[:, None], -torch.inf).softmax(dim=2)
 
 
-def _copy_bonus(weights: Tensor, trail: Trail) -> Tensor:
+def _copy_bias(weights: Tensor, matches: Matches) -> Tensor:
     """Not in the paper. From a few hundred examples a pointer cannot learn to follow a phrase unaided."""
-    continues_one = F.pad(trail.last, (1, 0))[..., :-1]
-    continues_two = F.pad(trail.before_last, (2, 0))[..., :-2] & continues_one
+    continues_one = F.pad(matches.last, (1, 0))[..., :-1]
+    continues_two = F.pad(matches.before_last, (2, 0))[..., :-2] & continues_one
     return (
-        weights[..., 0:1] * continues_one + weights[..., 1:2] * continues_two + weights[..., 2:3] * trail.any
+        weights[..., 0:1] * continues_one
+        + weights[..., 1:2] * continues_two
+        + weights[..., 2:3] * matches.any
     )
 
 

@@ -1,17 +1,32 @@
 """What can be set for a GMQS run, and the presets."""
 
 import sys
-from collections.abc import Collection
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 from ...errors import UserError
-from ..graph import RELATIONS
-from ..settings import LOOP_SETTINGS, LoopSettings, refuse_others, setting
+from ..settings import LoopSettings, Phase, chosen_names, flags_of, refuse_unfit, setting
 
-MODELS = ("gmqs-ext", "gmqs-abs", "gmqs-ext-joint", "gmqs-abs-joint")
 HOP_MODULES = ("rgat", "rgcn", "mhpgm", "msg", "hgn", "none")
+TUNING, GENERATING, ANSWERING = Phase.FINE_TUNING, Phase.GENERATING, Phase.ANSWERING
 LONGEST_SENTENCE = 256  # tokens read of one in a whole document; attention within it is quadratic
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variant:
+    """Which of the paper's four models this is."""
+
+    has_extractor: bool = True
+    has_generator: bool = True
+    is_abstractive: bool = False  # it answers with the generator
+
+    @property
+    def is_joint(self) -> bool:
+        return self.has_extractor and self.has_generator
+
+
+without_backbone, with_backbone = partial(setting, backbone=False), partial(setting, backbone=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,51 +34,56 @@ class Settings(LoopSettings):
     """The defaults are the paper's."""
 
     # Input
-    vocabulary_size: int = setting(50_000, "most words that the model can read and write", at_least=5)
-    min_word_examples: int = setting(1, "words in fewer training examples can only be copied")
-    max_sentences: int = setting(16, "sentences read of a document")
-    max_sentence_words: int = setting(32, "tokens read of a sentence or question")
-    whole_documents: bool = setting(False, "when answering, read past those two caps")
+    vocabulary_size: int = without_backbone(50_000, "most words that it can read and write", at_least=5)
+    min_word_examples: int = without_backbone(1, "words in fewer training examples can only be copied")
+    max_sentences: int = without_backbone(16, "sentences read of a document", TUNING)
+    max_sentence_words: int = without_backbone(32, "tokens read of a sentence or question", TUNING)
+    whole_documents: bool = without_backbone(False, "lift both limits on reading when answering", ANSWERING)
 
     # Network
     width: int = setting(512, "size of embeddings and hidden states", at_least=16)
     heads: int = setting(8, "attention heads")
     feed_forward: int = setting(2048, "inner size of the feed-forward networks")
-    sentence_layers: int = setting(5, "encoder layers within a sentence")
-    decoder_layers: int = setting(2, "decoder layers")
+    sentence_layers: int = without_backbone(5, "encoder layers within a sentence")
+    decoder_layers: int = without_backbone(2, "decoder layers")
     multi_hop: str = setting("rgat", "the multi-hop module", choices=HOP_MODULES)
-    relations: str = setting(",".join(RELATIONS), f"for rgat and rgcn, any of {','.join(RELATIONS)}")
+    relations: str = setting("semantic,topical,coreference", "for rgat and rgcn, as in semantic,coreference")
     hops: int = setting(3, "layers of the multi-hop module", at_least=0)
     graph_heads: int = setting(8, "heads of rgat and hgn")
     degree_scaling: bool = setting(True, "scale rgat's scores and messages by Â")
-    pointer_width: int = setting(512, "inner size of the pointers and the gate")
-    cues: bool = setting(False, "tell the network of positions, steps, word overlap and what it just copied")
+    pointer_width: int = without_backbone(512, "inner size of the pointers and the gate")
+    cues: bool = setting(False, "add features of position and word overlap, and a copy bias")
     residual_hops: bool = setting(False, "add each hop to its input, and normalise")
-    tied_embeddings: bool = setting(False, "use the word embeddings as the output layer")
-    forecast: bool = setting(False, "also teach the extractor the answer's words and length")
-    guide: bool = setting(False, "lead each generated sentence to the next paragraph")
-    extract_weight: float = setting(0.5, "λ, the extractor's share of a joint loss", at_least=0)
+    tied_embeddings: bool = without_backbone(False, "use the word embeddings as the output layer")
+    forecast: bool = setting(False, "add a head that predicts the answer's n-grams and length")
+    guide: bool = without_backbone(False, "paragraph coverage: lead each sentence to the next paragraph")
+    extract_weight: float = setting(0.5, "λ, the extractor's share of a joint loss", TUNING, at_least=0)
 
     # Backbone
     backbone: str = setting("", "a Hugging Face model, by name or folder, as the encoder and the generator")
-    window: int = setting(512, "most tokens that the backbone reads at once", at_least=32)
-    backbone_rate: float = setting(
-        0.7, "its learning rate, in --learning-rate × its weights' size", at_least=0
+    window: int = with_backbone(512, "most tokens that the backbone reads at once", at_least=32)
+    backbone_rate: float = with_backbone(
+        0.7, "its learning rate, in --learning-rate × its weights' size", TUNING, at_least=0
     )
 
     # Answers
-    top_k: int = setting(3, "sentences extracted, or given as evidence; 0 lets the model choose", at_least=0)
-    beam_size: int = setting(10, "beam size", at_most=100)
-    min_answer_words: int = setting(30, "fewest tokens in a generated answer", at_most=1_000)
-    max_answer_words: int = setting(100, "most tokens in a generated answer", at_most=1_000)
-    forecast_pull: float = setting(
-        0.0, "how far a backbone's search is drawn to the words that are forecast", at_least=0, at_most=10
+    top_k: int = setting(
+        3, "sentences extracted, or given as evidence; 0 lets it choose", ANSWERING, at_least=0
     )
-    whole_sentences: bool = setting(False, "drop a last sentence that --max-answer-words cut short")
+    beam_size: int = setting(10, "beam size", GENERATING, at_most=100)
+    min_answer_words: int = setting(30, "fewest tokens in a generated answer", GENERATING, at_most=1_000)
+    max_answer_words: int = setting(100, "most tokens in a generated answer", GENERATING, at_most=1_000)
+    forecast_pull: float = with_backbone(
+        0.0, "guided decoding: how far to favour the predicted n-grams", GENERATING, at_least=0, at_most=10
+    )
+    whole_sentences: bool = setting(False, "drop a last sentence that the limit cut short", GENERATING)
 
     # Execution
-    scatter: str = setting("native", "scatter operations for RGAT", choices=("native", "torch-scatter"))
-    compile: bool = setting(False, "run the training step through torch.compile")
+    batch_tokens: int = setting(
+        32_768, "most padded document tokens at once; larger batches are split", TUNING
+    )
+    scatter: str = setting("native", "scatter operations", ANSWERING, choices=("native", "torch-scatter"))
+    compile: bool = without_backbone(False, "compile the training step, in a few fixed shapes", TUNING)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -77,11 +97,7 @@ class Settings(LoopSettings):
             raise UserError(
                 f"For hgn, --graph-heads ({self.graph_heads}) must divide --width ({self.width})."
             )
-        if not {name.strip() for name in self.relations.split(",")} <= set(RELATIONS):
-            raise UserError(
-                f"--relations takes one or more of {','.join(RELATIONS)}, not {self.relations!r}. "
-                "For no graph, use --multi-hop none."
-            )
+        self.relation_names  # noqa: B018  (refuses an unknown one)
         if not (self.top_k or self.forecast):
             raise UserError("--top-k 0 needs a run that is trained with --forecast. Give --top-k a number.")
         if self.min_answer_words > self.max_answer_words:
@@ -90,11 +106,15 @@ class Settings(LoopSettings):
                 f"({self.max_answer_words})."
             )
 
-    @property
+    @cached_property
     def relation_names(self) -> list[str]:
         """Those that the multi-hop module reads."""
-        asked = self.relations.split(",") if self.multi_hop in ("rgat", "rgcn") else []
-        return [name for name in RELATIONS if name in map(str.strip, asked)]
+        from ..graph.edge_types import relation_names  # here, so that the command line needs no numpy
+
+        names = chosen_names(
+            "relations", self.relations, relation_names(), "For no graph, use --multi-hop none."
+        )
+        return names if self.multi_hop in ("rgat", "rgcn") else []
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
         """A setting that is not given moves out of the way of one that is."""
@@ -112,38 +132,13 @@ class Settings(LoopSettings):
         return replace(self, max_sentences=sys.maxsize - 1, max_sentence_words=longest)
 
 
-SETTING_NAMES = [own.name for own in fields(Settings)]
-# What may differ from training when a run answers.
-EXTRACT_SETTINGS = ("top_k", "whole_documents", "scatter")
-ANSWER_SETTINGS = (
-    *EXTRACT_SETTINGS,
-    "beam_size",
-    "min_answer_words",
-    "max_answer_words",
-    "whole_sentences",
-    "forecast_pull",
-)
-# And when it is fine-tuned: all that leaves the weights' shapes and meanings alone.
-TUNING_SETTINGS = (
-    *LOOP_SETTINGS,
-    *ANSWER_SETTINGS,
-    "max_sentences",
-    "max_sentence_words",
-    "extract_weight",
-    "backbone_rate",
-    "compile",
-)
-_BACKBONE_SETTINGS = {"window", "backbone_rate", "forecast_pull"}
-_OWN_NETWORK_SETTINGS = {
-    *("vocabulary_size", "min_word_examples", "max_sentences", "max_sentence_words", "whole_documents"),
-    *("sentence_layers", "decoder_layers", "pointer_width", "tied_embeddings", "guide", "compile"),
-}
+FLAGS = flags_of(Settings)
 
 
-def refuse_unfit(changes: dict[str, Any], allowed: Collection[str], model: str, has_backbone: bool) -> None:
-    refuse_others(changes, allowed, model)
-    unfit = _OWN_NETWORK_SETTINGS if has_backbone else _BACKBONE_SETTINGS
-    refuse_others(changes, {*allowed} - unfit, f"{model} with{'' if has_backbone else 'out'} a backbone")
+def check_changes(changes: dict[str, Any], phase: Phase, model: str, has_backbone: bool) -> None:
+    refuse_unfit(changes, FLAGS, phase, model)
+    fitting = [own for own in FLAGS if own.backbone in (None, has_backbone)]
+    refuse_unfit(changes, fitting, Phase.BUILDING, f"{model} with{'' if has_backbone else 'out'} a backbone")
 
 
 def paper() -> Settings:
@@ -216,7 +211,7 @@ PRESETS = {preset.__name__: preset for preset in (tiny, small, base, paper)}
 
 def from_preset(model: str, preset: str, changes: dict[str, Any]) -> Settings:
     settings, has_backbone = PRESETS[preset](), bool(changes.get("backbone"))
-    refuse_unfit(changes, SETTING_NAMES, model, has_backbone)
+    check_changes(changes, Phase.BUILDING, model, has_backbone)
     if has_backbone:  # its steps are dear, and it needs few
         settings = replace(
             settings,

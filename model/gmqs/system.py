@@ -1,39 +1,59 @@
-"""A GMQS system, new or from a run, with its own encoder or on a backbone."""
+"""GMQS's entry in the table of models: train a run, or open one."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from ...pipeline.shards import VOCABULARY, Vocabulary, read_fitted
-from ..training.run import BACKBONE, load_weights
-from .predicting import STAGE, AnsweringSystem
-from .settings import ANSWER_SETTINGS, EXTRACT_SETTINGS, TUNING_SETTINGS, Settings, refuse_unfit
-from .task import GmqsSystem
+from ...pipeline.shards import VOCABULARY, Vocabulary
+from ..data.splits import TrainingData
+from ..devices import best_device
+from ..settings import Phase
+from ..training.distributed import rank
+from ..training.loop import Training
+from ..training.run import BACKBONE, Run, load_weights
+from .predicting import GmqsTask
+from .settings import Settings, Variant, check_changes, from_preset
+from .task import WordTask
+
+STAGE = "gmqs"  # as a run's files and its log name it
 
 
-def build_gmqs(
-    model: str, settings: Settings, fitted: dict[str, bytes], device: torch.device, run: str | None = None
-) -> AnsweringSystem:
-    if not settings.backbone:
-        return GmqsSystem(model, settings, Vocabulary.from_json(fitted[VOCABULARY]), device)
-    from .backbone.task import BackboneSystem
+def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None:
+    if training.init:
+        task = load(training.init, variant, changes, Phase.FINE_TUNING)
+    else:
+        settings = from_preset(training.model, training.preset, changes)
+        task = _build(variant, settings, training.folders[0].fitted_files(), training.device)
+    data = TrainingData.read(training.folders, task.settings.dev_examples)
+    run = training.start({"stages": [STAGE], "settings": asdict(task.settings), **task.describe_pretrained()})
+    if STAGE not in run.finished:
+        if rank() == 0 and not run.best:
+            task.save_pretrained_layout(run.folder / BACKBONE)
+        training.fit(task, data, STAGE, training.max_minutes)
 
-    return BackboneSystem(model, settings, device, saved=Path(run, BACKBONE) if run else None)
 
-
-def load_gmqs(
-    folder: str,
-    description: dict[str, Any],
-    device: torch.device,
-    changes: dict[str, Any],
-    tuning: bool = False,
-) -> AnsweringSystem:
-    """Unless `tuning`, only an answer's settings may change. Scatter back ends agree, so native is used."""
-    model, settings = description["model"], Settings(**description["settings"])
-    allowed = TUNING_SETTINGS if tuning else ANSWER_SETTINGS if "-abs" in model else EXTRACT_SETTINGS
-    refuse_unfit(changes, allowed, f"a trained {model} run", bool(settings.backbone))
+def load(run: Run, variant: Variant, changes: dict[str, Any], phase: Phase | None = None) -> GmqsTask:
+    """Scatter back ends agree, so the one that is always installed is used."""
+    settings = Settings(**run.description["settings"])
+    phase = phase or (Phase.GENERATING if variant.is_abstractive else Phase.ANSWERING)
+    check_changes(changes, phase, run.model, bool(settings.backbone))
     settings = settings.changed({"scatter": "native", "compile": False, **changes})
-    system = build_gmqs(model, settings, read_fitted(folder, description["fitted"]), device, folder)
-    load_weights(system.network, folder, STAGE)
-    return system
+    task = _build(variant, settings, run.fitted_files(), best_device(), Path(run.folder, BACKBONE))
+    load_weights(task.network, run.folder, STAGE)
+    return task
+
+
+def _build(
+    variant: Variant,
+    settings: Settings,
+    fitted: dict[str, bytes],
+    device: torch.device,
+    saved: Path | None = None,
+) -> GmqsTask:
+    if not settings.backbone:
+        return WordTask(variant, settings, Vocabulary.from_json(fitted[VOCABULARY]), device)
+    from .backbone.task import BackboneTask  # here, so that other runs need no transformers
+
+    return BackboneTask(variant, settings, device, saved)

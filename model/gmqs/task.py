@@ -1,107 +1,81 @@
 """GMQS with its own encoder and generator, as the trainer and the evaluator see it.
 
-From a GMQS answer back to what made it: the pointer's choices, word by word.
-
 Shapes: a answer step, s source word, q question word.
 """
 
 from itertools import chain
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...pipeline.shards import END, SPECIAL_WORDS, Row, Vocabulary
-from ..cpu import OneDnnLinear
+from ...pipeline.shards import END, Row, Vocabulary
+from ..data.arrays import stack
 from ..data.ragged import Ragged
 from ..decoding.beam_search import beam_search
-from ..decoding.detokenise import spell, spell_words
+from ..decoding.detokenise import SENTENCE_ENDS, cased_words, detokenise
 from ..devices import to_device
 from ..trace import Origin
-from .batch import Batch, collate
-from .decoder import SENTENCE_ENDS, Context, Generator, Stepper
-from .features import Features, columns, featurise, kept_nodes
-from .heads import Forecast
+from .batch import Batch, WordBatcher, collate
+from .decoder import Context, Generator, Stepper
+from .features import Example, encode, kept_nodes
+from .heads import NGramOdds
 from .network import GMQS
-from .ngrams import stem_ids
 from .pointer import Choice
-from .predicting import AnsweringSystem, Output
-from .settings import Settings
+from .predicting import GmqsTask, Output
+from .settings import Settings, Variant
 
 
-class GmqsBatcher:
-    """Rows to batches. It holds no weights, so loader processes can have copies."""
-
-    collate = staticmethod(collate)
-
-    def __init__(self, settings: Settings, vocabulary: Vocabulary) -> None:
-        frequent = sum(count >= settings.min_word_examples for count in vocabulary.example_counts)
-        self.vocabulary_size = min(settings.vocabulary_size, max(frequent, len(SPECIAL_WORDS)))
-        self.settings, self.columns = settings, columns(settings)
-        self.stem_of = stem_ids(vocabulary) if settings.forecast else None
-
-    def featurise(self, row: Row, random: np.random.Generator | None = None) -> Features:
-        return featurise(row, self.settings, self.vocabulary_size, self.stem_of)
-
-    def lengths(self, rows: pa.Table) -> np.ndarray:
-        """The tokens within the caps."""
-        nodes = pc.list_slice(rows["word_ids"].combine_chunks(), 0, self.settings.max_sentences + 1)
-        tokens = nodes.flatten().value_lengths().to_numpy().clip(1, self.settings.max_sentence_words)
-        return np.bincount(nodes.value_parent_indices(), tokens)
-
-
-class GmqsSystem(AnsweringSystem):
+class WordTask(GmqsTask):
     network: GMQS
-    batcher: GmqsBatcher
+    batcher: WordBatcher
 
-    def __init__(self, model: str, settings: Settings, vocabulary: Vocabulary, device: torch.device) -> None:
-        super().__init__(model, settings, device)
+    def __init__(
+        self, variant: Variant, settings: Settings, vocabulary: Vocabulary, device: torch.device
+    ) -> None:
+        super().__init__(variant, settings, device)
         self.vocabulary, self.answering = vocabulary, settings.for_answering()
-        self.batcher = GmqsBatcher(settings, vocabulary)
+        self.batcher = WordBatcher(settings, vocabulary)
         words = vocabulary.words[: self.batcher.vocabulary_size]
         ends = [index for index, word in enumerate(words) if word in SENTENCE_ENDS]
-        self.network = GMQS(model, settings, len(words), ends).to(device)
+        self.network = GMQS(variant, settings, len(words), ends).to(device)
 
-    def featurise(self, row: Row) -> Features:
-        return featurise(row, self.answering, self.batcher.vocabulary_size, self.batcher.stem_of)
+    def encode(self, row: Row) -> Example:
+        return encode(row, self.answering, self.batcher.vocabulary_size, self.batcher.stem_of)
 
-    @torch.no_grad()
-    def read_and_answer(self, batch: Batch) -> Output:
-        network, answers, context = self.network.eval(), [], None
-        with OneDnnLinear():
-            reading = network.read(batch)
-            forecast = network.forecast(reading, batch)
-            if self.is_abstractive and network.generator:
-                context = network.generator.remember(*reading, batch)
-                answers = self.search(context, forecast)
+    def answer_batch(self, rows: list[Row], examples: list[Example]) -> Output:
+        network, batch = self.network.eval(), to_device(collate(stack(examples)), self.device)
+        reading, answers, context = network.read(batch), [], None
+        odds = network.ngram_odds(reading, batch)
+        if self.variant.is_abstractive and network.generator:
+            context = network.generator.remember(*reading, batch)
+            answers = self.search(context, odds)
         if network.extractor is None and network.generator and context:
-            scores = pointer_shares(network.generator, answers, context, batch)
+            scores = _pointer_shares(network.generator, answers, context, batch)
         else:
-            scores = network.sentence_logits(reading).sigmoid()
-        return Output(scores, forecast, answers, context)
+            scores = network.sentence_logits(reading).float().sigmoid()
+        return Output(scores, odds, answers, context)
 
-    def search(self, context: Context, forecast: Forecast | None = None) -> list[list[int]]:
+    def search(self, context: Context, odds: NGramOdds | None = None) -> list[list[int]]:
         assert self.network.generator is not None
         return beam_search(
             Stepper(self.network.generator, context, self.settings.beam_size),
             examples=len(context.source.words),
             beams=self.settings.beam_size,
-            min_words=self.least_words(forecast),
+            min_words=self.least_words(odds),
             max_words=self.settings.max_answer_words,
             device=self.device,
         )
 
     def text(self, answer: list[int], row: Row) -> str:
-        return spell(self._shard_ids(answer, row), row, self.vocabulary)
+        return detokenise(self._shard_ids(answer, row), row, self.vocabulary)
 
-    def origins(self, output: Output, row: Row) -> list[Origin]:
+    def word_origins(self, output: Output, row: Row) -> list[Origin]:
         if not (output.context and self.network.generator):
             return []
-        spelt = spell_words(self._shard_ids(output.answers[0], row), row, self.vocabulary)
-        return word_origins(self.network.generator, output.answers[0], spelt, output.context)
+        texts = cased_words(self._shard_ids(output.answers[0], row), row, self.vocabulary)
+        return _word_origins(self.network.generator, output.answers[0], texts, output.context)
 
     def unread(self, row: Row) -> str:
         caps, nodes = self.answering, row["word_ids"]
@@ -114,7 +88,7 @@ class GmqsSystem(AnsweringSystem):
         return f"{dropped:,} of {read + dropped:,} tokens were not read: this run reads {reads}."
 
     def _shard_ids(self, answer: list[int], row: Row) -> list[int]:
-        """Undo `featurise`'s numbering of the copied words."""
+        """Undo `encode`'s numbering of the copied words."""
         size = self.batcher.vocabulary_size
         copied = sorted(
             {word for node in kept_nodes(row["word_ids"], self.answering) for word in node if word >= size}
@@ -122,7 +96,7 @@ class GmqsSystem(AnsweringSystem):
         return [word if word < size else copied[word - size] for word in answer]
 
 
-def pointer_shares(generator: Generator, answers: list[list[int]], context: Context, batch: Batch) -> Tensor:
+def _pointer_shares(generator: Generator, answers: list[list[int]], context: Context, batch: Batch) -> Tensor:
     """gmqs-abs has no extractor. A sentence's score is its mean share of α̂ over the answer."""
     choice, steps = _replay(generator, answers, context)
     copy = choice.copy[:, batch.questions.mask.size(1) :]
@@ -130,13 +104,15 @@ def pointer_shares(generator: Generator, answers: list[list[int]], context: Cont
     return batch.sentences.pad(shares).sum(dim=1)
 
 
-def word_origins(generator: Generator, answer: list[int], spelt: list[str], context: Context) -> list[Origin]:
+def _word_origins(
+    generator: Generator, answer: list[int], texts: list[str], context: Context
+) -> list[Origin]:
     """The largest of eq. 34's three terms for each word, in a batch of one example."""
     choice, source = _replay(generator, [answer], context)[0], context.source
     generated = choice.vocabulary(choice.merged).softmax(dim=1) * choice.log_generate.exp()[:, None]
     asked = source.question.projected.size(1)  # q
     origins = []
-    for step, (word, text) in enumerate(zip(answer, spelt, strict=True)):
+    for step, (word, text) in enumerate(zip(answer, texts, strict=True)):
         copied = choice.copy[step] * (source.words[0] == word)  # [s]
         sentence = int(source.word_sentences[0, copied[asked:].argmax()])
         terms = {

@@ -1,4 +1,4 @@
-"""What word overlap, titles and links say about each node. The paper has none of this.
+"""What word overlap, titles and links say about each node. The paper has none (--selector-cues).
 
 A few hundred questions are too few to learn it from a language model's vectors.
 Shapes: s sentence, p paragraph, w word of the question.
@@ -13,7 +13,7 @@ from ...pipeline.shards import EDGE_TYPES, Row
 from ...stems import stems
 
 _QUESTION, _PARAGRAPH, _SENTENCE = 6, 23, 24
-CUES = _QUESTION + _PARAGRAPH + _SENTENCE
+FEATURES = _QUESTION + _PARAGRAPH + _SENTENCE
 
 _OPENS_YES_NO = re.compile(r"(?:is|are|was|were|do|does|did|can|could|has|have|had|will|would)\b")
 _ASKS_NUMBER = re.compile(
@@ -23,15 +23,15 @@ _ASKS_PLACE = re.compile(r"\b(?:where|city|county|country|state|located|based)\b
 _QUALIFIER = re.compile(r" \([^()]*\)$")
 
 
-def node_cues(row: Row, scores: np.ndarray) -> np.ndarray:
-    """[node, cue] without the entities. `scores` [s] are a ranking model's, or zeros."""
+def overlap_features(row: Row, scores: np.ndarray) -> np.ndarray:
+    """[node, feature] without the entities. `scores` [s] are a ranking model's, or zeros."""
     example = _Example(row, scores)
     question, paragraphs, sentences = example.question(), example.paragraphs(), example.sentences()
-    cues = np.zeros((1 + len(sentences) + len(paragraphs), CUES), np.float32)
-    cues[:, :_QUESTION] = question
-    cues[1:, _QUESTION:-_SENTENCE] = np.concatenate([paragraphs[example.owners], paragraphs])
-    cues[1 : 1 + len(sentences), -_SENTENCE:] = sentences
-    return cues
+    features = np.zeros((1 + len(sentences) + len(paragraphs), FEATURES), np.float32)
+    features[:, :_QUESTION] = question
+    features[1:, _QUESTION:-_SENTENCE] = np.concatenate([paragraphs[example.owners], paragraphs])
+    features[1 : 1 + len(sentences), -_SENTENCE:] = sentences
+    return features
 
 
 class _Example:

@@ -5,14 +5,12 @@ Shapes: n encoded node, d the model's width.
 
 import hashlib
 import json
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +18,9 @@ import transformers
 
 from ...errors import UserError
 from ...pipeline.shards import Row
-from ..devices import has_bf16
-from ..pretrained import commit_of, fingerprint, load_tokenizer, loading
+from ..data.arrays import cache_folder
+from ..devices import attention_backends, has_bf16
+from ..pretrained import commit_of, fingerprint, load_model, load_tokenizer, loading
 from .settings import SelectorSettings
 
 COLUMNS = ("id", "question", "sentences", "paragraphs", "plain_titles", "entities", "entity_paragraphs")
@@ -54,7 +53,7 @@ class FeatureCache:
 
     @classmethod
     def of_model(cls, model: str) -> "FeatureCache":
-        folder = Path(os.environ.get("HOPGRAPH_CACHE") or Path.home() / ".cache" / "hopgraph")
+        folder = cache_folder()
         folder.mkdir(parents=True, exist_ok=True)
         cache = cls(folder / f"node-features-{model[:16]}.sqlite")
         with cache._opened() as database:
@@ -100,15 +99,12 @@ class NodeEncoder:
         self.settings, self.device, name = settings, device, settings.encoder
         with loading(name):
             revision = commit_of(name, revision)
-            options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
-            config = transformers.AutoConfig.from_pretrained(name, **options)
+            config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
             self.is_ranker = config.num_labels == 1 and "SequenceClassification" in str(config.architectures)
             kind = (
                 transformers.AutoModelForSequenceClassification if self.is_ranker else transformers.AutoModel
             )
-            model, report = kind.from_pretrained(
-                name, dtype=torch.float32, output_loading_info=True, **options
-            )
+            model, report = load_model(kind, config, name, revision=revision, output_loading_info=True)
             self.tokenizer = load_tokenizer(name, revision)
         # An unused pooler that the checkpoint lacks is filled at random.
         stored = [weight for key, weight in model.named_parameters() if key not in report["missing_keys"]]
@@ -140,7 +136,10 @@ class NodeEncoder:
             batch = self.tokenizer.pad(
                 {name: [tokens[name][i] for i in chosen] for name in tokens}, return_tensors="pt"
             )
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=has_bf16(self.device)):
+            with (
+                attention_backends(),
+                torch.autocast(self.device.type, torch.bfloat16, has_bf16(self.device)),
+            ):
                 output = self.model(**batch.to(self.device), output_hidden_states=True)
             vectors[chosen, :-1] = output.hidden_states[-1][:, 0].float().cpu()
             if self.is_ranker:

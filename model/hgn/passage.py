@@ -3,17 +3,19 @@
 Shapes: b example, l token.
 """
 
+import json
 import re
 from collections.abc import Sequence
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor
 
 from ...pipeline.shards import YES_NO, Row
+from ..data.arrays import Columns, Example
+from ..data.loader import Batcher
 from .settings import ReaderSettings
 
 MAX_TOKENS = 512
@@ -39,28 +41,35 @@ class PassageBatch(NamedTuple):
     yes_no: Tensor  # [b]
 
 
-class PassageBatcher:
-    columns = ("id", "question", "sentences", "paragraphs", "plain_titles", "support", "answer")
+class PassageBatcher(Batcher):
+    columns = ("question", "sentences", "paragraphs", "plain_titles", "support", "answer")
 
     def __init__(self, settings: ReaderSettings, tokenizer: Any) -> None:
         self.settings, self.tokenizer = settings, tokenizer
         self.rankings: dict[str, list[int]] = {}  # the selector's best sentences, by training question
 
-    def featurise(self, row: Row, random: np.random.Generator | None = None) -> Passage:
-        """For training: the supporting facts, filled up with the selector's mistakes, and permuted."""
-        assert random is not None
+    def encode(self, row: Row) -> Example:
+        """The supporting facts and the selector's mistakes. As text, since each epoch reorders them."""
+        mistakes = [index for index in self.rankings[row["id"]] if index not in row["support"]]
+        chosen = row["support"] + mistakes[: max(0, self.settings.sentences - len(row["support"]))]
+        sentences = [text if index in chosen else "" for index, text in enumerate(row["sentences"])]
+        text = json.dumps(row | {"sentences": sentences, "chosen": chosen})
+        characters = len(row["question"]) + sum(map(len, sentences))
+        return {"row": np.frombuffer(text.encode(), np.uint8), "size": np.array([[characters]])}
+
+    def training_batch(self, examples: Columns, random: np.random.Generator) -> PassageBatch:
+        texts = np.split(examples["row"].values, examples["row"].starts()[1:])
+        return self.collate([self.permuted(json.loads(text.tobytes()), random) for text in texts])
+
+    def permuted(self, row: Row, random: np.random.Generator) -> Passage:
         support, answer = row["support"], " ".join(row["answer"])
         crosses = answer not in YES_NO and not any(answer in row["sentences"][index] for index in support)
-        groups = self._groups(row, self._for_training(row), together=self.settings.by_paragraph or crosses)
+        groups = self._groups(row, row["chosen"], together=self.settings.by_paragraph or crosses)
         return self._passage(row, [groups[index] for index in random.permutation(len(groups))], answer)
 
     def for_answering(self, row: Row, chosen: list[int]) -> Passage:
         """`chosen` has the likeliest sentence first, so the least likely are the ones that the limit cuts."""
         return self._passage(row, self._groups(row, chosen, together=self.settings.by_paragraph), "")
-
-    def _for_training(self, row: Row) -> list[int]:
-        mistakes = [index for index in self.rankings[row["id"]] if index not in row["support"]]
-        return row["support"] + mistakes[: max(0, self.settings.sentences - len(row["support"]))]
 
     def _groups(self, row: Row, chosen: list[int], *, together: bool) -> list[list[int]]:
         groups: dict[int, list[int]] = {}
@@ -93,13 +102,6 @@ class PassageBatcher:
             blocks=np.where((offsets[:, 1] > offsets[:, 0]) & (parts % 2 == 0), parts, -1),
             spans=[] if answer in ("", *YES_NO) else _find_spans(answer, text, offsets),
             yes_no=YES_NO.index(answer) if answer in YES_NO else NOT_YES_NO,
-        )
-
-    def lengths(self, rows: pa.Table) -> np.ndarray:
-        """In characters, which need no tokenizer."""
-        texts = rows.select(["id", "question", "sentences", "support"]).to_pylist()
-        return np.array(
-            [len(r["question"]) + sum(len(r["sentences"][i]) for i in self._for_training(r)) for r in texts]
         )
 
     def collate(self, passages: Sequence[Passage]) -> PassageBatch:

@@ -1,14 +1,9 @@
-"""Which of the language model's weights the reader trains (section 4).
-
-Stage 2, the reader: start, end given start, and yes or no (eq. 2 and 3).
+"""Stage 2, the reader: which weights it trains (section 4), its heads (eq. 2 and 3), and its answers.
 
 Shapes: b example, l token, d width.
-
-The reader as the trainer and the evaluator see it: from selected sentences to an answer.
 """
 
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import torch
@@ -18,12 +13,13 @@ from torch import Tensor, nn
 
 from ...errors import UserError
 from ...pipeline.shards import YES_NO, Row
-from ..devices import to_device
-from ..pretrained import load_tokenizer, loading
+from ..devices import inference, to_device
+from ..pretrained import load_model, load_tokenizer, loading
 from ..scoring.hotpotqa import answer_scores
-from ..training.task import System
+from ..training import distributed
+from ..training.optimiser import Task
 from .passage import NOT_YES_NO, PassageBatch, PassageBatcher
-from .selector import Selection, SelectorSystem, perceptron
+from .selector import Selection, SelectorTask, perceptron
 from .settings import ReaderSettings
 
 UNFROZEN_BY = 0.15  # the share of the run after which gradual unfreezing has released every layer
@@ -129,32 +125,27 @@ def best_spans(spans: Tensor) -> list[tuple[int, int]]:
 NEW_WEIGHTS_RATE = 20  # heads and adapters have everything to learn, so their learning rate is this multiple
 
 
-class ReaderSystem(System):
+class ReaderTask(Task):
     settings: ReaderSettings
     network: Reader
     batcher: PassageBatcher
+    has_unused_weights = True  # layers that are still frozen
 
-    def __init__(self, settings: ReaderSettings, selector: SelectorSystem, saved: Path | None = None) -> None:
-        """With `saved`, which `save_layout` wrote, the weights are left for the caller to load."""
+    def __init__(self, settings: ReaderSettings, selector: SelectorTask, saved: Path | None = None) -> None:
+        """With `saved`, which `save_pretrained_layout` wrote, the weights are left for the caller to load."""
         self.settings, self.selector, self.device = settings, selector, selector.device
         kind, name = transformers.AutoModelForQuestionAnswering, str(saved or settings.encoder)
         with loading(name):
             config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
             config.num_labels = 2  # start and end, whatever the checkpoint classified
-            options = {"dtype": torch.float32, "trust_remote_code": False}
-            model = (
-                kind.from_config(config, **options)
-                if saved
-                else kind.from_pretrained(name, config=config, **options)
-            )
-            tokenizer = load_tokenizer(name)
+            model, tokenizer = load_model(kind, config, None if saved else name), load_tokenizer(name)
         self.fine_tuning = FineTuning(model.base_model, settings)
         self.batcher = PassageBatcher(settings, tokenizer)
         self.network = Reader(settings, model, "token_type_ids" in tokenizer.model_input_names).to(
             self.device
         )
 
-    def save_layout(self, folder: Path) -> None:
+    def save_pretrained_layout(self, folder: Path) -> None:
         """All but the weights, so that the run does not need the pretrained model again."""
         self.network.model.config.save_pretrained(folder)
         self.batcher.tokenizer.save_pretrained(folder)
@@ -171,9 +162,10 @@ class ReaderSystem(System):
         """Answer F1, from the selector's sentences."""
         answers = self.answer(rows, list(self.selector.select(rows)))
         pairs = zip(rows, answers, strict=True)
-        return fmean(answer_scores(answer, " ".join(row["answer"]))["f1"] for row, answer in pairs)
+        return distributed.mean(
+            [answer_scores(answer, " ".join(row["answer"]))["f1"] for row, answer in pairs]
+        )
 
-    @torch.no_grad()
     def answer(self, rows: list[Row], selections: list[Selection]) -> list[str]:
         self.network.eval()
         passages = [
@@ -185,7 +177,8 @@ class ReaderSystem(System):
         for start in range(0, len(order), self.settings.batch_size):
             chosen = order[start : start + self.settings.batch_size]
             batch = to_device(self.batcher.collate([passages[index] for index in chosen]), self.device)
-            spans, yes_no = self.network.read(batch)
+            with inference(self.device):
+                spans, yes_no = self.network.read(batch)
             for index, (first, last), choice in zip(
                 chosen, best_spans(spans), yes_no.argmax(dim=1).tolist(), strict=True
             ):

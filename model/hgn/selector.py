@@ -1,112 +1,100 @@
-"""Shard rows as batches of hierarchical graphs, for the selector.
+"""Stage 1, the selector: its batches, graph reasoning (section 3.3), heads (eq. 1) and choices.
 
-Shapes: b example, n node, c encoded node, s sentence, p paragraph, e edge, d the language model's width.
-
-Stage 1, the selector: graph reasoning (section 3.3) and node classification (eq. 1).
-
-Shapes: b example, n node, s sentence, p paragraph, d width.
-
-The selector as the trainer and the reader see it: scores for sentences, and which to report.
+Shapes: b example, n node, c encoded node, s sentence, p paragraph, d width.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...pipeline.shards import YES_NO, Row
 from ..cpu import Dropout
-from ..devices import to_device
-from ..graph import edges as graph
-from ..graph.edges import EDGE_NAMES
+from ..data.arrays import Columns, Example, stack
+from ..data.loader import Batcher
+from ..devices import inference, to_device
+from ..graph.edges import edge_columns, typed_edges
 from ..graph.typed_attention import TypedAttention, TypedEdges
 from ..scoring.hotpotqa import support_scores
-from ..training.task import System
+from ..training import distributed
+from ..training.optimiser import Task
 from . import node_features
-from .features import CUES, node_cues
+from .features import FEATURES, overlap_features
 from .node_features import NodeEncoder
 from .settings import SelectorSettings
 
+FEWEST_FACTS = 2  # every question needs two articles
+_THRESHOLDS = np.arange(0.1, 0.9, 0.05)
+_ROWS_AT_ONCE = 64
 QUESTION, SENTENCE, PARAGRAPH, ENTITY = NODE_KINDS = range(4)
-
-
-class Graph(NamedTuple):
-    vectors: np.ndarray  # [c, d]; the first c nodes are encoded
-    cues: np.ndarray  # [n, cue]
-    kinds: np.ndarray  # [n]
-    labels: np.ndarray  # [n]: a yes-or-no question, a supporting sentence, or a paragraph with one
-    owners: np.ndarray  # [s], the node of each sentence's paragraph
-    edges: np.ndarray  # [3, e]: type, target, source
 
 
 class GraphBatch(NamedTuple):
     vectors: Tensor  # [c, d]
     encoded: Tensor  # [c], as indexes of nodes
-    cues: Tensor  # [n, cue]
+    features: Tensor  # [n, feature]
     kinds: Tensor  # [n]
-    labels: Tensor  # [n]
+    labels: Tensor  # [n]: a yes-or-no question, a supporting sentence, or a paragraph with one
     questions: Tensor  # [b], as indexes of nodes
     sentences: Tensor  # [s], likewise
     paragraphs: Tensor  # [p], likewise
-    owners: Tensor  # [s], likewise
+    owners: Tensor  # [s], the node of each sentence's paragraph
     edges: TypedEdges
 
 
-class GraphBatcher:
-    columns = (*node_features.COLUMNS, "relevance", "edge_sources", "edge_targets", "support", "answer")
-
+class GraphBatcher(Batcher):
     def __init__(self, settings: SelectorSettings, cache: node_features.FeatureCache) -> None:
         self.settings, self.cache = settings, cache
+        edges = edge_columns([*settings.edge_names, "hyperlink"])
+        self.columns = [*node_features.COLUMNS, *edges, "relevance", "support", "answer"]
+        self.key = [
+            cache.path.name,
+            settings.entity_features,
+            settings.cues,
+            settings.edges,
+            settings.edge_names,
+        ]
 
-    def featurise(self, row: Row, random: np.random.Generator | None = None) -> Graph:
+    def encode(self, row: Row) -> Example:
         counts = [1, len(row["sentences"]), len(row["plain_titles"]), len(row["entities"])]
         kinds = np.repeat(NODE_KINDS, counts)
-        vectors = self.cache.read(node_features.node_texts(row, self.settings))
-        cues = np.zeros((len(kinds), CUES if self.settings.cues else 0), np.float32)
+        vectors = self.cache.read(node_features.node_texts(row, self.settings))  # of the first c nodes
+        features = np.zeros((len(kinds), FEATURES if self.settings.cues else 0), np.float32)
         if self.settings.cues:
-            cues[kinds != ENTITY] = node_cues(row, vectors[1 : 1 + counts[SENTENCE], -1].astype(np.float32))
+            scores = vectors[1 : 1 + counts[SENTENCE], -1].astype(np.float32)
+            features[kinds != ENTITY] = overlap_features(row, scores)
         owners = 1 + counts[SENTENCE] + np.array(row["paragraphs"])
         support, labels = np.array(row["support"], int), np.zeros(len(kinds), np.float32)
         labels[1 + support] = labels[owners[support]] = 1
         labels[0] = " ".join(row["answer"]) in YES_NO
         edges = self.typed_edges(row)
         if self.settings.edges == "untyped":
-            edges[0] = 0
-        return Graph(vectors[:, :-1], cues, kinds, labels, owners, edges)
+            edges[:, 0] = 0
+        nodes = {"vectors": vectors[:, :-1], "features": features, "kinds": kinds, "labels": labels}
+        # Graphs are never padded, so all have one length, and any can share a batch.
+        return nodes | {"owners": owners, "edges": edges, "size": np.ones((1, 1), int)}
 
     def typed_edges(self, row: Row) -> np.ndarray:
-        edges = graph.typed_edges(row)
-        return edges[:, edges[0] == graph.SELF_LOOP] if self.settings.edges == "none" else edges
+        edges = typed_edges(row, self.settings.edge_names)
+        return edges[edges[:, 1] == edges[:, 2]] if self.settings.edges == "none" else edges
 
-    def lengths(self, rows: pa.Table) -> np.ndarray:
-        return np.ones(len(rows))  # graphs are never padded, so any can share a batch
-
-    def collate(self, graphs: Sequence[Graph]) -> GraphBatch:
-        starts = np.cumsum([0, *(len(graph.kinds) for graph in graphs[:-1])])
-        placed = list(zip(graphs, starts, strict=True))
-
-        def joined(arrays: list[np.ndarray], axis: int = 0) -> Tensor:
-            return torch.from_numpy(np.concatenate(arrays, axis))
-
-        kinds = joined([graph.kinds for graph in graphs])
-        edges = joined([graph.edges + np.array([[0], [start], [start]]) for graph, start in placed], axis=1)
-        return GraphBatch(
-            vectors=joined([graph.vectors for graph in graphs]),
-            encoded=joined([start + np.arange(len(graph.vectors)) for graph, start in placed]),
-            cues=joined([graph.cues for graph in graphs]),
-            kinds=kinds,
-            labels=joined([graph.labels for graph in graphs]),
-            questions=torch.from_numpy(starts),
-            sentences=(kinds == SENTENCE).nonzero()[:, 0],
-            paragraphs=(kinds == PARAGRAPH).nonzero()[:, 0],
-            owners=joined([start + graph.owners for graph, start in placed]),
-            edges=TypedEdges(*edges),
-        )
+    def training_batch(self, examples: Columns, random: np.random.Generator | None = None) -> GraphBatch:
+        vectors, kinds, owners, edges = (examples[name] for name in ("vectors", "kinds", "owners", "edges"))
+        starts, ends = kinds.starts(), edges.values.T.astype(np.int64, order="C")
+        ends[1:] += edges.spread(starts)
+        arrays = {name: examples[name].values for name in ("vectors", "features", "kinds", "labels")} | {
+            "encoded": vectors.spread(starts - vectors.starts()) + np.arange(len(vectors.values)),
+            "questions": starts,
+            "sentences": np.flatnonzero(kinds.values == SENTENCE),
+            "paragraphs": np.flatnonzero(kinds.values == PARAGRAPH),
+            "owners": owners.values + owners.spread(starts),
+        }
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        return GraphBatch(**tensors, edges=TypedEdges(*torch.from_numpy(ends)))
 
 
 class Logits(NamedTuple):
@@ -129,9 +117,9 @@ class Selector(nn.Module):
         self.standardise = nn.BatchNorm1d(encoder_width, affine=False)
         self.feature_dropout, self.dropout = Dropout(settings.feature_dropout), Dropout(settings.dropout)
         self.narrow: nn.Module = nn.Identity() if width == encoder_width else nn.Linear(encoder_width, width)
-        self.cues = _Cues(width) if settings.cues else None
+        self.cues = _FeatureEmbedding(width) if settings.cues else None
         self.hops = nn.ModuleList(
-            TypedAttention(width, settings.heads, len(EDGE_NAMES), settings.scatter)
+            TypedAttention(width, settings.heads, len(settings.edge_names) + 1, settings.scatter)
             for _ in range(settings.hops)
         )
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in self.hops) if settings.residual_hops else None
@@ -165,23 +153,18 @@ class Selector(nn.Module):
         return nodes if self.cues is None else self.cues(nodes, batch)
 
 
-class _Cues(nn.Module):
+class _FeatureEmbedding(nn.Module):
     """Not in the paper. The vectors start with little say, or a small training set is learned by heart."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.kinds = nn.Embedding(len(NODE_KINDS), width)
-        self.cues = perceptron(CUES, 2 * width, width)
+        self.cues = perceptron(FEATURES, 2 * width, width)
         self.vector_share = nn.Parameter(torch.full((width,), 0.02))
         nn.init.normal_(self.kinds.weight, std=0.1)
 
     def forward(self, nodes: Tensor, batch: GraphBatch) -> Tensor:
-        return self.vector_share * nodes + self.kinds(batch.kinds) + self.cues(batch.cues)
-
-
-FEWEST_FACTS = 2  # every question needs two articles
-_THRESHOLDS = np.arange(0.1, 0.9, 0.05)
-_ROWS_AT_ONCE = 64
+        return self.vector_share * nodes + self.kinds(batch.kinds) + self.cues(batch.features)
 
 
 class Selection(NamedTuple):
@@ -195,7 +178,7 @@ class Selection(NamedTuple):
         return self.top(max(FEWEST_FACTS, int((self.scores > threshold).sum())))
 
 
-class SelectorSystem(System):
+class SelectorTask(Task):
     settings: SelectorSettings
     network: Selector
     batcher: GraphBatcher
@@ -209,26 +192,26 @@ class SelectorSystem(System):
     def dev_score(self, rows: list[Row]) -> float:
         """Support F1 at the best threshold, which it sets. A wrong question type scores 0."""
         pairs = [
-            (row["support"], selection)
+            (row["support"], selection, selection.is_yes_no == (" ".join(row["answer"]) in YES_NO))
             for row, selection in zip(rows, self.select(rows), strict=True)
-            if selection.is_yes_no == (" ".join(row["answer"]) in YES_NO)
         ]
         scores = [
-            sum(support_scores(selection.above(threshold), support)["f1"] for support, selection in pairs)
-            / len(rows)
-            for threshold in _THRESHOLDS
+            distributed.mean(
+                [is_typed * support_scores(own.above(at), support)["f1"] for support, own, is_typed in pairs]
+            )
+            for at in _THRESHOLDS
         ]
         self.network.threshold.fill_(_THRESHOLDS[np.argmax(scores)])
         return max(scores)
 
-    @torch.no_grad()
     def select(self, rows: Iterable[Row]) -> Iterator[Selection]:
         self.network.eval()
         rows = iter(rows)
         while group := list(islice(rows, _ROWS_AT_ONCE)):
             self.encoder.fill_cache(group)
-            batch = self.batcher.collate([self.batcher.featurise(row) for row in group])
-            logits = self.network.logits(to_device(batch, self.device))
-            scores = logits.sentence.sigmoid().cpu().split([len(row["sentences"]) for row in group])
+            batch = self.batcher.training_batch(stack([self.batcher.encode(row) for row in group]))
+            with inference(self.device):
+                logits = self.network.logits(to_device(batch, self.device))
+            scores = logits.sentence.float().sigmoid().cpu().split([len(row["sentences"]) for row in group])
             for own, logit in zip(scores, logits.question_type.tolist(), strict=True):
                 yield Selection(own.numpy(), logit > 0)

@@ -1,12 +1,18 @@
 """What can be set for an HGN run, and the presets."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 from ...errors import UserError
-from ..settings import LOOP_SETTINGS, LoopSettings, refuse_others, setting
+from ..settings import Flag, LoopSettings, Phase, chosen_names, flags_of, setting
 
+SELECTOR, READER = "selector", "reader"  # the stages, as a run's files and its log name them
 _ROBERTA = "FacebookAI/roberta-base"
+_PAPERS_EDGE_TYPES = (
+    "question-paragraph,question-entity,paragraph-sentence,hyperlink,sentence-entity,paragraph-paragraph,"
+    "sentence-sentence"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,21 +23,30 @@ class SelectorSettings(LoopSettings):
 
     encoder: str = setting(_ROBERTA, "the frozen language model: a Hugging Face name or a folder")
     entity_features: bool = setting(True, "run the language model on entities too")
-    cues: bool = setting(False, "tell the network of titles, links, positions and word overlap")
+    cues: bool = setting(False, "add features of titles, links, positions and word overlap")
     width: int = setting(768, "size of a node's state")
     heads: int = setting(1, "attention heads")
     hops: int = setting(2, "graph attention layers", at_least=0)
     residual_hops: bool = setting(False, "add each hop to its input, and normalise")
     edges: str = setting("typed", "untyped treats all edge types alike", choices=("typed", "untyped", "none"))
+    edge_types: str = setting(_PAPERS_EDGE_TYPES, "with commas between them (default: the paper's seven)")
     feature_dropout: float = setting(0.0, "dropout rate of the language model's vectors", at_least=0)
-    scatter: str = setting("native", "scatter operations", choices=("native", "torch-scatter"))
+    scatter: str = setting(
+        "native", "scatter operations", Phase.ANSWERING, choices=("native", "torch-scatter")
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.width % self.heads:
             raise UserError(f"--selector-width ({self.width}) must be a multiple of --selector-heads.")
-        if self.feature_dropout >= 1:
-            raise UserError(f"--selector-feature-dropout must be under 1, not {self.feature_dropout}.")
+        self.edge_names  # noqa: B018  (refuses an unknown one)
+
+    @cached_property
+    def edge_names(self) -> list[str]:
+        from ..graph.edge_types import EDGE_TYPES  # here, so that the command line needs no numpy
+
+        remedy = "For none, use --selector-edges none."
+        return chosen_names("selector_edge_types", self.edge_types, list(EDGE_TYPES), remedy)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +59,7 @@ class ReaderSettings(LoopSettings):
     strategy: str = setting("head", "what is fine-tuned", choices=("head", "unfreeze", "adapters", "full"))
     layers: int = setting(2, "last layers that the unfreeze strategy releases, one by one")
     adapter_width: int = setting(32, "d, the inner size of an adapter")
-    sentences: int = setting(3, "most sentences read")
+    sentences: int = setting(3, "most sentences read", Phase.ANSWERING)
     by_paragraph: bool = setting(False, "keep a paragraph's sentences together, and permute the paragraphs")
 
 
@@ -54,6 +69,10 @@ class HgnSettings:
     reader: ReaderSettings
     top_n: int  # report this many sentences as supporting facts; 0 goes by the learned threshold
 
+    def __post_init__(self) -> None:
+        if self.top_n < 0:
+            raise UserError(f"--top-n must be at least 0, not {self.top_n}.")
+
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "HgnSettings":
         selector, reader = SelectorSettings(**saved["selector"]), ReaderSettings(**saved["reader"])
@@ -61,8 +80,7 @@ class HgnSettings:
 
     def changed(self, changes: dict[str, Any]) -> "HgnSettings":
         """`changes` are named as the flags are. The paper reports the same top N that it reads."""
-        refuse_others(changes, SETTING_NAMES, "hgn")
-        if changes.get("top_n"):
+        if changes.get("top_n", 0) > 0:
             changes = {"reader_sentences": changes["top_n"]} | changes
 
         def own(prefix: str) -> dict[str, Any]:
@@ -77,10 +95,18 @@ class HgnSettings:
         )
 
 
-STAGES = (SelectorSettings, ReaderSettings)
-SETTING_NAMES = ["top_n", *(stage.prefix + own.name for stage in STAGES for own in fields(stage))]
-ANSWER_SETTINGS = ("top_n", "reader_sentences", "selector_scatter")  # may differ from training
-TUNING_SETTINGS = (*ANSWER_SETTINGS, *(stage.prefix + name for stage in STAGES for name in LOOP_SETTINGS))
+FLAGS = [
+    Flag("stage", str, "default: both", choices=(SELECTOR, READER, "both")),
+    Flag("selector", str, "train the reader alone, on the selector of this run"),
+    Flag(
+        "top_n",
+        int,
+        "report and read exactly N sentences; 0 reports those above the threshold",
+        Phase.ANSWERING,
+    ),
+    *flags_of(SelectorSettings),
+    *flags_of(ReaderSettings),
+]
 
 
 def paper() -> HgnSettings:

@@ -1,42 +1,44 @@
-"""Both stages together: a trained HGN run, opened and answering.
+"""HGN's entry in the table of models: train the selector and then the reader, or open a run of them."""
 
-Train the selector, then the reader on its choices. Both go through the one training loop.
-"""
-
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from itertools import islice, tee
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from tqdm import tqdm
 
 from ...errors import UserError
 from ...pipeline.shards import Row, read_rows
 from ..data.splits import TrainingData
-from ..graph.edges import EDGE_NAMES
+from ..devices import best_device
+from ..graph.edges import SELF_LOOP
 from ..prediction import Prediction, extracted
-from ..settings import refuse_others
+from ..pretrained import fingerprint
+from ..settings import Phase, refuse_unfit
 from ..trace import Trace, recording
-from ..training.distributed import Team
+from ..training import distributed
 from ..training.loop import Training
-from ..training.run import load_weights, read_run
+from ..training.run import Run, load_weights
 from . import node_features
-from .reader import ReaderSystem
-from .selector import Selection, SelectorSystem
-from .settings import ANSWER_SETTINGS, PRESETS, HgnSettings, SelectorSettings
+from .reader import ReaderTask
+from .selector import Selection, SelectorTask
+from .settings import FLAGS, PRESETS, READER, SELECTOR, HgnSettings, SelectorSettings
 
-SELECTOR, READER = "selector", "reader"  # the stages, as a run's files and its log name them
+SELECTOR_MINUTES = 0.25  # its most, as a share of --max-minutes, when the reader follows
 _SORTED_TOGETHER = 256  # rows
 
 
 @dataclass(frozen=True)
 class HgnSystem:
     settings: HgnSettings
-    selector: SelectorSystem
-    reader: ReaderSystem | None  # a run of the selector alone gives supporting facts and no answer
+    selector: SelectorTask
+    reader: ReaderTask | None  # a run of the selector alone gives supporting facts and no answer
+
+    @property
+    def gives_answers(self) -> bool:
+        return self.reader is not None
 
     def predict(self, rows: Iterable[Row]) -> Iterator[Prediction]:
         rows = iter(rows)
@@ -46,8 +48,8 @@ class HgnSystem:
     def trace(self, row: Row) -> tuple[Prediction, Trace]:
         with recording(self.selector.network.hops) as weights:
             (selection,) = self.selector.select([row])
-        types, targets, sources = self.selector.batcher.typed_edges(row)
-        relations = np.array(EDGE_NAMES)[types]
+        types, targets, sources = self.selector.batcher.typed_edges(row).T
+        relations = np.array([*self.settings.selector.edge_names, SELF_LOOP])[types]
         trace = Trace(
             scores=selection.scores, relations=relations, sources=sources, targets=targets, weights=weights
         )
@@ -70,62 +72,64 @@ class HgnSystem:
             yield extracted(row, {i: float(selection.scores[i]) for i in facts}) | {"answer": answer}
 
 
-def load_selector(
-    folder: str, description: dict[str, Any], settings: SelectorSettings, device: torch.device
-) -> SelectorSystem:
-    selector = SelectorSystem(settings, device, description["encoder"]["revision"])
-    if selector.encoder.identity["sha256"] != description["encoder"]["sha256"]:
-        raise UserError(
-            f"{settings.encoder} has other weights than {folder} was trained with. Put those back."
-        )
-    load_weights(selector.network, folder, SELECTOR)
-    return selector
-
-
-def load_hgn(
-    folder: str,
-    description: dict[str, Any],
-    device: torch.device,
-    changes: dict[str, Any],
-    allowed: Collection[str] = ANSWER_SETTINGS,
-) -> HgnSystem:
-    refuse_others(changes, allowed, "a trained hgn run")
-    settings = HgnSettings.from_dict(description["settings"]).changed(
-        {"selector_scatter": "native"} | changes
-    )
-    selector, reader = load_selector(folder, description, settings.selector, device), None
-    if READER in description["best"]:
-        reader = ReaderSystem(settings.reader, selector, saved=Path(folder, READER))
-        load_weights(reader.network, folder, READER)
+def load(run: Run, variant: None, changes: dict[str, Any], phase: Phase = Phase.ANSWERING) -> HgnSystem:
+    refuse_unfit(changes, FLAGS, phase, run.model)
+    settings = HgnSettings.from_dict(run.description["settings"])
+    settings = settings.changed({"selector_scatter": "native"} | changes)
+    selector, reader = _load_selector(run, settings.selector), None
+    if READER in run.description["best"]:
+        reader = ReaderTask(settings.reader, selector, saved=Path(run.folder, READER))
+        load_weights(reader.network, run.folder, READER)
     return HgnSystem(settings, selector, reader)
 
 
-SELECTOR_MINUTES = 0.25  # its most, as a share of --max-minutes, when the reader follows
+def _load_selector(run: Run, settings: SelectorSettings) -> SelectorTask:
+    selector = SelectorTask(settings, best_device(), run.description["encoder"]["revision"])
+    if selector.encoder.identity["sha256"] != run.description["encoder"]["sha256"]:
+        raise UserError(
+            f"{settings.encoder} has other weights than {run.folder} was trained with. Put those back."
+        )
+    load_weights(selector.network, run.folder, SELECTOR)
+    return selector
 
 
-def train_hgn(training: Training, preset: str, changes: dict[str, Any]) -> None:
-    changes = dict(changes)
-    source = changes.pop("selector", None)
-    stage = changes.pop("stage", READER if source else "both")
-    if (stage == READER) != (source is not None):
+def train(training: Training, variant: None, changes: dict[str, Any]) -> None:
+    if training.init:
+        _fit(training, load(training.init, variant, changes, Phase.FINE_TUNING))
+        return
+    refuse_unfit(changes, FLAGS, Phase.BUILDING, training.model)
+    given = changes.get("selector")
+    stage = changes.get("stage", READER if given else "both")
+    if (stage == READER) != (given is not None):
         raise UserError(
             "The reader alone trains on another run's selector: --stage reader goes with --selector RUN."
         )
-    settings = PRESETS[preset]().changed(changes)
-    if source:
-        description = _read_selector_run(source, training, changes)
-        settings = replace(settings, selector=HgnSettings.from_dict(description["settings"]).selector)
-        selector = load_selector(source, description, settings.selector, training.device)
+    settings, selector_best = PRESETS[training.preset]().changed(changes), None
+    if given:
+        source = _open_selector_run(given, training, changes)
+        settings = replace(settings, selector=HgnSettings.from_dict(source.description["settings"]).selector)
+        selector, selector_best = (
+            _load_selector(source, settings.selector),
+            source.description["best"][SELECTOR],
+        )
     else:
-        selector = SelectorSystem(settings.selector, training.device)
+        selector = SelectorTask(settings.selector, training.device)
     # Made before the long work, so that a mistake in its settings shows at once.
-    reader = ReaderSystem(settings.reader, selector) if stage != SELECTOR else None
-    fit_hgn(
-        training, HgnSystem(settings, selector, reader), description["best"][SELECTOR] if source else None
-    )
+    reader = ReaderTask(settings.reader, selector) if stage != SELECTOR else None
+    _fit(training, HgnSystem(settings, selector, reader), selector_best)
 
 
-def fit_hgn(training: Training, system: HgnSystem, selector_best: dict[str, float] | None = None) -> None:
+def _open_selector_run(folder: str, training: Training, changes: dict[str, Any]) -> Run:
+    run = Run(folder)
+    if SELECTOR not in run.description["stages"]:
+        raise UserError(f"--selector needs an hgn run, and {folder} is {run.model}.")
+    if any(name.startswith("selector_") for name in changes):
+        raise UserError(f"The selector in {folder} is trained already. Leave the --selector-… flags out.")
+    training.folders[0].require_fitted(run.description["fitted"], folder)
+    return run
+
+
+def _fit(training: Training, system: HgnSystem, selector_best: dict[str, float] | None = None) -> None:
     """With `selector_best`, the selector is trained already, and is only copied into the run."""
     settings, selector, reader = system.settings, system.selector, system.reader
     data, minutes = TrainingData.read(training.folders, settings.selector.dev_examples), training.max_minutes
@@ -135,7 +139,13 @@ def fit_hgn(training: Training, system: HgnSystem, selector_best: dict[str, floa
     if stages[-1] in run.finished:
         return
 
-    _compute_features(selector, data, training.team)
+    # The processes of a machine share its feature cache, and so share out the shards.
+    local_rank, local_size = distributed.local_place()
+    shards = data.shards[local_rank::local_size]
+    rows = read_rows(shards, node_features.COLUMNS)
+    selector.encoder.fill_cache(_shown(rows, "Node features", sum(shard.rows for shard in shards)))
+    distributed.barrier()
+
     if selector_best:
         run.keep(selector.network, selector_best, SELECTOR)
         run.finish(SELECTOR, 0)
@@ -143,35 +153,23 @@ def fit_hgn(training: Training, system: HgnSystem, selector_best: dict[str, floa
         training.fit(selector, data, SELECTOR, minutes and minutes * (SELECTOR_MINUTES if reader else 1))
     if reader:
         load_weights(selector.network, str(run.folder), SELECTOR)
-        rows, ranked = tee(
-            _shown(data.rows(selector.batcher.columns), "Selecting", data.examples, training.team)
-        )
-        for row, selection in zip(rows, selector.select(ranked), strict=True):
-            reader.batcher.rankings[row["id"]] = selection.top(settings.reader.sentences)
-        if training.team.leads:
-            reader.save_layout(run.folder / READER)
+        _rank_sentences(selector, reader, data)
+        if distributed.rank() == 0:
+            reader.save_pretrained_layout(run.folder / READER)
         minutes = minutes and max(minutes - run.finished[SELECTOR], minutes * (1 - SELECTOR_MINUTES))
         dev_rows = data.dev_rows[: settings.reader.dev_examples]
         training.fit(reader, replace(data, dev_rows=dev_rows), READER, minutes)
 
 
-def _compute_features(selector: SelectorSystem, data: TrainingData, team: Team) -> None:
-    """The processes of a machine share its cache, and so share out the shards."""
-    shards = data.shards[team.local_rank :: team.local_size]
-    rows = read_rows(shards, node_features.COLUMNS)
-    selector.encoder.fill_cache(_shown(rows, "Node features", sum(shard.rows for shard in shards), team))
-    team.meet()
+def _rank_sentences(selector: SelectorTask, reader: ReaderTask, data: TrainingData) -> None:
+    """The reader trains on the selector's choices."""
+    batcher, count = reader.batcher, reader.settings.sentences
+    batcher.key = [selector.batcher.key, fingerprint(selector.network.state_dict().values()), count]
+    total = sum(shard.rows for shard in data.shards) - len(data.left_out)
+    rows, ranked = tee(_shown(data.rows(list({*selector.batcher.columns})), "Selecting", total))
+    for row, selection in zip(rows, selector.select(ranked), strict=True):
+        batcher.rankings[row["id"]] = selection.top(count)
 
 
-def _shown(rows: Iterable[Row], label: str, total: int, team: Team) -> Iterable[Row]:
-    return tqdm(rows, label, total, mininterval=1, disable=not team.leads)
-
-
-def _read_selector_run(source: str, training: Training, changes: dict[str, Any]) -> dict[str, Any]:
-    description = read_run(source)
-    if description["model"] != "hgn":
-        raise UserError(f"--selector needs an hgn run, and {source} is {description['model']}.")
-    if any(name.startswith("selector_") for name in changes):
-        raise UserError(f"The selector in {source} is trained already. Leave the --selector-… flags out.")
-    training.folders[0].require_fitted(description["fitted"], source)
-    return description
+def _shown(rows: Iterable[Row], label: str, total: int) -> Iterable[Row]:
+    return tqdm(rows, label, total, mininterval=1, disable=distributed.rank() > 0)

@@ -1,11 +1,8 @@
 """Answers that need no training. Each takes a shard row and gives a prediction."""
 
 from collections.abc import Callable
-from typing import Any
 
-from ..prediction import Prediction, extracted
-
-Row = dict[str, Any]  # not imported from `shards`, so that the command line can list these without pyarrow
+from ..prediction import Prediction, Row, extracted
 
 _SENTENCES = 3
 _MMR_RELEVANCE = 0.7  # against 0.3 for novelty

@@ -1,7 +1,4 @@
-"""Everything needed to go on with a stage: the newest weights, Adam's moments, and the loop's place.
-
-Ctrl-C and SIGTERM, held back until the training loop has saved.
-"""
+"""Interrupting a stage and going on with it: the newest weights, Adam's moments, and the loop's place."""
 
 import json
 import signal
@@ -49,7 +46,7 @@ def restore(path: Path, optimiser: Optimiser) -> dict[str, Any]:
 
 @contextmanager
 def holding_signals() -> Iterator[list[int]]:
-    """Gives the signals received so far. A second Ctrl-C is not held."""
+    """Holds Ctrl-C and SIGTERM back until the loop has saved, and lists them. A second Ctrl-C is not held."""
     received: list[int] = []
 
     def hold(number: int, _frame: object) -> None:

@@ -1,19 +1,48 @@
-"""One training step, and the learning-rate schedule."""
+"""One training step, what it needs of a model, and the learning-rate schedule."""
 
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import torch
-import torch.fx.experimental._config
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
-from ..devices import has_bf16, to_device
+from ...pipeline.shards import Row
+from ..data.loader import Batcher
+from ..devices import attention_backends, autocast, has_bf16
 from ..settings import LoopSettings
-from .distributed import ALONE, Team
-from .task import System
+from .distributed import world_size
 
 MAX_GRADIENT_NORM = 1.0
 _LONGEST_WARMUP = 0.1  # of a run
+_MOST_COMPILATIONS = 64  # in a process; dynamo's own limit is 8
+
+
+class Task(ABC):
+    """A network to train, with its batches and its dev score."""
+
+    settings: LoopSettings
+    device: torch.device
+    batcher: Batcher
+    network: nn.Module  # from a batch to its losses by name, with their total as "loss"
+    is_compiled = False
+    has_unused_weights = False  # trainable ones that a step may leave without a gradient
+
+    @abstractmethod
+    def dev_score(self, rows: list[Row]) -> float:
+        """Higher is better. Each rank has its own `rows`, so average with `distributed.mean`."""
+
+    def parameters_by_rate(self) -> dict[float, list[nn.Parameter]]:
+        """By their multiple of the learning rate."""
+        return {1: list(self.network.parameters())}
+
+    def before_step(self, progress: float) -> None:  # noqa: B027
+        """`progress` is the share of the run that is over."""
 
 
 @dataclass(kw_only=True)
@@ -45,34 +74,46 @@ class Schedule:
 class Optimiser:
     """Nothing in a step reads a value back, so on a GPU the host runs ahead of it."""
 
-    def __init__(self, system: System, team: Team = ALONE) -> None:
-        self.team = team
-        self.network, self.device, precision = system.network, system.device, system.settings.precision
+    def __init__(self, task: Task) -> None:
+        self.network, self.device, precision = task.network, task.device, task.settings.precision
         self.in_bf16 = has_bf16(self.device) if precision == "auto" else precision == "bf16"
-        groups = system.parameters_by_rate()
+        groups = task.parameters_by_rate()
         self.parameters = list(chain.from_iterable(groups.values()))
         self.adam = torch.optim.Adam(
             [{"params": own, "multiple": multiple} for multiple, own in groups.items() if own],
             betas=(0.9, 0.98),
             fused=True,
         )
-        self.losses = self.network.__call__
-        if system.is_compiled:
-            # Otherwise two sizes that happen to be equal in the first batch are taken to be always equal.
-            torch.fx.experimental._config.use_duck_shape = False
-            self.losses = torch.compile(self.network, dynamic=True, fullgraph=True)
+        self.has_cuda_graphs = task.is_compiled and self.device.type == "cuda"
+        self.losses: Any = self.network
+        if task.is_compiled:
+            torch._dynamo.config.recompile_limit = _MOST_COMPILATIONS
+            torch._dynamo.config.optimize_ddp = False  # it would cut the step into many CUDA graphs
+            mode = "reduce-overhead" if self.has_cuda_graphs else None
+            self.losses = torch.compile(self.network, dynamic=False, fullgraph=True, mode=mode)
+        if world_size() > 1:
+            task.before_step(1)  # DDP must meet every weight that will come to be unfrozen
+            self.losses = DistributedDataParallel(self.losses, find_unused_parameters=task.has_unused_weights)
 
-    def step(self, batch: tuple, learning_rate: float, share: float = 1) -> dict[str, Tensor]:
-        """`share` is the part of the team's batch that this one is."""
+    def step(self, parts: Sequence[tuple[tuple, float]], learning_rate: float) -> dict[str, Tensor]:
+        """From micro-batches and their shares of the global batch, to this rank's share of its losses."""
         self.network.train()
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bf16):
-            losses = self.losses(to_device(batch, self.device))
-        losses["loss"].backward()
-        losses = {name: loss.detach().clone() for name, loss in losses.items()}
-        self.team.average([*losses.values(), *(p.grad for p in self.parameters if p.grad is not None)], share)
+        if self.has_cuda_graphs and len(parts) > 1:  # a replay overwrites the gradients of the one before
+            for parameter in self.parameters:
+                parameter.grad = torch.zeros_like(parameter)
+        totals: dict[str, Any] = defaultdict(float)
+        for number, (batch, share) in enumerate(parts, start=1):
+            if self.has_cuda_graphs:
+                torch.compiler.cudagraph_mark_step_begin()
+            with self.losses.no_sync() if world_size() > 1 and number < len(parts) else nullcontext():
+                with attention_backends(), autocast(self.device, self.in_bf16):
+                    losses = self.losses(batch)
+                (losses["loss"] * (share * world_size())).backward()  # DDP divides by the world size
+            for name, loss in losses.items():
+                totals[name] += share * loss.detach()
         nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM)
         for group in self.adam.param_groups:
             group["lr"] = learning_rate * group["multiple"]
         self.adam.step()
         self.adam.zero_grad()
-        return losses
+        return totals

@@ -1,8 +1,6 @@
-"""Reading a run folder: settings, safetensors weights, the fitted files and the log. It stands on its own.
+"""The run folder: settings, safetensors weights, the fitted files and the log. It stands on its own.
 
 A run has one network for each of its stages: "gmqs", or HGN's "selector" and "reader".
-
-Writing a run, so that a kill or a full disk at any moment leaves it usable.
 """
 
 import json
@@ -20,27 +18,36 @@ from safetensors.torch import load_model, save_model
 from torch.utils.tensorboard import SummaryWriter
 
 from ...errors import UserError
-from ...pipeline.shards import FITTED, read_versioned
-from .distributed import Team
+from ...pipeline.shards import FITTED, read_fitted, read_versioned
+from .distributed import barrier, rank
 
 FORMAT_VERSION = 1
 DESCRIPTION, LOG = "run.json", "log.jsonl"
 BACKBONE = "backbone"  # the folder of its configuration and tokenizer; a stage's own has the stage's name
+EVENTS = "tensorboard"
+_ASIDE = ".writing"  # the folder where a file is written before it is moved into place
 
 
 def weights_path(folder: str | Path, stage: str) -> Path:
     return Path(folder, f"{stage}.safetensors")
 
 
-def read_run(folder: str) -> dict[str, Any]:
-    description = read_versioned(folder, DESCRIPTION, FORMAT_VERSION, "train")
-    if not description["best"]:
-        raise UserError(
-            f"{folder} has no weights: training ended before its first dev score. Repeat that command."
-        )
-    if len(description["finished"]) < len(description["stages"]):
-        print(f"{folder} has not finished training. These are its best weights so far.", file=sys.stderr)
-    return description
+class Run:
+    """A run that has weights, opened for reading."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.description = about = read_versioned(folder, DESCRIPTION, FORMAT_VERSION, "train")
+        self.model: str = about["model"]
+        if not about["best"]:
+            raise UserError(
+                f"{folder} has no weights: training ended before its first dev score. Repeat that command."
+            )
+        if len(about["finished"]) < len(about["stages"]):
+            print(f"{folder} has not finished training. These are its best weights so far.", file=sys.stderr)
+
+    def fitted_files(self) -> dict[str, bytes]:
+        return read_fitted(self.folder, self.description["fitted"])
 
 
 def read_log(folder: str) -> list[dict[str, Any]]:
@@ -59,17 +66,12 @@ def load_weights(network: torch.nn.Module, folder: str, stage: str) -> None:
         raise UserError(f"{path} cannot be loaded ({cause}). Copy the run again.") from error
 
 
-EVENTS = "tensorboard"
-_ASIDE = ".writing"  # the folder where a file is written before it is moved into place
-
-
 @dataclass
 class RunWriter:
-    """Every process of the team has one, and only the leader's touches the disk."""
+    """A kill or a full disk at any moment leaves the run usable. Every rank has one, and rank 0's writes."""
 
     folder: Path
     description: dict[str, Any]
-    team: Team
     overwrite: bool
     best: dict[str, dict[str, float]] = field(default_factory=dict)  # by stage
     finished: dict[str, float] = field(default_factory=dict)  # the minutes that each stage took
@@ -82,7 +84,7 @@ class RunWriter:
         elif self.folder.exists() and any(path.name != _ASIDE for path in self.folder.iterdir()):
             raise UserError(f"{self.folder} holds files that are not a run. Give --output an empty folder.")
         self._differences()  # refuse now what can be refused before a model is loaded
-        self.team.meet()  # all have looked before the leader writes
+        barrier()  # all have looked before rank 0 writes
 
     def start(self, description: dict[str, Any], fitted_files: dict[str, bytes]) -> None:
         """Go on with the earlier run if it was the same request. Otherwise replace it."""
@@ -93,17 +95,17 @@ class RunWriter:
             self.best, self.finished = self.earlier["best"], self.earlier["finished"]
             if was_finished:
                 print(f"{self.folder} holds this run, finished. --overwrite trains it again.")
-        if self.team.leads:
+        if rank() == 0:
             if not resumes:
                 self._clear()
             self._describe()
             for name, data in fitted_files.items():
                 self._replace(Path(FITTED, name), lambda path: path.write_bytes(data))  # noqa: B023
-        self.team.meet()
+        barrier()
 
     def rewind_log(self, stage: str, step: int) -> None:
         """Forget what an interrupted stage logged after its checkpoint, here and for TensorBoard."""
-        if not self.team.leads:
+        if rank() > 0:
             return
         entries = [
             e for e in read_log(str(self.folder)) if e["stage"] != stage or (step and e["step"] <= step)
@@ -117,7 +119,7 @@ class RunWriter:
             self._plot(entry)
 
     def log(self, entry: dict[str, Any]) -> None:
-        if self.team.leads:
+        if rank() == 0:
             with (self.folder / LOG).open("a") as log:
                 print(json.dumps(entry), file=log)
             self._plot(entry)
@@ -132,14 +134,14 @@ class RunWriter:
 
     def save_checkpoint(self, stage: str, write: Callable[[Path], None]) -> None:
         self._replace(self.checkpoint_path(stage).name, write)
-        self.team.meet()  # torchrun kills the rest when one process leaves
+        barrier()  # torchrun kills the rest when one process leaves
 
     def finish(self, stage: str, minutes: float) -> None:
         self.finished[stage] = minutes
         self._describe()
-        if self.team.leads:
+        if rank() == 0:
             self.checkpoint_path(stage).unlink(missing_ok=True)
-        self.team.meet()
+        barrier()
 
     def close(self) -> None:
         if self.events is not None:
@@ -148,7 +150,7 @@ class RunWriter:
     def _differences(self) -> list[str]:
         """From the earlier run, in what is known so far. They are refused if that run has work to lose."""
         asked = json.loads(json.dumps(self.description))
-        names = [name for name in asked if asked[name] != self.earlier.get(name)]
+        names = [name for name in asked if not _agree(asked[name], self.earlier.get(name))]
         has_work = self.earlier and (self.earlier["best"] or any(self.folder.glob("*.checkpoint")))
         if names and has_work and not self.overwrite:
             raise UserError(
@@ -179,7 +181,7 @@ class RunWriter:
         self._replace(DESCRIPTION, lambda path: path.write_text(content))
 
     def _replace(self, name: str | Path, write: Callable[[Path], object]) -> None:
-        if not self.team.leads:
+        if rank() > 0:
             return
         aside, path = self.folder / _ASIDE / "file", self.folder / name
         aside.parent.mkdir(parents=True, exist_ok=True)
@@ -199,3 +201,10 @@ class RunWriter:
             ) from error
         finally:
             shutil.rmtree(aside.parent)
+
+
+def _agree(asked: Any, earlier: Any) -> bool:
+    """A setting that is newer than the earlier run is no difference."""
+    if isinstance(asked, dict) and isinstance(earlier, dict):
+        return all(_agree(asked.get(name), value) for name, value in earlier.items())
+    return asked == earlier

@@ -1,18 +1,18 @@
 """One thin reader per data set. Each turns a raw record into an `Example`."""
 
-from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from ...errors import UserError
+from ..datasets import DATASETS
 from ..example import Example
 from .custom import COLUMNS, Custom
-from .hotpotqa import HotpotQA
-from .pubmedqa import PubMedQA
 from .records import Layout
-from .wikihow import WikiHow
 
 
 class Source(Protocol):
+    """It is made from the path of the input's folder, where any `side_files` are."""
+
     layout: Layout
     side_files: tuple[str, ...]  # files beside the data that are not data
 
@@ -26,9 +26,6 @@ class Source(Protocol):
         """Raises `Rejected` or `Skipped`."""
 
 
-_PUBLIC: dict[str, Callable[[str], Source]] = {"hotpotqa": HotpotQA, "pubmedqa": PubMedQA, "wikihow": WikiHow}
-
-
 def open_source(dataset: str, folder: str, columns: dict[str, str]) -> Source:
     """`columns` are named as the flags are, such as `question_column`."""
     renamed = {name.removesuffix("_column"): value for name, value in columns.items()}
@@ -39,6 +36,6 @@ def open_source(dataset: str, folder: str, columns: dict[str, str]) -> Source:
             raise UserError(f"--{column}-column goes with --dataset custom. {dataset} has fixed fields.")
     if dataset == "custom":
         return Custom(renamed)
-    if dataset not in _PUBLIC:
-        raise UserError(f"The data set must be custom or one of {', '.join(_PUBLIC)}, not {dataset!r}.")
-    return _PUBLIC[dataset](folder)
+    if dataset not in DATASETS:
+        raise UserError(f"The data set must be one of {', '.join(DATASETS)}, not {dataset!r}.")
+    return resolve_name(DATASETS[dataset].reader)(folder)

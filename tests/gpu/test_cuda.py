@@ -1,16 +1,22 @@
 """The GPU path against the CPU's. With HOPGRAPH_SHARDS set, only the trainer's libraries are needed."""
 
+import json
 import os
+import shutil
+from contextlib import closing
 
+import numpy as np
 import pytest
 import torch
 from backbone_support import save_backbone
 from support import CPU, batch_of, read_json_lines, untrained
 
 from hopgraph.evaluate import evaluate
-from hopgraph.model.data.sampler import Epoch, load
+from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.devices import to_device
 from hopgraph.model.gmqs.settings import HOP_MODULES
+from hopgraph.model.gmqs.shapes import Shape
+from hopgraph.model.training.loop import open_loader
 from hopgraph.model.training.optimiser import Optimiser
 from hopgraph.pipeline.shards import ShardFolder, read_rows
 from hopgraph.train import train
@@ -19,9 +25,20 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 GPU = torch.device("cuda")
 
 
-@pytest.fixture
-def data(request):
-    return os.environ.get("HOPGRAPH_SHARDS") or str(request.getfixturevalue("shards"))
+@pytest.fixture(scope="module")
+def data(request, tmp_path_factory):
+    """The first shard of each split, so that the tests take as long on any data."""
+    whole = ShardFolder(os.environ.get("HOPGRAPH_SHARDS") or str(request.getfixturevalue("shards")))
+    folder, firsts = (
+        tmp_path_factory.mktemp("few"),
+        {own["split"]: own for own in whole.manifest["shards"][::-1]},
+    )
+    shutil.copytree(f"{whole.path}/fitted", folder / "fitted")
+    for split, shard in firsts.items():
+        (folder / split).mkdir()
+        shutil.copy(f"{whole.path}/{shard['path']}", folder / split)
+    (folder / "manifest.json").write_text(json.dumps(whole.manifest | {"shards": list(firsts.values())}))
+    return str(folder)
 
 
 @pytest.fixture
@@ -44,24 +61,41 @@ def test_loss_gradients_and_answers_are_the_cpus(data, rows, multi_hop, monkeypa
     assert gpu_answers == cpu_answers
 
 
-def test_batches_are_pinned_and_a_step_never_waits_for_the_gpu(data):
+def test_loading_and_stepping_never_wait_for_the_gpu(data):
     system = untrained(data, device=GPU)
-    optimiser = Optimiser(system)
-    batch, *_ = next(iter(load(Epoch(ShardFolder(data).shards("train")[:1], system.batcher, 8, (0, 0)), GPU)))
-    assert batch.words.is_pinned()
-    assert batch.edges.weights.is_pinned()
-    optimiser.step(batch, 1e-3)  # the first step allocates Adam's state
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        optimiser.step(batch, 1e-3)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
+    optimiser, loader = (
+        Optimiser(system),
+        open_loader(system, TrainingData.read([ShardFolder(data)], 1), seed=0),
+    )
+    with closing(loader.batches(GPU)) as batches:
+        optimiser.step(next(batches).parts, 1e-3)  # the first step allocates Adam's state
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            optimiser.step(next(batches).parts, 1e-3)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize("compile", [False, True])
-def test_a_run_learns_and_is_evaluated(data, tmp_path, compile):
-    options = {"preset": "tiny", "max_steps": 60, "dev_examples": 8, "compile": compile}
-    train(model="gmqs-abs-joint", data=[data], output=str(tmp_path), **options)
+def test_cuda_graphs_give_the_eager_losses_with_and_without_micro_batches(data, rows):
+    losses = []
+    for compile in (False, True):
+        system = untrained(data, device=GPU, dropout=0, hops=1, compile=compile)
+        sizes = np.concatenate([system.batcher.encode(row)["size"] for row in rows])
+        shape, optimiser = Shape.of_batch(sizes).with_room() if compile else None, Optimiser(system)
+        steps = [
+            [(to_device(batch_of(system, own, shape), GPU), len(own) / len(rows)) for own in groups]
+            for groups in ([rows], [rows[:3], rows[3:]]) * 4
+        ]
+        losses.append([optimiser.step(parts, 3e-3)["loss"].item() for parts in steps])
+    assert losses[1] == pytest.approx(losses[0], rel=0.02)
+    assert losses[1][-1] < 0.95 * losses[1][0]
+    assert not torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
+
+
+def test_a_run_learns_and_is_evaluated(data, tmp_path):
+    train(
+        model="gmqs-abs-joint", data=[data], output=str(tmp_path), preset="tiny", max_steps=60, dev_examples=8
+    )
     losses = [entry["loss"] for entry in read_json_lines(tmp_path / "log.jsonl") if "loss" in entry]
     assert losses[-1] < losses[0]
     assert evaluate(run=str(tmp_path), data=data, output=str(tmp_path / "test"), limit=8)["rouge1"] > 0

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import ROOT
 
 from hopgraph.errors import UserError
-from hopgraph.model.gmqs.features import featurise
+from hopgraph.model.gmqs.features import encode
 from hopgraph.model.gmqs.settings import paper, small
 from hopgraph.pipeline.annotate import annotate
 from hopgraph.pipeline.coreference import load_resolver
@@ -113,9 +113,9 @@ def assert_valid(row):
         assert all(sorted(kinds[node] for node in edge) == ends for edge in edges)
 
     for preset in (small(), paper()):
-        features = featurise(row, preset, 100)
-        assert features.lengths.min() > 0
-        assert np.isfinite(features.edges.weights).all()
+        features = encode(row, preset, 100)
+        assert features["sentence_lengths"].min() > 0
+        assert np.isfinite(features["edge_weights"]).all()
 
 
 def check_file(dataset, path, fitted, resolve):

@@ -1,6 +1,6 @@
 """Write small shards and a run of each kind, with what they answer. test_released.py opens them.
 
-Run it with a release's own code, once for each format version:
+Run it with a release's own code, in RELEASE/hopgraph, once for each format version:
 
     PYTHONPATH=RELEASE:RELEASE/hopgraph/tests python tests/released/write.py tests/released/format-1
 """

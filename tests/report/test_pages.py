@@ -7,7 +7,8 @@ from playwright.sync_api import sync_playwright
 from support import SAMPLE, evaluate
 
 from hopgraph.answer import Answerer
-from hopgraph.model.graph.edges import RELATIONS, adjacency
+from hopgraph.model.graph.edge_types import relation_names
+from hopgraph.model.graph.edges import adjacency
 from hopgraph.model.scoring.baselines import BASELINES
 from hopgraph.report.evaluation import Extremes, evaluation_page
 
@@ -56,7 +57,7 @@ def test_the_document_is_shaded_by_the_scores_and_relations_can_be_told_apart(ex
     assert page.locator("#paths li").count() == 3 * 2  # evidence sentences and hops
 
     strokes = set()
-    for name, linked in zip(RELATIONS, adjacency(explanation.row, 8), strict=True):
+    for name, linked in zip(relation_names(), adjacency(explanation.row, 8, relation_names()), strict=True):
         edges = page.locator(f"#graph > svg .{name}")
         assert edges.count() == (linked.sum() - 9) / 2
         strokes.add(edges.first.evaluate("e => getComputedStyle(e).stroke"))

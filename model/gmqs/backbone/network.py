@@ -1,6 +1,6 @@
 """A backbone's encoder under the graph, and its decoder steered by the graph's scores.
 
-Shapes: b example, k beam, n sentence, c window, s source piece, t answer step, a packed steps,
+Shapes: b example, k beam, n sentence, c window, s source token, t answer step, a packed steps,
 D the backbone's width, d the graph's, v vocabulary.
 """
 
@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from ...cpu import Dropout
-from ..encoder import CueEmbedding
+from ..encoder import FeatureEmbedding
 from ..heads import Reading, Reasoner
-from ..settings import Settings
-from .windows import PieceBatch, PieceBatcher
+from ..settings import Settings, Variant
+from .windows import WindowBatch, WindowBatcher
 
-_PIECES_AT_ONCE = 8_192  # more are encoded in turns, and again in the backward pass, to bound memory
+_TOKENS_AT_ONCE = 8_192  # more are encoded in turns, and again in the backward pass, to bound memory
 _FIRST_STEERING = 0.3
 
 
@@ -30,13 +30,13 @@ class Source(NamedTuple):
 
 
 class BackboneNetwork(Reasoner):
-    def __init__(self, model: str, settings: Settings, backbone: Any, batcher: PieceBatcher) -> None:
-        super().__init__(model, settings)
-        self.backbone, self.window, self.generates = backbone, batcher.window, model != "gmqs-ext"
+    def __init__(self, variant: Variant, settings: Settings, backbone: Any, batcher: WindowBatcher) -> None:
+        super().__init__(variant, settings)
+        self.backbone, self.window, self.generates = backbone, batcher.window, variant.has_generator
         self.has_segments = "token_type_ids" in batcher.tokenizer.model_input_names
         self.projection = nn.Linear(backbone.config.hidden_size, settings.width)
         self.state_norm = nn.LayerNorm(backbone.config.hidden_size)  # backbones' states differ in scale
-        self.cues = CueEmbedding(settings) if settings.cues else None
+        self.cues = FeatureEmbedding(settings) if settings.cues else None
         self.dropout = Dropout(settings.dropout)
         # All sentences score the same at first, so the untrained decoder is the backbone's own.
         self.extractor = nn.Linear(settings.width, 1)
@@ -49,18 +49,18 @@ class BackboneNetwork(Reasoner):
                 self.log_steering = nn.Parameter(torch.tensor(_FIRST_STEERING).log())
 
     def train(self, mode: bool = True) -> Self:
-        """The backbone runs without dropout, whose masks are slow to draw on a CPU."""
+        """On a CPU the backbone runs without dropout, whose masks are slow to draw there."""
         super().train(mode)
-        self.backbone.eval()
+        self.backbone.train(mode and not self.projection.weight.is_cpu)
         return self
 
-    def read(self, batch: PieceBatch) -> tuple[Reading, Tensor]:
+    def read(self, batch: WindowBatch) -> tuple[Reading, Tensor]:
         """Also gives the backbone's states of the packed windows."""
         inputs, rows = (
-            (batch.pieces, batch.windows.mask, batch.segments),
-            _PIECES_AT_ONCE // batch.pieces.size(1),
+            (batch.tokens, batch.windows.mask, batch.segments),
+            _TOKENS_AT_ONCE // batch.tokens.size(1),
         )
-        if len(batch.pieces) <= rows:
+        if len(batch.tokens) <= rows:
             padded = self._encode(*inputs)
         else:
             turns = zip(*(tensor.split(max(1, rows)) for tensor in inputs), strict=True)
@@ -72,8 +72,8 @@ class BackboneNetwork(Reasoner):
         words = self.dropout(words)
         return self.reason(words, batch.graph.nodes.mean(words), batch.graph), states
 
-    def source(self, reading: Reading, states: Tensor, batch: PieceBatch) -> Source:
-        """As in eq. 27, a piece's attention is scaled by its sentence's score."""
+    def source(self, reading: Reading, states: Tensor, batch: WindowBatch) -> Source:
+        """As in eq. 27, a token's attention is scaled by its sentence's score."""
         outlines, logits = batch.graph.outlines, self.sentence_logits(reading).float()
         is_frame, sentences = batch.source_sentences < 0, batch.source_sentences.clamp(min=0)
         bias = logits.new_zeros(sentences.shape)
@@ -87,37 +87,37 @@ class BackboneNetwork(Reasoner):
         bias = bias.masked_fill(~batch.sources.mask, -torch.inf).gather(1, kept)
         return Source(F.embedding(batch.source.gather(1, kept), states), bias[:, None, None])
 
-    def decode(self, source: Source, pieces: Tensor, **caching: Any) -> Any:
+    def decode(self, source: Source, tokens: Tensor, **caching: Any) -> Any:
         return self.backbone(
-            encoder_outputs=(source.states,), attention_mask=source.bias, decoder_input_ids=pieces, **caching
+            encoder_outputs=(source.states,), attention_mask=source.bias, decoder_input_ids=tokens, **caching
         )
 
-    def answer_logits(self, source: Source, batch: PieceBatch) -> Tensor:
-        """[a, v], for each piece of the answers, given those before it."""
+    def answer_logits(self, source: Source, batch: WindowBatch) -> Tensor:
+        """[a, v], for each token of the answers, given those before it."""
         answers = batch.graph.answers
         previous = answers.pad(batch.graph.answer_words)[:, :-1]
-        for piece in reversed(self.prompt):
-            previous = F.pad(previous, (1, 0), value=piece)
+        for token in reversed(self.prompt):
+            previous = F.pad(previous, (1, 0), value=token)
         return answers.pack(self.decode(source, previous, use_cache=False).logits[:, len(self.prompt) - 1 :])
 
-    def forward(self, batch: PieceBatch) -> dict[str, Tensor]:
+    def forward(self, batch: WindowBatch) -> dict[str, Tensor]:
         (reading, states), likelihoods = self.read(batch), None
         if self.generates:
             logits = self.answer_logits(self.source(reading, states, batch), batch)
             likelihoods = -F.cross_entropy(logits, batch.graph.answer_words, reduction="none")
         return self.losses(reading, batch.graph, likelihoods)
 
-    def _encode(self, pieces: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
+    def _encode(self, tokens: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
         encoder = self.backbone.get_encoder() if self.generates else self.backbone
         extra = {"token_type_ids": segments} if self.has_segments else {}
-        return encoder(input_ids=pieces, attention_mask=mask, **extra).last_hidden_state
+        return encoder(input_ids=tokens, attention_mask=mask, **extra).last_hidden_state
 
 
 class Stepper:
-    """Next-piece probabilities for `beam_search`, keeping what earlier steps computed."""
+    """Next-token probabilities for `beam_search`, keeping what earlier steps computed."""
 
     def __init__(self, network: BackboneNetwork, source: Source, beams: int) -> None:
-        self.network = network
+        self.network, self.beams = network, beams
         self.source = Source(*(tensor.repeat_interleave(beams, dim=0) for tensor in source))
         self.cache: Any = None
         # transformers renamed it between the versions that we run on.
@@ -125,13 +125,18 @@ class Stepper:
             "cache" if "cache" in signature(network.backbone.forward).parameters else "past_key_values"
         )
 
-    def __call__(self, pieces: Tensor, parents: Tensor) -> Tensor:
-        """Beam i continues beam `parents[i]` with `pieces[i]`: [b × k] each, to [b × k, v]."""
+    def keep(self, examples: Tensor) -> None:
+        beams = (examples[:, None] * self.beams + torch.arange(self.beams, device=examples.device)).flatten()
+        self.source = Source(*(tensor[beams] for tensor in self.source))
+        self.cache.cross_attention_cache.reorder_cache(beams)
+
+    def __call__(self, tokens: Tensor, parents: Tensor) -> Tensor:
+        """Beam i continues beam `parents[i]` with `tokens[i]`: [b × k] each, to [b × k, v]."""
         if self.cache is None:
-            fed = pieces.new_tensor(self.network.prompt).expand(len(pieces), -1)
+            fed = tokens.new_tensor(self.network.prompt).expand(len(tokens), -1)
         else:
-            fed = pieces[:, None]
+            fed = tokens[:, None]
             self.cache.self_attention_cache.reorder_cache(parents)  # an example's beams share their source
         output = self.network.decode(self.source, fed, use_cache=True, **{self.name: self.cache})
         self.cache = output[self.name]
-        return output.logits[:, -1].softmax(dim=1)
+        return output.logits[:, -1].float().softmax(dim=1)

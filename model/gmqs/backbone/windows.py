@@ -1,60 +1,59 @@
-"""Shard rows in a backbone's own tokens, here called pieces, and cut into windows that it can read.
+"""Shard rows in a backbone's own tokens, and cut into windows that it can read.
 
 Each window has the question and a part of the document. Together they have all of the document.
-Shapes: b example, c window, l piece of a window, p packed pieces (questions first), s piece of a source.
+Shapes: b example, c window, l token of a window, p packed tokens (questions first), s token of a source.
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor
 
-from ....pipeline.shards import Row
+from ....pipeline.shards import Row, checksum
 from ....stems import stems
+from ...data.arrays import Columns
 from ...data.ragged import Ragged
-from ..batch import Batch, collate
-from ..features import Features, columns, sentence_features, word_cues
-from ..ngrams import NO_STEM, Grams, find_grams
+from ..batch import Batch, BoundedBatcher, collate
+from ..features import Example, example_of
+from ..ngrams import NO_STEM, NGrams, find_ngrams
 from ..settings import Settings
 
 _ROUGE_WORD = re.compile(r"[A-Za-z0-9]+")
 
 
-@dataclass(frozen=True, kw_only=True)
-class PieceFeatures(Features):
-    """Its words are pieces. Places count through its windows, laid end to end."""
+class WindowExample(Example):
+    """Its words are the backbone's tokens. Places count through its windows, laid end to end."""
 
-    windows: list[np.ndarray]
-    stems: np.ndarray  # per piece of the document: that of the word which starts there, or ""
-    head: int  # pieces before the document's, in every window
-    places: np.ndarray  # of `words`
+    windows: np.ndarray
+    window_lengths: np.ndarray
+    heads: np.ndarray  # per window, the tokens before the document's
+    question_places: np.ndarray
+    document_places: np.ndarray
     source: np.ndarray  # the places of what one endless window would hold
     source_sentences: np.ndarray  # the sentence of each of those, or -1
 
 
-class PieceBatch(NamedTuple):
+class WindowBatch(NamedTuple):
     graph: Batch
-    pieces: Tensor  # [c, l]
-    segments: Tensor  # [c, l], 1 from the document's first piece on
-    windows: Ragged  # the pieces of each window
+    tokens: Tensor  # [c, l]
+    segments: Tensor  # [c, l], 1 from the document's first token on
+    windows: Ragged  # the tokens of each window
     places: Tensor  # [p], in the packed windows
     source: Tensor  # [b, s], likewise
     source_sentences: Tensor  # [b, s], the sentence of each within its document, or -1
     sources: Ragged
 
 
-class PieceBatcher:
+class WindowBatcher(BoundedBatcher):
     def __init__(self, settings: Settings, tokenizer: Any, window: int, prefix: str) -> None:
-        self.settings, self.tokenizer, self.window = settings, tokenizer, window
-        self.columns = tuple(dict.fromkeys((*columns(settings), "question", "sentences", "answer")))
+        super().__init__(settings, [checksum(tokenizer.backend_tokenizer.to_str().encode()), window, prefix])
+        self.tokenizer, self.window = tokenizer, window
+        self.columns = [*self.columns, "question", "sentences", "answer"]
         self.specials = set(tokenizer.all_special_ids)
-        # The marks around two texts, such as [CLS] … [SEP] … [SEP].
+        # The special tokens around two texts, such as [CLS] … [SEP] … [SEP].
         pair = tokenizer("a", "b")
         parts = [[at for at, part in enumerate(pair.sequence_ids()) if part == text] for text in (0, 1)]
         self.opening = pair.input_ids[: parts[0][0]] + tokenizer.encode(
@@ -64,11 +63,9 @@ class PieceBatcher:
         self.closing = pair.input_ids[parts[1][-1] + 1 :]
         self.answer_opening = list(takewhile(self.specials.__contains__, tokenizer.encode("a")))
 
-    def featurise(self, row: Row, random: np.random.Generator | None = None) -> PieceFeatures:
-        first, *later = row["sentences"]
-        texts = [row["question"], first, *(f" {text}" for text in later), " ".join(row["answer"])]
-        encoded = self.tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        question, *sentences, answer = map(self._as_text, encoded.input_ids)
+    def encode(self, row: Row) -> WindowExample:
+        encoded, token_stems = self.tokenise(row)
+        question, *sentences, answer = encoded
         question, document = question[: self.window // 2], np.fromiter(chain.from_iterable(sentences), int)
         lengths, words = np.array([len(question), *map(len, sentences)]), np.concatenate([question, document])
 
@@ -80,78 +77,75 @@ class PieceBatcher:
         in_document = len(head) + frame * frames_before + np.arange(len(document))
         closing = in_document[-1] + 1 + np.arange(len(self.closing))
         owners = np.arange(len(sentences)).repeat(lengths[1:])
-        piece_stems = _piece_stems(texts[1:-1], encoded.offset_mapping[1:-1], lengths[1:])
-        return PieceFeatures(
-            words=words,
-            lengths=lengths,
-            word_cues=word_cues(words, len(question)),
-            stems=piece_stems,
-            grams=_grams(piece_stems, lengths[1:], texts[-1]),
-            # A cut answer gets no end mark: the model must not learn to stop in mid-sentence.
-            answer=np.array(
-                [*answer, self.tokenizer.eos_token_id or 0][: self.settings.max_answer_words + 1]
-            ),
-            windows=windows,
-            head=len(head),
-            places=np.concatenate([len(self.opening) + np.arange(len(question)), in_document]),
+        # A cut answer gets no end token: the model must not learn to stop in mid-sentence.
+        ended = np.array([*answer, self.tokenizer.eos_token_id or 0][: self.settings.max_answer_words + 1])
+        ngrams = _ngrams(token_stems, lengths[1:], " ".join(row["answer"]))
+        return WindowExample(
+            **example_of(row, self.settings, words, lengths, ended, ngrams),
+            windows=np.concatenate(windows),
+            window_lengths=np.array(list(map(len, windows))),
+            heads=np.full(len(windows), len(head)),
+            question_places=len(self.opening) + np.arange(len(question)),
+            document_places=in_document,
             source=np.concatenate([np.arange(len(head)), in_document, closing]),
             source_sentences=np.pad(owners, (len(head), len(closing)), constant_values=-1),
-            **sentence_features(row, len(sentences), self.settings),
         )
 
-    def lengths(self, rows: pa.Table) -> np.ndarray:
-        nodes = rows["word_ids"].combine_chunks()
-        return np.bincount(nodes.value_parent_indices(), nodes.flatten().value_lengths())
-
-    def collate(self, examples: Sequence[PieceFeatures]) -> PieceBatch:
-        def joined(arrays: list[np.ndarray]) -> Tensor:
-            return torch.from_numpy(np.concatenate(arrays, dtype=np.int64))
-
-        arrays = [window for example in examples for window in example.windows]
-        windows = Ragged.from_lengths(np.array([len(window) for window in arrays]))
-        sources = Ragged.from_lengths(np.array([len(example.source) for example in examples]))
-        starts = np.cumsum([0, *(sum(map(len, example.windows)) for example in examples[:-1])])
-        placed = list(zip(examples, starts, strict=True))
-        heads = torch.tensor([example.head for example in examples for _ in example.windows])
-        questions, documents = zip(
-            *(np.split(own.places + at, own.lengths[:1]) for own, at in placed), strict=True
+    def tokenise(self, row: Row) -> tuple[list[list[int]], np.ndarray]:
+        """The tokens of the question, each sentence and the answer, and a stem for each of the document's."""
+        first, *later = row["sentences"]
+        texts = [row["question"], first, *(f" {text}" for text in later), " ".join(row["answer"])]
+        encoded = self.tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        return list(map(self._as_text, encoded.input_ids)), _token_stems(
+            texts[1:-1], encoded.offset_mapping[1:-1]
         )
-        return PieceBatch(
+
+    def training_batch(self, examples: Columns, random: np.random.Generator | None = None) -> WindowBatch:
+        def tensor(name: str) -> Tensor:
+            return torch.from_numpy(examples[name].values)
+
+        def places(name: str) -> Tensor:
+            return tensor(name) + torch.from_numpy(examples[name].spread(examples["windows"].starts()))
+
+        windows = Ragged.from_lengths(examples["window_lengths"].values)
+        sources = Ragged.from_lengths(examples["source"].counts)
+        return WindowBatch(
             graph=collate(examples),
-            pieces=windows.pad(joined(arrays)).masked_fill(~windows.mask, self.tokenizer.pad_token_id),
-            segments=(torch.arange(windows.mask.size(1)) >= heads[:, None]).long(),
+            tokens=windows.pad(tensor("windows")).masked_fill(~windows.mask, self.tokenizer.pad_token_id),
+            segments=(torch.arange(windows.mask.size(1)) >= tensor("heads")[:, None]).long(),
             windows=windows,
-            places=joined([*questions, *documents]),
-            source=sources.pad(joined([example.source + start for example, start in placed])),
-            source_sentences=sources.pad(joined([example.source_sentences for example in examples])),
+            places=torch.cat([places("question_places"), places("document_places")]),
+            source=sources.pad(places("source")),
+            source_sentences=sources.pad(tensor("source_sentences")),
             sources=sources,
         )
 
-    def spell(self, piece: int) -> str:
+    def decode(self, token: int) -> str:
         """What it adds to a text. Decoded alone, it would lose the space before it."""
         before = self.tokenizer.encode("a", add_special_tokens=False)
-        return self.tokenizer.decode([*before, piece], skip_special_tokens=True).lstrip()[1:]
+        return self.tokenizer.decode([*before, token], skip_special_tokens=True).lstrip()[1:]
 
-    def _as_text(self, pieces: list[int]) -> list[int]:
-        """A user's "[SEP]" is no mark. It is read as an unknown piece, and so is a blank text."""
+    def _as_text(self, tokens: list[int]) -> list[int]:
+        """A user's "[SEP]" is no special token. It is read as an unknown token, and so is a blank text."""
         unknown = self.tokenizer.unk_token_id or self.tokenizer.pad_token_id
-        return [unknown if piece in self.specials else piece for piece in pieces] or [unknown]
+        return [unknown if token in self.specials else token for token in tokens] or [unknown]
 
 
-def _piece_stems(texts: list[str], spans: list[list[tuple[int, int]]], lengths: np.ndarray) -> np.ndarray:
-    """A word's first piece stands for the word."""
+def _token_stems(texts: list[str], spans: list[list[tuple[int, int]]]) -> np.ndarray:
+    """A word's first token has the word's stem, and any other's is empty."""
+    lengths = np.array([len(own) or 1 for own in spans])
     found = np.full(lengths.sum(), "", object)
     for text, own, start in zip(texts, spans, lengths.cumsum() - lengths, strict=True):
         words = list(_ROUGE_WORD.finditer(text))
-        pieces = np.searchsorted([end for _, end in own[:-1]], [word.start() for word in words], "right")
-        found[start + pieces] = ["".join(stems(word[0])) for word in words]
+        tokens = np.searchsorted([end for _, end in own[:-1]], [word.start() for word in words], "right")
+        found[start + tokens] = ["".join(stems(word[0])) for word in words]
     return found
 
 
-def _grams(piece_stems: np.ndarray, lengths: np.ndarray, answer: str) -> Grams:
+def _ngrams(token_stems: np.ndarray, lengths: np.ndarray, answer: str) -> NGrams:
     numbers = {"": NO_STEM}
     keys, wanted = (
         np.array([numbers.setdefault(stem, len(numbers)) for stem in text], int)
-        for text in (piece_stems.tolist(), stems(answer))
+        for text in (token_stems.tolist(), stems(answer))
     )
-    return find_grams(keys, lengths, wanted)
+    return find_ngrams(keys, lengths, wanted)

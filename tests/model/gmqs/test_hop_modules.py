@@ -7,6 +7,7 @@ from support import batch_of, rows_of, untrained
 
 from hopgraph.errors import UserError
 from hopgraph.model.gmqs.settings import HOP_MODULES
+from hopgraph.model.graph.edge_types import relation_names
 from hopgraph.model.graph.edges import adjacency
 from hopgraph.pipeline.fitted import Fitted
 from hopgraph.pipeline.shards import ShardFolder
@@ -27,7 +28,7 @@ def module_and_input(shards, row, **changes):
 )
 def test_rgcn_is_eq_13_over_the_chosen_relations(shards, rows, relations, kept):
     module, h, batch = module_and_input(shards, rows[0], multi_hop="rgcn", relations=relations, hops=1)
-    A = torch.tensor(adjacency(rows[0], 6)[kept]).float()
+    A = torch.tensor(adjacency(rows[0], 6, relation_names())[kept]).float()
     D = torch.diag_embed(A.sum(dim=2) ** -0.5)
     W = module.hops[0].projection.weight.view(len(kept), 32, 32)
     torch.testing.assert_close(module(h, batch), (D @ A @ D @ h @ W.mT).sum(dim=0).relu())

@@ -8,7 +8,8 @@ import torch
 from support import CPU, batch_of
 
 from hopgraph.model.gmqs.settings import tiny
-from hopgraph.model.gmqs.task import GmqsSystem
+from hopgraph.model.gmqs.task import WordTask
+from hopgraph.model.systems import SYSTEMS
 from hopgraph.model.training.optimiser import Optimiser
 from hopgraph.pipeline.shards import NO_TOPIC, SPECIAL_WORDS, Vocabulary
 
@@ -53,10 +54,10 @@ def two_hop_row(rng):
 def trained(model, make_row, steps, **changes):
     torch.manual_seed(0)
     rng, settings = random.Random(0), replace(tiny(), dropout=0, top_k=1, precision="fp32", **changes)
-    system = GmqsSystem(model, settings, VOCABULARY, CPU)
+    system = WordTask(SYSTEMS[model].variant, settings, VOCABULARY, CPU)
     optimiser = Optimiser(system)
     for _ in range(steps):
-        optimiser.step(batch_of(system, [make_row(rng) for _ in range(16)]), 3e-3)
+        optimiser.step([(batch_of(system, [make_row(rng) for _ in range(16)]), 1)], 3e-3)
     rows = [make_row(rng) for _ in range(200)]
     return zip(rows, system.predict(rows), strict=True)
 

@@ -1,9 +1,11 @@
 """The packed, batched network against the paper's equations written out for one example."""
 
+import numpy as np
 import pytest
 import torch
 from support import batch_of, untrained
 
+from hopgraph.model.data.ragged import Ragged
 from hopgraph.model.gmqs import additive
 from hopgraph.model.gmqs.pointer import distribution
 from hopgraph.pipeline.shards import START
@@ -146,16 +148,17 @@ def test_every_parameter_of_a_variant_is_trained(shards, rows, model, parts):
     assert [name for name, p in system.network.named_parameters() if p.grad is None or not p.grad.any()] == []
 
 
-@pytest.mark.parametrize("block", [1, 200, 1 << 20])
-def test_blockwise_additive_scores_are_the_plain_ones(monkeypatch, block):
-    monkeypatch.setattr(additive, "_CPU_BLOCK", block)
+@pytest.mark.parametrize("form", [1, 200, 1 << 20, "fused"])
+def test_additive_scores_by_blocks_or_fused_are_the_plain_ones(monkeypatch, form):
+    monkeypatch.setattr(additive, "_CPU_BLOCK", form)
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: form == "fused")
     inputs = [
         torch.randn(shape, dtype=torch.double, requires_grad=True) for shape in ((3, 5, 4), (3, 6, 4), (4,))
     ]
     queries, keys, omega = inputs
-    lengths = torch.tensor([[5, 2], [1, 6], [3, 3]])
-    used = (torch.arange(5)[:, None] < lengths[:, :1, None]) & (torch.arange(6) < lengths[:, 1:, None])
-    ours = additive.additive_scores(*inputs, lengths)[used]
+    steps, sources = (Ragged.from_lengths(np.array(lengths)) for lengths in ([5, 1, 3], [2, 6, 3]))
+    used = steps.mask[:, :, None] & sources.mask[:, None]
+    ours = additive.additive_scores(*inputs, steps, sources)[used]
     plain = ((queries[:, :, None] + keys[:, None]).tanh() @ omega)[used]
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(

@@ -3,6 +3,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from hopgraph.model.graph.edge_types import relation_names
 from hopgraph.model.graph.edges import adjacency, normalised_edges
 from hopgraph.model.graph.rgat import RGAT, Edges
 from hopgraph.model.graph.segments import segment_operations
@@ -44,7 +45,7 @@ def test_rgat_is_the_papers_equations_in_values_and_gradients(backend):
     layer = RGAT(width=6, heads=2, relations=3, scatter=backend).double()
     h, probe = torch.randn(7, 6, dtype=torch.double, requires_grad=True), torch.randn(7, 6)
 
-    ours = layer(h, Edges(*torch.from_numpy(ends).long(), torch.from_numpy(weights).double()))
+    ours = layer(h, Edges(*torch.from_numpy(ends.T).long(), torch.from_numpy(weights).double()))
     W, omega = layer.projection.weight.view(3, 2, 6, 6), layer.attention.flatten(2)
     literal = literal_rgat(h, torch.from_numpy(linked).double(), W, omega)
 
@@ -69,7 +70,7 @@ ROW = {
 
 
 def pairs(sentences):
-    linked = adjacency(ROW, sentences)
+    linked = adjacency(ROW, sentences, relation_names())
     assert (linked == linked.transpose(0, 2, 1)).all()
     assert linked.diagonal(axis1=1, axis2=2).all()
     return [[tuple(pair) for pair in np.argwhere(np.triu(relation, 1)).tolist()] for relation in linked]

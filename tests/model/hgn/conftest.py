@@ -6,13 +6,6 @@ from hotpot_support import question, save_language_model
 from hopgraph.pipeline.launch import preprocess
 
 
-@pytest.fixture(scope="session", autouse=True)
-def feature_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HOPGRAPH_CACHE", str(tmp_path_factory.mktemp("cache")))
-        yield
-
-
 @pytest.fixture(scope="session")
 def language_model(tmp_path_factory):
     return save_language_model(tmp_path_factory.mktemp("language_model"))

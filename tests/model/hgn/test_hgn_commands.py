@@ -12,6 +12,7 @@ from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.scoring.hotpotqa import NAMES
 from hopgraph.pipeline.shards import ShardFolder
 
+IN_FP32 = ("--selector-precision", "fp32", "--reader-precision", "fp32")
 LEARNABLE = ("--reader-strategy", "full", "--reader-learning-rate", 1e-3, "--reader-sentences", 2)
 
 
@@ -25,7 +26,17 @@ def run(hotpot, language_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("hgn")
     reader = shutil.copytree(language_model, folder / "reader")
     encoders = ("--selector-encoder", language_model, "--reader-encoder", reader)
-    train(hotpot, folder / "run", *encoders, *LEARNABLE, "--reader-epochs", 6, "--selector-batch-size", 8)
+    train(
+        hotpot,
+        folder / "run",
+        *encoders,
+        *LEARNABLE,
+        *IN_FP32,
+        "--reader-epochs",
+        6,
+        "--selector-batch-size",
+        8,
+    )
     shutil.rmtree(reader)  # the run has its own copy
     return shutil.move(folder / "run", folder / "moved")
 
@@ -60,7 +71,7 @@ def test_questions_without_labels_are_answered_and_not_scored(hotpot, run, tmp_p
 def test_a_slice_of_train_chooses_checkpoints_and_is_not_trained_on(hotpot):
     data = TrainingData.read([ShardFolder(str(hotpot))], dev_examples=1_000)
     held_out, trained = {row["id"] for row in data.dev_rows}, {row["id"] for row in data.rows()}
-    assert (len(held_out), len(trained), data.examples) == (12, 84, 84)
+    assert (len(held_out), len(trained)) == (12, 84)
     assert held_out | trained == {row["id"] for row in rows_of(hotpot)} - {"q96", "q97"}
     assert len(TrainingData.read([ShardFolder(str(hotpot))], dev_examples=5).dev_rows) == 5
 
@@ -90,6 +101,12 @@ def test_each_stage_trains_alone(hotpot, language_model, tmp_path):
     _, answers = evaluate(hotpot, second / "dev", "--run", second)
     assert [p["evidence"] for p in answers] == [p["evidence"] for p in facts]
     assert all(p["answer"] for p in answers)
+
+
+def test_both_stages_train_and_are_scored_in_bf16(hotpot, language_model, tmp_path):
+    flags = ["--selector-encoder", language_model, "--selector-precision", "bf16", "--max-steps", 2]
+    flags += ["--reader-encoder", language_model, "--reader-precision", "bf16", "--reader-layers", 1]
+    assert train(hotpot, tmp_path, *flags)["best"]["selector"]["dev"] > 0
 
 
 def test_a_frozen_encoder_that_has_changed_is_refused(hotpot, tmp_path):
@@ -126,7 +143,7 @@ def test_a_mistake_is_named_before_an_old_run_is_replaced(
 
 
 def test_hgn_refuses_shards_with_no_supporting_facts(shards, tmp_path):
-    with pytest.raises(SystemExit, match="Give it HotpotQA shards"):
+    with pytest.raises(SystemExit, match="Give it shards of --dataset hotpotqa"):
         train(shards, tmp_path)
 
 

@@ -3,8 +3,8 @@ import signal
 import pytest
 from support import hopgraph, interrupt_at, logged, torchrun, weights_of
 
-from hopgraph.model.hgn.reader import ReaderSystem
-from hopgraph.model.hgn.selector import SelectorSystem
+from hopgraph.model.hgn.reader import ReaderTask
+from hopgraph.model.hgn.selector import SelectorTask
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def flags(hotpot, language_model):
 
 def test_both_stages_resume_bit_for_bit(flags, tmp_path, monkeypatch, capsys):
     scores = iter(range(1_000))  # so that the weights which are kept are the last
-    for system in (SelectorSystem, ReaderSystem):
+    for system in (SelectorTask, ReaderTask):
         monkeypatch.setattr(system, "dev_score", lambda system, rows: next(scores))
     hopgraph("train", *flags, "--output", tmp_path / "whole")
     for steps in (8, 3, 7):  # to the selector's step 8, then the reader's 1 and 8
@@ -40,7 +40,7 @@ def test_both_stages_resume_bit_for_bit(flags, tmp_path, monkeypatch, capsys):
 
 def test_two_processes_train_both_stages(flags, tmp_path, monkeypatch):
     monkeypatch.setenv("HOPGRAPH_CACHE", str(tmp_path / "cold"))
-    torchrun(*flags, "--output", tmp_path / "run")
+    torchrun(*flags, "--reader-learning-rate", 1e-3, "--output", tmp_path / "run")
     for stage in ("selector", "reader"):
         first, last = (e for e in logged(tmp_path / "run") if e["stage"] == stage and "loss" in e)
         assert (first["examples"], last["step"]) == (84, 10)

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -6,7 +7,7 @@ import pytest
 import torch
 from support import CPU
 
-from hopgraph.model.hgn.reader import MAX_ANSWER_TOKENS, ReaderSystem
+from hopgraph.model.hgn.reader import MAX_ANSWER_TOKENS, ReaderTask
 from hopgraph.model.hgn.selector import Selection
 from hopgraph.model.hgn.settings import paper
 from hopgraph.model.training.optimiser import Optimiser
@@ -30,7 +31,7 @@ ROW = {
 
 def reader(language_model, **changes):
     torch.manual_seed(0)
-    system = ReaderSystem(
+    system = ReaderTask(
         replace(paper().reader, encoder=language_model, **changes), SimpleNamespace(device=CPU)
     )
     system.batcher.rankings["x"] = [3, 0, 4]
@@ -38,7 +39,8 @@ def reader(language_model, **changes):
 
 
 def passages(system, row=ROW):
-    return [system.batcher.featurise(row, np.random.default_rng(seed)) for seed in range(40)]
+    stored = json.loads(system.batcher.encode(row)["row"].tobytes())
+    return [system.batcher.permuted(stored, np.random.default_rng(seed)) for seed in range(40)]
 
 
 def labelled(passage):
@@ -119,7 +121,7 @@ def test_each_strategy_changes_only_its_own_weights(language_model, strategy, pr
     system = reader(language_model, strategy=strategy, layers=2)
     before = {name: weight.clone() for name, weight in system.network.named_parameters()}
     system.before_step(progress)
-    Optimiser(system).step(system.batcher.collate(passages(system)[:2]), 1e-3)
+    Optimiser(system).step([(system.batcher.collate(passages(system)[:2]), 1)], 1e-3)
     changed = [name for name, weight in system.network.named_parameters() if not weight.equal(before[name])]
     inner = [
         name.removeprefix("model.bert.").removeprefix("encoder.layer.")

@@ -6,15 +6,15 @@ import torch
 from support import CPU, rows_of
 
 from hopgraph.errors import UserError
-from hopgraph.model.graph.edges import SELF_LOOP
+from hopgraph.model.data.arrays import stack
 from hopgraph.model.hgn.node_features import NodeEncoder, node_texts
-from hopgraph.model.hgn.selector import Selection, SelectorSystem
+from hopgraph.model.hgn.selector import Selection, SelectorTask
 from hopgraph.model.hgn.settings import paper, small
 
 
 def selector(language_model, preset=paper, **changes):
     torch.manual_seed(0)
-    return SelectorSystem(replace(preset().selector, encoder=language_model, width=32, **changes), CPU)
+    return SelectorTask(replace(preset().selector, encoder=language_model, width=32, **changes), CPU)
 
 
 def test_the_text_pairs_are_those_of_section_3_2():
@@ -52,7 +52,7 @@ def test_cached_features_are_each_texts_own_first_token_and_are_computed_once(
 def test_a_paragraph_starts_as_its_title_plus_its_sentences(hotpot, language_model):
     system, row = selector(language_model), rows_of(hotpot)[0]
     system.encoder.fill_cache([row])
-    batch = system.batcher.collate([system.batcher.featurise(row)])
+    batch = system.batcher.training_batch(stack([system.batcher.encode(row)]))
     vectors, states = batch.vectors.float(), system.network.eval()._first_states(batch)
     torch.testing.assert_close(states[14], vectors[14] + vectors[3] + vectors[4], atol=1e-3, rtol=1e-3)
     torch.testing.assert_close(states[3], vectors[3], atol=1e-3, rtol=1e-3)
@@ -71,8 +71,8 @@ def test_edge_types_can_be_merged_or_dropped(hotpot, language_model):
     for choice in ("typed", "untyped", "none"):
         system = selector(language_model, edges=choice)
         system.encoder.fill_cache([row])
-        edges[choice] = system.batcher.featurise(row).edges
-    assert set(edges["typed"][0]) == set(range(SELF_LOOP + 1))
+        edges[choice] = system.batcher.encode(row)["edges"].T
+    assert set(edges["typed"][0]) == set(range(8))
     assert {(t, j, i) for t, i, j in edges["typed"].T} == {(t, i, j) for t, i, j in edges["typed"].T}
     assert set(edges["untyped"][0]) == {0}
     assert (edges["untyped"][1:] == edges["typed"][1:]).all()

@@ -2,28 +2,21 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
-from backbone_support import save_backbone
-from support import CPU
+from backbone_support import save_backbone, untrained
 
 from hopgraph.errors import UserError
-from hopgraph.model.decoding import guided as pull
-from hopgraph.model.decoding.guided import ExpectedHits, Pulled
+from hopgraph.model.decoding import guided
+from hopgraph.model.decoding.guided import ExpectedHits, GuidedStep
 from hopgraph.model.decoding.selection import PAIR_WEIGHT
-from hopgraph.model.gmqs.backbone.task import BackboneSystem
-from hopgraph.model.gmqs.settings import from_preset
 from hopgraph.stems import stems
 
 
 @pytest.fixture(scope="module")
 def t5(shards, tmp_path_factory):
     return save_backbone("t5", shards, tmp_path_factory.mktemp("t5"))
-
-
-def untrained(folder, model="gmqs-abs-joint", **changes):
-    torch.manual_seed(0)
-    return BackboneSystem(model, from_preset(model, "tiny", {"backbone": folder, **changes}), CPU)
 
 
 @pytest.mark.parametrize(
@@ -39,14 +32,17 @@ def untrained(folder, model="gmqs-abs-joint", **changes):
 )
 def test_expected_hits_count_stems_as_rouge_does(t5, rows, text, words, pairs):
     sentences = ["Boiling soups.", "Stir."] + ["Wait."] * (len(rows[0]["sentences"]) - 2)
-    features = untrained(t5).featurise(rows[0] | {"sentences": sentences})
-    log_odds = torch.tensor([0, -math.log(3)]).expand(len(features.stems), 2)
-    assert ExpectedHits(features, log_odds, torch.ones(2))(text) == pytest.approx(words + PAIR_WEIGHT * pairs)
+    batcher, row = untrained(t5).batcher, rows[0] | {"sentences": sentences}
+    ranks = batcher.encode(row)["ngram_ranks"]
+    hits = ExpectedHits(
+        batcher.tokenise(row)[1], ranks, np.tile([0, -math.log(3)], (len(ranks), 1)), np.ones(2)
+    )
+    assert hits(text) == pytest.approx(words + PAIR_WEIGHT * pairs)
 
 
 def test_each_beam_is_pulled_by_its_own_text_and_example():
     hits = [lambda text: text.count("ab"), lambda text: text.count("bc")]
-    step = Pulled(lambda pieces, _: torch.ones(4, 8), hits, "abcdefgh".__getitem__, strength=math.log(2))
+    step = GuidedStep(lambda pieces, _: torch.ones(4, 8), hits, "abcdefgh".__getitem__, strength=math.log(2))
     assert (step(torch.zeros(4, dtype=torch.long), torch.arange(4)) == 1).all()
     doubled = step(torch.tensor([0, 1, 0, 1]), torch.tensor([0, 0, 2, 2])) == 2
     assert doubled.nonzero().tolist() == [[0, 1], [3, 2]]
@@ -54,9 +50,21 @@ def test_each_beam_is_pulled_by_its_own_text_and_example():
     assert step.texts == ["bc", "ab", "bc", "bc"]
 
 
+def test_an_example_keeps_its_own_hits_when_another_is_dropped():
+    def even(tokens, parents):
+        return torch.ones(len(tokens), 8)
+
+    even.keep = lambda examples: None
+    hits = [lambda text: text.count("ab"), lambda text: text.count("bc")]
+    step = GuidedStep(even, hits, "abcdefgh".__getitem__, strength=math.log(2))
+    step(torch.zeros(4, dtype=torch.long), torch.arange(4))
+    step.keep(torch.tensor([1]))
+    assert (step(torch.tensor([0, 1]), torch.tensor([2, 2])) == 2).nonzero().tolist() == [[1, 2]]
+
+
 def test_pieces_spell_their_text(t5):
     system, text = untrained(t5), " Knead the dough, unhurriedly."
-    assert "".join(map(system.batcher.spell, system.tokenizer.encode(text))) == text
+    assert "".join(map(system.batcher.decode, system.tokenizer.encode(text))) == text
 
 
 def test_pulled_answers_have_more_of_their_documents_words_in_any_batch(t5, rows, monkeypatch):
@@ -64,7 +72,7 @@ def test_pulled_answers_have_more_of_their_documents_words_in_any_batch(t5, rows
         pairs = zip(rows, predictions, strict=False)
         return sum(len({*stems(" ".join(row["sentences"]))} & {*stems(own["answer"])}) for row, own in pairs)
 
-    monkeypatch.setattr(pull, "_CANDIDATES", 200)  # random weights favour none of those words
+    monkeypatch.setattr(guided, "_CANDIDATES", 200)  # random weights favour none of those words
     system = untrained(t5, forecast_pull=10.0, max_answer_words=8)
     pulled = list(system.predict(rows[:3]))
     assert shared_words(pulled) > shared_words(untrained(t5, max_answer_words=8).predict(rows[:3]))

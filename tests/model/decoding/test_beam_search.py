@@ -1,12 +1,14 @@
+import numpy as np
 import pytest
 import torch
-from support import CPU, batch_of, untrained
+from support import CPU, answered, batch_of, untrained
 
-from hopgraph.model import cpu as onednn
+from hopgraph.model import cpu
 from hopgraph.model.data.ragged import Ragged
+from hopgraph.model.decoding import beam_search as searching
 from hopgraph.model.decoding.beam_search import beam_search, likeliest_words
 from hopgraph.model.gmqs.decoder import Stepper
-from hopgraph.model.gmqs.heads import Forecast
+from hopgraph.model.gmqs.heads import NGramOdds
 from hopgraph.model.gmqs.pointer import distribution
 from hopgraph.model.gmqs.predicting import LEAST_LENGTH
 from hopgraph.pipeline.shards import END, START, UNKNOWN
@@ -68,7 +70,7 @@ def uncached(system, row):
 
     def next_word(answer):
         words = torch.tensor([*answer, END])
-        steps = Ragged(torch.ones(1, len(words), dtype=torch.bool), torch.arange(len(words)))
+        steps = Ragged.from_lengths(np.array([len(words)]))
         choice = system.network.generator(words, steps, context)
         return distribution(choice, context.source.words.expand(len(words), -1))[-1]
 
@@ -102,13 +104,13 @@ def test_batched_cached_search_equals_uncached_search(shards, rows):
 def test_onednn_gives_the_plain_layers_answers_and_scores(shards, rows, monkeypatch):
     system = untrained(shards, beam_size=3, min_answer_words=3, max_answer_words=12)
 
-    def answered(least_products):
-        monkeypatch.setattr(onednn, "_LEAST_PRODUCTS", least_products)
+    def profiled(least_products):
+        monkeypatch.setattr(cpu, "_LEAST_PRODUCTS", least_products)
         with torch.profiler.profile() as profile:
-            output = system.read_and_answer(batch_of(system, rows[:3]))
+            output = answered(system, rows[:3])
         return output, "aten::mkldnn_linear" in {event.name for event in profile.events()}
 
-    (plain, plain_used_it), (fast, fast_used_it) = answered(torch.inf), answered(0)
+    (plain, plain_used_it), (fast, fast_used_it) = profiled(torch.inf), profiled(0)
     assert (plain_used_it, fast_used_it) == (False, True)
     assert fast.answers == plain.answers
     torch.testing.assert_close(fast.scores, plain.scores)
@@ -153,8 +155,42 @@ def test_each_answer_is_held_to_its_own_forecast_length(shards, rows):
     system = untrained(shards, min_answer_words=2, max_answer_words=20)
     system.network.generator.pointer.vocabulary.bias[END] = 50
     system.network.generator.pointer.switch.bias[0] = 20  # so that it ends as soon as it may
-    forecast = Forecast(None, None, (torch.tensor([0.1, 5.5, 11.5, 99]) / LEAST_LENGTH).log())
+    forecast = NGramOdds(None, None, (torch.tensor([0.1, 5.5, 11.5, 99]) / LEAST_LENGTH).log())
     assert list(map(len, system.search(context_of(system, rows[:4]), forecast))) == [2, 6, 12, 20]
+
+
+@pytest.mark.parametrize("guide", [True, False])
+@pytest.mark.parametrize(
+    ("every", "sizes"), [(1, [4] * 3 + [3] * 4 + [2] * 6 + [1] * 8), (8, [4] * 8 + [2] * 8 + [1] * 5)]
+)
+@torch.no_grad()
+def test_finished_examples_are_dropped_and_the_host_looks_only_now_and_then(
+    shards, rows, monkeypatch, every, sizes, guide
+):
+    system, fewest = untrained(shards, decoder_layers=2, guide=guide), torch.tensor([12, 2, 20, 6])
+    system.network.generator.pointer.vocabulary.bias[END] = 50
+    system.network.generator.pointer.switch.bias[0] = 8  # so that each ends as soon as it may
+    generator, stepped = system.network.generator, []
+
+    def search(rows, fewest):
+        stepper = Stepper(generator, context_of(system, rows), beams=2)
+        return beam_search(stepper, examples=len(rows), beams=2, min_words=fewest, max_words=20, device=CPU)
+
+    alone = [search([row], own)[0] for row, own in zip(rows, fewest, strict=False)]
+    monkeypatch.setattr(searching, "check_every", lambda device: every)
+    generator.pointer.register_forward_pre_hook(lambda _, inputs: stepped.append(len(inputs[0]) // 2))
+    assert search(rows[:4], fewest) == alone
+    assert stepped == sizes
+
+
+def test_between_those_looks_search_reads_nothing_back(shards, rows, monkeypatch):
+    """Tensors on the meta device have no values, so the first read raises."""
+    meta, stepped = torch.device("meta"), []
+    system = untrained(shards, device=meta)
+    system.network.generator.pointer.register_forward_pre_hook(lambda *_: stepped.append(1))
+    with pytest.raises((NotImplementedError, RuntimeError), match="nonzero"):
+        answered(system, rows)
+    assert len(stepped) == searching.GPU_CHECK_EVERY > 1
 
 
 @pytest.mark.parametrize(("whole_sentences", "limit", "lines"), [(True, 0, 1), (True, 1, 2), (False, 0, 2)])

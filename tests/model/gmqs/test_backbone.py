@@ -7,13 +7,13 @@ from functools import cache
 import pytest
 import torch
 import transformers
-from backbone_support import save_backbone
-from support import CPU, SAMPLE, evaluate, hopgraph, interrupt_at, weights_of
+from backbone_support import save_backbone, untrained
+from support import SAMPLE, answered, evaluate, hopgraph, interrupt_at, weights_of
 
 from hopgraph.answer import Answerer
+from hopgraph.model.data.arrays import stack
 from hopgraph.model.gmqs.backbone import network
-from hopgraph.model.gmqs.backbone.task import REPEAT, BackboneSystem
-from hopgraph.model.gmqs.settings import from_preset
+from hopgraph.model.gmqs.backbone.task import REPEAT
 from hopgraph.stems import stems
 from hopgraph.train import train
 
@@ -25,20 +25,13 @@ def backbone(shards, tmp_path_factory):
     return cache(lambda family: save_backbone(family, shards, tmp_path_factory.mktemp(family)))
 
 
-def untrained(folder, model="gmqs-abs-joint", **changes):
-    torch.manual_seed(0)
-    system = BackboneSystem(model, from_preset(model, "tiny", {"backbone": folder, **changes}), CPU)
-    system.network.eval()
-    return system
-
-
 def with_scores(system):
     torch.nn.init.normal_(system.network.extractor.weight)
     return system
 
 
 def batch_of(system, rows):
-    return system.batcher.collate([system.featurise(row) for row in rows])
+    return system.batcher.training_batch(stack([system.encode(row) for row in rows]))
 
 
 def source_of(system, batch):
@@ -80,7 +73,7 @@ def test_before_training_the_generator_is_the_backbone(backbone, rows, family):
     batch = batch_of(system, rows)
     ours = system.network.answer_logits(source_of(system, batch), batch)
     torch.testing.assert_close(ours, torch.cat(logits), atol=1e-3, rtol=1e-3)
-    assert system.read_and_answer(batch).answers == answers
+    assert answered(system, rows).answers == answers
 
 
 @torch.no_grad()
@@ -119,6 +112,30 @@ def test_cached_steps_equal_uncached_ones_when_beams_swap(backbone, rows, family
     )
 
 
+@generators
+@torch.no_grad()
+def test_the_examples_that_are_kept_go_on_as_they_would_have(backbone, rows, family):
+    system = with_scores(untrained(backbone(family)))
+    source = source_of(system, batch_of(system, rows[:3]))
+    whole, fewer = (network.Stepper(system.network, source, beams=2) for _ in range(2))
+    tokens, parents, kept = torch.arange(10, 16), torch.tensor([1, 0, 2, 2, 5, 4]), [0, 1, 4, 5]
+    for stepper in (whole, fewer) * 2:
+        stepper(tokens, parents)
+    fewer.keep(torch.tensor([0, 2]))
+    torch.testing.assert_close(fewer(tokens[kept], parents[kept]), whole(tokens, parents)[kept])
+
+
+def test_the_backbone_has_its_dropout_except_on_a_cpu(backbone):
+    trained = untrained(backbone("bert"), "gmqs-ext").network
+    assert not trained.train().backbone.training
+    assert trained.to("meta").train().backbone.training
+    assert not trained.eval().backbone.training
+
+
+def test_no_kernel_is_fetched_from_the_hub(backbone):
+    assert not untrained(backbone("t5")).network.backbone.use_kernels
+
+
 def test_a_mark_that_the_model_lacks_changes_no_answer(backbone, rows, tmp_path):
     """As bart-large-cnn lacks its tokenizer's <mask>."""
     folder = shutil.copytree(backbone("bart"), tmp_path / "bart")
@@ -139,10 +156,10 @@ def test_the_first_answers_come_before_pubmedqas_500_rows_are_read(backbone, row
 @torch.no_grad()
 def test_of_a_long_document_the_decoder_reads_the_best_sentences_even_at_the_end(backbone, rows, monkeypatch):
     system, row = untrained(backbone("t5"), window=80), rows[0]
-    features, batch = system.featurise(row), batch_of(system, [row])
-    assert len(features.windows) > 2
-    assert max(map(len, features.windows)) <= 80
-    pieces = batch.windows.pack(batch.pieces)
+    features, batch = system.encode(row), batch_of(system, [row])
+    assert len(features["window_lengths"]) > 2
+    assert max(features["window_lengths"]) <= 80
+    pieces = batch.windows.pack(batch.tokens)
     assert system.tokenizer.decode(pieces[batch.places]) == row["question"] + " ".join(row["sentences"])
 
     monkeypatch.setattr(system.network, "sentence_logits", lambda reading: torch.arange(6.0))
@@ -164,7 +181,7 @@ def test_batching_and_encoding_in_turns_change_no_loss_or_gradient(
 ):
     system = with_scores(untrained(backbone(family), model, window=80))
     alone = torch.stack([system.network(batch_of(system, [row]))["loss"] for row in rows]).mean()
-    monkeypatch.setattr(network, "_PIECES_AT_ONCE", 200)
+    monkeypatch.setattr(network, "_TOKENS_AT_ONCE", 200)
     losses, embeddings = (
         (alone, system.network(batch_of(system, rows))["loss"]),
         system.network.backbone.get_input_embeddings(),
@@ -181,10 +198,10 @@ def test_pieces_have_the_words_that_rouge_counts_and_none_of_a_users_marks(backb
         "sentences": ["Stir </s> the boiling soups, then <pad> stir."],
         "answer": ["Boil the soup."],
     }
-    features = system.featurise(row)
-    assert (features.grams.ranks[:, 0] > 0).sum() == len(stems(row["sentences"][0]))
-    assert features.grams.labels.sum(axis=0).tolist() == [3, 0]
-    assert not {0, 1} & set(features.words)
+    features = system.encode(row)
+    assert (features["ngram_ranks"][:, 0] > 0).sum() == len(stems(row["sentences"][0]))
+    assert features["ngram_labels"].sum(axis=0).tolist() == [3, 0]
+    assert not {0, 1} & {*features["question"], *features["document"]}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import torch
 from support import batch_of, rows_of, untrained
 
 from hopgraph.model.decoding.selection import select
-from hopgraph.model.gmqs.ngrams import NO_STEM, find_grams
+from hopgraph.model.gmqs.ngrams import NO_STEM, find_ngrams
 from hopgraph.model.scoring.rouge import Rouge
 
 STOP = NO_STEM
@@ -19,16 +19,17 @@ def test_the_labels_count_the_words_that_rouge_matches(shards):
     for row in rows_of(shards):
         if re.search("[-']|cannot", " ".join([*row["sentences"], *row["answer"]])):
             continue  # ROUGE and NLTK cut these differently
-        grams = system.featurise(row).grams
+        example = system.encode(row)
+        hits, seen = example["ngram_labels"][:, 0].sum(), (example["ngram_ranks"][:, 0] > 0).sum()
         score = Rouge().scorer.score(" ".join(row["answer"]), " ".join(row["sentences"]))["rouge1"]
-        assert grams.labels[:, 0].sum() / grams.answer_length == pytest.approx(score.recall)
-        assert grams.labels[:, 0].sum() / (grams.ranks[:, 0] > 0).sum() == pytest.approx(score.precision)
+        assert hits / example["answer_length"][0] == pytest.approx(score.recall)
+        assert hits / seen == pytest.approx(score.precision)
         checked += 1
     assert checked > 5
 
 
 def test_a_pair_skips_punctuation_but_stays_in_its_sentence():
-    grams = find_grams(np.array([7, STOP, 8, 7, 8, STOP]), np.array([3, 3]), np.array([8, 7, 8, STOP]))
+    grams = find_ngrams(np.array([7, STOP, 8, 7, 8, STOP]), np.array([3, 3]), np.array([8, 7, 8, STOP]))
     assert grams.ranks.T.tolist() == [[1, 0, 1, 2, 2, 0], [0, 0, 1, 0, 2, 0]]
     assert grams.labels.T.tolist() == [[1, 0, 1, 0, 1, 0], [0, 0, 1, 0, 0, 0]]
     assert grams.firsts[4].tolist() == [2, 2]
@@ -39,8 +40,9 @@ def chosen(sentences, wanted):
     """By a forecast that is sure of each wanted word, once."""
     words, lengths = np.concatenate(sentences), np.array([len(sentence) for sentence in sentences])
     log_odds = np.stack([np.where(np.isin(words, wanted), 9.0, -9.0), np.full(len(words), -9.0)], axis=1)
-    grams = find_grams(words, lengths, np.array([], int))
-    return sorted(select(grams, lengths, log_odds, np.array([30.0, 30.0]), len(wanted)))
+    grams = find_ngrams(words, lengths, np.array([], int))
+    example = {"sentence_lengths": lengths, "ngram_ranks": grams.ranks, "ngram_firsts": grams.firsts}
+    return sorted(select(example, log_odds, np.array([30.0, 30.0]), len(wanted)))
 
 
 def test_the_number_of_sentences_follows_the_forecast():

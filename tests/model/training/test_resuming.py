@@ -9,20 +9,13 @@ import pytest
 from support import evaluate, interrupt_at, logged, python, read_json_lines, weights_of
 
 from hopgraph.errors import UserError
-from hopgraph.model.data import sampler as stream
-from hopgraph.model.gmqs.task import GmqsSystem
+from hopgraph.model.gmqs.task import WordTask
 from hopgraph.model.training import loop
 from hopgraph.train import train
 
-# Two folders of 20 examples in batches of 8 make epochs of 6 steps. `tiny` has dropout.
+# Two folders of 20 examples in batches of 7 make epochs of 6 steps. `tiny` has dropout.
 FLAGS = {"model": "gmqs-abs-joint", "preset": "tiny", "max_steps": 14, "max_answer_words": 12, "dropout": 0.2}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def a_window_for_each_shard():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stream, "WINDOW", 1)
-        yield
+FLAGS |= {"batch_size": 7}
 
 
 def run(shards, output, **changes):
@@ -39,7 +32,7 @@ def whole(shards, tmp_path_factory):
 def later_is_better(monkeypatch):
     """So that the weights which are kept, and compared, are the last."""
     scores = iter(range(1_000))
-    monkeypatch.setattr(GmqsSystem, "dev_score", lambda system, rows: next(scores))
+    monkeypatch.setattr(WordTask, "dev_score", lambda system, rows: next(scores))
 
 
 @pytest.mark.usefixtures("later_is_better")
@@ -58,7 +51,6 @@ def test_after_ctrl_c_and_sigterm_the_weights_are_the_same_bit_for_bit(shards, t
 
 KILLED_WHILE_SAVING = """
 import os, sys
-from hopgraph.model.data import sampler as stream
 from hopgraph.model.training import checkpoint
 from hopgraph.train import train
 
@@ -68,7 +60,7 @@ def save(path, optimiser, place, save=checkpoint.save):
         os.truncate(path, 1000)
         os.kill(os.getpid(), 9)
 
-checkpoint.save, stream.WINDOW = save, 1
+checkpoint.save = save
 train(data=[sys.argv[1]] * 2, output=sys.argv[2], **{flags})
 """
 

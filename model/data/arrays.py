@@ -1,0 +1,129 @@
+"""Training examples as flat, memory-mapped arrays. They are made from the shards once, and cached.
+
+One file holds all values. An example's fields lie side by side there, so that reading it touches few pages.
+"""
+
+import json
+import math
+import mmap
+import os
+import shutil
+import tempfile
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...errors import UserError
+from ...pipeline.shards import checksum
+
+Example = Mapping[str, Any]  # arrays by name, whose first axes may differ in length between examples
+
+KEPT = 6  # sets of arrays in the cache; the least recently used make way
+_PREFIX, _VALUES, _COUNTS, _SIZES, _FIELDS = "arrays-", "values", "counts.npy", "sizes.npy", "fields.json"
+
+
+class Column(NamedTuple):
+    """One field of several examples."""
+
+    values: np.ndarray  # end to end
+    counts: np.ndarray  # per example
+
+    def starts(self) -> np.ndarray:
+        return self.counts.cumsum() - self.counts
+
+    def spread(self, per_example: np.ndarray) -> np.ndarray:
+        """For each value, its example's entry."""
+        return per_example.repeat(self.counts)
+
+
+Columns = dict[str, Column]
+
+
+def stack(examples: Sequence[Example]) -> Columns:
+    arrays = {name: [example[name] for example in examples] for name in examples[0]}
+    return {name: Column(np.concatenate(own), np.array(list(map(len, own)))) for name, own in arrays.items()}
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("HOPGRAPH_CACHE") or Path.home() / ".cache" / "hopgraph")
+
+
+class Arrays:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.sizes = folder, np.load(folder / _SIZES)  # [example, measure]
+        self._fields = json.loads((folder / _FIELDS).read_text())  # each one's dtype, and its other axes
+        self._counts = np.load(folder / _COUNTS)  # [example, field]
+        self._widths = np.array(
+            [np.dtype(dtype).itemsize * math.prod(axes) for dtype, axes in self._fields.values()]
+        )
+        self._starts = np.append(0, (self._counts @ self._widths).cumsum())  # in bytes
+        with (folder / _VALUES).open("rb") as file:
+            self._values = mmap.mmap(file.fileno(), self._starts[-1], access=mmap.ACCESS_READ)
+
+    def __reduce__(self) -> tuple:
+        return Arrays, (self.folder,)
+
+    def take(self, examples: np.ndarray) -> Columns:
+        counts, values, columns = self._counts[examples].T.astype(int), memoryview(self._values), {}
+        ends = self._starts[examples] + (counts * self._widths[:, None]).cumsum(axis=0)  # [field, example]
+        bounds = pairwise([self._starts[examples].tolist(), *ends.tolist()])
+        for (name, (dtype, axes)), own, (firsts, lasts) in zip(
+            self._fields.items(), counts, bounds, strict=True
+        ):
+            data = bytearray().join(map(values.__getitem__, map(slice, firsts, lasts)))
+            columns[name] = Column(np.frombuffer(data, dtype).reshape(own.sum(), *axes), own)
+        self._values.madvise(mmap.MADV_DONTNEED)  # or this process would keep every page that it has read
+        return columns
+
+
+def cached_arrays(key: Any, examples: Iterable[Example]) -> Arrays:
+    """`key` stands for all that `examples` depend on, but our code. They are read only if it is new."""
+    package = Path(__file__).parents[2]
+    code = b"".join(
+        path.read_bytes() for path in (package / "stems.py", *sorted(package.glob("model/**/*.py")))
+    )
+    folder = cache_folder() / (_PREFIX + checksum(code + json.dumps(key).encode())[:24])
+    try:
+        os.utime(folder)
+        return Arrays(folder)
+    except (OSError, ValueError, EOFError):  # absent, or cut short
+        shutil.rmtree(folder, ignore_errors=True)
+    try:
+        _write(folder, examples)
+        return Arrays(folder)
+    except OSError as error:
+        raise UserError(
+            f"The training arrays could not be written to {folder.parent} ({error}). Make room there, or "
+            "set HOPGRAPH_CACHE to another folder."
+        ) from error
+
+
+def _write(folder: Path, examples: Iterable[Example]) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    ours = sorted(folder.parent.glob(_PREFIX + "[0-9a-f]" * 24 + "*"), key=os.path.getmtime, reverse=True)
+    for old in ours[KEPT - 1 :]:
+        shutil.rmtree(old, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=folder.name, dir=folder.parent) as aside:
+        (written := Path(aside, "written")).mkdir()
+        _write_examples(written, examples)
+        if not folder.exists():  # another run may have been quicker
+            written.rename(folder)
+
+
+def _write_examples(folder: Path, examples: Iterable[Example]) -> None:
+    fields: dict[str, Any] = {}
+    counts, sizes = array("i"), array("i")
+    with (folder / _VALUES).open("wb") as file:
+        for example in examples:
+            fields = fields or {name: (own.dtype.name, own.shape[1:]) for name, own in example.items()}
+            for name, (dtype, _) in fields.items():
+                file.write(example[name].astype(dtype, casting="safe", copy=False).tobytes())
+                counts.append(len(example[name]))
+            sizes.extend(example["size"][0].tolist())
+    np.save(folder / _COUNTS, np.reshape(counts, (-1, len(fields))))
+    np.save(folder / _SIZES, np.reshape(sizes, (-1, *fields["size"][1])))
+    (folder / _FIELDS).write_text(json.dumps(fields))

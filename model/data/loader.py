@@ -1,0 +1,160 @@
+"""From shards to arrays, and from those to the batches of one rank, on its device."""
+
+import signal
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+from tqdm import tqdm
+
+from ...errors import UserError
+from ...pipeline.shards import Row, Shard
+from ..devices import Packed
+from .arrays import Arrays, Columns, Example, cached_arrays
+from .sampler import GlobalBatch, micro_batches, sample
+
+GPU_WORKERS = 3  # processes that prepare batches for each GPU. A CPU needs its cores to train.
+_SHARDS_PER_WORKER = 4  # fewer do not repay its start
+_PLANNED_STEPS = 4_000
+
+
+class Batcher(ABC):
+    """How a model reads its data. It holds no weights, so that worker processes can have copies."""
+
+    columns: Sequence[str]  # of a shard, that `encode` reads
+    key: Any  # as JSON, all that `encode` depends on besides the row
+
+    @abstractmethod
+    def encode(self, row: Row) -> Example:
+        """Its "size" is [1, measure]. The first measure is its length, by which batches are bucketed."""
+
+    @abstractmethod
+    def training_batch(self, examples: Columns, random: np.random.Generator) -> tuple:
+        """A named tuple of tensors, or of such tuples."""
+
+    def fits(self, sizes: np.ndarray) -> bool:
+        """Whether examples of these sizes may go through the network at once."""
+        return True
+
+    def plan(self, sizes: np.ndarray, batches: Iterable[np.ndarray]) -> None:  # noqa: B027
+        """A look, before training, at every example's size and at the first micro-batches."""
+
+
+def encode_shards(shards: list[Shard], left_out: frozenset[str], batcher: Batcher, cores: int) -> Arrays:
+    def examples() -> Generator[Example, None, None]:
+        # Only a fork starts a worker without running the user's script again.
+        workers = min(cores, len(shards) // _SHARDS_PER_WORKER) if sys.platform == "linux" else 0
+        encode = partial(_encode_shard, left_out, batcher)
+        with closing(_in_order(encode, shards, workers if workers > 1 else 0)) as encoded:
+            yield from chain.from_iterable(
+                tqdm(encoded, "Making arrays", len(shards), unit=" shards", delay=1)
+            )
+
+    key = [[shard.sha256 for shard in shards], sorted(left_out), type(batcher).__name__, batcher.key]
+    with closing(examples()) as encoded:
+        return cached_arrays(key, encoded)
+
+
+def _encode_shard(left_out: frozenset[str], batcher: Batcher, shard: Shard) -> list[Example]:
+    rows = shard.read(list({"id", *batcher.columns})).to_pylist()
+    return [batcher.encode(row) for row in rows if row["id"] not in left_out]
+
+
+class LocalBatch(NamedTuple):
+    """One rank's part of a step."""
+
+    parts: list[tuple[Any, float]]  # micro-batches, each with its share of the step's examples
+    examples: int  # of all ranks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loader:
+    """Every rank samples the same global batches, and builds its own part of each."""
+
+    arrays: Arrays
+    batcher: Batcher
+    batch_size: int
+    seed: int
+    rank: int = 0
+    world_size: int = 1
+
+    def __post_init__(self) -> None:
+        first = islice(self._sample(0), _PLANNED_STEPS)
+        parts = (part for batch in first for part in self._split(batch.examples[:: self.world_size]))
+        self.batcher.plan(self.arrays.sizes, parts)
+
+    def batches(self, device: torch.device, seen: int = 0) -> Generator[LocalBatch, None, None]:
+        """Without end. Their order does not depend on the number of workers."""
+        workers = loader_workers(device)
+        build = partial(self._build, is_packed=bool(workers))
+        with closing(_in_order(build, self._sample(seen), workers, pin=device.type == "cuda")) as built:
+            for parts, examples in built:
+                yield LocalBatch(
+                    [(own.to(device) if workers else own, share) for own, share in parts], examples
+                )
+
+    def _sample(self, seen: int) -> Iterator[GlobalBatch]:
+        return sample(self.arrays.sizes[:, 0], self.batch_size, self.seed, seen)
+
+    def _split(self, examples: np.ndarray) -> list[np.ndarray]:
+        return micro_batches(examples, self.arrays.sizes, self.batcher.fits)
+
+    def _build(self, whole: GlobalBatch, is_packed: bool) -> LocalBatch:
+        own, parts = whole.examples[self.rank :: self.world_size], []
+        random = np.random.default_rng((self.seed, whole.seen, self.rank, 1))
+        # A rank with no example of its own still has to take the step. It does so with no share.
+        for examples in self._split(own if len(own) else whole.examples[:1]):
+            batch = self.batcher.training_batch(self.arrays.take(examples), random)
+            share = len(examples) / len(whole.examples) if len(own) else 0
+            parts.append((Packed(batch) if is_packed else batch, share))
+        return LocalBatch(parts, len(whole.examples))
+
+
+def loader_workers(device: torch.device) -> int:
+    return 0 if device.type == "cpu" else GPU_WORKERS
+
+
+@dataclass(frozen=True)
+class _Calls(Dataset):
+    function: Callable[[Any], Any]
+
+    def __getitem__(self, item: Any) -> Any:
+        try:
+            return self.function(item)
+        except UserError as error:  # raised in a worker, it would get a traceback in its message
+            return error
+
+
+def _as_it_is(result: Any) -> Any:
+    return result
+
+
+def _in_order(function: Callable, items: Iterable, workers: int, pin: bool = False) -> Generator:
+    """`map`, in worker processes if there are any."""
+    if not workers:
+        yield from map(function, items)
+        return
+    options: dict[str, Any] = {"num_workers": workers, "pin_memory": pin, "prefetch_factor": 4}
+    # A generator of its own, or starting would use up a random number of the caller's.
+    options |= {"sampler": items, "collate_fn": _as_it_is, "generator": torch.Generator()}
+    # torchrun and job schedulers signal every process. Workers inherit this mask, and so live until we save.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+    try:
+        results: Any = iter(DataLoader(_Calls(function), batch_size=None, **options))
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    try:
+        for result in results:
+            if isinstance(result, UserError):
+                raise result
+            yield result
+    finally:
+        results._shutdown_workers()  # Python's own way, at exit, is SIGTERM

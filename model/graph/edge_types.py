@@ -1,0 +1,112 @@
+"""The table of edge types: how each is built from a shard row, and how it is explained to a user.
+
+Node 0 is the question, and node n + 1 is sentence n. The paragraphs follow, and then the entities.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...pipeline import shards
+from ...pipeline.shards import NO_TOPIC, Row
+
+if TYPE_CHECKING:  # it imports gensim, which only explaining needs
+    from ...pipeline.fitted import Fitted
+
+_LISTED = 4  # words or mentions in a reason
+
+
+@dataclass(frozen=True)
+class EdgeType:
+    columns: tuple[str, ...]  # of a shard, that `build` reads
+    # From a row and the number of its sentences that are read, to pairs of nodes. A pair holds both ways.
+    build: Callable[[Row, int], ArrayLike]
+    reason: Callable[[Row, int, int, "Fitted"], str]  # why these two nodes are joined
+    is_relation: bool = False  # it joins only the question and sentences, so --relations may name it
+
+
+def node_text(row: Row, node: int) -> str:
+    return [row["question"], *row["sentences"], *row["plain_titles"], *row["entities"]][node]
+
+
+def _most_similar(row: Row, sentences: int) -> ArrayLike:
+    """Eq. 10: each sentence is joined to the question, and to its most similar sentence."""
+    pairs = [(0, node) for node in range(1, sentences + 1)]
+    for node, neighbours in enumerate(row["neighbours"][:sentences], start=1):
+        pairs += [(node, 1 + other) for other in neighbours if other < sentences][:1]
+    return pairs
+
+
+def _shared_words(row: Row, one: int, other: int, fitted: "Fitted") -> str:
+    ones, others = (fitted.content_words(row["tokens"][node]) for node in (one, other))
+    shared = ", ".join([word for word in ones if word in others][:_LISTED])
+    if 0 in (one, other):
+        return "the question is joined to every sentence" + (f"; shared words: {shared}" if shared else "")
+    return f"shared words: {shared}"
+
+
+def _same_topic(row: Row, sentences: int) -> ArrayLike:
+    """Eq. 11."""
+    topics = np.array(row["topics"][: sentences + 1])
+    return np.argwhere(np.triu((topics[:, None] == topics) & (topics != NO_TOPIC), 1))
+
+
+def _topic_words(row: Row, one: int, other: int, fitted: "Fitted") -> str:
+    topic = row["topics"][one]
+
+    def heaviest(node: int) -> str:
+        known = [word for word in fitted.content_words(row["tokens"][node]) if word in fitted.word_ids]
+        weights = {word: fitted.lda[topic, fitted.word_ids[word]] for word in known}
+        return ", ".join(sorted(filter(weights.get, known), key=lambda word: -weights[word])[: _LISTED // 2])
+
+    return f"words of topic {topic}: {heaviest(one)} ↔ {heaviest(other)}"
+
+
+def _same_cluster(row: Row, sentences: int) -> ArrayLike:
+    """Eq. 12."""
+    members = np.zeros((len(row["clusters"]), len(row["topics"])), np.float32)
+    for own, cluster in zip(members, row["clusters"], strict=True):
+        own[[mention["node"] for mention in cluster if mention["node"] <= sentences]] = 1
+    return np.argwhere(np.triu(members.T @ members, 1))
+
+
+def _mentions(row: Row, one: int, other: int, fitted: "Fitted") -> str:
+    pairs = []
+    for cluster in row["clusters"]:
+        by_node = {mention["node"]: slice(mention["start"], mention["end"]) for mention in cluster}
+        if one in by_node and other in by_node:
+            pairs.append(" ↔ ".join(f"“{node_text(row, node)[by_node[node]]}”" for node in (one, other)))
+    return "mentions of one thing: " + ", ".join(pairs[:_LISTED])
+
+
+def _stored(name: str, reason: str) -> EdgeType:
+    """One that the pipeline found. `reason` may quote the edge's paragraph or entity, as {}."""
+    at = shards.EDGE_TYPES.index(name)
+    return EdgeType(
+        ("edge_sources", "edge_targets"),
+        lambda row, sentences: np.transpose([row["edge_sources"][at], row["edge_targets"][at]]),
+        lambda row, one, other, fitted: reason.format(node_text(row, max(one, other))),
+    )
+
+
+EDGE_TYPES = {
+    # GMQS's relations
+    "semantic": EdgeType(("neighbours",), _most_similar, _shared_words, is_relation=True),
+    "topical": EdgeType(("topics",), _same_topic, _topic_words, is_relation=True),
+    "coreference": EdgeType(("clusters", "topics"), _same_cluster, _mentions, is_relation=True),
+    # HGN's hierarchy
+    "question-paragraph": _stored("question-paragraph", "the question is joined to every paragraph"),
+    "question-entity": _stored("question-entity", "the question names “{}”"),
+    "paragraph-sentence": _stored("paragraph-sentence", "the sentence is in that paragraph"),
+    "hyperlink": _stored("hyperlink", "the sentence mentions the title “{}”"),
+    "sentence-entity": _stored("sentence-entity", "the sentence names “{}”"),
+    "paragraph-paragraph": _stored("paragraph-paragraph", "paragraphs are joined to each other"),
+    "sentence-sentence": _stored("sentence-sentence", "they are in one paragraph"),
+}
+
+
+def relation_names() -> list[str]:
+    return [name for name, edge_type in EDGE_TYPES.items() if edge_type.is_relation]

@@ -1,0 +1,47 @@
+"""The table of data sets. It imports no library, so that the command line can list them at once."""
+
+from dataclasses import dataclass
+
+# The labels that shards can have, by the name of their column.
+ANSWER, SUPPORT = "answer", "support"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    reader: str  # "module:class" of its `Source`
+    labels: tuple[str, ...] = (ANSWER,)
+    reported_split: str = "test"  # where that is dev, a slice of train chooses the checkpoints
+    hub_repository: str = ""  # the Hugging Face data set that `hopgraph download` fetches
+    hub_files: tuple[str, ...] = ()
+    manual_download: str = ""  # or what to get by hand
+
+
+DATASETS = {
+    "custom": Dataset("hopgraph.pipeline.sources.custom:Custom"),
+    "hotpotqa": Dataset(
+        "hopgraph.pipeline.sources.hotpotqa:HotpotQA",
+        labels=(ANSWER, SUPPORT),
+        reported_split="dev",  # its test labels are not public
+        hub_repository="hotpotqa/hotpot_qa",
+        hub_files=(
+            "distractor/train-00000-of-00002.parquet",
+            "distractor/train-00001-of-00002.parquet",
+            "distractor/validation-00000-of-00001.parquet",
+        ),
+    ),
+    "pubmedqa": Dataset(
+        "hopgraph.pipeline.sources.pubmedqa:PubMedQA",
+        hub_repository="qiaojin/PubMedQA",
+        hub_files=("pqa_artificial/train-00000-of-00001.parquet", "pqa_labeled/train-00000-of-00001.parquet"),
+    ),
+    "wikihow": Dataset(
+        "hopgraph.pipeline.sources.wikihow:WikiHow",
+        manual_download="wikihowAll.csv, all_train.txt, all_val.txt and all_test.txt from "
+        "https://github.com/mahnazkoupaee/WikiHow-Dataset",
+    ),
+}
+
+
+def describe_labels(dataset: str) -> dict[str, object]:
+    """What a manifest says of its labels."""
+    return {"labels": list(DATASETS[dataset].labels), "reported_split": DATASETS[dataset].reported_split}

@@ -6,11 +6,14 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Self, TypeVar
 
 import torch
+import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
-
-from .cpu import OneDnnLinear
+from torch.overrides import TorchFunctionMode
 
 Tensors = TypeVar("Tensors", bound=tuple)
+
+# In a narrower network, or a smaller product, converting the tensors costs more than oneDNN saves.
+_LEAST_WIDTH, _LEAST_PRODUCTS = 512, 1 << 23
 
 
 def best_device() -> torch.device:
@@ -38,10 +41,21 @@ def attention_backends() -> AbstractContextManager:
 
 
 @contextmanager
-def inference(device: torch.device) -> Iterator[None]:
-    in_fp32_on_cpu = device.type == "cpu" and not torch.is_autocast_enabled("cpu")
-    with torch.no_grad(), attention_backends(), OneDnnLinear() if in_fp32_on_cpu else nullcontext():
+def inference(device: torch.device, width: int = 0) -> Iterator[None]:
+    """`width` is the network's, for one that may gain by oneDNN."""
+    gains = device.type == "cpu" and width >= _LEAST_WIDTH and not torch.is_autocast_enabled("cpu")
+    with torch.no_grad(), attention_backends(), _OneDnnLinear() if gains else nullcontext():
         yield
+
+
+class _OneDnnLinear(TorchFunctionMode):
+    """Torch gives fp32 products to MKL, which is slower than oneDNN on AMD's processors."""
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        is_large = func is F.linear and args[0].numel() * len(args[1]) >= _LEAST_PRODUCTS
+        if is_large and torch.backends.mkldnn.is_available():
+            return func(args[0].contiguous().to_mkldnn(), *args[1:]).to_dense()
+        return func(*args, **(kwargs or {}))
 
 
 def map_leaves(function: Callable[[Any], Any], tensors: Tensors) -> Tensors:

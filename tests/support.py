@@ -57,7 +57,7 @@ def batch_of(system, rows, shape=None):
 
 
 def answered(system, rows):
-    with inference(system.device):
+    with inference(system.device, system.width):
         return system.answer_batch(rows, [system.encode(row) for row in rows])
 
 

@@ -12,7 +12,6 @@ from torch import Tensor
 from ...pipeline.shards import END, PAD, START, UNKNOWN
 
 GPU_CHECK_EVERY = 8  # words between looks at which examples are done; each look makes the host wait
-_BLOCK = 128  # words
 _NO_WORD = -1
 
 
@@ -60,7 +59,7 @@ def beam_search(
         endings = scores + probabilities[:, special.end].clamp(min=1e-30).log().view(count, beams)
         probabilities.index_fill_(1, forbidden, 0)
         _forbid_repeats(probabilities, written, special)
-        likeliest, candidates = likeliest_words(probabilities, min(beams, probabilities.size(1)))
+        likeliest, candidates = probabilities.topk(min(beams, probabilities.size(1)))
         scores, chosen = (scores.view(-1, 1) + likeliest.log()).view(count, -1).topk(beams)
 
         if length < max_words:  # an ending counts only if it would have earned a place in the beam
@@ -88,19 +87,6 @@ def beam_search(
 
 def check_every(device: torch.device) -> int:
     return 1 if device.type == "cpu" else GPU_CHECK_EVERY
-
-
-def likeliest_words(probabilities: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`topk`, but quicker: the k likeliest words lie in the k blocks with the greatest maxima."""
-    words = torch.arange(probabilities.size(1), device=probabilities.device)
-    blocks = len(words) // _BLOCK
-    if blocks <= count:
-        return probabilities.topk(count)
-    best_blocks = probabilities.unfold(1, _BLOCK, _BLOCK).amax(dim=2).topk(count).indices
-    in_blocks = words.unfold(0, _BLOCK, _BLOCK)[best_blocks].flatten(1)
-    candidates = torch.cat([in_blocks, words[blocks * _BLOCK :].expand(len(in_blocks), -1)], dim=1)
-    likeliest, places = probabilities.gather(1, candidates).topk(count)
-    return likeliest, candidates.gather(1, places)
 
 
 def _forbid_repeats(probabilities: Tensor, written: Tensor, special: SpecialTokens) -> None:

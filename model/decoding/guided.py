@@ -13,7 +13,7 @@ import numpy as np
 from torch import Tensor
 
 from ...stems import stems
-from .beam_search import Step, likeliest_words
+from .beam_search import Step
 from .selection import PAIR_WEIGHT
 
 _CANDIDATES = 8  # the likeliest next tokens of each beam; no other gains anything
@@ -66,7 +66,7 @@ class GuidedStep:
             self.texts[parent] + self.decode(token) if self.texts else "" for parent, token in grown
         ]
         probabilities = self.step(tokens, parents)
-        likeliest, candidates = likeliest_words(probabilities, _CANDIDATES)
+        likeliest, candidates = probabilities.topk(_CANDIDATES)
         factors, beams = [], len(tokens) // len(self.hits)
         for beam, (text, own) in enumerate(zip(self.texts, candidates.tolist(), strict=True)):
             hits = self.hits[beam // beams]

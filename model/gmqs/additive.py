@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from ..data.ragged import Layout, Ragged
 
@@ -22,7 +23,8 @@ def additive_scores(queries: Tensor, keys: Tensor, omega: Tensor, steps: Layout,
     if torch.compiler.is_compiling():
         assert isinstance(steps, Ragged)
         assert isinstance(sources, Ragged)
-        return Fused.apply(queries, keys, omega, steps.cells, sources.cells)
+        # Without `checkpoint`, the compiler may choose to store the gathered keys for the backward pass.
+        return checkpoint(Fused.apply, queries, keys, omega, steps.cells, sources.cells, use_reentrant=False)
     lengths = torch.stack([steps.lengths(), sources.lengths()], dim=1)
     dtype = (
         omega.dtype if queries.is_cpu else queries.dtype
@@ -110,7 +112,7 @@ def _blocks(queries: Tensor, keys: Tensor, lengths: Tensor) -> Iterator[tuple[sl
     """The examples, queries and keys of each block, and its tanh."""
     (examples, steps, width), sources = queries.shape, keys.size(1)
     budget = _CPU_BLOCK if queries.is_cpu else _GPU_BLOCK
-    if queries.is_cpu:  # there, 2σ(2x) - 1 is several times as quick as tanh(x)
+    if by_sigmoid := _has_slow_tanh(queries):
         queries, keys = 2 * queries, 2 * keys
     together = max(1, budget // (steps * sources * width))
     for first in range(0, examples, together):
@@ -121,4 +123,9 @@ def _blocks(queries: Tensor, keys: Tensor, lengths: Tensor) -> Iterator[tuple[sl
         for start in range(0, used_steps, stride):
             t = slice(start, min(start + stride, used_steps))
             sums = queries[b, t, None] + keys[b, None, s]
-            yield b, t, s, sums.sigmoid_().mul_(2).sub_(1) if sums.is_cpu else sums.tanh_()
+            yield b, t, s, sums.sigmoid_().mul_(2).sub_(1) if by_sigmoid else sums.tanh_()
+
+
+def _has_slow_tanh(tensor: Tensor) -> bool:
+    """On a CPU, 2σ(2x) - 1 is several times as quick. In bf16 it would be coarse, but a CPU's blocks are fp32."""
+    return tensor.is_cpu

@@ -12,7 +12,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...pipeline.shards import START
-from ..cpu import Dropout
 from ..data.ragged import Dense, Layout, Ragged
 from .batch import Batch
 from .encoder import AttentionUnit, Embedding, Memory, feed_forward
@@ -113,7 +112,7 @@ class Generator(nn.Module):
     def __init__(self, settings: Settings, embedding: Embedding, sentence_ends: Sequence[int]) -> None:
         super().__init__()
         self.embedding = embedding
-        self.dropout = Dropout(settings.dropout)
+        self.dropout = nn.Dropout(settings.dropout)
         layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.decoder_layers))
         self.layers = cast(list[DecoderLayer], layers)
         self.pointer = Pointer(settings, embedding.words)

@@ -10,7 +10,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...pipeline.shards import UNKNOWN
-from ..cpu import Dropout
 from ..data.ragged import Layout
 from .batch import Batch
 from .features import FEATURE_VALUES, SENTENCE_FEATURES, WORD_FEATURES
@@ -86,7 +85,7 @@ class AttentionUnit(nn.Module):
         self.key = nn.Linear(settings.width, settings.width, bias=False)  # softmax would cancel a bias
         self.value = nn.Linear(settings.width, settings.width)
         self.feed_forward = feed_forward(settings)
-        self.dropout = Dropout(settings.dropout)
+        self.dropout = nn.Dropout(settings.dropout)
         self.norm = nn.LayerNorm(settings.width)
 
     def remember(self, words: Tensor, layout: Layout) -> Memory:

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from ..cpu import Dropout
 from ..data.ragged import Ragged
 from ..graph.edges import HIERARCHY
 from ..graph.rgat import RGAT
@@ -25,7 +24,7 @@ class MultiHop(nn.Module):
     def __init__(self, settings: Settings, hops: Iterable[nn.Module]) -> None:
         super().__init__()
         self.hops = nn.ModuleList(hops)
-        self.dropout = Dropout(settings.dropout)
+        self.dropout = nn.Dropout(settings.dropout)
         self.norms = None
         if settings.residual_hops:  # eq. 16 alone blurs a sentence with its neighbours
             self.norms = nn.ModuleList(nn.LayerNorm(settings.width) for _ in self.hops)

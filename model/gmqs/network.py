@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from ..cpu import Dropout
 from .batch import Batch
 from .decoder import Generator
 from .encoder import Embedding, Encoder, FeatureEmbedding
@@ -20,7 +19,7 @@ class GMQS(Reasoner):
         super().__init__(variant, settings)
         self.embedding = Embedding(settings, vocabulary_size)
         self.cues = FeatureEmbedding(settings) if settings.cues else None
-        self.dropout = Dropout(settings.dropout)
+        self.dropout = nn.Dropout(settings.dropout)
         self.encoder = Encoder(settings)
         self.generator = Generator(settings, self.embedding, sentence_ends) if variant.has_generator else None
 

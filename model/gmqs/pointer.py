@@ -4,7 +4,7 @@ Shapes: b example, t answer step (or beam), a packed steps, q question word, w d
 m sentence, v vocabulary, d width.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -131,9 +131,8 @@ class Pointer(nn.Module):
 def log_likelihood(choice: Choice, source_words: Tensor, targets: Tensor) -> Tensor:
     """log P_t(y_t) [a] of eq. 34 for the targets alone. `source_words` is [a, s]."""
     size = choice.vocabulary.out_features
-    generated = choice.log_generate + log_probabilities(
-        choice.vocabulary, choice.merged, targets.clamp(max=size - 1)
-    )
+    logits = choice.vocabulary(choice.merged)
+    generated = choice.log_generate - F.cross_entropy(logits, targets.clamp(max=size - 1), reduction="none")
     copied = (choice.copy * (source_words == targets[:, None])).sum(dim=1)  # eq. 31
     log_copied = copied.clamp(min=1e-30).log().masked_fill(copied == 0, _IMPOSSIBLE)
     return torch.logaddexp(generated.masked_fill(targets >= size, _IMPOSSIBLE), log_copied)
@@ -160,39 +159,5 @@ def _copy_bias(weights: Tensor, matches: Matches) -> Tensor:
     """Not in the paper. From a few hundred examples a pointer cannot learn to follow a phrase unaided."""
     continues_one = F.pad(matches.last, (1, 0))[..., :-1]
     continues_two = F.pad(matches.before_last, (2, 0))[..., :-2] & continues_one
-    return (
-        weights[..., 0:1] * continues_one
-        + weights[..., 1:2] * continues_two
-        + weights[..., 2:3] * matches.any
-    )
-
-
-_BLOCK = 1 << 19  # logits at a time, so that they stay in a CPU's cache
-
-
-def log_probabilities(layer: nn.Linear, states: Tensor, targets: Tensor) -> Tensor:
-    """log softmax(layer(states))[targets], from [a, d] and [a] to [a]."""
-    if torch.compiler.is_compiling() or not states.is_cpu:
-        return -F.cross_entropy(layer(states), targets, reduction="none")
-    return _Fused.apply(states, layer.weight.type_as(states), layer.bias.type_as(states), targets)
-
-
-class _Fused(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, states: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
-        table, rows, chosen = F.linear(states, weight, bias), max(1, _BLOCK // len(bias)), []
-        exact = torch.promote_types(table.dtype, torch.float32)  # bf16 is too coarse for a softmax
-        for block, cells in zip(table.split(rows), targets[:, None].split(rows), strict=True):
-            logs = block.log_softmax(dim=1, dtype=exact)
-            chosen.append(logs.gather(1, cells))
-            # The table turns into the errors: probabilities, less 1 at the targets.
-            block.copy_(logs.softmax(dim=1).scatter_(1, cells, chosen[-1].expm1()))
-        ctx.save_for_backward(states, weight, table)
-        return torch.cat(chosen)[:, 0]
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        # Each step's factor goes on the small side of every product, so `errors` is only read.
-        states, weight, errors = ctx.saved_tensors
-        factors = -upstream[:, None].type_as(states)
-        return errors @ weight * factors, errors.T @ (states * factors), (factors.T @ errors)[0], None
+    one, two, written = weights.split(1, dim=2)
+    return one * continues_one + two * continues_two + written * matches.any

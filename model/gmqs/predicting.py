@@ -51,6 +51,7 @@ class GmqsTask(Task):
             device,
             settings.compile,
         )
+        self.width = settings.width  # of its widest states
 
     @abstractmethod
     def encode(self, row: Row) -> Example:
@@ -93,7 +94,7 @@ class GmqsTask(Task):
             predictions: dict[int, Prediction] = {}
             for chosen in self._batches(examples):
                 own = [group[index] for index in chosen], [examples[index] for index in chosen]
-                with inference(self.device):
+                with inference(self.device, self.width):
                     output = self.answer_batch(*own)
                 predictions.update(zip(chosen, self._predictions(*own, output), strict=True))
             yield from (predictions[index] for index in range(len(group)))
@@ -101,7 +102,10 @@ class GmqsTask(Task):
     def trace(self, row: Row) -> tuple[Prediction, Trace]:
         example = self.encode(row)
         names = [*HIERARCHY, SELF_LOOP] if self.settings.multi_hop == "hgn" else self.settings.relation_names
-        with inference(self.device), recording(self.network.multi_hop.hops if names else ()) as weights:
+        with (
+            inference(self.device, self.width),
+            recording(self.network.multi_hop.hops if names else ()) as weights,
+        ):
             output = self.answer_batch([row], [example])
             origins = self.word_origins(output, row)
         types, nodes, read = example["edges"][:, 0], example["edges"][:, 1:].T, len(example["labels"])

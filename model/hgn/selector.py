@@ -13,7 +13,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...pipeline.shards import YES_NO, Row
-from ..cpu import Dropout
 from ..data.arrays import Columns, Example, stack
 from ..data.loader import Batcher
 from ..devices import inference, to_device
@@ -115,7 +114,10 @@ class Selector(nn.Module):
         width = settings.width
         # A frozen model's first-token vectors are nearly all the same vector. This leaves their differences.
         self.standardise = nn.BatchNorm1d(encoder_width, affine=False)
-        self.feature_dropout, self.dropout = Dropout(settings.feature_dropout), Dropout(settings.dropout)
+        self.feature_dropout, self.dropout = (
+            nn.Dropout(settings.feature_dropout),
+            nn.Dropout(settings.dropout),
+        )
         self.narrow: nn.Module = nn.Identity() if width == encoder_width else nn.Linear(encoder_width, width)
         self.cues = _FeatureEmbedding(width) if settings.cues else None
         self.hops = nn.ModuleList(

@@ -12,7 +12,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from ...cpu import Dropout
 from ..encoder import FeatureEmbedding
 from ..heads import Reading, Reasoner
 from ..settings import Settings, Variant
@@ -37,7 +36,7 @@ class BackboneNetwork(Reasoner):
         self.projection = nn.Linear(backbone.config.hidden_size, settings.width)
         self.state_norm = nn.LayerNorm(backbone.config.hidden_size)  # backbones' states differ in scale
         self.cues = FeatureEmbedding(settings) if settings.cues else None
-        self.dropout = Dropout(settings.dropout)
+        self.dropout = nn.Dropout(settings.dropout)
         # All sentences score the same at first, so the untrained decoder is the backbone's own.
         self.extractor = nn.Linear(settings.width, 1)
         nn.init.zeros_(self.extractor.weight)

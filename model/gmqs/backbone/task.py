@@ -42,6 +42,7 @@ class BackboneTask(GmqsTask):
             self.config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
             self.tokenizer, self.revision = load_tokenizer(name), commit_of(name, None)
             backbone = self._backbone(name, is_saved=bool(saved))
+        self.width = max(self.width, self.config.hidden_size)
         positions = getattr(self.config, "max_position_embeddings", settings.window)
         window = min(settings.window, self.tokenizer.model_max_length, positions)
         tasks = getattr(self.config, "task_specific_params", None) or {}  # T5 is told to "summarize: "

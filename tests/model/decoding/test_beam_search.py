@@ -3,10 +3,10 @@ import pytest
 import torch
 from support import CPU, answered, batch_of, untrained
 
-from hopgraph.model import cpu
+from hopgraph.model import devices
 from hopgraph.model.data.ragged import Ragged
 from hopgraph.model.decoding import beam_search as searching
-from hopgraph.model.decoding.beam_search import beam_search, likeliest_words
+from hopgraph.model.decoding.beam_search import beam_search
 from hopgraph.model.gmqs.decoder import Stepper
 from hopgraph.model.gmqs.heads import NGramOdds
 from hopgraph.model.gmqs.pointer import distribution
@@ -104,8 +104,9 @@ def test_batched_cached_search_equals_uncached_search(shards, rows):
 def test_onednn_gives_the_plain_layers_answers_and_scores(shards, rows, monkeypatch):
     system = untrained(shards, beam_size=3, min_answer_words=3, max_answer_words=12)
 
-    def profiled(least_products):
-        monkeypatch.setattr(cpu, "_LEAST_PRODUCTS", least_products)
+    def profiled(least_width):
+        monkeypatch.setattr(devices, "_LEAST_PRODUCTS", 0)
+        monkeypatch.setattr(devices, "_LEAST_WIDTH", least_width)
         with torch.profiler.profile() as profile:
             output = answered(system, rows[:3])
         return output, "aten::mkldnn_linear" in {event.name for event in profile.events()}
@@ -139,15 +140,6 @@ def test_a_beam_of_one_is_greedy_search(shards, rows):
     expected = [greedy(uncached(system, row), 3, 20) for row in rows]
     assert len({len(answer) for answer in expected}) > 1
     assert system.search(context_of(system, rows)) == expected
-
-
-@pytest.mark.parametrize("words", [10, 1_280, 1_408, 5_003])
-def test_the_likeliest_words_are_those_of_topk(words):
-    torch.manual_seed(0)
-    probabilities = torch.stack([torch.randperm(words) for _ in range(6)]) / words
-    probabilities[0] = probabilities[0].sort().values  # all in the last, partial block
-    probabilities[1] = probabilities[0].flip(0)  # all in the first
-    torch.testing.assert_close(tuple(likeliest_words(probabilities, 10)), tuple(probabilities.topk(10)))
 
 
 @torch.no_grad()

@@ -91,6 +91,7 @@ def test_many_epochs_compile_only_the_fixed_shapes_and_give_the_same_losses(shar
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler on a CPU")
+@torch._inductor.config.patch({"cpp.simdlen": 1})  # vectorised kernels take several times as long to build
 def test_inductor_gives_the_eager_losses_and_gradients_and_fuses_the_pointer(shards, rows):
     results, width = [], 19  # no other size is 19
     for compile in (False, True):

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from dataclasses import asdict
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -127,7 +126,7 @@ class Place(Task):
 
 def train(training, variant, changes):
     task = Place(LoopSettings(**changes))
-    training.start({"stages": ["place"], "settings": asdict(task.settings)})
+    training.start(["place"], task.settings, LoopSettings())
     training.fit(task, TrainingData.read(training.folders, 1), "place", training.max_minutes)
 
 

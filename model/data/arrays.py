@@ -11,6 +11,7 @@ import shutil
 import tempfile
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -110,7 +111,7 @@ def _write(folder: Path, examples: Iterable[Example]) -> None:
     with tempfile.TemporaryDirectory(prefix=folder.name, dir=folder.parent) as aside:
         (written := Path(aside, "written")).mkdir()
         _write_examples(written, examples)
-        if not folder.exists():  # another run may have been quicker
+        with suppress(OSError):  # another run was quicker
             written.rename(folder)
 
 

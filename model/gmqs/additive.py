@@ -127,5 +127,5 @@ def _blocks(queries: Tensor, keys: Tensor, lengths: Tensor) -> Iterator[tuple[sl
 
 
 def _has_slow_tanh(tensor: Tensor) -> bool:
-    """On a CPU, 2σ(2x) - 1 is several times as quick. In bf16 it would be coarse, but a CPU's blocks are fp32."""
+    """On a CPU, 2σ(2x) - 1 is several times as quick. It needs fp32, which a CPU's blocks have."""
     return tensor.is_cpu

@@ -1,6 +1,5 @@
 """GMQS's entry in the table of models: train a run, or open one."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,7 @@ def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None
         settings = from_preset(training.model, training.preset, changes)
         task = _build(variant, settings, training.folders[0].fitted_files(), training.device)
     data = TrainingData.read(training.folders, task.settings.dev_examples)
-    run = training.start({"stages": [STAGE], "settings": asdict(task.settings), **task.describe_pretrained()})
+    run = training.start([STAGE], task.settings, Settings(), **task.describe_pretrained())
     if STAGE not in run.finished:
         if rank() == 0 and not run.best:
             task.save_pretrained_layout(run.folder / BACKBONE)

@@ -49,7 +49,7 @@ class GraphBatcher(Batcher):
     def __init__(self, settings: SelectorSettings, cache: node_features.FeatureCache) -> None:
         self.settings, self.cache = settings, cache
         edges = edge_columns([*settings.edge_names, "hyperlink"])
-        self.columns = [*node_features.COLUMNS, *edges, "relevance", "support", "answer"]
+        self.columns = list({*node_features.COLUMNS, *edges, "relevance", "support", "answer"})
         self.key = [
             cache.path.name,
             settings.entity_features,

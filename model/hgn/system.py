@@ -1,7 +1,7 @@
 """HGN's entry in the table of models: train the selector and then the reader, or open a run of them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import islice, tee
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from ..training.run import Run, load_weights
 from . import node_features
 from .reader import ReaderTask
 from .selector import Selection, SelectorTask
-from .settings import FLAGS, PRESETS, READER, SELECTOR, HgnSettings, SelectorSettings
+from .settings import FLAGS, PRESETS, READER, SELECTOR, HgnSettings, SelectorSettings, paper
 
 SELECTOR_MINUTES = 0.25  # its most, as a share of --max-minutes, when the reader follows
 _SORTED_TOGETHER = 256  # rows
@@ -134,8 +134,9 @@ def _fit(training: Training, system: HgnSystem, selector_best: dict[str, float] 
     settings, selector, reader = system.settings, system.selector, system.reader
     data, minutes = TrainingData.read(training.folders, settings.selector.dev_examples), training.max_minutes
     stages = [SELECTOR, READER] if reader else [SELECTOR]
-    request = {"stages": stages, "settings": asdict(settings), "encoder": selector.encoder.identity}
-    run = training.start(request | {"given_selector": selector_best})
+    run = training.start(
+        stages, settings, paper(), encoder=selector.encoder.identity, given_selector=selector_best
+    )
     if stages[-1] in run.finished:
         return
 
@@ -166,7 +167,7 @@ def _rank_sentences(selector: SelectorTask, reader: ReaderTask, data: TrainingDa
     batcher, count = reader.batcher, reader.settings.sentences
     batcher.key = [selector.batcher.key, fingerprint(selector.network.state_dict().values()), count]
     total = sum(shard.rows for shard in data.shards) - len(data.left_out)
-    rows, ranked = tee(_shown(data.rows(list({*selector.batcher.columns})), "Selecting", total))
+    rows, ranked = tee(_shown(data.rows(selector.batcher.columns), "Selecting", total))
     for row, selection in zip(rows, selector.select(ranked), strict=True):
         batcher.rankings[row["id"]] = selection.top(count)
 

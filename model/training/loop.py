@@ -3,7 +3,7 @@
 import math
 import time
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -40,9 +40,13 @@ class Training:
     max_steps: int | None
     max_minutes: float | None
 
-    def start(self, description: dict[str, Any]) -> RunWriter:
-        """This may replace an earlier run, so call it once the request has proved sound."""
-        self.run.start(description, self.folders[0].fitted_files())
+    def start(self, stages: list[str], settings: Any, defaults: Any, **more: Any) -> RunWriter:
+        """This may replace an earlier run, so call it once the request has proved sound.
+
+        `settings` and `defaults` are dataclasses, and `more` is anything else to describe the run by.
+        """
+        description = {"stages": stages, "settings": asdict(settings), **more}
+        self.run.start(description, self.folders[0].fitted_files(), asdict(defaults))
         return self.run
 
     def fit(self, task: Task, data: TrainingData, stage: str, max_minutes: float | None) -> None:

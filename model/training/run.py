@@ -86,9 +86,13 @@ class RunWriter:
         self._differences()  # refuse now what can be refused before a model is loaded
         barrier()  # all have looked before rank 0 writes
 
-    def start(self, description: dict[str, Any], fitted_files: dict[str, bytes]) -> None:
+    def start(
+        self, description: dict[str, Any], fitted_files: dict[str, bytes], defaults: dict[str, Any]
+    ) -> None:
         """Go on with the earlier run if it was the same request. Otherwise replace it."""
         self.description |= description
+        if "settings" in self.earlier:
+            self.earlier["settings"] = _with_defaults(self.earlier["settings"], defaults)
         was_finished = self.earlier and len(self.earlier["finished"]) == len(self.earlier["stages"])
         resumes = not self._differences() and self.earlier and not (was_finished and self.overwrite)
         if resumes:
@@ -150,7 +154,7 @@ class RunWriter:
     def _differences(self) -> list[str]:
         """From the earlier run, in what is known so far. They are refused if that run has work to lose."""
         asked = json.loads(json.dumps(self.description))
-        names = [name for name in asked if not _agree(asked[name], self.earlier.get(name))]
+        names = [name for name in asked if asked[name] != self.earlier.get(name)]
         has_work = self.earlier and (self.earlier["best"] or any(self.folder.glob("*.checkpoint")))
         if names and has_work and not self.overwrite:
             raise UserError(
@@ -203,8 +207,8 @@ class RunWriter:
             shutil.rmtree(aside.parent)
 
 
-def _agree(asked: Any, earlier: Any) -> bool:
-    """A setting that is newer than the earlier run is no difference."""
-    if isinstance(asked, dict) and isinstance(earlier, dict):
-        return all(_agree(asked.get(name), value) for name, value in earlier.items())
-    return asked == earlier
+def _with_defaults(saved: Any, defaults: Any) -> Any:
+    """A setting that is newer than a run had its default there."""
+    if not (isinstance(saved, dict) and isinstance(defaults, dict)):
+        return saved
+    return defaults | {name: _with_defaults(value, defaults.get(name)) for name, value in saved.items()}

@@ -8,6 +8,7 @@ import pytest
 from support import evaluate, hopgraph, read_json_lines
 
 from hopgraph.answer import Answerer
+from hopgraph.errors import UserError
 from hopgraph.pipeline.shards import ShardFolder
 from hopgraph.train import train
 
@@ -53,6 +54,9 @@ def test_an_interrupted_run_goes_on(capsys):
 def test_a_finished_run_is_known_for_the_same_request(name, capsys):
     train(**EXPECTED[name]["flags"])
     assert "holds this run, finished" in capsys.readouterr().out
+    newer = {"selector_edge_types": "hyperlink"} if name == "hgn" else {"batch_tokens": 99}
+    with pytest.raises(UserError, match="differs in its settings"):
+        train(**EXPECTED[name]["flags"], **newer)
 
 
 @pytest.mark.parametrize("name", ["gmqs-abs-joint", "on-t5", "hgn"])

@@ -96,7 +96,8 @@ def test_inductor_gives_the_eager_losses_and_gradients_and_fuses_the_pointer(sha
     results, width = [], 19  # no other size is 19
     for compile in (False, True):
         system = untrained(shards, dropout=0, precision="fp32", hops=1, pointer_width=width, compile=compile)
-        shape, optimiser = shape_of(system, [*rows, rows[0]]), Optimiser(system)
+        # Inductor unrolls a sum of under 8 terms, and then stores them.
+        shape, optimiser = shape_of(system, [*rows, rows[0]])._replace(most_sentences=9), Optimiser(system)
         batch = Packed(batch_of(system, rows, shape if compile else None)).to(CPU)
         losses, code = run_and_get_code(optimiser.step, [(batch, 1)], 0)
         results.append((dict(losses), [moments["exp_avg"] for moments in optimiser.adam.state.values()]))

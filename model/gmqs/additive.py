@@ -36,7 +36,8 @@ def additive_scores(queries: Tensor, keys: Tensor, omega: Tensor, steps: Layout,
 class Fused(torch.autograd.Function):
     """For the compiler, which makes one kernel of each sum, with the tanh inside it.
 
-    Padded queries are skipped in the sums over keys, and padded keys in the sum over queries.
+    Padded queries are skipped in the sums over keys, and padded keys in the sum over queries. Each sum
+    spells key + query in its own way, because the compiler may store a tanh that two sums share.
     """
 
     @staticmethod
@@ -52,12 +53,12 @@ class Fused(torch.autograd.Function):
         queries, keys, omega, steps, sources = ctx.saved_tensors
 
         def gradient(own: Tensor, cells: Tensor, other: Tensor, upstream: Tensor) -> Tensor:
-            slopes = 1 - torch.add(*_pairs(own, cells, other)).tanh().square()
+            items, rows = _pairs(own, cells, other)
+            slopes = 1 - (-items - rows).tanh().square()
             sums = (upstream.flatten(0, 1)[cells, :, None] * slopes).sum(dim=1) * omega
             return _padded(sums.type_as(own), cells, own)
 
         query, key = _pairs(queries, steps, keys)
-        # Added the other way round, because the compiler may store a tanh that two sums share.
         by_omega = (upstream.flatten(0, 1)[steps, :, None] * (key + query).tanh()).sum(dim=1).sum(dim=0)
         by_query, by_key = (
             gradient(queries, steps, keys, upstream),

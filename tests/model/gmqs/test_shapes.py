@@ -22,6 +22,9 @@ from hopgraph.model.training.loop import open_loader
 from hopgraph.model.training.optimiser import Optimiser
 from hopgraph.pipeline.shards import ShardFolder
 
+# A GPU's lower limits on what Inductor fuses, and no vectorising, which makes C++ slow to build.
+AS_FOR_A_GPU = {"realize_opcount_threshold": 30, "realize_acc_reads_threshold": 8, "cpp.simdlen": 1}
+
 
 def shape_of(system, rows):
     return Shape.of_batch(np.concatenate([system.batcher.encode(row)["size"] for row in rows])).with_room()
@@ -91,12 +94,12 @@ def test_many_epochs_compile_only_the_fixed_shapes_and_give_the_same_losses(shar
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler on a CPU")
-@torch._inductor.config.patch({"cpp.simdlen": 1})  # vectorised kernels take several times as long to build
+@torch._inductor.config.patch(AS_FOR_A_GPU)
 def test_inductor_gives_the_eager_losses_and_gradients_and_fuses_the_pointer(shards, rows):
     results, width = [], 19  # no other size is 19
     for compile in (False, True):
         system = untrained(shards, dropout=0, precision="fp32", hops=1, pointer_width=width, compile=compile)
-        # Inductor unrolls a sum of under 8 terms, and then stores them.
+        # Inductor unrolls a sum of under 8 terms, and stores them first.
         shape, optimiser = shape_of(system, [*rows, rows[0]])._replace(most_sentences=9), Optimiser(system)
         batch = Packed(batch_of(system, rows, shape if compile else None)).to(CPU)
         losses, code = run_and_get_code(optimiser.step, [(batch, 1)], 0)

@@ -1,4 +1,4 @@
-"""Guided decoding (--forecast-pull): search favours the n-grams that the n-ngram head expects in the answer.
+"""Guided decoding (--forecast-pull): search favours the n-grams that the n-gram head expects in the answer.
 
 Not in the paper. The likeliest wording is seldom the one with the most of the answer's content.
 Shapes: w document token, 2 a word and a pair.

@@ -26,9 +26,7 @@ def additive_scores(queries: Tensor, keys: Tensor, omega: Tensor, steps: Layout,
         # Without `checkpoint`, the compiler may choose to store the gathered keys for the backward pass.
         return checkpoint(Fused.apply, queries, keys, omega, steps.cells, sources.cells, use_reentrant=False)
     lengths = torch.stack([steps.lengths(), sources.lengths()], dim=1)
-    dtype = (
-        omega.dtype if queries.is_cpu else queries.dtype
-    )  # a CPU's blocks are in cache, so bf16 saves nothing
+    dtype = omega.dtype if queries.is_cpu else queries.dtype  # a CPU's blocks are in cache, and stay fp32
     with torch.autocast("cpu", enabled=False):
         return Blockwise.apply(queries.to(dtype), keys.to(dtype), omega.to(dtype), lengths).type_as(omega)
 
@@ -60,18 +58,14 @@ class Fused(torch.autograd.Function):
 
         query, key = _pairs(queries, steps, keys)
         by_omega = (upstream.flatten(0, 1)[steps, :, None] * (key + query).tanh()).sum(dim=1).sum(dim=0)
-        by_query, by_key = (
-            gradient(queries, steps, keys, upstream),
-            gradient(keys, sources, queries, upstream.mT),
-        )
-        return by_query, by_key, by_omega, None, None
+        by_key = gradient(keys, sources, queries, upstream.mT)
+        return gradient(queries, steps, keys, upstream), by_key, by_omega, None, None
 
 
 def _pairs(own: Tensor, cells: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     """Each of `own`'s items, [a, 1, d], and its example's row of `other`, [a, s, d]. In fp32, or finer."""
-    return own.flatten(0, 1)[cells, None].to(torch.promote_types(own.dtype, torch.float32)), other[
-        cells // own.size(1)
-    ]
+    exact = torch.promote_types(own.dtype, torch.float32)
+    return own.flatten(0, 1)[cells, None].to(exact), other[cells // own.size(1)]
 
 
 def _padded(packed: Tensor, cells: Tensor, like: Tensor) -> Tensor:
@@ -101,12 +95,8 @@ class Blockwise(torch.autograd.Function):
             slopes = torch.ops.aten.tanh_backward.grad_input(block[..., None], tanh, grad_input=tanh)
             by_query[b, t] = slopes.sum(dim=2)
             by_key[b, s] += slopes.sum(dim=1)
-        return (
-            (by_query * omega).type_as(queries),
-            (by_key * omega).type_as(keys),
-            by_omega.type_as(omega),
-            None,
-        )
+        by_query, by_key = (by_query * omega).type_as(queries), (by_key * omega).type_as(keys)
+        return by_query, by_key, by_omega.type_as(omega), None
 
 
 def _blocks(queries: Tensor, keys: Tensor, lengths: Tensor) -> Iterator[tuple[slice, slice, slice, Tensor]]:

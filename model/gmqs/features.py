@@ -55,7 +55,7 @@ def encode(row: Row, settings: Settings, vocabulary_size: int, stem_of: np.ndarr
     def model_ids(ids: np.ndarray) -> np.ndarray:
         return np.where(ids < vocabulary_size, ids, vocabulary_size + copied.searchsorted(ids))
 
-    # A cut answer gets no end mark: the model must not learn to stop in mid-sentence.
+    # A cut answer gets no end token: the model must not learn to stop in mid-sentence.
     answer = np.array([*row["answer_ids"], END][: settings.max_answer_words + 1])
     is_copyable = distinct.take(distinct.searchsorted(answer), mode="clip") == answer
     answer, ngrams = np.where((answer < vocabulary_size) | is_copyable, answer, UNKNOWN), _NO_NGRAMS

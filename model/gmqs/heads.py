@@ -79,7 +79,7 @@ class Reading(NamedTuple):
 
 
 class Reasoner(nn.Module):
-    """Its modules' names are those of a run's stored weights."""
+    """Attribute names are those of a run's stored weights: `forecaster` is the n-gram head."""
 
     def __init__(self, variant: Variant, settings: Settings) -> None:
         super().__init__()

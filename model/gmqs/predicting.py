@@ -130,10 +130,8 @@ class GmqsTask(Task):
             yield from micro_batches(order[~is_long][start : start + size], sizes, self.batcher.fits_memory)
 
     def _predictions(self, rows: list[Row], examples: list[Example], output: Output) -> Iterator[Prediction]:
-        all_scores, top_k = (
-            output.scores.cpu().split([len(own["labels"]) for own in examples]),
-            self.settings.top_k,
-        )
+        all_scores = output.scores.cpu().split([len(own["labels"]) for own in examples])
+        top_k = self.settings.top_k
         all_odds = output.odds.by_example([len(own["document"]) for own in examples]) if output.odds else []
         for index, (row, scores) in enumerate(zip(rows, all_scores, strict=True)):
             ranked, text = scores.argsort(descending=True, stable=True).tolist(), {}

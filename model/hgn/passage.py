@@ -20,7 +20,7 @@ from .settings import ReaderSettings
 
 MAX_TOKENS = 512
 MAX_QUESTION_WORDS = 128
-NOT_YES_NO = -100  # torch's mark for a target to ignore
+NOT_YES_NO = -100  # torch ignores this target
 
 
 class Passage(NamedTuple):

@@ -50,13 +50,8 @@ class GraphBatcher(Batcher):
         self.settings, self.cache = settings, cache
         edges = edge_columns([*settings.edge_names, "hyperlink"])
         self.columns = list({*node_features.COLUMNS, *edges, "relevance", "support", "answer"})
-        self.key = [
-            cache.path.name,
-            settings.entity_features,
-            settings.cues,
-            settings.edges,
-            settings.edge_names,
-        ]
+        self.key = [cache.path.name, settings.cues, settings.entity_features, settings.edges]
+        self.key += settings.edge_names
 
     def encode(self, row: Row) -> Example:
         counts = [1, len(row["sentences"]), len(row["plain_titles"]), len(row["entities"])]

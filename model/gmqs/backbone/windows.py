@@ -64,8 +64,7 @@ class WindowBatcher(BoundedBatcher):
         self.answer_opening = list(takewhile(self.specials.__contains__, tokenizer.encode("a")))
 
     def encode(self, row: Row) -> WindowExample:
-        encoded, token_stems = self.tokenise(row)
-        question, *sentences, answer = encoded
+        (question, *sentences, answer), token_stems = self.tokenise(row)
         question, document = question[: self.window // 2], np.fromiter(chain.from_iterable(sentences), int)
         lengths, words = np.array([len(question), *map(len, sentences)]), np.concatenate([question, document])
 
@@ -96,9 +95,8 @@ class WindowBatcher(BoundedBatcher):
         first, *later = row["sentences"]
         texts = [row["question"], first, *(f" {text}" for text in later), " ".join(row["answer"])]
         encoded = self.tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        return list(map(self._as_text, encoded.input_ids)), _token_stems(
-            texts[1:-1], encoded.offset_mapping[1:-1]
-        )
+        token_stems = _token_stems(texts[1:-1], encoded.offset_mapping[1:-1])
+        return list(map(self._as_text, encoded.input_ids)), token_stems
 
     def training_batch(self, examples: Columns, random: np.random.Generator | None = None) -> WindowBatch:
         def tensor(name: str) -> Tensor:

@@ -1,6 +1,6 @@
 """The pipeline's peer: one loop over stock NLTK, gensim, spaCy, coreferee's rules and rouge-score.
 
-It shares what defines the annotations (the reader, Punkt's settings, the fitting, the ranking of
+It shares what defines the annotations (the reader, the sentence splitter, the fitting, the ranking of
 antecedents and the hierarchy) and none of what makes them fast. It does cache stems, or stemming would be
 most of its time.
 """

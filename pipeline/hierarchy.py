@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 
 from .coreference import Mention
 from .example import Document
+from .sentences import has_word, normalise
 from .shards import EDGE_TYPES, Row
-from .text import has_word, normalise
 
 REACH = 32  # paragraphs, or sentences of one paragraph, further apart than this are not joined
 

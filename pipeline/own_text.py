@@ -1,17 +1,12 @@
 """A user's own question and plain text, as an `Example`. It needs no Beam, so `answer` can use it alone."""
 
-import re
 from collections.abc import Sequence
-from itertools import groupby, pairwise
 from pathlib import Path
 
 from ..errors import UserError
 from .example import Example, stable_hash
 from .fields import MAX_DOCUMENT_CHARACTERS, optional_text, required_text
-from .text import has_word, normalise
-
-_WRAPPED_LINE = 50  # characters; no one wraps text narrower than this
-_LIST_ITEM = re.compile(r"(?:[-*•–]|\(?\d{1,2}[.)]|\(?[a-z]\)) ")
+from .sentences import has_word, normalise, split_paragraphs
 
 
 def read_documents(paths: Sequence[str]) -> dict[str, str]:
@@ -44,18 +39,3 @@ def own_example(question: object, documents: Sequence[tuple[str, object]]) -> Ex
     texts = [text for _, text in titled]
     digest = stable_hash("\n\n".join([asked, *texts]), "id")
     return Example(id=f"{digest:016x}", question=asked, titles=[title for title, _ in titled], texts=texts)
-
-
-def split_paragraphs(text: str) -> list[str]:
-    """At blank lines. Within a paragraph, only the line breaks that end a sentence are kept."""
-    lines = map(normalise, re.split(r"\r\n?|\n", text))
-    return [_unwrapped(list(group)) for has_text, group in groupby(lines, key=bool) if has_text]
-
-
-def _unwrapped(lines: list[str]) -> str:
-    """A heading or a list item is a sentence of its own, and a line that was merely full is not."""
-    parts = lines[:1]
-    for before, line in pairwise(lines):
-        runs_on = (len(before) >= _WRAPPED_LINE or line[0].islower()) and not _LIST_ITEM.match(line)
-        parts += " " if runs_on else "\n", line
-    return "".join(parts)

@@ -27,6 +27,7 @@ from hopgraph.pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, checks
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "sample"
+CASES = ROOT / "tests" / "cases"
 REAL_DATA = ROOT.parent / "shared" / "data"
 CPU = torch.device("cpu")
 

@@ -6,9 +6,9 @@ from typing import Any
 from ...errors import UserError
 from ..example import Example, Rejected, split_by_hash
 from ..fields import identifier, optional_text, text_list
-from ..own_text import own_example, split_paragraphs
+from ..own_text import own_example
+from ..sentences import has_word, split_paragraphs
 from ..shards import NO_ANSWER
-from ..text import has_word
 from .records import Layout, field_name
 
 COLUMNS = ("id", "question", "document", "answer", "split")

@@ -7,7 +7,7 @@ from typing import Any
 from .. import storage
 from ..example import Example, Rejected
 from ..fields import identifier, optional_text, required_text, text_list
-from ..text import normalise
+from ..sentences import normalise
 from .records import Layout
 
 

@@ -8,7 +8,7 @@ from ...errors import UserError
 from .. import storage
 from ..example import Example, Rejected, split_by_hash
 from ..fields import identifier, required_text, text_list
-from ..text import normalise
+from ..sentences import normalise
 from .records import Layout, open_text, refusing_unreadable
 
 TEST_IDS = "test_ground_truth.json"

@@ -7,7 +7,7 @@ from typing import Any
 from .. import storage
 from ..example import Example, Skipped, split_by_hash
 from ..fields import required_text
-from ..text import normalise
+from ..sentences import normalise
 from .records import Layout, open_text, refusing_unreadable
 
 SPLIT_LISTS = {"test": "all_test.txt", "dev": "all_val.txt", "train": "all_train.txt"}

@@ -1,28 +1,10 @@
 import pytest
-from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
+from nltk.tokenize import NLTKWordTokenizer
 from raw_support import document, real_documents
 from support import needs_real_data
 
 from hopgraph.pipeline.example import Rejected
-from hopgraph.pipeline.text import _PUNKT, MAX_SENTENCES, split_sentences, tokenize
-
-
-@pytest.mark.parametrize(
-    "sentences",
-    [
-        ["Dr. Lee compared A vs. B, e.g. in Fig. 2.", "It rose by 2.5%."],
-        ["We gave vitamin D.", "The rest had S. aureus."],
-        ["Pack socks, shoes, etc.", "Then leave."],
-        ["1. Mix it.", "Is it smooth?"],
-        ["The J.K. Lee House is in Washington, D.C.", "It is old."],
-    ],
-)
-def test_sentences(sentences):
-    assert split_sentences(" ".join(sentences)) == sentences
-
-
-def test_a_line_ends_a_sentence_and_odd_spaces_become_plain():
-    assert split_sentences("Eggs\n;\nso\u200bft\xa0\u2009milk") == ["Eggs", "soft milk"]
+from hopgraph.pipeline.text import MAX_SENTENCES, tokenize
 
 
 def test_tokens():
@@ -52,11 +34,3 @@ def test_sentences_keep_their_paragraph_even_after_an_empty_one():
 def test_too_many_sentences_are_rejected():
     with pytest.raises(Rejected, match="the limit is 2,000"):
         document("Why?", "Go\n" * (MAX_SENTENCES + 1))
-
-
-@needs_real_data
-def test_the_quick_sentence_ends_are_punkts_own():
-    stock = PunktSentenceTokenizer(_PUNKT._params)
-    for found in real_documents():
-        text = " ".join(found.sentences)
-        assert _PUNKT.tokenize(text) == stock.tokenize(text)

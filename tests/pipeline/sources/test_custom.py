@@ -8,7 +8,7 @@ import pytest
 from raw_support import outcomes
 
 from hopgraph.errors import UserError
-from hopgraph.pipeline.own_text import split_paragraphs
+from hopgraph.pipeline.sentences import split_paragraphs
 
 RECORDS = [
     {"id": 1, "question": "Why, then?", "document": 'It is "so"; yes.\n\nCafé is\nopen.', "answer": "So."},

@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     namespace, unknown = parser.parse_known_args(argv)
     arguments = vars(namespace)
     command = arguments.pop("command")
-    if unknown and command != "preprocess":
+    if unknown and command not in ("preprocess", "index"):
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' text may not fit the locale's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -39,6 +39,10 @@ def _run(command: str, arguments: dict[str, Any], beam_flags: list[str]) -> None
         from hopgraph.pipeline.launch import preprocess
 
         print(describe_counts(preprocess(**arguments, beam_flags=beam_flags)))
+    elif command == "index":
+        from hopgraph.index import describe_index, index
+
+        print(describe_index(arguments["output"], index(**arguments, beam_flags=beam_flags)))
     elif command == "inspect":
         from hopgraph.describe import describe
 
@@ -88,6 +92,13 @@ def _parser() -> argparse.ArgumentParser:
         return commands.add_parser(
             name, help=summary, description=summary, argument_default=argparse.SUPPRESS, allow_abbrev=False
         )
+
+    index = command("index", "Make a folder of documents ready for questions, or bring its index up to date.")
+    index.epilog = "Any other option goes to Apache Beam."
+    add = index.add_argument
+    add("--input", required=True, metavar="FOLDER|FILE", help="documents, or a file of {title, text} records")
+    add("--output", required=True, metavar="INDEX", help="the index's folder")
+    add("--workers", type=_count, metavar="N", help="worker processes (default: one for each core)")
 
     preprocess = command("preprocess", "Turn raw files into Parquet shards with sentence graphs.")
     preprocess.epilog = "Any other option goes to Apache Beam."

@@ -31,7 +31,7 @@ class _Split(beam.DoFn):
         self.job = job
 
     def setup(self) -> None:
-        require_versions(self.job.description["libraries"], self.job.coreference)
+        require_versions(self.job.description["libraries"])
 
     def process(self, chunk: str) -> Iterator[str]:
         steps.split_chunk(chunk, self.job)

@@ -3,18 +3,18 @@
 from typing import Any
 
 from .example import Rejected
-from .text import has_word
+from .sentences import has_word
 
 MAX_DOCUMENT_CHARACTERS = 200_000
 MAX_FIELD_CHARACTERS = 20_000  # any other field
 
 
-def optional_text(value: Any, name: str) -> str:
+def optional_text(value: Any, name: str, limit: int | None = None) -> str:
     if value is None:
         return ""
     if not isinstance(value, str):
         raise Rejected("wrong_type", f"the {name} is of type {type(value).__name__}, not text")
-    limit = MAX_DOCUMENT_CHARACTERS if name == "document" else MAX_FIELD_CHARACTERS
+    limit = limit or (MAX_DOCUMENT_CHARACTERS if name == "document" else MAX_FIELD_CHARACTERS)
     if len(value) > limit:
         raise Rejected("too_long", f"the {name} has {len(value):,} characters; the limit is {limit:,}")
     try:

@@ -1,23 +1,19 @@
 """`hopgraph preprocess`: check the request, stage the input, and run the Beam graph."""
 
 import json
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
-from tqdm import tqdm
 
 from ..errors import UserError
 from . import beam_graph, storage
 from .coreference import require_models
 from .datasets import describe_labels
 from .fitted import Fitted
-from .local_runner import local_runner
 from .raw_input import RawInput
-from .runner_options import pipeline_options, require_google_libraries, runner_name
+from .runner_options import pipeline_options, require_google_libraries
+from .running import empty_pipeline, run
 from .shards import ShardFolder, checksum, fitted_fingerprint, read_fitted
 from .staging import Staged, is_training, stage
 from .steps import Job
@@ -43,7 +39,7 @@ def preprocess(
     options = pipeline_options(beam_flags, workers, output)
     require_google_libraries(input, output)
     require_models(coreference)
-    pipeline = _empty_pipeline(options)
+    pipeline = empty_pipeline(options)
     reused = _read_fitted(fitted) if fitted else None
     raw = RawInput(dataset, input, columns)
     settings = {"dataset": dataset, "input": input, "coreference": coreference, "limit": limit}
@@ -78,27 +74,12 @@ def preprocess(
     return folder
 
 
-def _empty_pipeline(options: PipelineOptions) -> beam.Pipeline:
-    try:
-        return beam.Pipeline(local_runner() if runner_name(options) in ("direct", "fnapi") else None, options)
-    except ValueError as error:
-        raise UserError(" ".join(str(error).split())) from error
-
-
 def _run(pipeline: beam.Pipeline, job: Job) -> None:
     if done := job.workspace.progress()[1]:
         print(f"Resuming, with {done:,} of {len(job.staged.chunks):,} shards written.", flush=True)
     beam_graph.build(pipeline, job)
-    with _showing_progress(job.workspace, len(job.staged.chunks)):
-        if runner_name(pipeline.options) != "dataflow":
-            pipeline.run().wait_until_finish()
-            return
-        try:
-            result = pipeline.run()
-            tqdm.write(f"Dataflow job {result.job_id()} is submitted. It goes on if you stop this command.")
-            result.wait_until_finish()
-        except Exception as error:  # Google's clients and Beam share no base class
-            raise UserError(f"{error}\nThe same command keeps the finished shards, and goes on.") from error
+    steps = ("Splitting sentences", "Fitting and annotating")
+    run(pipeline, steps, len(job.staged.chunks), job.workspace.progress)
 
 
 def _read_fitted(folder: str) -> dict[str, bytes]:
@@ -121,26 +102,3 @@ def _require_examples(staged: Staged, workspace: Workspace, *, needs_training: b
             "The input has no training record to fit the vocabulary, tf-idf and LDA on. "
             "Reuse those of a run or of other shards with --fitted."
         )
-
-
-@contextmanager
-def _showing_progress(workspace: Workspace, chunks: int) -> Iterator[None]:
-    """Workers are other processes or machines, so progress is read off the files that they write."""
-    finished = threading.Event()
-
-    def watch() -> None:
-        for step, label in enumerate(("Splitting sentences", "Fitting and annotating")):
-            with tqdm(desc=label, total=chunks, unit=" shards") as bar:
-                while bar.n < chunks:
-                    is_last_look = finished.wait(1)
-                    bar.update(workspace.progress()[step] - bar.n)
-                    if is_last_look:
-                        break
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        watcher.join()

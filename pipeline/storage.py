@@ -4,10 +4,13 @@ import json
 import os
 import re
 import uuid
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
+
+from ..errors import UserError
 
 PATTERN_CHARACTER = re.compile(r"[*?\[]")
 UNFINISHED_FILES = ".hopgraph-*.tmp"  # what a killed `write` leaves
@@ -36,7 +39,20 @@ def list_files(folder: str, pattern: str = "*") -> list[str]:
     """`*` stays within one folder, and `**` goes below it."""
     # Beam cannot quote a pattern character in the folder's own name, so "?" stands in for it.
     (match,) = FileSystems.match([join(PATTERN_CHARACTER.sub("?", folder), pattern)])
-    return sorted(file.path for file in match.metadata_list if file.path.startswith(folder))
+    paths = (file.path for file in match.metadata_list)
+    # Google's console makes a folder by storing an empty object whose name ends in a slash.
+    return sorted(path for path in paths if path.startswith(folder) and not path.endswith("/"))
+
+
+def list_hashed(folder: str, name: str, digits: int, suffix: str = ".parquet") -> list[str]:
+    """The files that we named with a checksum, and none that a user might have put beside them."""
+    ours = re.compile(rf"{name}-[0-9a-f]{{{digits}}}{re.escape(suffix)}")
+    return [path for path in list_files(folder, f"{name}-*") if ours.fullmatch(base_name(path))]
+
+
+def require_no_pattern(output: str) -> None:
+    if PATTERN_CHARACTER.search(output):  # Beam would delete whatever matches
+        raise UserError(f"Beam takes *, ? and [ in {output} for a pattern. Change --output.")
 
 
 def open_bytes(path: str) -> BinaryIO:
@@ -73,6 +89,11 @@ def write_json(path: str, value: Any, indent: int | None = None) -> bytes:
 
 def delete(*paths: str) -> None:
     FileSystems.delete(list(filter(exists, paths)))
+
+
+def delete_if_empty(folder: str) -> None:
+    with suppress(OSError):  # an object store has no folders
+        os.rmdir(folder)
 
 
 def delete_folder(path: str) -> None:

@@ -1,5 +1,6 @@
 """The code that shards depend on. Work is shared, or resumed, only where all of it is the same."""
 
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,7 +13,10 @@ _PARSER_LIBRARIES = ("spacy", SPACY_MODEL, "coreferee")
 
 
 def versions(coreference: str) -> dict[str, str]:
-    libraries = _LIBRARIES if coreference == "lexical" else _LIBRARIES + _PARSER_LIBRARIES
+    return versions_of(_LIBRARIES if coreference == "lexical" else _LIBRARIES + _PARSER_LIBRARIES)
+
+
+def versions_of(libraries: Iterable[str]) -> dict[str, str]:
     found = {name: version(name) for name in libraries}
     # A checkout changes between releases, and a worker image is easily left behind.
     pipeline = Path(__file__).parent
@@ -21,8 +25,8 @@ def versions(coreference: str) -> dict[str, str]:
     return found
 
 
-def require_versions(launchers: dict[str, str], coreference: str) -> None:
-    for name, own in versions(coreference).items():
+def require_versions(launchers: dict[str, str]) -> None:
+    for name, own in versions_of(launchers).items():
         if own != launchers[name]:
             raise UserError(
                 f"A worker has {name} {own}, and the launcher has {launchers[name]}. "

@@ -60,8 +60,7 @@ class Workspace:
 
     def claim(self, settings: dict[str, Any], *, overwrite: bool) -> str | None:
         """Take a folder that is empty, unfinished or finished. Gives the plan of shards that must stay."""
-        if storage.PATTERN_CHARACTER.search(self.output):  # Beam would delete whatever matches
-            raise UserError(f"Beam takes *, ? and [ in {self.output} for a pattern. Change --output.")
+        storage.require_no_pattern(self.output)
         kept = None
         if storage.exists(self.path(MANIFEST)):
             manifest = read_versioned(self.output, MANIFEST, FORMAT_VERSION, "preprocess")

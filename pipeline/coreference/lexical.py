@@ -43,7 +43,7 @@ def resolve(nodes: Nodes) -> Clusters:
                     clusters[term].append(Mention(node, *word.span()))
                     antecedents[needed] = node, term
 
-    for acronym, long_form in _defined_acronyms(nodes):
+    for acronym, long_form in defined_acronyms(nodes):
         pattern = re.compile(re.escape(long_form), re.IGNORECASE)
         for node, text in enumerate(nodes):
             clusters[_key(acronym)] += [Mention(node, *match.span()) for match in pattern.finditer(text)]
@@ -89,7 +89,7 @@ def _find_terms(words: list[list[re.Match[str]]], keys: list[list[str]]) -> tupl
     return nouns, names
 
 
-def _defined_acronyms(nodes: Nodes) -> set[tuple[str, str]]:
+def defined_acronyms(nodes: Nodes) -> set[tuple[str, str]]:
     """Pairs such as ("PCD", "programmed cell death"), from "programmed cell death (PCD)"."""
     defined = set()
     for text in nodes:

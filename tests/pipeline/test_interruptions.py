@@ -14,7 +14,7 @@ from raw_support import write_wikihow
 from support import SAMPLE
 
 from hopgraph.errors import UserError
-from hopgraph.pipeline import beam_graph, launch, staging, steps, storage, versions
+from hopgraph.pipeline import beam_graph, launch, running, staging, steps, storage, versions
 from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.shards import ShardFolder
 
@@ -83,7 +83,7 @@ def without_beam(monkeypatch):
 
     monkeypatch.setattr(launch, "_run", run_steps)
     monkeypatch.setattr(launch, "pipeline_options", lambda *arguments: None)
-    monkeypatch.setattr(launch, "_empty_pipeline", lambda options: None)
+    monkeypatch.setattr(launch, "empty_pipeline", lambda options: None)
 
 
 def run_until(changes, input, output, **options):
@@ -181,7 +181,7 @@ def test_retried_bundles_change_nothing(shards, tmp_path, monkeypatch):
             write(path, data)
 
     monkeypatch.setattr(storage, "write", lose_first_receipts)
-    monkeypatch.setattr(launch, "local_runner", lambda: FnApiRunner(bundle_repeat=1))
+    monkeypatch.setattr(running, "local_runner", lambda: FnApiRunner(bundle_repeat=1))
     run(SAMPLE, tmp_path)
     assert {tries[str(tmp_path / name)] for name in ("train/00000.parquet", "fitted/lda.npy")} == {2}
     assert contents(tmp_path) == contents(shards)
@@ -189,4 +189,4 @@ def test_retried_bundles_change_nothing(shards, tmp_path, monkeypatch):
 
 def test_a_worker_with_other_code_refuses_to_work():
     with pytest.raises(UserError, match=r"A worker has gensim .* and the launcher has 3\.0"):
-        versions.require_versions(versions.versions("lexical") | {"gensim": "3.0"}, "lexical")
+        versions.require_versions(versions.versions("lexical") | {"gensim": "3.0"})

@@ -1,0 +1,90 @@
+"""How words are matched, the same when indexing and when asking."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import Stemmer
+from bm25s.stopwords import STOPWORDS_EN_PLUS
+
+STOPWORDS = frozenset(STOPWORDS_EN_PLUS)
+
+_WORD = re.compile(r"\w+")
+_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")  # of "HTTPSRedirect" or "max_age"
+_QUALIFIER = re.compile(r"\s*\([^()]*\)$")
+_NUMBERING = re.compile(r"^\d+(?:\.\d+)*\.? +")
+_LONGEST_NAME = 16  # words
+_STEMMER = Stemmer.Stemmer("english")
+
+
+@lru_cache(maxsize=1 << 17)
+def _folded(word: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFKD", word.casefold()) if not unicodedata.combining(c))
+
+
+def key(phrase: str) -> str:
+    """Without case, accents, punctuation or spacing."""
+    return " ".join(map(_folded, _WORD.findall(phrase)))
+
+
+@lru_cache(maxsize=1 << 17)
+def _word_terms(word: str) -> list[str]:
+    parts = _PART.findall(word) if word.isascii() else []
+    words = map(_folded, [word, *parts] if len(parts) > 1 and not word[0].isdigit() else [word])
+    return _STEMMER.stemWords([own for own in words if own not in STOPWORDS])
+
+
+def terms(text: str) -> list[str]:
+    """Stemmed content words. An identifier counts whole, and as its parts."""
+    return [term for word in _WORD.findall(text) for term in _word_terms(word)]
+
+
+def title_keys(title: str) -> set[str]:
+    """Text calls "Heat (1995 film)" Heat, and "Anne Howard, Countess of Arundel" Anne Howard."""
+    plain = _QUALIFIER.sub("", title)
+    short = plain.partition(", ")[0]
+    return {key(title), key(plain), key(short if " " in short else plain)}
+
+
+def heading_key(heading: str) -> str:
+    return key(_QUALIFIER.sub("", _NUMBERING.sub("", heading)))
+
+
+class Named(NamedTuple):
+    key: str
+    words: str  # as the text has them
+
+
+class Names:
+    """Finds known names in a text: the longest at each place."""
+
+    def __init__(self, keys: Iterable[str]) -> None:
+        self.keys = {own for own in keys if own.count(" ") < _LONGEST_NAME and not own.isdigit()}
+        lengths = defaultdict(set)
+        for own in self.keys:
+            lengths[own.partition(" ")[0]].add(own.count(" ") + 1)
+        self.lengths = {first: sorted(own, reverse=True) for first, own in lengths.items()}
+
+    def find(self, text: str) -> Iterator[Named]:
+        words = list(_WORD.finditer(text))
+        folded, at = [_folded(word[0]) for word in words], 0
+        while at < len(words):
+            for length in self.lengths.get(folded[at], ()):
+                found = " ".join(folded[at : at + length])
+                if at + length <= len(words) and found in self.keys:
+                    written = text[words[at].start() : words[at + length - 1].end()]
+                    if _is_name(written, folded[at : at + length]):
+                        yield Named(found, written)
+                        at += length - 1
+                        break
+            at += 1
+
+
+def _is_name(written: str, words: list[str]) -> bool:
+    """One plain word in lower case, such as "state", is no mention of the section called State."""
+    content = sum(word not in STOPWORDS for word in words)
+    is_plain = written.islower() and written.replace(" ", "").isalpha()
+    return content > 1 or (not is_plain and (content == 1 or (written.istitle() and len(words) > 1)))

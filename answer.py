@@ -1,132 +1,329 @@
-"""`hopgraph answer`: new questions, through the pipeline's own annotation functions and no Beam job."""
+"""`hopgraph answer`: new questions, through the pipeline's own functions and no Beam job.
 
+Heavy libraries are imported where they are first needed, so that bad input is refused without waiting.
+"""
+
+import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from itertools import islice
 from json import dumps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TextIO
 
-from hopgraph.errors import UserError
-from hopgraph.model.prediction import Prediction
-from hopgraph.model.systems import load_predictor
-from hopgraph.pipeline.annotate import annotate
-from hopgraph.pipeline.coreference import load_resolver
-from hopgraph.pipeline.example import Document, Rejected
-from hopgraph.pipeline.fitted import Fitted
-from hopgraph.pipeline.own_text import own_example, read_documents
-from hopgraph.pipeline.shards import Row, as_stored
-from hopgraph.pipeline.text import split_example
-from hopgraph.report.explanation import Explanation
+from hopgraph.errors import UserError, printable
+from hopgraph.model.prediction import Prediction, Row
+from hopgraph.model.settings import flag
+from hopgraph.model.systems import SYSTEMS, load_predictor
+from hopgraph.pipeline.datasets import SUPPORT
+from hopgraph.pipeline.example import Document, Example, Rejected
+from hopgraph.pipeline.fields import identifier
+from hopgraph.pipeline.own_text import Documents, Text, own_example, own_question, read_documents, texts_of
 
-_ANSWERED_TOGETHER = 256  # records
+if TYPE_CHECKING:
+    from hopgraph.model.hgn.search.system import SearchSystem
+    from hopgraph.report.chain import ChainExplanation
+    from hopgraph.report.explanation import Explanation
+
+_ANSWERED_TOGETHER = 256  # records, by a run
 
 
 class Answerer:
-    """A run, loaded once. `changes` are the command's flags, such as `top_k=5`."""
+    """Models and documents, loaded once. The arguments are the command's flags, such as `top_k=5`."""
 
-    def __init__(self, run: str | Path, *, coreference: str | None = None, **changes: Any) -> None:
-        # Imported here, so that a bad document is refused without waiting for torch.
-        from hopgraph.model.training.run import Run
+    def __init__(
+        self,
+        run: str | Path | None = None,
+        *,
+        index: str | Path | None = None,
+        documents: str | Path | Sequence[str | Path] | None = None,
+        reader: str | None = None,
+        coreference: str | None = None,
+        **changes: Any,
+    ) -> None:
+        if index is not None and documents is not None:
+            raise UserError("Give an index or documents, not both.")
+        if run is not None and reader:
+            raise UserError("A run has its own reader. Leave out --run or --reader.")
+        if run is None and (settings := [*changes, *(["coreference"] if coreference else [])]):
+            raise UserError(f"{flag(settings[0])} is a setting of a trained run. Give --run, or leave it out.")
+        self._reader, self._index, rows = reader and str(reader), None, None
+        if index is not None:
+            from hopgraph.pipeline.index.tables import Index
 
-        opened = Run(str(run))
-        self._system, description = load_predictor(opened, changes), opened.description
-        if not self._system.gives_answers:
-            raise UserError(f"{run} has no reader, so it cannot answer. Train one with --selector {run}.")
-        self._fitted = Fitted.from_files(opened.fitted_files())
-        self._resolve = load_resolver(coreference or description["coreference"])
+            self._index = Index.open(str(index))
+        elif documents is not None:
+            from hopgraph.pipeline.index.in_memory import rows_of_paths
 
-    def answer(self, question: str, document: str | Mapping[str, str]) -> Prediction:
-        """`document` is one text, or several by their titles."""
+            paths = [documents] if isinstance(documents, str | Path) else documents
+            rows, notes = rows_of_paths([str(path) for path in paths])
+            sys.stderr.writelines(f"{printable(note)}\n" for note in notes)
+        self._run = None if run is None else _TrainedRun(str(run), coreference, changes)
+        if rows:
+            self._index = self._search.index_of(rows)
+
+    def answer(self, question: str, document: Documents | None = None) -> Prediction:
+        """`document` is a text, texts by their titles, or passages. Without it, the index is searched."""
         return self.explain(question, document).prediction
 
-    def explain(self, question: str, document: str | Mapping[str, str]) -> Explanation:
-        row = self._row(_split(question, document))
-        prediction, trace = self._system.trace(row)
-        return Explanation(row, self._with_warning(prediction, row), trace, self._fitted)
+    def explain(self, question: str, document: Documents | None = None) -> "Explanation | ChainExplanation":
+        with _refusing():
+            if self._run and document is not None:
+                return self._run.explain(_split(question, document))
+            return self._chain(question, None if document is None else texts_of(document))
+
+    def retrieve(self, question: str, document: Documents | None = None) -> list[dict[str, Any]]:
+        """A prediction's `passages`. No reader is loaded."""
+        from hopgraph.model.hgn.search.predicting import passages
+
+        with _refusing():
+            return passages(self._find(question, None if document is None else texts_of(document)))
 
     def answer_file(self, dataset: str, input: str, **columns: str) -> Iterator[dict[str, Any]]:
-        """A prediction for each record, in order, or an `error` for one that cannot be answered."""
-        from hopgraph.pipeline.raw_input import RawInput  # here, as its paths import Beam
+        """Records that have their own documents. Each gives a prediction or an `error`, in order."""
+        from hopgraph.pipeline.raw_input import RawInput
 
         raw = RawInput(dataset, str(input), columns, needs_labels=False)
+        records, source, run = raw.records("Answering"), raw.source, self._run
+        if run:
+            rows = _each(records, source.identify, lambda record: run.row(_tokenised(source.question(record))))
+            return run.answer_rows(rows)
 
-        def prepare(file: str, position: str, record: dict[str, Any] | Rejected) -> Row:
-            key = None
-            try:
-                if isinstance(record, Rejected):
-                    raise record
-                key = raw.source.identify(record) or None
-                return self._row(split_example(raw.source.question(record)))
-            except Exception as error:
-                fault = Rejected.of(error)
-                return {
-                    "id": key,
-                    "error": fault.detail,
-                    "reason": fault.reason,
-                    "source": file,
-                    "position": position,
-                }
+        def searched(record: dict[str, Any]) -> Prediction:
+            example = source.question(record)
+            by_title: dict[str, list[str]] = {}
+            for title, text in zip(example.titles, example.texts, strict=True):
+                by_title.setdefault(title, []).append(text)
+            texts = [Text(title, title, "\n\n".join(own)) for title, own in by_title.items()]
+            return self._chain(example.question, texts).prediction | {"id": example.id}
 
-        return self._answer_rows(prepare(*located) for located in raw.records("Answering"))
+        return _each(records, source.identify, searched)
 
-    def _answer_rows(self, rows: Iterator[Row]) -> Iterator[dict[str, Any]]:
+    def answer_questions(self, input: str | Path) -> Iterator[dict[str, Any]]:
+        """Records of a `question`, and perhaps an `id`, for the index. The lines are as `answer_file`'s."""
+        from hopgraph.pipeline.raw_input import read_questions
+
+        def identify(record: dict[str, Any]) -> str:
+            return identifier(record, ("id", "_id"))
+
+        def searched(record: dict[str, Any]) -> Prediction:
+            prediction = self._chain(record["question"], None).prediction
+            return prediction | {"id": identify(record) or prediction["id"]}
+
+        return _each(read_questions(str(input)), identify, searched)
+
+    @cached_property
+    def _search(self) -> "SearchSystem":
+        from hopgraph.model.hgn.search.system import SearchSystem
+
+        return SearchSystem(self._index.embedder if self._index else {}, self._reader)
+
+    def _find(self, question: str, texts: list[Text] | None) -> Any:
+        question = own_question(question)
+        if texts is not None:
+            from hopgraph.pipeline.index.in_memory import rows_of_texts
+
+            rows = rows_of_texts(texts)
+            return self._search.find(question, self._search.index_of(rows))
+        if self._index is None:
+            raise UserError("There is nothing to answer from. Give a document, or open an index.")
+        return self._search.find(question, self._index)
+
+    def _chain(self, question: str, texts: list[Text] | None) -> "ChainExplanation":
+        found = self._find(question, texts)
+        from hopgraph.model.hgn.search.predicting import answer_of_run, as_example
+        from hopgraph.report.chain import ChainExplanation
+
+        if not self._run:
+            return ChainExplanation(found, self._search.read(found))
+        (predicted,) = self._run.system.predict([self._run.row(_tokenised(as_example(found)))])
+        return ChainExplanation(found, answer_of_run(found, predicted, self._run.gives_spans))
+
+
+class _TrainedRun:
+    def __init__(self, folder: str, coreference: str | None, changes: dict[str, Any]) -> None:
+        from hopgraph.model.training.run import Run
+        from hopgraph.pipeline.coreference import load_resolver
+        from hopgraph.pipeline.fitted import Fitted
+
+        opened = Run(folder)
+        self.system, self.gives_spans = load_predictor(opened, changes), SYSTEMS[opened.model].label == SUPPORT
+        if not self.system.gives_answers:
+            raise UserError(f"{folder} has no reader, so it cannot answer. Train one with --selector {folder}.")
+        self.fitted = Fitted.from_files(opened.fitted_files())
+        self.resolve = load_resolver(coreference or opened.description["coreference"])
+
+    def row(self, document: Document) -> Row:
+        from hopgraph.pipeline.annotate import annotate
+        from hopgraph.pipeline.shards import as_stored
+
+        return as_stored(annotate([document], self.fitted, self.resolve))[0]
+
+    def explain(self, document: Document) -> "Explanation":
+        from hopgraph.report.explanation import Explanation
+
+        prediction, trace = self.system.trace(row := self.row(document))
+        return Explanation(row, self._with_warning(prediction, row), trace, self.fitted)
+
+    def answer_rows(self, rows: Iterator[Row]) -> Iterator[dict[str, Any]]:
         while group := list(islice(rows, _ANSWERED_TOGETHER)):
-            predictions = self._system.predict(row for row in group if "error" not in row)
-            yield from (
-                row if "error" in row else self._with_warning(next(predictions), row) for row in group
-            )
-
-    def _row(self, document: Document) -> Row:
-        return as_stored(annotate([document], self._fitted, self._resolve))[0]
+            predictions = self.system.predict(row for row in group if "error" not in row)
+            yield from (row if "error" in row else self._with_warning(next(predictions), row) for row in group)
 
     def _with_warning(self, prediction: Prediction, row: Row) -> Prediction:
-        return prediction | ({"warning": unread} if (unread := self._system.unread(row)) else {})
+        return prediction | ({"warning": unread} if (unread := self.system.unread(row)) else {})
 
 
-def _split(question: str, document: str | Mapping[str, str]) -> Document:
-    titled = list(document.items()) if isinstance(document, Mapping) else [("", document)]
+def _each(
+    records: Iterator[tuple[str, str, dict[str, Any] | Rejected]],
+    identify: Callable[[dict[str, Any]], str],
+    work: Callable[[dict[str, Any]], dict[str, Any]],
+) -> Iterator[dict[str, Any]]:
+    """A bad record costs only itself."""
+    for file, position, record in records:
+        key = None
+        try:
+            if isinstance(record, Rejected):
+                raise record
+            key = identify(record) or None
+            yield work(record)
+        except UserError:  # such as a model that cannot be loaded, which is no record's fault
+            raise
+        except Exception as error:
+            fault = Rejected.of(error)
+            yield {"id": key, "error": fault.detail, "reason": fault.reason, "source": file, "position": position}
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
     try:
-        return split_example(own_example(question, titled))
+        yield
     except Rejected as fault:
         raise UserError(f"This cannot be answered: {fault.detail}.") from None
 
 
+def _tokenised(example: Example) -> Document:
+    from hopgraph.pipeline.text import split_example
+
+    return split_example(example)
+
+
+def _split(question: str, document: Documents) -> Document:
+    return _tokenised(own_example(question, [(own.title, own.text) for own in texts_of(document)]))
+
+
 def answer_one(
-    *, question: str, document: Sequence[str], json: bool = False, explain: str | None = None, **options: Any
+    *,
+    question: str,
+    document: Sequence[str] = (),
+    json: bool = False,
+    explain: str | None = None,
+    **options: Any,
 ) -> str:
     """The command for one question. Gives what it prints."""
-    if explain:
-        _refuse_replacing(explain, document, "--explain")
-    texts = read_documents(document)
-    _split(question, texts)  # refuse it before the run is loaded
-    explanation = Answerer(**options).explain(question, texts)
-    if "warning" in explanation.prediction:
-        print(explanation.prediction["warning"], file=sys.stderr)
-    if explain:
-        Path(explain).parent.mkdir(parents=True, exist_ok=True)
-        Path(explain).write_text(explanation.page(), encoding="utf-8")
-    if json:
-        return dumps(explanation.prediction)
-    return explanation.text() + (f"\n\nWrote the explanation to {explain}." if explain else "")
+    with _refusing():
+        own_question(question)
+    return _asking(document, json, explain, options, question)(question)
 
 
-def answer_many(*, dataset: str, input: str, output: str, **options: Any) -> str:
-    """The command for a file of questions. Lines are written as they come, so a failure loses few."""
-    _refuse_replacing(output, [input, *map(str, Path(input).glob("*"))], "--output")
+def answer_repeatedly(
+    *, document: Sequence[str] = (), json: bool = False, explain: str | None = None, **options: Any
+) -> None:
+    """The command with no question: it takes one from each line of its input."""
+    ask, is_typed = _asking(document, json, explain, options, "Why?"), sys.stdin.isatty()
+    if is_typed:
+        import readline  # noqa: F401  (gives `input` its editing and history)
+
+        print("Ask a question, or press Ctrl-D to stop.", file=sys.stderr)
+    while True:
+        try:
+            if (question := input("\n? " if is_typed else "")).strip():
+                print(ask(question), end="\n" if json or is_typed else "\n\n", flush=True)
+        except EOFError:
+            return
+        except UserError as error:
+            if not isinstance(error.__context__, Rejected):  # the next question would fail as well
+                raise
+            print(printable(str(error)), file=sys.stderr)
+
+
+def _asking(
+    paths: Sequence[str], json: bool, page: str | None, options: dict[str, Any], first_question: str
+) -> Callable[[str], str]:
+    """A run reads files whole. Anything else is searched first."""
+    if page:
+        _refuse_replacing(page, "--explain", paths, options)
+    texts = None
+    if paths and options.get("run") and not any(map(os.path.isdir, paths)):
+        with _refusing():
+            _split(first_question, texts := read_documents(paths))
+    answerer = Answerer(**options, documents=paths if paths and not texts else None)
+
+    def ask(question: str) -> str:
+        explanation = answerer.explain(question, texts)
+        if "warning" in explanation.prediction:
+            print(explanation.prediction["warning"], file=sys.stderr)
+        if page:
+            with _replacing(page) as file:
+                file.write(explanation.page())
+        if json:
+            return dumps(explanation.prediction)
+        return printable(explanation.text() + (f"\n\nWrote the explanation to {page}." if page else ""))
+
+    return ask
+
+
+def answer_many(
+    *, input: str, output: str, dataset: str | None = None, document: Sequence[str] = (), **options: Any
+) -> str:
+    """The command for a file of questions."""
+    _refuse_replacing(output, "--output", [input, *document], options)
     columns = {name: options.pop(name) for name in list(options) if name.endswith("_column")}
-    lines, counts = Answerer(**options).answer_file(dataset, input, **columns), Counter[str]()
-    Path(output).parent.mkdir(parents=True, exist_ok=True)
-    with open(output, "w", encoding="utf-8") as file:
+    answerer, counts = Answerer(**options, documents=document or None), Counter[str]()
+    lines = answerer.answer_file(dataset, input, **columns) if dataset else answerer.answer_questions(input)
+    with _replacing(output) as file:
         for line in lines:
-            print(dumps(line), file=file)
-            counts.update(line.keys())
-    outcomes = f"{counts['answer']:,} answered, and {counts['error']:,} with an `error`"
+            print(dumps(line), file=file, flush=True)
+            counts.update(["declined"] if line.get("answer") == "" else line.keys())
+    declined = f", {counts['declined']:,} declined" if counts["declined"] else ""
+    outcomes = f"{counts['answer']:,} answered{declined}, and {counts['error']:,} with an `error`"
     unread = f" {counts['warning']:,} have a `warning` of unread text." if counts["warning"] else ""
     return f"Wrote a line for each record to {output}: {outcomes}.{unread}"
 
 
-def _refuse_replacing(output: str, inputs: Sequence[str], flag: str) -> None:
-    if Path(output).resolve() in {Path(path).resolve() for path in inputs}:
+def _refuse_replacing(output: str, flag: str, inputs: Sequence[str], options: dict[str, Any]) -> None:
+    if not (path := Path(output)).exists():
+        return
+    if path.is_dir():
+        raise UserError(f"{output} is a folder. Give {flag} a file's name.")
+    if any(own.exists() and (path.samefile(own) or own.resolve() in path.resolve().parents) for own in map(Path, inputs)):
         raise UserError(f"{flag} would replace {output}, which is an input. Give it another path.")
+    is_an_answer = path.suffix in (".jsonl", ".html") and path.name not in ("log.jsonl", "rejects.jsonl")
+    for name in ("run", "index"):
+        if options.get(name) and Path(options[name]).resolve() in path.resolve().parents and not is_an_answer:
+            raise UserError(f"{flag} would replace {output}, which is part of the {name}. Give it another path.")
+
+
+@contextmanager
+def _replacing(output: str) -> Iterator[TextIO]:
+    """An earlier file stays until the new one is whole. After a failure, what was written is kept beside it."""
+    path = Path(output)
+    if path.exists() and not path.is_file():  # a pipe or a device
+        with path.open("w", encoding="utf-8") as file:
+            yield file
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f"{path.name}.{os.getpid()}.unfinished")
+    try:
+        with unfinished.open("x", encoding="utf-8") as file:
+            yield file
+        unfinished.replace(path)
+    finally:
+        if unfinished.exists() and unfinished.stat().st_size:
+            print(f"What was written so far is in {unfinished}.", file=sys.stderr)
+        else:
+            unfinished.unlink(missing_ok=True)

@@ -6,14 +6,16 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hopgraph.errors import UserError
+from hopgraph import __version__
+from hopgraph.errors import UserError, printable
 from hopgraph.model.gmqs.settings import Variant
 from hopgraph.model.scoring.baselines import BASELINES
 from hopgraph.model.settings import PRESET_NAMES, Phase, flag
-from hopgraph.model.systems import SYSTEMS
+from hopgraph.model.systems import SYSTEMS, System
 from hopgraph.pipeline.datasets import DATASETS
 
 _COREFERENCE = ("rules", "neural", "lexical")
+_PRESET_HELP = "the settings to start from (default: base with a GPU, small without)"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -28,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         _run(command, arguments, unknown)
     except (UserError, OSError) as error:
-        sys.exit(f"hopgraph {command}: {error}")
+        sys.exit(printable(f"hopgraph {command}: {error}"))
     except KeyboardInterrupt:
         sys.exit(130)
 
@@ -56,10 +58,13 @@ def _run(command: str, arguments: dict[str, Any], beam_flags: list[str]) -> None
 
         print(f"\n{ablate(**arguments)}\n\nWrote table.md and the plots to {arguments['output']}.")
     elif command == "answer":
-        is_one = _is_one_question(arguments)
-        from hopgraph.answer import answer_many, answer_one
+        _refuse_unfit_request(arguments)
+        from hopgraph.answer import answer_many, answer_one, answer_repeatedly
 
-        print(answer_one(**arguments) if is_one else answer_many(**arguments))
+        if "input" in arguments or "question" in arguments:
+            print((answer_many if "input" in arguments else answer_one)(**arguments))
+        else:
+            answer_repeatedly(**arguments)
     elif command == "download":
         from hopgraph.download import download
 
@@ -71,20 +76,21 @@ def _run(command: str, arguments: dict[str, Any], beam_flags: list[str]) -> None
         print(f"Wrote the metrics, the predictions and report.html to {arguments['output']}.")
 
 
-def _is_one_question(arguments: dict[str, Any]) -> bool:
-    one, many = {"question", "document"}, {"dataset", "input", "output"}
-    columns = {name for name in arguments if name.endswith("_column")}
-    given = arguments.keys() & (one | many | columns | {"json", "explain"})
-    if given - {"json", "explain"} != one and given - columns != many:
+def _refuse_unfit_request(arguments: dict[str, Any]) -> None:
+    places = arguments.keys() & {"document", "index", "dataset"}
+    one, many = arguments.keys() & {"question", "json", "explain"}, arguments.keys() & {"input", "output"}
+    has_columns = any(name.endswith("_column") for name in arguments)
+    is_whole = len(many) == 2 and not one if many or "dataset" in places else True
+    if len(places) != 1 or not is_whole or (has_columns and "dataset" not in places):
         raise UserError(
-            "Give --question and --document (which take --json and --explain), "
-            "or else --dataset, --input and --output."
+            "Give --question and --document or --index (which take --json and --explain). For a file of "
+            "questions, give --input and --output, with --index, --document or --dataset."
         )
-    return "question" in given
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hopgraph", description="Multi-hop question answering.")
+    parser.add_argument("--version", action="version", version=f"hopgraph {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
@@ -103,82 +109,86 @@ def _parser() -> argparse.ArgumentParser:
     preprocess = command("preprocess", "Turn raw files into Parquet shards with sentence graphs.")
     preprocess.epilog = "Any other option goes to Apache Beam."
     add = preprocess.add_argument
-    add("--dataset", required=True, choices=DATASETS)
+    add("--dataset", required=True, choices=DATASETS, help="the input's layout")
     add("--input", required=True, metavar="PATH", help="a data file, or a folder of them")
-    add("--output", required=True, metavar="SHARDS")
-    add("--coreference", choices=_COREFERENCE, help="default: rules")
+    add("--output", required=True, metavar="SHARDS", help="the folder to write")
+    add("--coreference", choices=_COREFERENCE, help="how to find what pronouns refer to (default: rules)")
     add("--topics", type=_count, metavar="N", help="LDA topics (default: 10)")
-    add("--fitted", metavar="RUN|SHARDS", help="reuse this folder's vocabulary, tf-idf and LDA")
-    add("--limit", type=_count, metavar="N", help="keep at most N examples of each split")
+    add("--fitted", metavar="RUN|SHARDS", help="reuse this folder's vocabulary, tf-idf and LDA (default: fit anew)")
+    add("--limit", type=_count, metavar="N", help="keep at most N examples of each split (default: all)")
     add("--workers", type=_count, metavar="N", help="worker processes (default: one for each core)")
     add("--overwrite", action="store_true", help="replace the shards in SHARDS")
     _add_columns(preprocess, ("id", "question", "document", "answer", "split"))
 
-    command("inspect", "Print the statistics of a shard folder.").add_argument("shards", metavar="SHARDS")
+    inspect = command("inspect", "Print the statistics of a shard folder.")
+    inspect.add_argument("shards", metavar="SHARDS", help="an output of `hopgraph preprocess`")
 
     train = command("train", "Train a model on shards.")
     add = train.add_argument
-    add("--model", required=True, choices=SYSTEMS)
-    add("--data", required=True, nargs="+", metavar="SHARDS")
-    add("--output", required=True, metavar="RUN")
-    add("--preset", choices=PRESET_NAMES, help="default: base with a GPU, small without")
-    add("--init", metavar="RUN", help="fine-tune this run; preprocess the data with --fitted RUN")
-    add("--max-steps", type=_count, metavar="N", help="end, and fit the learning rate to, N steps")
-    add("--max-minutes", type=_duration, metavar="N", help="end, and fit the learning rate to, N minutes")
-    add("--seed", type=_whole, metavar="N", help="default: 0")
+    add("--model", required=True, choices=SYSTEMS, help="the model to train")
+    add("--data", required=True, nargs="+", metavar="SHARDS", help="outputs of `hopgraph preprocess`")
+    add("--output", required=True, metavar="RUN", help="the run's folder; an unfinished run there resumes")
+    add("--preset", choices=PRESET_NAMES, help=_PRESET_HELP)
+    add("--init", metavar="RUN", help="fine-tune this run; preprocess the data with --fitted RUN (default: start afresh)")
+    add("--max-steps", type=_count, metavar="N", help="end, and fit the learning rate to, N steps (default: by --epochs)")
+    add("--max-minutes", type=_duration, metavar="N", help="end, and fit the learning rate to, N minutes (default: no limit)")
+    add("--seed", type=_whole, metavar="N", help="the random seed (default: 0)")
     add("--overwrite", action="store_true", help="replace the run in RUN")
     _add_settings(train, SYSTEMS, Phase.BUILDING)
 
     evaluate = command("evaluate", "Answer a split, and score the answers.")
     system = evaluate.add_mutually_exclusive_group(required=True)
-    system.add_argument("--run", metavar="RUN")
-    system.add_argument("--baseline", choices=BASELINES)
+    system.add_argument("--run", metavar="RUN", help="an output of `hopgraph train`")
+    system.add_argument("--baseline", choices=BASELINES, help="a simple method, in place of a run")
     add = evaluate.add_argument
-    add("--data", required=True, metavar="SHARDS")
+    add("--data", required=True, metavar="SHARDS", help="an output of `hopgraph preprocess`")
     add("--split", choices=("dev", "test"), help="default: test, or dev for HotpotQA")
-    add("--output", required=True, metavar="DIR")
-    add("--limit", type=_count, metavar="N", help="use N examples, evenly spaced")
-    add("--against", metavar="DIR", help="an earlier evaluation, to give paired differences from")
+    add("--output", required=True, metavar="DIR", help="for the metrics, the predictions and the report")
+    add("--limit", type=_count, metavar="N", help="use N examples, evenly spaced (default: all)")
+    add("--against", metavar="DIR", help="an earlier evaluation, to give paired differences from (default: none)")
     _add_settings(evaluate, SYSTEMS, Phase.GENERATING)
 
     ablate = command("ablate", "Train GMQS with one setting changed at a time, and compare the runs.")
     add = ablate.add_argument
     gmqs = [name for name, system in SYSTEMS.items() if isinstance(system.variant, Variant)]
-    add("--model", required=True, choices=gmqs)
+    add("--model", required=True, choices=gmqs, help="the model to vary")
     add("--data", required=True, nargs="+", metavar="SHARDS", help="the runs are scored on the first")
-    add("--output", required=True, metavar="DIR")
+    add("--output", required=True, metavar="DIR", help="for the runs, the table and the plots")
     add("--max-steps", required=True, type=_count, metavar="N", help="steps of each training")
-    add("--preset", choices=PRESET_NAMES, help="default: base with a GPU, small without")
-    add("--seed", type=_whole, metavar="N", help="default: 0")
+    add("--preset", choices=PRESET_NAMES, help=_PRESET_HELP)
+    add("--seed", type=_whole, metavar="N", help="the random seed (default: 0)")
     add("--split", choices=("dev", "test"), help="default: test")
-    add("--limit", type=_count, metavar="N", help="score N examples, evenly spaced")
+    add("--limit", type=_count, metavar="N", help="score N examples, evenly spaced (default: all)")
     add("--overwrite", action="store_true", help="replace the runs in DIR")
     _add_settings(ablate, gmqs, Phase.BUILDING)
 
-    answer = command("answer", "Answer your own questions with a trained run.")
-    answer.add_argument("--run", required=True, metavar="RUN")
-    answer.add_argument("--coreference", choices=_COREFERENCE, help="default: as the run was trained")
-    add = answer.add_argument_group("one question").add_argument
-    add("--question", metavar="TEXT")
+    answer = command("answer", "Answer your own questions, and show the evidence.")
+    add = answer.add_argument
+    add("--index", metavar="INDEX", help="search this output of `hopgraph index`")
     add(
         "--document",
         nargs="+",
         action="extend",
-        metavar="FILE",
-        help="plain text; blank lines end paragraphs",
+        metavar="FILE|FOLDER",
+        help="or search these: text, Markdown, reST, HTML, PDF or .docx. A run reads files whole.",
     )
+    add("--run", metavar="RUN", help="answer with a trained run (default: with pretrained models)")
+    add("--reader", metavar="NAME", help="a Hugging Face model or folder (default: google/flan-t5-base)")
+    add("--coreference", choices=_COREFERENCE, help="for --run (default: as the run was trained)")
+    add = answer.add_argument_group("one question").add_argument
+    add("--question", metavar="TEXT", help="default: ask for questions, one after another")
     add("--json", action="store_true", help="print the prediction as JSON")
     add("--explain", metavar="PAGE.html", help="write a page that shows the reasoning")
     add = answer.add_argument_group("a file of questions").add_argument
-    add("--dataset", choices=DATASETS, help="the file's layout")
-    add("--input", metavar="FILE")
+    add("--input", metavar="FILE", help="records with a `question`, and perhaps an `id`")
     add("--output", metavar="FILE.jsonl", help="one line for each record")
+    add("--dataset", choices=DATASETS, help="the layout of records that bring their own documents")
     _add_columns(answer, ("id", "question", "document"))
     _add_settings(answer, SYSTEMS, Phase.GENERATING)
 
     add = command("download", "Fetch a public data set, or spaCy's model.").add_argument
     public = [name for name, dataset in DATASETS.items() if dataset.hub_files or dataset.manual_download]
-    add("name", choices=(*public, "spacy-model"))
+    add("name", choices=(*public, "spacy-model"), help="what to fetch")
     add("--output", metavar="FOLDER", help="for a data set (default: data/raw/NAME)")
     return parser
 
@@ -202,7 +212,19 @@ def _add_settings(command: argparse.ArgumentParser, models: Iterable[str], phase
             options = {"action": argparse.BooleanOptionalAction}
         elif own.choices:
             options = {"choices": own.choices}
-        groups[owners].add_argument(flag(name), help=own.help, **options)
+        default = "the run's" if phase else _by_preset(name, SYSTEMS[owners.partition(",")[0]])
+        help = f"{own.help} (default: {default})" if default and "default: " not in own.help else own.help
+        groups[owners].add_argument(flag(name), help=help, **options)
+
+
+def _by_preset(name: str, system: System) -> str:
+    """Such as "16; base, paper: 32". The first is the value in `small`."""
+    presets: dict[str, list[str]] = {}
+    for preset in sorted(PRESET_NAMES, key=lambda own: own != "small"):
+        if (value := system.defaults(preset).get(name)) is not None:
+            shown = ("off", "on")[value] if isinstance(value, bool) else "none" if value == "" else str(value)
+            presets.setdefault(shown, []).append(preset)
+    return "; ".join(f"{', '.join(own)}: {value}" if at else value for at, (value, own) in enumerate(presets.items()))
 
 
 def _count(text: str) -> int:

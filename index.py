@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from hopgraph.errors import printable
-from hopgraph.pipeline.index.launch import Embedder, build_index, describe_left_out
+from hopgraph.pipeline.index.launch import build_index, describe_left_out
+from hopgraph.pipeline.index.tables import Embedder
 from hopgraph.pipeline.shards import REJECTS, read_file
 
 _RECORDS_NAMED = 10  # every file that is left out is named, but a file may have thousands of bad records

@@ -1,5 +1,6 @@
 """The table of models. Their code is imported only when used, so that the command line starts at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ class System:
     flags: list[Flag]  # what `changes` may hold
     label: str = ANSWER  # what its shards must have
     variant: Any = None  # tells apart the models that share a module
+    defaults: Callable[[str], dict[str, Any]] = gmqs.defaults  # each flag's value in a preset
 
     def train(self, training: "Training", changes: dict[str, Any]) -> None:
         import_module(self.module, __package__).train(training, self.variant, changes)
@@ -33,7 +35,7 @@ SYSTEMS = {
     "gmqs-abs": System(".gmqs.system", gmqs.FLAGS, variant=Variant(has_extractor=False, is_abstractive=True)),
     "gmqs-ext-joint": System(".gmqs.system", gmqs.FLAGS, variant=Variant()),
     "gmqs-abs-joint": System(".gmqs.system", gmqs.FLAGS, variant=Variant(is_abstractive=True)),
-    "hgn": System(".hgn.system", hgn.FLAGS, label=SUPPORT),
+    "hgn": System(".hgn.system", hgn.FLAGS, label=SUPPORT, defaults=hgn.defaults),
 }
 
 

@@ -1,12 +1,22 @@
-"""A user's own question and plain text, as an `Example`. It needs no Beam, so `answer` can use it alone."""
+"""A user's own question and documents. It needs no Beam, so `answer` can use it alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ..errors import UserError
-from .example import Example, stable_hash
+from . import documents as formats
+from .example import Example, Rejected, stable_hash
 from .fields import MAX_DOCUMENT_CHARACTERS, optional_text, required_text
-from .sentences import has_word, normalise, split_paragraphs
+from .sentences import normalise, split_paragraphs
+
+Documents = str | Mapping[str, str] | Iterable[Any]  # one text, texts by their titles, or passages
+
+
+class Text(NamedTuple):
+    title: str
+    source: str
+    text: str
 
 
 def read_documents(paths: Sequence[str]) -> dict[str, str]:
@@ -14,25 +24,53 @@ def read_documents(paths: Sequence[str]) -> dict[str, str]:
     stems, texts = [Path(path).stem for path in paths], {}
     for path, stem in zip(paths, stems, strict=True):
         try:
-            with open(path, encoding="utf-8-sig") as file:
-                text = file.read(MAX_DOCUMENT_CHARACTERS + 1)
-        except UnicodeDecodeError as error:
-            raise UserError(
-                f"{path} is not UTF-8 text ({error.reason}). Save it as plain text in UTF-8."
-            ) from error
+            text = formats.extract(str(path), formats.read_bytes(Path(path))).text
+        except Rejected as fault:
+            raise UserError(f"{path} is refused: {fault.detail}.") from None
         if len(text) > MAX_DOCUMENT_CHARACTERS:
             raise UserError(
-                f"{path} is past the limit of {MAX_DOCUMENT_CHARACTERS:,} characters. Give a part of it."
+                f"{path} is past the limit of {MAX_DOCUMENT_CHARACTERS:,} characters that a run reads whole. "
+                "Give its folder, or an --index, to search it first."
             )
-        if not has_word(text):
-            raise UserError(f"{path} has no words. Leave it out.")
         texts[stem if stems.count(stem) == 1 else path] = text
     return texts
 
 
+def texts_of(document: Documents) -> list[Text]:
+    if isinstance(document, Mapping):
+        given = [(title, title, text) for title, text in document.items()]
+    elif isinstance(document, Iterable) and not isinstance(document, str | bytes):
+        given = [_passage(own) for own in document]
+    else:
+        given = [("", "", document)]
+    return [
+        Text(optional_text(title, "title"), str(source), optional_text(text, "document", formats.MAX_CHARACTERS))
+        for title, source, text in given
+    ]
+
+
+def _passage(passage: Any) -> tuple[Any, Any, Any]:
+    """As retrievers give them: a string, or a mapping or an object such as LangChain's `Document`."""
+    if isinstance(passage, str):
+        return "", "", passage
+
+    def field(*names: str) -> Any:
+        get = passage.get if isinstance(passage, Mapping) else lambda name: getattr(passage, name, None)
+        return next((own for own in map(get, names) if own is not None), None)
+
+    if (text := field("text", "page_content", "content")) is None:
+        raise Rejected("wrong_type", f"a passage of type {type(passage).__name__} has no `text`")
+    metadata = field("metadata", "meta") or {}
+    return field("title") or metadata.get("title"), field("source") or metadata.get("source") or "", text
+
+
+def own_question(question: object) -> str:
+    return normalise(required_text(question, "question"))
+
+
 def own_example(question: object, documents: Sequence[tuple[str, object]]) -> Example:
     """`documents` are titles with their texts. The id is a hash of the content, whatever file it came in."""
-    asked = normalise(required_text(question, "question"))
+    asked = own_question(question)
     checked = [(optional_text(title, "title"), optional_text(text, "document")) for title, text in documents]
     required_text("".join(text for _, text in checked), "document")
     titled = [(title, paragraph) for title, text in checked for paragraph in split_paragraphs(text)]

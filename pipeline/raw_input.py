@@ -11,10 +11,19 @@ from ..errors import UserError
 from . import storage
 from .example import Example, Rejected, Skipped
 from .sources import open_source
-from .sources.records import SUPPORTED, is_data_file, read_records
+from .sources.records import SUPPORTED, Layout, is_data_file, read_records
 
 # A record's file, its position there, and what became of it.
 Outcome = tuple[str, str, Example | Rejected | Skipped]
+
+
+def read_questions(path: str) -> Iterator[tuple[str, str, dict[str, Any] | Rejected]]:
+    """Questions that come without documents."""
+    if not is_data_file(path) or not storage.exists(path):
+        raise UserError(f"There is no data file at {path}. {SUPPORTED}")
+    layout = Layout(name="questions", alternatives=(("question",),), optional=("id",))
+    located = ((path, *found) for found in read_records(path, layout))
+    return iter(tqdm(located, "Answering", unit=" records", mininterval=1))
 
 
 class RawInput:

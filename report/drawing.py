@@ -1,20 +1,23 @@
-"""An example's graph, laid out in rings: the question, then paragraphs, sentences and entities."""
+"""A run's paths and their nearest rivals, in rings: the question, paragraphs, sentences and entities."""
 
 import cmath
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..model.graph.edge_types import node_text
-from ..model.graph.edges import SELF_LOOP
 from ..model.trace import Move, Trace
 from ..pipeline.shards import Row
 from .reasons import first_nodes, node_name
 
-MOST_SENTENCES = 60  # more cannot be told apart, so the best-scored are drawn, with the paths
+BEST_SENTENCES = 12  # are drawn even if no edge that is drawn touches them
+RIVALS = 2  # of each edge on a path: the others that its target attended to most
 _PARAGRAPH_RING, _SENTENCE_RING, _ENTITY_RING = 180, 270, 325
 _ENTITY_GAP = 0.04  # radians between the entities of one sentence
 _BEND = 0.55  # of a chord's midpoint, towards the centre
+
+Edge = tuple[str, int, int]  # a relation and its two nodes, the lower first
 
 
 class Node(NamedTuple):
@@ -41,15 +44,14 @@ class Drawing(NamedTuple):
 
 def draw(row: Row, trace: Trace, paths: dict[int, list[Move]]) -> Drawing:
     moves = [move for path in paths.values() for move in path]
-    walked = {(move.relation, *sorted((move.source, move.target))) for move in moves}
-    nodes = _nodes(row, trace, {*paths, *(move.source for move in moves)})
-    drawn = np.isin(trace.sources, list(nodes)) & np.isin(trace.targets, list(nodes))
-    drawn &= trace.sources < trace.targets
-    relations = [name for name in dict.fromkeys(trace.relations.tolist()) if name != SELF_LOOP]
+    walked = {_edge(move.relation, move.source, move.target) for move in moves}
+    edges = walked | {edge for path in paths.values() for edge in _rivals(trace, path)}
+    edges = {edge for edge in edges if edge[1] != edge[2]}
+    nodes = _nodes(row, trace, {*paths, *(node for edge in edges for node in edge[1:])})
+    used = {edge[0] for edge in edges}
+    relations = [name for name in dict.fromkeys(trace.relations.tolist()) if name in used]
     lines = []
-    for edge in zip(
-        *(own[drawn].tolist() for own in (trace.relations, trace.sources, trace.targets)), strict=True
-    ):
+    for edge in sorted(edges):
         relation, start, end = edge[0], nodes[edge[1]].place, nodes[edge[2]].place
         # Each relation bends differently, so two edges between the same nodes both show.
         sideways = 0.04j * (end - start) * (relations.index(relation) % 3)
@@ -58,10 +60,28 @@ def draw(row: Row, trace: Trace, paths: dict[int, list[Move]]) -> Drawing:
     return Drawing(nodes, sorted(lines, key=lambda line: line.is_on_path), relations)
 
 
-def _nodes(row: Row, trace: Trace, on_paths: set[int]) -> dict[int, Node]:
+def _rivals(trace: Trace, path: list[Move]) -> Iterator[Edge]:
+    for move, weights in zip(path, trace.weights, strict=False):
+        is_own = (trace.sources == move.source) & (trace.relations == move.relation)
+        others = np.flatnonzero((trace.targets == move.target) & (trace.sources != move.target) & ~is_own)
+        for at in others[np.argsort(-weights[others], kind="stable")[:RIVALS]]:
+            yield _edge(str(trace.relations[at]), int(trace.sources[at]), move.target)
+
+
+def _edge(relation: str, source: int, target: int) -> Edge:
+    return relation, min(source, target), max(source, target)
+
+
+def _nodes(row: Row, trace: Trace, touched: set[int]) -> dict[int, Node]:
     first_paragraph, first_entity = first_nodes(row)
-    best = 1 + np.argsort(-trace.scores, kind="stable")[:MOST_SENTENCES]
-    sentences = sorted({*best.tolist(), *(node for node in on_paths if 0 < node < first_paragraph)})
+    is_sentence = (trace.sources > 0) & (trace.sources < first_paragraph)
+    homes = {  # the sentence that an entity is drawn beside
+        node: int(trace.sources[is_sentence & (trace.targets == node)].min(initial=len(trace.scores)))
+        for node in sorted(touched)
+        if node >= first_entity
+    }
+    best = 1 + np.argsort(-trace.scores, kind="stable")[:BEST_SENTENCES]
+    sentences = sorted({*best.tolist(), *homes.values(), *(own for own in touched if 0 < own < first_paragraph)})
     angles = {node: 2 * cmath.pi * (at / len(sentences) - 0.25) for at, node in enumerate(sentences)}
     nodes = {0: Node("question", "Q", row["question"], 0j, 0)}
 
@@ -73,7 +93,7 @@ def _nodes(row: Row, trace: Trace, on_paths: set[int]) -> dict[int, Node]:
         add(node, "sentence", str(node), _SENTENCE_RING, angle, float(trace.scores[node - 1]))
     for node in range(first_paragraph, min(first_entity, trace.nodes)):  # only HGN's graph has any
         own = [angle for s, angle in angles.items() if row["paragraphs"][s - 1] == node - first_paragraph]
-        if own or node in on_paths:
+        if node in touched:
             add(
                 node,
                 "paragraph",
@@ -81,8 +101,8 @@ def _nodes(row: Row, trace: Trace, on_paths: set[int]) -> dict[int, Node]:
                 _PARAGRAPH_RING,
                 float(np.mean(own or [0])),
             )
-    for sentence in sorted(on_paths.intersection(sentences)):  # all entities would hide the rest
-        named = trace.targets[(trace.sources == sentence) & (trace.targets >= first_entity)].tolist()
+    for sentence in set(homes.values()):
+        named = [node for node, home in homes.items() if home == sentence]
         for at, node in enumerate(named):
             add(
                 node, "entity", "", _ENTITY_RING, angles[sentence] + _ENTITY_GAP * (at - (len(named) - 1) / 2)

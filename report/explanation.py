@@ -10,7 +10,7 @@ from ..model.trace import Move, Trace
 from ..pipeline.fitted import Fitted
 from ..pipeline.shards import Row
 from .drawing import draw
-from .pages import render
+from .pages import Displayed, render
 from .reasons import edge_reason, node_name
 
 _QUOTES = {"``": "“", "''": "”"}  # as NLTK's tokens have them
@@ -24,8 +24,8 @@ class Hop(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class Explanation:
+@dataclass(frozen=True, repr=False)
+class Explanation(Displayed):
     row: Row
     prediction: Prediction
     trace: Trace
@@ -69,6 +69,7 @@ class Explanation:
             paragraphs=[(number, list(own)) for number, own in paragraphs],
             evidence={node: self._hops(node) for node in self.paths},
             origins=[o._replace(word=_QUOTES.get(o.word, o.word)) for o in self.trace.origins],
+            has_paragraph_nodes=self.trace.nodes > len(nodes) + 1,
             drawing=draw(row, self.trace, self.paths),
         )
 

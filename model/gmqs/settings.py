@@ -209,6 +209,10 @@ def tiny() -> Settings:
 PRESETS = {preset.__name__: preset for preset in (tiny, small, base, paper)}
 
 
+def defaults(preset: str) -> dict[str, Any]:
+    return vars(PRESETS[preset]())
+
+
 def from_preset(model: str, preset: str, changes: dict[str, Any]) -> Settings:
     settings, has_backbone = PRESETS[preset](), bool(changes.get("backbone"))
     check_changes(changes, Phase.BUILDING, model, has_backbone)

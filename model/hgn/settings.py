@@ -158,3 +158,10 @@ def tiny() -> HgnSettings:
 
 
 PRESETS = {preset.__name__: preset for preset in (tiny, small, base, paper)}
+
+
+def defaults(preset: str) -> dict[str, Any]:
+    settings = PRESETS[preset]()
+    stages = (settings.selector, settings.reader)
+    values = {stage.prefix + name: value for stage in stages for name, value in vars(stage).items()}
+    return values | {"top_n": settings.top_n, "selector": ""}

@@ -15,11 +15,12 @@ _BLOCKS = {
     *("summary", "table", "td", "th", "tr", "ul", *_HEADINGS),
 }
 _LITERALS = {"code", "kbd", "samp", "tt", "var"}
+# Not `head`: where a page leaves out that tag, lxml puts elements such as `main` inside it.
 _NOT_TEXT = (
-    "head, script, style, noscript, template, svg, iframe, button, select, textarea, [hidden], "
+    "title, script, style, noscript, template, svg, iframe, button, select, textarea, [hidden], "
     ".headerlink, .tagline"
 )
-_NAVIGATION = "nav, body > footer, [role=navigation], [role=search], [role=banner], [role=contentinfo]"
+_NAVIGATION = "nav, :is(head, body) > footer, [role=navigation], [role=search], [role=banner], [role=contentinfo]"
 _CHROME = re.compile(
     r"(?:^|[-_])(?:\w*menu|nav\w*|sidebar|breadcrumbs?|toc|contents|header|footer)(?:$|[-_])"
 )

@@ -3,9 +3,8 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from tqdm import tqdm
 
@@ -20,16 +19,11 @@ from ..versions import versions_of
 from . import beam_graph, tables
 from .beam_graph import Job
 from .staging import Staged, stage
+from .tables import Embedder
 
 _LIBRARIES = ("hopgraph", "apache-beam", "pyarrow", "bm25s", "pystemmer", "gensim")
 _FORMAT_LIBRARIES = ("beautifulsoup4", "lxml", "markdown-it-py", "docutils", "mammoth", "pypdfium2")
 _EMBEDDED_TOGETHER = 1_024  # passages; an interruption loses at most these
-
-
-class Embedder(Protocol):
-    identity: dict[str, str | None]
-
-    def embed(self, texts: Sequence[str]) -> np.ndarray: ...
 
 
 def build_index(

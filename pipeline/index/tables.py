@@ -1,9 +1,10 @@
 """The index's format: four Parquet tables and a manifest. model/ reads an index through this file."""
 
 import posixpath
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import bm25s
 import numpy as np
@@ -46,6 +47,12 @@ TERMS = pa.schema([("term", _TEXT), ("passages", _NUMBERS), ("weights", pa.list_
 _TITLE_CHARACTERS = 200  # that a model reads
 
 
+class Embedder(Protocol):
+    identity: dict[str, str | None]
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray: ...
+
+
 class Passage(NamedTuple):
     id: int
     document: int
@@ -70,9 +77,13 @@ class Passage(NamedTuple):
         return " ".join(self.sentences)
 
     @property
+    def prefix(self) -> str:
+        return f"{self.label.replace(' › ', ': ')}: " if self.label else ""
+
+    @property
     def labelled(self) -> str:
         """What the models read."""
-        return f"{self.label.replace(' › ', ': ')}: {self.text}" if self.label else self.text
+        return self.prefix + self.text
 
     @property
     def terms(self) -> list[str]:
@@ -170,6 +181,14 @@ class Index:
         manifest = read_manifest(folder)
         tables = {name: read_table(folder, manifest, name) for name in manifest["tables"]}
         return cls(**tables, embedder=manifest["embedder"])
+
+    @classmethod
+    def of(cls, rows: Iterable[dict[str, Any]], embedder: Embedder) -> Self:
+        """In memory, with no Beam job. `rows` are those of the documents' table."""
+        documents = pa.Table.from_pylist(list(rows), DOCUMENTS)
+        texts = [passage.labelled for passage in passages_of(documents)]
+        vectors = vector_table([""] * len(texts), embedder.embed(texts))
+        return cls(**link(documents), vectors=vectors, embedder=embedder.identity)
 
     def __len__(self) -> int:
         return len(self.vectors)

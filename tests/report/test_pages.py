@@ -7,9 +7,8 @@ from playwright.sync_api import sync_playwright
 from support import SAMPLE, evaluate
 
 from hopgraph.answer import Answerer
-from hopgraph.model.graph.edge_types import relation_names
-from hopgraph.model.graph.edges import adjacency
 from hopgraph.model.scoring.baselines import BASELINES
+from hopgraph.report.drawing import RIVALS
 from hopgraph.report.evaluation import Extremes, evaluation_page
 
 MARKUP = "</title></svg><script>document.title='run'</script><img src=x> &amp; {{ 1 + 1 }} \"bread\""
@@ -56,15 +55,19 @@ def test_the_document_is_shaded_by_the_scores_and_relations_can_be_told_apart(ex
     assert alphas == pytest.approx(explanation.trace.scores.tolist(), abs=0.006)
     assert page.locator("#paths li").count() == 3 * 2  # evidence sentences and hops
 
-    strokes = set()
-    for name, linked in zip(relation_names(), adjacency(explanation.row, 8, relation_names()), strict=True):
+    moves = [move for path in explanation.paths.values() for move in path]
+    walked = {(own.relation, frozenset(own[1:3])) for own in moves if own.source != own.target}
+    assert page.locator("#graph > svg .on-path").count() == len(walked)
+    assert len(walked) < page.locator("#graph > svg path").count() <= len(moves) * (1 + RIVALS)
+
+    names, strokes = page.locator("#graph label").all_inner_texts(), set()
+    for name in map(str.strip, names):
         edges = page.locator(f"#graph > svg .{name}")
-        assert edges.count() == (linked.sum() - 9) / 2
         strokes.add(edges.first.evaluate("e => getComputedStyle(e).stroke"))
         assert edges.filter(visible=True).count() > 0
         page.uncheck(f"#show-{name}")
         assert edges.filter(visible=True).count() == 0
-    assert len(strokes) == 3
+    assert len(strokes) == len(names) > 1
 
 
 def test_users_text_stays_text_in_an_explanation(run, opened):

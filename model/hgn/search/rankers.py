@@ -58,12 +58,12 @@ class CrossEncoder:
             self.tokenizer = load_tokenizer(CROSS_ENCODER)
             self.model = load_frozen(transformers.AutoModelForSequenceClassification, CROSS_ENCODER)
 
-    def score(self, question: str, texts: Sequence[str]) -> list[float]:
-        """How well each text answers the question, as a logit from about -11 to 11."""
-        if not texts:
+    def score(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """How well each text answers its question, as a logit from about -11 to 11."""
+        if not pairs:
             return []
-        scores = np.empty(len(texts))
-        tokens = self.tokenizer([question] * len(texts), list(texts), truncation=True, max_length=_TOKENS)
+        scores = np.empty(len(pairs))
+        tokens = self.tokenizer(list(pairs), truncation=True, max_length=_TOKENS)
         with inference(self.model.device):
             for places, batch in batches(tokens, self.tokenizer, self.model.device):
                 scores[places] = self.model(**batch).logits[:, 0].float().cpu().numpy()

@@ -1,0 +1,198 @@
+"""Pretrained readers. Whatever the model, an answer is a stretch of one sentence, or yes or no."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import torch
+import transformers
+from torch import Tensor
+
+from ....errors import UserError
+from ....pipeline.sentences import Span
+from ....pipeline.shards import YES_NO
+from ...devices import inference
+from ...pretrained import load_tokenizer, loading
+from .rankers import load_frozen
+
+READER = "google/flan-t5-base"
+_ANSWER_TOKENS = 24
+_NO_ANSWER = "unanswerable"
+_SPAN_PROMPT = '{context}\n\n{question} (If the question is unanswerable, say "unanswerable")'
+_YES_NO_PROMPT = '{context}\n\n{question} (Say "yes" or "no". If the question is unanswerable, say "unanswerable")'
+_WORD_START = re.compile(r"(?<!\S)\S|(?<![\w.,'’-])\w")
+_WORD_GOES_ON = re.compile(r"(?<=\w)\w|(?<=\d)[.,]\d|(?<=\d[.,])\d")
+
+
+class Prompt(NamedTuple):
+    question: str
+    context: str
+    sentences: list[Span]  # where in the context an answer may stand
+    is_yes_no: bool = False
+
+
+class Reply(NamedTuple):
+    answer: str
+    span: Span | None  # in the context; yes and no have none
+    log_probability: float  # of the answer, given that there is one
+    answerable: float  # log odds
+
+
+class Reader(Protocol):
+    def read(self, prompts: Sequence[Prompt]) -> list[Reply]: ...
+
+
+def load_reader(name: str | None = None) -> Reader:
+    name = name or READER
+    with loading(name):
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        architecture = (config.architectures or [""])[0]
+        if architecture.endswith("ForQuestionAnswering"):
+            return ExtractiveReader(name)
+        if config.is_encoder_decoder or architecture.endswith(("ForCausalLM", "LMHeadModel")):
+            return GenerativeReader(name, config.is_encoder_decoder)
+    raise UserError(
+        f"{name} is not trained to answer questions or to write text. "
+        f"Give --reader a model such as {READER} or deepset/roberta-base-squad2."
+    )
+
+
+class ExtractiveReader:
+    """It points at a start and an end, or at the first token for no answer. It cannot say yes or no."""
+
+    def __init__(self, name: str) -> None:
+        self.tokenizer = load_tokenizer(name)
+        self.model = load_frozen(transformers.AutoModelForQuestionAnswering, name)
+
+    def read(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        return [Reply("", None, 0, 0) if own.is_yes_no else self._read(own) for own in prompts]
+
+    def _read(self, prompt: Prompt) -> Reply:
+        limit = min(512, self.tokenizer.model_max_length)
+        options = {"truncation": True, "max_length": limit, "return_offsets_mapping": True}
+        tokens = self.tokenizer(prompt.question, prompt.context, return_tensors="pt", **options)
+        starts, ends = tokens.pop("offset_mapping")[0].T
+        sentences = torch.full_like(starts, -1)
+        in_context = torch.tensor([part == 1 for part in tokens.sequence_ids()])
+        for number, (start, end) in enumerate(prompt.sentences):
+            sentences[in_context & (ends > start) & (ends <= end)] = number
+        with inference(self.model.device):
+            output = self.model(**tokens.to(self.model.device))
+        scores = (output.start_logits[0, :, None].float() + output.end_logits[0].float()).cpu()
+        is_span = ((sentences[:, None] == sentences) & (sentences >= 0)).triu().tril(_ANSWER_TOKENS - 1)
+        if not is_span.any():
+            return Reply("", None, 0, 0)
+        spans = scores.masked_fill(~is_span, -torch.inf)
+        first, last = divmod(int(spans.argmax()), len(spans))
+        start, end = max(int(starts[first]), prompt.sentences[sentences[first]][0]), int(ends[last])
+        while _WORD_GOES_ON.match(prompt.context, start):
+            start -= 1
+        while _WORD_GOES_ON.match(prompt.context, end):
+            end += 1
+        total = spans.logsumexp((0, 1))
+        return Reply(prompt.context[start:end], (start, end), float(spans.max() - total), float(total - scores[0, 0]))
+
+
+class GenerativeReader:
+    """It may write only what goes on some stretch of the context. Its wish to decline is noted, not obeyed."""
+
+    def __init__(self, name: str, is_encoder_decoder: bool) -> None:
+        kind = transformers.AutoModelForSeq2SeqLM if is_encoder_decoder else transformers.AutoModelForCausalLM
+        self.model = load_frozen(kind, name)
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
+        self.tokenizer.padding_side = "right" if is_encoder_decoder else "left"
+        stops = self.model.generation_config.eos_token_id or self.tokenizer.eos_token_id
+        self.stops = stops if isinstance(stops, list) else [stops]
+        forms = self.tokenizer([_NO_ANSWER, _NO_ANSWER.title()], add_special_tokens=False)["input_ids"]
+        self.declining = sorted({ids[0] for ids in forms})
+
+    def read(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        choices = [_Choices(prompt, self.tokenizer) for prompt in prompts]
+        inputs = self._inputs(prompts)
+        opening = 1 if self.model.config.is_encoder_decoder else inputs["input_ids"].size(1)
+
+        def allowed(row: int, written: Tensor) -> list[int]:
+            going_on, span = choices[row].after(written[opening:].tolist())
+            return going_on + (self.stops if span or not going_on else [])
+
+        with inference(self.model.device):
+            output = self.model.generate(
+                **inputs,
+                prefix_allowed_tokens_fn=allowed,
+                max_new_tokens=_ANSWER_TOKENS + 1,
+                do_sample=False,
+                num_beams=1,
+                output_logits=True,
+                return_dict_in_generate=True,
+                pad_token_id=self.tokenizer.pad_token_id,
+            )
+        steps = torch.stack(output.logits, 1).float().log_softmax(2).cpu()
+        written = output.sequences[:, opening:].tolist()
+        return [self._reply(*own) for own in zip(choices, written, steps, strict=True)]
+
+    def _inputs(self, prompts: Sequence[Prompt]) -> dict[str, Any]:
+        texts = [(_YES_NO_PROMPT if own.is_yes_no else _SPAN_PROMPT).format(**own._asdict()) for own in prompts]
+        if is_chat := bool(self.tokenizer.chat_template):
+            chats = [[{"role": "user", "content": f"{text}\nReply with only the answer's words."}] for text in texts]
+            texts = self.tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)
+        tokens = self.tokenizer(
+            texts, padding=True, add_special_tokens=not is_chat, return_tensors="pt", verbose=False
+        ).to(self.model.device)
+        inputs = {name: tokens[name] for name in ("input_ids", "attention_mask")}
+        if self.model.config.is_encoder_decoder:  # one at a time, so that no padding is encoded
+            with inference(self.model.device):
+                encoder, rows = self.model.get_encoder(), zip(*inputs.values(), strict=True)
+                states = [encoder(ids[None, mask.bool()]).last_hidden_state[0] for ids, mask in rows]
+            padded = torch.nn.utils.rnn.pad_sequence(states, batch_first=True)
+            inputs["encoder_outputs"] = transformers.modeling_outputs.BaseModelOutput(padded)
+        return inputs
+
+    def _reply(self, choices: "_Choices", written: list[int], steps: Tensor) -> Reply:
+        length = next((at for at, token in enumerate(written) if token in self.stops), len(written) - 1)
+        while length and not choices.after(written[:length])[1]:  # the limit has cut a word
+            length -= 1
+        if not (span := choices.after(written[:length])[1]):
+            return Reply("", None, 0, 0)
+        is_declining = torch.zeros(steps.size(1), dtype=torch.bool).index_fill(0, torch.tensor(self.declining), True)
+        answering, declining = steps[0, ~is_declining].logsumexp(0), steps[0, is_declining].logsumexp(0)
+        likelihood = steps[range(length), written[:length]].sum() + steps[length, self.stops].logsumexp(0)
+        return Reply(
+            choices.text[slice(*span)],
+            None if choices.is_yes_no else span,
+            min(0, float(likelihood - answering)),
+            float(answering - declining),
+        )
+
+
+class _Choices:
+    """The stretches of a context as tokens. Each is tokenised from its own start, as a model would write it."""
+
+    def __init__(self, prompt: Prompt, tokenizer: Any) -> None:
+        self.tokenizer, self.is_yes_no = tokenizer, prompt.is_yes_no
+        self.text = " ".join(YES_NO) if prompt.is_yes_no else prompt.context
+        sentences = [own.span() for own in re.finditer(r"\w+", self.text)] if prompt.is_yes_no else prompt.sentences
+        self.by_first_token: dict[int, list[Span]] = {}
+        stretches = [(word.start(), end) for start, end in sentences for word in _WORD_START.finditer(self.text, start, end)]
+        words = [self.text[start:end].partition(" ")[0] for start, end in stretches]
+        for stretch, ids in zip(stretches, tokenizer(words, add_special_tokens=False)["input_ids"], strict=True):
+            if ids:
+                self.by_first_token.setdefault(ids[0], []).append(stretch)
+        self.tokenised: dict[int, Any] = {}
+
+    def after(self, written: list[int]) -> tuple[list[int], Span | None]:
+        """The tokens that may follow, and the stretch that is written so far, if it ends with a word."""
+        if not written:
+            return list(self.by_first_token), None
+        stretches, length = self.by_first_token.get(written[0], []), len(written)
+        if stretches and written[0] not in self.tokenised:
+            texts = [self.text[start:end] for start, end in stretches]
+            self.tokenised[written[0]] = self.tokenizer(texts, add_special_tokens=False).encodings
+        going_on, spans = [], []
+        for (start, _), own in zip(stretches, self.tokenised.get(written[0], ()), strict=True):
+            if own.ids[:length] == written:
+                going_on += own.ids[length : length + 1]
+                end = start + own.offsets[length - 1][1]
+                if re.search(r"\w", self.text[start:end]) and not _WORD_GOES_ON.match(self.text, end):
+                    spans.append((start, end))
+        return going_on, next(iter(spans), None)

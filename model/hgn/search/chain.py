@@ -144,10 +144,7 @@ class _Walk:
     def _progress(self, route: Route) -> Features:
         """The features that change as passages are taken."""
         passage, link = route.passage, route.link
-        features = {
-            "new_words": self.query.share(self.found_in(passage.id) - self._covered()),
-            "same_document": any(own.passage.document == passage.document for own in self.taken),
-        }
+        features = {"new_words": self.query.share(self.found_in(passage.id) - self._covered())}
         if link:
             features["siblings"] = sum(bool(own.link and own.link.origin is link.origin) for own in self.taken)
         return features
@@ -200,10 +197,12 @@ class _Walk:
                 "names_origin" if link.is_backward else _EDGE_FEATURES.get(edge.kind, "named"): 1,
                 "origin_rank": log(len(self.taken)),
                 "origin_linked": bool(origin.link),
+                "origin_relevance": origin.relevance,
+                "origin_behind": max(0, self.taken[0].relevance - origin.chain[0].relevance),
                 "bridge_words": shares[at],
                 "bridge_similarity": similarities[at],
                 "bridge_behind": (shares + similarities).max() - shares[at] - similarities[at],
-                "edge_mentions": log(edge.mentions),
+                "edge_mentions": log(max(edge.mentions / 3, 1)),
                 "edge_asked": sum(term in query.weights for term in words) / max(len(words), 1),
             }
             for id in [edge.passage] if link.is_backward else edge.targets:

@@ -25,7 +25,7 @@ train ablate bench hgn-table: export MALLOC_MMAP_MAX_ ?= 0
 train ablate bench hgn-table: export MALLOC_TRIM_THRESHOLD_ ?= 17179869184
 
 .PHONY: install torch-scatter dataflow worker-image demo test test-wheel lint preprocess train evaluate
-.PHONY: ablate paper-experiment bench bench-scale gpu-check hgn-table
+.PHONY: ablate paper-experiment bench bench-scale bench-search fit-search gpu-check hgn-table
 .DEFAULT_GOAL := install
 
 install: $(INSTALLED)
@@ -86,6 +86,12 @@ bench: $(INSTALLED)
 
 bench-scale: $(INSTALLED)
 	$(BIN)/python -m hopgraph.benchmarks.scaling --data "$(DATA)" $(ARGS)
+
+bench-search: $(INSTALLED)
+	$(BIN)/python -m hopgraph.benchmarks.searching --data "$(DATA)" $(ARGS)
+
+fit-search: $(INSTALLED)
+	$(BIN)/python -m hopgraph.benchmarks.fit_search --data "$(DATA)" $(ARGS)
 
 # It installs nothing. It uses .venv if there is one, and otherwise PYTHON with the trainer's libraries and pytest.
 gpu-check:

@@ -1,44 +1,114 @@
-"""Fit the weights of the chain search on training questions. It takes about 40 minutes on two cores."""
+"""`make fit-search`: fit the chain search's weights on training questions, and write weights.json."""
 
+import argparse
+import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
-from hopgraph.model.hgn.search.chain import ChainSearch, Route
-from hopgraph.model.hgn.search.weights import Features
-
-from .training_pools import Question
+from ..model.hgn.search.answering import candidate_answers, probability, search_features
+from ..model.hgn.search.chain import ChainSearch, Route
+from ..model.hgn.search.system import SearchSystem
+from ..model.hgn.search.weights import PATH, WEIGHTS, Features
+from .training_pools import Question, is_right, training_pools
 
 _PENALTY = 1e-3  # on the squares of the weights
+_UNANSWERABLE_EVERY, _READ_EVERY = 5, 2  # questions
+_WRONG_COST = 0.5  # of a wrong answer given, where a right one gains 1
+_FOUND_KEPT = 0.95  # of the questions that have an answer
 
-Ranking = list[tuple[Features, bool]]  # each route, and whether it reaches evidence
+Labelled = list[tuple[Features, bool]]
+Asked = list[tuple[ChainSearch, Question]]
 
 
-def rankings_of(search: ChainSearch, questions: Sequence[Question], into: dict[str, list[Ranking]]) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make fit-search", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="holds the training sets and squad2/")
+    parser.add_argument("--only", choices=("ranking", "confidence"), help="default: one after the other")
+    arguments = parser.parse_args()
+    system, asked = SearchSystem({}, None), Asked()
+    for pool in training_pools(arguments.data):
+        pool = pool.thinned(_UNANSWERABLE_EVERY)
+        search = ChainSearch(system.index_of(pool.rows()), system.embedder, system.cross_encoder)
+        asked += [(search, question) for question in pool.questions]
+    if arguments.only != "confidence":
+        WEIGHTS.update({name: fit_ranking(own) for name, own in _rankings(asked).items()})
+        _save()
+    if arguments.only != "ranking":
+        _fit_confidence(asked[::_READ_EVERY], system)
+        _save()
+
+
+def _save() -> None:
+    PATH.write_text(json.dumps(WEIGHTS, indent=1, sort_keys=True) + "\n")
+
+
+def _rankings(asked: Asked) -> dict[str, list[Labelled]]:
     """Those that the search makes with its present weights, where some evidence could be taken."""
-    for question in tqdm([own for own in questions if own.answers], "Searching"):
+    rankings = defaultdict(list)
+    for search, question in tqdm([own for own in asked if own[1].answers], "Searching"):
 
         def observe(name: str, routes: list[Route], taken: list[Route], own: Question = question) -> None:
             wanted = own.evidence - {route.passage.source for route in taken}
-            if any(is_right := [route.passage.source in wanted for route in routes]):
-                into[name].append(list(zip((dict(route.features) for route in routes), is_right, strict=True)))
+            ranking = [(dict(route.features), route.passage.source in wanted) for route in routes]
+            if any(is_evidence for _, is_evidence in ranking):
+                rankings[name].append(ranking)
 
         search.search(question.text, observe)
+    return rankings
 
 
-def fit_ranking(rankings: list[Ranking]) -> dict[str, float]:
+def _fit_confidence(asked: Asked, system: SearchSystem) -> None:
+    searches, readings = Labelled(), list[Labelled]()
+    for search, question in tqdm(asked, "Reading"):
+        found = search.search(question.text)
+        searches.append((search_features(found), bool(question.answers)))
+        answers = candidate_answers(found, system.reader)
+        readings.append([(own.features, is_right(own.text, question.answers)) for own in answers])
+    WEIGHTS["found"] = fit_probability(searches)
+    WEIGHTS["answer"] = fit_probability([answer for answers in readings for answer in answers])
+    answerable = sorted(probability("found", features) for features, has_answer in searches if has_answer)
+    best = [max((probability("answer", own), right) for own, right in each) for each in readings if each]
+    WEIGHTS["thresholds"] = {
+        "found": round(answerable[int((1 - _FOUND_KEPT) * len(answerable))], 3),
+        "answer": (threshold := best_threshold(best)),
+    }
+    given = [right for confidence, right in best if confidence >= threshold]
+    print(f"Of {len(asked)} questions, {len(answerable)} have an answer.")
+    print(f"At {threshold}, {len(given)} answers are given, and {sum(given)} of them are right.")
+
+
+def best_threshold(answers: Sequence[tuple[float, bool]]) -> float:
+    def gain(threshold: float) -> float:
+        return sum(1 if right else -_WRONG_COST for confidence, right in answers if confidence >= threshold)
+
+    return max((step / 20 for step in range(1, 20)), key=gain)
+
+
+def fit_probability(examples: Labelled) -> dict[str, float]:
+    """Logistic regression."""
+    names = sorted({name for features, _ in examples for name in features})
+    inputs = torch.tensor([[float(own.get(name, 0)) for name in names] for own, _ in examples]).double()
+    labels = torch.tensor([label for _, label in examples]).double()
+    cross_entropy = torch.nn.functional.binary_cross_entropy_with_logits
+    return _minimised(lambda weights: cross_entropy(inputs @ weights, labels), names)
+
+
+def fit_ranking(rankings: list[Labelled]) -> dict[str, float]:
     """Softmax regression. Any route to evidence is right."""
     names = sorted({name for ranking in rankings for features, _ in ranking for name in features})
 
-    def padded(rows: list[list], value: float) -> torch.Tensor:
+    def padded(rows: list[list], value: float) -> Tensor:
         return torch.nn.utils.rnn.pad_sequence([torch.tensor(own).double() for own in rows], True, value)
 
     inputs = padded([[[float(own.get(name, 0)) for name in names] for own, _ in rows] for rows in rankings], 0)
-    labels = padded([[is_right for _, is_right in rows] for rows in rankings], -1)
+    labels = padded([[label for _, label in rows] for rows in rankings], -1)
 
-    def loss(weights: torch.Tensor) -> torch.Tensor:
+    def loss(weights: Tensor) -> Tensor:
         scores = inputs @ weights
         every, right = (scores.masked_fill(labels < least, -torch.inf).logsumexp(1) for least in (0, 1))
         return (every - right).mean()
@@ -46,11 +116,11 @@ def fit_ranking(rankings: list[Ranking]) -> dict[str, float]:
     return _minimised(loss, names)
 
 
-def _minimised(loss, names: list[str]) -> dict[str, float]:
+def _minimised(loss: Callable[[Tensor], Tensor], names: list[str]) -> dict[str, float]:
     weights = torch.zeros(len(names), dtype=torch.float64, requires_grad=True)
     optimiser = torch.optim.LBFGS([weights], max_iter=300, line_search_fn="strong_wolfe")
 
-    def closure() -> torch.Tensor:
+    def closure() -> Tensor:
         optimiser.zero_grad()
         (total := loss(weights) + _PENALTY * weights.square().sum()).backward()
         return total

@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hopgraph.pipeline.index.passages import text_row
+from hopgraph.pipeline.index.words import key
 from hopgraph.pipeline.sentences import has_word
+
+_LONGEST_ANSWER = 15  # words
 
 
 class Question(NamedTuple):
@@ -24,14 +27,37 @@ class Pool(NamedTuple):
         """A paragraph's text is its source, so that a passage can be told for evidence."""
         return (text_row(text, title, text) for text, title in self.titles.items() if has_word(text))
 
+    def thinned(self, every: int) -> "Pool":
+        """Some questions lose the paragraphs that hold their answers, and so become unanswerable."""
+        lost = {
+            question.text: {text for text in question.evidence if holds_answer(text, question.answers)}
+            for question in self.questions[::every]
+        }
+        removed = set().union(*lost.values())
+        questions = [
+            own._replace(answers=[]) if lost.get(own.text) else own
+            for own in self.questions
+            if lost.get(own.text) or not own.evidence & removed
+        ]
+        return Pool(self.name, {text: own for text, own in self.titles.items() if text not in removed}, questions)
+
+
+def holds_answer(text: str, answers: list[str]) -> bool:
+    """As whole words, in any letter case."""
+    return any(f" {key(answer)} " in f" {key(text)} " for answer in answers)
+
+
+def is_right(answer: str, answers: list[str]) -> bool:
+    return len(answer.split()) <= _LONGEST_ANSWER and holds_answer(answer, answers)
+
 
 def training_pools(data: Path) -> list[Pool]:
     hotpotqa = json.loads((data / "hotpotqa/hotpot_train_v1.1.json").read_text())
     # A person's documents are seldom named by their subjects, so one pool has no titles.
-    untitled = _hotpot_layout("hotpotqa, untitled", hotpotqa[250:500])
+    untitled = _hotpot_layout("hotpotqa, untitled", hotpotqa[150:350])
     return [
-        _hotpot_layout("2wiki", json.loads((data / "2wikimultihopqa/train.json").read_text())[:350]),
-        _hotpot_layout("hotpotqa", hotpotqa[:250]),
+        _hotpot_layout("2wiki", json.loads((data / "2wikimultihopqa/train.json").read_text())[:200]),
+        _hotpot_layout("hotpotqa", hotpotqa[:150]),
         untitled._replace(titles=dict.fromkeys(untitled.titles, "")),
         _musique(data / "musique/musique_ans_v1.0_train.jsonl"),
         _squad(data / "squad2/dev-v2.0.json"),
@@ -68,4 +94,4 @@ def _squad(path: Path) -> Pool:
                 Question(own["question"], [answer["text"] for answer in own["answers"]], {paragraph["context"]})
                 for own in paragraph["qas"]
             )
-    return pool._replace(questions=pool.questions[::4])
+    return pool._replace(questions=pool.questions[::6])

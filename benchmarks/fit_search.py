@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ..model.hgn.search.answering import candidate_answers, probability, search_features
+from ..model.hgn.search.answering import SURE, candidate_answers, probability, search_features
 from ..model.hgn.search.chain import ChainSearch, Route
 from ..model.hgn.search.system import SearchSystem
 from ..model.hgn.search.weights import PATH, WEIGHTS, Features
@@ -63,16 +63,16 @@ def _rankings(asked: Asked) -> dict[str, list[Labelled]]:
 
 
 def _fit_confidence(asked: Asked, system: SearchSystem) -> None:
-    searches, readings = Labelled(), list[Labelled]()
+    searches, readings = Labelled(), list[list[Labelled]]()
     for search, question in tqdm(asked, "Reading"):
         found = search.search(question.text)
         searches.append((search_features(found), bool(question.answers)))
-        answers = candidate_answers(found, system.reader)
-        readings.append([(own.features, is_right(own.text, question.answers)) for own in answers])
+        rounds = candidate_answers(found, system.reader)
+        readings.append([[(own.features, is_right(own.text, question.answers)) for own in each] for each in rounds])
     WEIGHTS["found"] = fit_probability(searches)
-    WEIGHTS["answer"] = fit_probability([answer for answers in readings for answer in answers])
+    WEIGHTS["answer"] = fit_probability([answer for rounds in readings for each in rounds for answer in each])
     answerable = sorted(probability("found", features) for features, has_answer in searches if has_answer)
-    best = [max((probability("answer", own), right) for own, right in each) for each in readings if each]
+    best = [_best(rounds) for rounds in readings]
     WEIGHTS["thresholds"] = {
         "found": round(answerable[int((1 - _FOUND_KEPT) * len(answerable))], 3),
         "answer": (threshold := best_threshold(best)),
@@ -80,6 +80,15 @@ def _fit_confidence(asked: Asked, system: SearchSystem) -> None:
     given = [right for confidence, right in best if confidence >= threshold]
     print(f"Of {len(asked)} questions, {len(answerable)} have an answer.")
     print(f"At {threshold}, {len(given)} answers are given, and {sum(given)} of them are right.")
+
+
+def _best(rounds: list[Labelled]) -> tuple[float, bool]:
+    """As `best_answer` chooses."""
+    best = (0.0, False)
+    for answers in rounds:
+        if best[0] < SURE:
+            best = max([best, *((probability("answer", own), right) for own, right in answers)])
+    return best
 
 
 def best_threshold(answers: Sequence[tuple[float, bool]]) -> float:

@@ -11,7 +11,17 @@ from .chain import Found, Route
 from .readers import Prompt, Reader, Reply
 from .weights import WEIGHTS, Features, weighed
 
-_PASSAGES_READ = 5
+_PASSAGES_READ, _FIRST_READINGS = 4, 3
+SURE = 0.7  # the confidence at which the first readings are enough
+_ASKS_NUMBER = re.compile(
+    r"\bhow (?:many|much|long|old|big|large|high|far)\b|(?:^|[.,] +)when\b|\b(?:what|which) (?:year|date)\b",
+    re.IGNORECASE,
+)
+_NUMBER = re.compile(
+    r"\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|(?:twen|thir|for|fif)ty"
+    r"|half|twice|hundred|thousand|million|billion)s?\b",
+    re.IGNORECASE,
+)
 _AUXILIARY = re.compile(
     r"(?:^|[.?!:;,] +)(?:is|are|was|were|do|does|did|has|have|had|can|could|will|would|should|must|may)(?:n['’]t)? ",
     re.IGNORECASE,
@@ -87,22 +97,27 @@ def closest_sentences(found: Found) -> list[Cited]:
 def _readings(found: Found) -> Iterator[_Reading]:
     question = found.query.text
     yield _reading(question, None, closest_sentences(found), yes_no := is_yes_no(question))
-    for route in () if yes_no else found.taken[:_PASSAGES_READ]:
+    for route in found.taken[: 1 if yes_no else _PASSAGES_READ]:
         whole = [Cited(route, at) for at in range(len(route.passage.sentences))]
-        yield _reading(question, route, [own for own in bridges(route) if own.route is not route] + whole)
+        before = [own for own in bridges(route) if own.route is not route]
+        yield _reading(question, route, before + whole, yes_no)
 
 
 def best_answer(found: Found, reader: Reader) -> Answer:
-    best = next(iter(candidate_answers(found, reader)), Answer(confidence=0))
+    best = Answer(confidence=0)
+    for answers in candidate_answers(found, reader):
+        best = max([best, *answers], key=lambda own: own.confidence)
+        if best.confidence >= SURE:
+            break
     return best if best.confidence >= WEIGHTS["thresholds"]["answer"] else Answer(confidence=best.confidence)
 
 
-def candidate_answers(found: Found, reader: Reader) -> list[Answer]:
-    """The likeliest first."""
-    readings = list(_readings(found))
-    replies = reader.read([own.prompt for own in readings])
-    answers = [_answer(found, own, reply, replies) for own, reply in zip(readings, replies, strict=True) if reply.answer]
-    return sorted(answers, key=lambda own: -own.confidence)
+def candidate_answers(found: Found, reader: Reader) -> Iterator[list[Answer]]:
+    """Those of the first readings, then those of the rest."""
+    readings, replies = list(_readings(found)), list[Reply]()
+    for group in filter(None, (readings[:_FIRST_READINGS], readings[_FIRST_READINGS:])):
+        replies += (new := reader.read([own.prompt for own in group]))
+        yield [_answer(found, own, reply, replies) for own, reply in zip(group, new, strict=True) if reply.answer]
 
 
 def _answer(found: Found, reading: _Reading, reply: Reply, replies: Sequence[Reply]) -> Answer:
@@ -110,8 +125,8 @@ def _answer(found: Found, reading: _Reading, reply: Reply, replies: Sequence[Rep
     if reply.span:
         at = max(at for at, (start, _) in enumerate(reading.prompt.sentences) if start <= reply.span[0])
         source, offset = reading.places[at], reply.span[0] - reading.prompt.sentences[at][0]
-        if reading.route:
-            evidence = list(dict.fromkeys([*bridges(reading.route), source]))
+    if own := reading.route:
+        evidence = list(dict.fromkeys([*bridges(own), source or Cited(own, own.closest_sentence)]))
     query, route = found.query, source.route if source else found.taken[0]
     words = terms(reply.answer)
     shown = [own for own in found.taken if any(cited.route is own for cited in reading.shown)]
@@ -132,6 +147,9 @@ def _answer(found: Found, reading: _Reading, reply: Reply, replies: Sequence[Rep
         "words_cited": query.share(query.found_in(cited)),
         "answer_asked": is_asked * (not is_choice),
         "choice_asked": is_asked * is_choice,
+        "answer_rarity": query.rarity(words) if source and not is_choice else 0.5,
+        "answer_heads": bool(words) and set(words) <= set(terms(route.passage.label)),
+        "lacks_number": bool(_ASKS_NUMBER.search(query.text)) and not _NUMBER.search(reply.answer),
         "answer_words": log(len(reply.answer.split())),
         "agreement": log(sum(key(own.answer) == key(reply.answer) for own in replies)),
     }

@@ -1,7 +1,8 @@
 """Pretrained readers. Whatever the model, an answer is a stretch of one sentence, or yes or no."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -9,14 +10,14 @@ import transformers
 from torch import Tensor
 
 from ....errors import UserError
-from ....pipeline.sentences import Span
+from ....pipeline.sentences import Span, has_word
 from ....pipeline.shards import YES_NO
 from ...devices import inference
 from ...pretrained import load_tokenizer, loading
 from .rankers import load_frozen
 
 READER = "google/flan-t5-base"
-_ANSWER_TOKENS = 24
+_ANSWER_TOKENS, _TOKEN_CHARACTERS = 24, 20  # at most
 _NO_ANSWER = "unanswerable"
 _SPAN_PROMPT = '{context}\n\n{question} (If the question is unanswerable, say "unanswerable")'
 _YES_NO_PROMPT = '{context}\n\n{question} (Say "yes" or "no". If the question is unanswerable, say "unanswerable")'
@@ -106,14 +107,17 @@ class GenerativeReader:
         self.stops = stops if isinstance(stops, list) else [stops]
         forms = self.tokenizer([_NO_ANSWER, _NO_ANSWER.title()], add_special_tokens=False)["input_ids"]
         self.declining = sorted({ids[0] for ids in forms})
+        self.spellings = _Spellings(self.tokenizer)
 
     def read(self, prompts: Sequence[Prompt]) -> list[Reply]:
-        choices = [_Choices(prompt, self.tokenizer) for prompt in prompts]
+        choices = [_Choices(prompt, self.spellings) for prompt in prompts]
         inputs = self._inputs(prompts)
         opening = 1 if self.model.config.is_encoder_decoder else inputs["input_ids"].size(1)
 
         def allowed(row: int, written: Tensor) -> list[int]:
             going_on, span = choices[row].after(written[opening:].tolist())
+            if len(written) == opening:
+                going_on = [id for id in going_on if id not in self.declining]
             return going_on + (self.stops if span or not going_on else [])
 
         with inference(self.model.device):
@@ -165,34 +169,64 @@ class GenerativeReader:
         )
 
 
-class _Choices:
-    """The stretches of a context as tokens. Each is tokenised from its own start, as a model would write it."""
+class _Spellings:
+    """What each token writes, in lower case. A model may spell a word with other tokens than it read."""
 
-    def __init__(self, prompt: Prompt, tokenizer: Any) -> None:
-        self.tokenizer, self.is_yes_no = tokenizer, prompt.is_yes_no
+    def __init__(self, tokenizer: Any) -> None:
+        # A token's leading space shows only after another token.
+        anchor, special = tokenizer("a", add_special_tokens=False)["input_ids"], set(tokenizer.all_special_ids)
+        ids = [id for id in range(len(tokenizer)) if id not in special]
+        texts = tokenizer.backend_tokenizer.decode_batch([[*anchor, id] for id in ids])
+        self.tokens: dict[str, list[int]] = defaultdict(list)
+        for id, text in zip(ids, texts, strict=True):
+            self.tokens[_lower(text.lstrip()[1:])].append(id)
+        self.unknown = tokenizer.unk_token_id if tokenizer.unk_token_id != tokenizer.eos_token_id else None
+
+    def at(self, text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """The tokens that write some of `text` from `start`, each with where it ends."""
+        for stop in range(start + 1, min(end, start + _TOKEN_CHARACTERS) + 1):
+            yield from ((id, stop) for id in self.tokens.get(text[start:stop], ()))
+        stop = start
+        while stop < end and text[stop] not in self.tokens and text[stop] != " ":
+            stop += 1
+        if stop > start and self.unknown is not None:  # T5 has no "ł", and no "{"
+            yield self.unknown, stop
+
+
+class _Choices:
+    """The stretches of a context that a model may write, token by token."""
+
+    def __init__(self, prompt: Prompt, spellings: _Spellings) -> None:
+        self.spellings, self.is_yes_no = spellings, prompt.is_yes_no
         self.text = " ".join(YES_NO) if prompt.is_yes_no else prompt.context
-        sentences = [own.span() for own in re.finditer(r"\w+", self.text)] if prompt.is_yes_no else prompt.sentences
-        self.by_first_token: dict[int, list[Span]] = {}
-        stretches = [(word.start(), end) for start, end in sentences for word in _WORD_START.finditer(self.text, start, end)]
-        words = [self.text[start:end].partition(" ")[0] for start, end in stretches]
-        for stretch, ids in zip(stretches, tokenizer(words, add_special_tokens=False)["input_ids"], strict=True):
-            if ids:
-                self.by_first_token.setdefault(ids[0], []).append(stretch)
-        self.tokenised: dict[int, Any] = {}
+        self.lower = _lower(self.text)
+        words = [own.span() for own in re.finditer(r"\w+", self.text)] if prompt.is_yes_no else None
+        # By the tokens written: where a stretch starts, how far it has come, and where its sentence ends.
+        self.places: dict[tuple[int, ...], list[tuple[int, int, int]]] = defaultdict(list)
+        for first, end in words or prompt.sentences:
+            for start in (word.start() for word in _WORD_START.finditer(self.text, first, end)):
+                opening = " " + self.lower[start:end][:_TOKEN_CHARACTERS]
+                for skipped in (0, 1):  # an answer opens with a space, or without
+                    for id, stop in spellings.at(opening, skipped, len(opening)):
+                        self.places[id,].append((start, start + stop - 1, end))
+        self.following = {(): [id for (id,) in self.places]}
 
     def after(self, written: list[int]) -> tuple[list[int], Span | None]:
         """The tokens that may follow, and the stretch that is written so far, if it ends with a word."""
-        if not written:
-            return list(self.by_first_token), None
-        stretches, length = self.by_first_token.get(written[0], []), len(written)
-        if stretches and written[0] not in self.tokenised:
-            texts = [self.text[start:end] for start, end in stretches]
-            self.tokenised[written[0]] = self.tokenizer(texts, add_special_tokens=False).encodings
-        going_on, spans = [], []
-        for (start, _), own in zip(stretches, self.tokenised.get(written[0], ()), strict=True):
-            if own.ids[:length] == written:
-                going_on += own.ids[length : length + 1]
-                end = start + own.offsets[length - 1][1]
-                if re.search(r"\w", self.text[start:end]) and not _WORD_GOES_ON.match(self.text, end):
-                    spans.append((start, end))
-        return going_on, next(iter(spans), None)
+        places = self.places.get(so_far := tuple(written), [])
+        if so_far not in self.following:
+            steps = [(own, *step) for own in places for step in self.spellings.at(self.lower, *own[1:])]
+            for (start, _, end), id, stop in steps:
+                self.places[*so_far, id].append((start, stop, end))
+            self.following[so_far] = [id for _, id, _ in steps]
+        whole = (
+            (start, start + len(text.rstrip(" .,;:")))
+            for start, stop, _ in places
+            if has_word(text := self.text[start:stop]) and not _WORD_GOES_ON.match(self.text, stop)
+        )
+        return self.following[so_far], next(whole, None)
+
+
+def _lower(text: str) -> str:
+    """Of the same length: "İ" alone grows."""
+    return text.replace("İ", "I").lower()

@@ -31,7 +31,8 @@ train ablate bench hgn-table: export MALLOC_TRIM_THRESHOLD_ ?= 17179869184
 install: $(INSTALLED)
 
 $(INSTALLED): requirements.lock setup.cfg
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hopgraph needs Python 3.11 or later: set PYTHON=...")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.platform == "win32" and "hopgraph needs Linux or macOS. On Windows, use WSL.")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14) and "hopgraph needs Python 3.11, 3.12 or 3.13: set PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .

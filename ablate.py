@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -103,7 +104,9 @@ def _outcome(variant: Variant, run: str, rows: list[Row]) -> Outcome:
     opened, path = Run(run), Path(run, "scores.json")
     description = opened.description
     about = {"run": description, "ids": [row["id"] for row in rows]}
-    kept = json.loads(path.read_text()) if path.exists() else {}
+    kept = {}
+    with suppress(FileNotFoundError, ValueError):
+        kept = json.loads(path.read_text())
     if kept.get("about") != about:
         rouge, predictions = Rouge(list(MEASURES)), load_predictor(opened, {}).predict(rows)
         scores = [

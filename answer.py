@@ -49,7 +49,9 @@ class Answerer:
         if run is not None and reader:
             raise UserError("A run has its own reader. Leave out --run or --reader.")
         if run is None and (settings := [*changes, *(["coreference"] if coreference else [])]):
-            raise UserError(f"{flag(settings[0])} is a setting of a trained run. Give --run, or leave it out.")
+            raise UserError(
+                f"{flag(settings[0])} is a setting of a trained run. Give --run, or leave it out."
+            )
         self._reader, self._index, rows = reader and str(reader), None, None
         if index is not None:
             from hopgraph.pipeline.index.tables import Index
@@ -89,7 +91,9 @@ class Answerer:
         raw = RawInput(dataset, str(input), columns, needs_labels=False)
         records, source, run = raw.records("Answering"), raw.source, self._run
         if run:
-            rows = _each(records, source.identify, lambda record: run.row(_tokenised(source.question(record))))
+            rows = _each(
+                records, source.identify, lambda record: run.row(_tokenised(source.question(record)))
+            )
             return run.answer_rows(rows)
 
         def searched(record: dict[str, Any]) -> Prediction:
@@ -150,9 +154,14 @@ class _TrainedRun:
         from hopgraph.pipeline.fitted import Fitted
 
         opened = Run(folder)
-        self.system, self.gives_spans = load_predictor(opened, changes), SYSTEMS[opened.model].label == SUPPORT
+        self.system, self.gives_spans = (
+            load_predictor(opened, changes),
+            SYSTEMS[opened.model].label == SUPPORT,
+        )
         if not self.system.gives_answers:
-            raise UserError(f"{folder} has no reader, so it cannot answer. Train one with --selector {folder}.")
+            raise UserError(
+                f"{folder} has no reader, so it cannot answer. Train one with --selector {folder}."
+            )
         self.fitted = Fitted.from_files(opened.fitted_files())
         self.resolve = load_resolver(coreference or opened.description["coreference"])
 
@@ -171,7 +180,9 @@ class _TrainedRun:
     def answer_rows(self, rows: Iterator[Row]) -> Iterator[dict[str, Any]]:
         while group := list(islice(rows, _ANSWERED_TOGETHER)):
             predictions = self.system.predict(row for row in group if "error" not in row)
-            yield from (row if "error" in row else self._with_warning(next(predictions), row) for row in group)
+            yield from (
+                row if "error" in row else self._with_warning(next(predictions), row) for row in group
+            )
 
     def _with_warning(self, prediction: Prediction, row: Row) -> Prediction:
         return prediction | ({"warning": unread} if (unread := self.system.unread(row)) else {})
@@ -194,7 +205,13 @@ def _each(
             raise
         except Exception as error:
             fault = Rejected.of(error)
-            yield {"id": key, "error": fault.detail, "reason": fault.reason, "source": file, "position": position}
+            yield {
+                "id": key,
+                "error": fault.detail,
+                "reason": fault.reason,
+                "source": file,
+                "position": position,
+            }
 
 
 @contextmanager
@@ -299,17 +316,22 @@ def _refuse_replacing(output: str, flag: str, inputs: Sequence[str], options: di
         return
     if path.is_dir():
         raise UserError(f"{output} is a folder. Give {flag} a file's name.")
-    if any(own.exists() and (path.samefile(own) or own.resolve() in path.resolve().parents) for own in map(Path, inputs)):
+    if any(
+        own.exists() and (path.samefile(own) or own.resolve() in path.resolve().parents)
+        for own in map(Path, inputs)
+    ):
         raise UserError(f"{flag} would replace {output}, which is an input. Give it another path.")
     is_an_answer = path.suffix in (".jsonl", ".html") and path.name not in ("log.jsonl", "rejects.jsonl")
     for name in ("run", "index"):
         if options.get(name) and Path(options[name]).resolve() in path.resolve().parents and not is_an_answer:
-            raise UserError(f"{flag} would replace {output}, which is part of the {name}. Give it another path.")
+            raise UserError(
+                f"{flag} would replace {output}, which is part of the {name}. Give it another path."
+            )
 
 
 @contextmanager
 def _replacing(output: str) -> Iterator[TextIO]:
-    """An earlier file stays until the new one is whole. After a failure, what was written is kept beside it."""
+    """An earlier file stays until the new one is whole. After a failure, the part written is kept."""
     path = Path(output)
     if path.exists() and not path.is_file():  # a pipe or a device
         with path.open("w", encoding="utf-8") as file:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from hopgraph import __version__
-from hopgraph.errors import UserError, printable
+from hopgraph.errors import UserError, explaining_failures, printable
 from hopgraph.model.gmqs.settings import Variant
 from hopgraph.model.scoring.baselines import BASELINES
 from hopgraph.model.settings import PRESET_NAMES, Phase, flag
@@ -19,6 +19,8 @@ _PRESET_HELP = "the settings to start from (default: base with a GPU, small with
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    if sys.platform == "win32":
+        sys.exit("hopgraph needs Linux or macOS. On Windows, use WSL.")
     parser = _parser()
     namespace, unknown = parser.parse_known_args(argv)
     arguments = vars(namespace)
@@ -28,7 +30,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' text may not fit the locale's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _run(command, arguments, unknown)
+        with explaining_failures():
+            _run(command, arguments, unknown)
     except (UserError, OSError) as error:
         sys.exit(printable(f"hopgraph {command}: {error}"))
     except KeyboardInterrupt:
@@ -72,7 +75,7 @@ def _run(command: str, arguments: dict[str, Any], beam_flags: list[str]) -> None
     else:
         from hopgraph.evaluate import evaluate, format_scores
 
-        print(format_scores(evaluate(**arguments)))
+        print(printable(format_scores(evaluate(**arguments))))
         print(f"Wrote the metrics, the predictions and report.html to {arguments['output']}.")
 
 
@@ -114,7 +117,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--output", required=True, metavar="SHARDS", help="the folder to write")
     add("--coreference", choices=_COREFERENCE, help="how to find what pronouns refer to (default: rules)")
     add("--topics", type=_count, metavar="N", help="LDA topics (default: 10)")
-    add("--fitted", metavar="RUN|SHARDS", help="reuse this folder's vocabulary, tf-idf and LDA (default: fit anew)")
+    add(
+        "--fitted",
+        metavar="RUN|SHARDS",
+        help="reuse this folder's vocabulary, tf-idf and LDA (default: fit anew)",
+    )
     add("--limit", type=_count, metavar="N", help="keep at most N examples of each split (default: all)")
     add("--workers", type=_count, metavar="N", help="worker processes (default: one for each core)")
     add("--overwrite", action="store_true", help="replace the shards in SHARDS")
@@ -129,9 +136,23 @@ def _parser() -> argparse.ArgumentParser:
     add("--data", required=True, nargs="+", metavar="SHARDS", help="outputs of `hopgraph preprocess`")
     add("--output", required=True, metavar="RUN", help="the run's folder; an unfinished run there resumes")
     add("--preset", choices=PRESET_NAMES, help=_PRESET_HELP)
-    add("--init", metavar="RUN", help="fine-tune this run; preprocess the data with --fitted RUN (default: start afresh)")
-    add("--max-steps", type=_count, metavar="N", help="end, and fit the learning rate to, N steps (default: by --epochs)")
-    add("--max-minutes", type=_duration, metavar="N", help="end, and fit the learning rate to, N minutes (default: no limit)")
+    add(
+        "--init",
+        metavar="RUN",
+        help="fine-tune this run; preprocess the data with --fitted RUN (default: start afresh)",
+    )
+    add(
+        "--max-steps",
+        type=_count,
+        metavar="N",
+        help="end, and fit the learning rate to, N steps (default: by --epochs)",
+    )
+    add(
+        "--max-minutes",
+        type=_duration,
+        metavar="N",
+        help="end, and fit the learning rate to, N minutes (default: no limit)",
+    )
     add("--seed", type=_whole, metavar="N", help="the random seed (default: 0)")
     add("--overwrite", action="store_true", help="replace the run in RUN")
     _add_settings(train, SYSTEMS, Phase.BUILDING)
@@ -145,7 +166,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--split", choices=("dev", "test"), help="default: test, or dev for HotpotQA")
     add("--output", required=True, metavar="DIR", help="for the metrics, the predictions and the report")
     add("--limit", type=_count, metavar="N", help="use N examples, evenly spaced (default: all)")
-    add("--against", metavar="DIR", help="an earlier evaluation, to give paired differences from (default: none)")
+    add(
+        "--against",
+        metavar="DIR",
+        help="an earlier evaluation, to give paired differences from (default: none)",
+    )
     _add_settings(evaluate, SYSTEMS, Phase.GENERATING)
 
     ablate = command("ablate", "Train GMQS with one setting changed at a time, and compare the runs.")
@@ -224,7 +249,9 @@ def _by_preset(name: str, system: System) -> str:
         if (value := system.defaults(preset).get(name)) is not None:
             shown = ("off", "on")[value] if isinstance(value, bool) else "none" if value == "" else str(value)
             presets.setdefault(shown, []).append(preset)
-    return "; ".join(f"{', '.join(own)}: {value}" if at else value for at, (value, own) in enumerate(presets.items()))
+    return "; ".join(
+        f"{', '.join(own)}: {value}" if at else value for at, (value, own) in enumerate(presets.items())
+    )
 
 
 def _count(text: str) -> int:

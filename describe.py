@@ -30,6 +30,10 @@ def describe_counts(folder: ShardFolder) -> str:
     if faults := folder.manifest["unusable_labels"]:
         parts = ", ".join(f"{name} {count:,}" for name, count in faults.items())
         lines.append(f"Examples written with a label that cannot be used: {parts}.")
+    for split, count in folder.manifest.get("also_in_train", {}).items():
+        lines.append(
+            f"Warning: the document of {count:,} {split} examples is also in train, which flatters scores."
+        )
     if counts["rejected"]:
         lines.append(f"Each reject's source, position and reason are in {folder.path}/{REJECTS}.")
     return "\n".join(lines)

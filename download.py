@@ -21,7 +21,7 @@ def download(name: str, output: str | None = None) -> str:
             raise UserError("spacy-model goes into this Python environment. Leave --output out.")
         _install_spacy_model()
         return f"Installed {SPACY_MODEL}."
-    folder = Path(output or f"data/raw/{name}").absolute()
+    folder = Path(output or f"data/raw/{name}").resolve()
     dataset = DATASETS[name]
     if dataset.manual_download:
         raise UserError(

@@ -11,6 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from hopgraph.errors import UserError
+from hopgraph.locking import locked
 from hopgraph.model.prediction import Prediction
 from hopgraph.model.scoring.baselines import BASELINES
 from hopgraph.model.scoring.hotpotqa import HotpotScorecard, format_hotpot
@@ -54,25 +55,29 @@ def evaluate(
 
     scorecard = HotpotScorecard() if SUPPORT in folder.labels else RougeScorecard()
     directory, extremes = Path(output), Extremes()
-    directory.mkdir(parents=True, exist_ok=True)
     unfinished = directory / "predictions.jsonl.tmp"
     rows, asked = tee(read_rows(shards, limit=limit))
     examples = min(available, limit or available)
-    with unfinished.open("w", encoding="utf-8") as file:
-        for row, prediction in tqdm(
-            zip(rows, predict(asked), strict=True), "Evaluating", examples, mininterval=1
-        ):
-            prediction["reference"] = "\n".join(row["answer"])
-            print(json.dumps(prediction), file=file)
-            if (score := scorecard.add(row, prediction)) is not None:
-                extremes.add(score, prediction)
+    about |= {"data": data, "split": split, "examples": examples}
+    with locked(str(directory)):
+        with unfinished.open("w", encoding="utf-8") as file:
+            for row, prediction in tqdm(
+                zip(rows, predict(asked), strict=True), "Evaluating", examples, mininterval=1
+            ):
+                prediction["reference"] = "\n".join(row["answer"])
+                print(json.dumps(prediction), file=file)
+                if (score := scorecard.add(row, prediction)) is not None:
+                    extremes.add(score, prediction)
+        is_whole = examples == available and "past_limit" not in folder.manifest["breakdown"]["skipped"]
+        if isinstance(scorecard, HotpotScorecard) and is_whole:
+            about["rejected"] = scorecard.add_rejected(folder.rejected_questions(split))
 
-    metrics = {**scorecard.finish(directory), **about, "data": data, "split": split, "examples": examples}
-    if against and others and isinstance(scorecard, RougeScorecard):
-        metrics["against"] = compare(scorecard.scores, others, against)
-    unfinished.replace(directory / "predictions.jsonl")
-    (directory / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
-    (directory / "report.html").write_text(evaluation_page(metrics, log, extremes), encoding="utf-8")
+        metrics = scorecard.finish(directory) | about
+        if against and others and isinstance(scorecard, RougeScorecard):
+            metrics["against"] = compare(scorecard.scores, others, against)
+        unfinished.replace(directory / "predictions.jsonl")
+        (directory / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
+        (directory / "report.html").write_text(evaluation_page(metrics, log, extremes), encoding="utf-8")
     return metrics
 
 

@@ -7,6 +7,17 @@ from contextlib import contextmanager, suppress
 
 from hopgraph.errors import UserError
 
+_held: set[int] = set()
+
+
+def _let_go() -> None:
+    """A forked loader would otherwise keep a killed command's lock."""
+    while _held:
+        os.close(_held.pop())
+
+
+os.register_at_fork(after_in_child=_let_go)
+
 
 @contextmanager
 def locked(folder: str) -> Iterator[None]:
@@ -26,9 +37,11 @@ def locked(folder: str) -> Iterator[None]:
         ) from None
     except OSError:  # some network file systems have no locks
         pass
+    _held.add(descriptor)
     try:
         yield
     finally:
+        _held.discard(descriptor)
         if is_new:
             with suppress(OSError):  # it stays unless a refusal has left it empty
                 os.rmdir(folder)

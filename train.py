@@ -3,18 +3,20 @@
 import json
 import sys
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from hopgraph.errors import UserError
+from hopgraph.locking import locked
 from hopgraph.model.devices import best_device, default_preset
+from hopgraph.model.settings import flag
 from hopgraph.model.systems import find_system
-from hopgraph.model.training.distributed import process_group
+from hopgraph.model.training.distributed import process_group, rank
 from hopgraph.model.training.loop import Training
-from hopgraph.model.training.run import Run, RunWriter
+from hopgraph.model.training.run import BACKBONE, READER, Run, RunWriter
 from hopgraph.pipeline.datasets import DATASETS
 from hopgraph.pipeline.shards import ShardFolder, checksum
 
@@ -35,6 +37,12 @@ def train(
     """Train a run, and give each stage's best step and dev score. Takes the flags of `hopgraph train`."""
     if "://" in output:
         raise UserError(f"A run is written to disk, not to {output}. Give --output a folder.")
+    replaced = [Path(output, name).resolve() for name in ("", BACKBONE, READER)]
+    for name in ("backbone", "selector", "selector_encoder", "reader_encoder"):
+        if changes.get(name) and Path(changes[name]).resolve() in replaced:
+            raise UserError(
+                f"--output would replace {changes[name]}, which is {flag(name)}. Give it another folder."
+            )
     system, folders = find_system(model), [ShardFolder(path) for path in data]
     for folder in folders:
         folder.require_fitted(folders[0].manifest["fitted"], folders[0].path)
@@ -53,7 +61,11 @@ def train(
     description["coreference"] = manifest["settings"]["coreference"]
 
     torch.manual_seed(seed)
-    with process_group(), closing(RunWriter(Path(output), description, overwrite)) as run:
+    with (
+        process_group(),
+        nullcontext() if rank() else locked(output),
+        closing(RunWriter(Path(output), description, overwrite)) as run,
+    ):
         request = {"model": model, "preset": preset, "init": start, **limits}
         system.train(Training(folders=folders, run=run, device=best_device(), **request), changes)
     return run.best

@@ -68,7 +68,9 @@ def _fit_confidence(asked: Asked, system: SearchSystem) -> None:
         found = search.search(question.text)
         searches.append((search_features(found), bool(question.answers)))
         rounds = candidate_answers(found, system.reader)
-        readings.append([[(own.features, is_right(own.text, question.answers)) for own in each] for each in rounds])
+        readings.append(
+            [[(own.features, is_right(own.text, question.answers)) for own in each] for each in rounds]
+        )
     WEIGHTS["found"] = fit_probability(searches)
     WEIGHTS["answer"] = fit_probability([answer for rounds in readings for each in rounds for answer in each])
     answerable = sorted(probability("found", features) for features, has_answer in searches if has_answer)
@@ -114,7 +116,9 @@ def fit_ranking(rankings: list[Labelled]) -> dict[str, float]:
     def padded(rows: list[list], value: float) -> Tensor:
         return torch.nn.utils.rnn.pad_sequence([torch.tensor(own).double() for own in rows], True, value)
 
-    inputs = padded([[[float(own.get(name, 0)) for name in names] for own, _ in rows] for rows in rankings], 0)
+    inputs = padded(
+        [[[float(own.get(name, 0)) for name in names] for own, _ in rows] for rows in rankings], 0
+    )
     labels = padded([[label for _, label in rows] for rows in rankings], -1)
 
     def loss(weights: Tensor) -> Tensor:

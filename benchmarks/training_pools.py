@@ -39,7 +39,9 @@ class Pool(NamedTuple):
             for own in self.questions
             if lost.get(own.text) or not own.evidence & removed
         ]
-        return Pool(self.name, {text: own for text, own in self.titles.items() if text not in removed}, questions)
+        return Pool(
+            self.name, {text: own for text, own in self.titles.items() if text not in removed}, questions
+        )
 
 
 def holds_answer(text: str, answers: list[str]) -> bool:
@@ -91,7 +93,9 @@ def _squad(path: Path) -> Pool:
         for paragraph in article["paragraphs"]:
             pool.titles[paragraph["context"]] = article["title"].replace("_", " ")
             pool.questions.extend(
-                Question(own["question"], [answer["text"] for answer in own["answers"]], {paragraph["context"]})
+                Question(
+                    own["question"], [answer["text"] for answer in own["answers"]], {paragraph["context"]}
+                )
                 for own in paragraph["qas"]
             )
     return pool._replace(questions=pool.questions[::6])

@@ -15,7 +15,9 @@ from .versions import require_versions
 def build(pipeline: beam.Pipeline, job: Job) -> None:
     (
         pipeline
-        | "ListChunks" >> beam.Create(job.staged.largest_first())
+        | "Start" >> beam.Impulse()
+        | "ListChunks" >> beam.FlatMap(_begin, job)
+        | "DealChunks" >> beam.Reshuffle()
         | "SplitSentences" >> beam.ParDo(_Split(job))
         | "AwaitWordCounts" >> beam.combiners.Count.Globally()
         | "Fit" >> beam.FlatMap(_fit_and_list_chunks, job)
@@ -24,6 +26,11 @@ def build(pipeline: beam.Pipeline, job: Job) -> None:
         | "AwaitShards" >> beam.combiners.Count.Globally()
         | "WriteManifest" >> beam.Map(_write_manifest, job)
     )
+
+
+def _begin(_impulse: bytes, job: Job) -> list[str]:
+    require_versions(job.description["libraries"])  # before anything is deleted
+    return steps.begin(job)
 
 
 class _Split(beam.DoFn):

@@ -36,8 +36,8 @@ DATASETS = {
     ),
     "wikihow": Dataset(
         "hopgraph.pipeline.sources.wikihow:WikiHow",
-        manual_download="wikihowAll.csv, all_train.txt, all_val.txt and all_test.txt from "
-        "https://github.com/mahnazkoupaee/WikiHow-Dataset",
+        manual_download="wikihowAll.csv by the link at https://github.com/mahnazkoupaee/WikiHow-Dataset, "
+        "and all_train.txt, all_val.txt and all_test.txt from that repository",
     ),
 }
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,9 +44,10 @@ class Document(Facts):
 class Rejected(Exception):
     """A bad record. `reason` is a short name to count by, and `detail` is for a person."""
 
-    def __init__(self, reason: str, detail: str) -> None:
+    def __init__(self, reason: str, detail: str, record: dict[str, Any] | None = None) -> None:
         super().__init__(reason, detail)
-        self.reason, self.detail = reason, detail
+        self.reason, self.detail, self.record = reason, detail, record
+        self.question: dict[str, str] = {}  # its id, split and kind, where scores must count it
 
     @classmethod
     def of(cls, error: Exception) -> "Rejected":
@@ -53,7 +55,8 @@ class Rejected(Exception):
         return error if isinstance(error, cls) else cls("annotator_failed", repr(error))
 
     def entry(self, source: str, position: str) -> dict[str, str]:
-        return {"source": source, "position": position, "reason": self.reason, "detail": self.detail}
+        entry = {"source": source, "position": position, "reason": self.reason, "detail": self.detail}
+        return entry | self.question
 
 
 class Skipped(Exception):

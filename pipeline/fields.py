@@ -41,7 +41,9 @@ def text_list(value: Any, name: str) -> list[str]:
 
 def identifier(record: dict[str, Any], names: tuple[str, ...]) -> str:
     value = next((record[name] for name in names if record.get(name) is not None), None)
-    # pandas writes 123 as 123.0 when the column has a gap.
-    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
-        return str(int(value))
-    return optional_text(value, "id").strip()
+    return optional_text(whole_number(value), "id").strip()
+
+
+def whole_number(value: Any) -> Any:
+    """As text, if it is one. pandas writes 123 as 123.0 when the column has a gap."""
+    return str(int(value)) if type(value) is int or (type(value) is float and value.is_integer()) else value

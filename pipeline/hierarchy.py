@@ -29,12 +29,13 @@ def build_hierarchy(document: Document, names: Iterable[Mention]) -> Row:
     found = [(node, _AROUND_NAME.sub("", texts[node][start:end])) for node, start, end in names if node]
     found = [(node, text) for node, text in found if has_word(text)]
     links = []
+    by_name: dict[str, list[int]] = {}  # all the paragraphs of a user's file have its title
     for paragraph, title in enumerate(titles):
-        name = _QUALIFIER.sub("", title)
+        by_name.setdefault(_QUALIFIER.sub("", title), []).append(paragraph)
+    for name, named in by_name.items():
         for node in _nodes_mentioning(name, document.sentences):
             found.append((node, name))
-            if owners[node] != paragraph:
-                links.append((node, first_paragraph + paragraph))
+            links += [(node, first_paragraph + own) for own in named[:REACH] if own != owners[node]]
 
     entities: dict[tuple[int, str], int] = {}  # an entity belongs to a paragraph, as its features do
     mentions = [

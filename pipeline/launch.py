@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import apache_beam as beam
 
-from ..errors import UserError
+from ..errors import UserError, explaining_failures
+from ..locking import locked
 from . import beam_graph, storage
 from .coreference import require_models
 from .datasets import describe_labels
@@ -14,11 +15,13 @@ from .fitted import Fitted
 from .raw_input import RawInput
 from .runner_options import pipeline_options, require_google_libraries
 from .running import empty_pipeline, run
-from .shards import ShardFolder, checksum, fitted_fingerprint, read_fitted
+from .shards import ShardFolder, checksum, read_fitted
 from .staging import Staged, is_training, stage
 from .steps import Job
 from .versions import versions
 from .workspace import Workspace
+
+MAX_TOPICS = 1_000
 
 
 def preprocess(
@@ -36,46 +39,57 @@ def preprocess(
     **columns: str,
 ) -> ShardFolder:
     """Turn raw files into a folder of shards. The arguments are the flags of `hopgraph preprocess`."""
-    options = pipeline_options(beam_flags, workers, output)
+    if topics > MAX_TOPICS:
+        raise UserError(f"--topics must be at most {MAX_TOPICS:,}, not {topics:,}.")
+    options = pipeline_options(beam_flags, workers, output, coreference)
     require_google_libraries(input, output)
     require_models(coreference)
     pipeline = empty_pipeline(options)
-    reused = _read_fitted(fitted) if fitted else None
-    raw = RawInput(dataset, input, columns)
+    reused = _read_fitted(fitted) if fitted else {}
     settings = {"dataset": dataset, "input": input, "coreference": coreference, "limit": limit}
     settings |= {"fitted": fitted, "topics": None if fitted else topics, **columns}
-    workspace = Workspace(storage.absolute(output))
-
-    finished_plan = workspace.claim(settings, overwrite=overwrite)
-    staged = stage(raw, workspace, limit)
-    _require_examples(staged, workspace, needs_training=reused is None)
     description = {"settings": settings, "libraries": versions(coreference), **describe_labels(dataset)}
-    everything = [description, vars(staged), reused and fitted_fingerprint(reused)]
-    workspace = replace(workspace, plan=checksum(json.dumps(everything, sort_keys=True).encode()))
+    with explaining_failures():
+        raw, workspace = RawInput(dataset, input, columns), Workspace(storage.absolute(output))
+        with locked(workspace.output):
+            finished_plan = workspace.claim(settings, overwrite=overwrite)
+            staged = stage(raw, workspace, limit)
+            _require_examples(staged, workspace, needs_training=not reused)
+            files = {name: workspace.stage(data) for name, data in reused.items()}
+            plan = checksum(json.dumps([description, vars(staged), files], sort_keys=True).encode())
+            job = Job(
+                workspace=replace(workspace, plan=plan),
+                staged=staged,
+                coreference=coreference,
+                topics=None if fitted else topics,
+                reused=files,
+                description=description | {"plan": plan},
+            )
+            _finish(pipeline, job, finished_plan, overwrite)
+    return ShardFolder(output)
 
+
+def _finish(pipeline: beam.Pipeline, job: Job, finished_plan: str | None, overwrite: bool) -> None:
+    workspace = job.workspace
     if finished_plan is None:
-        workspace.begin(overwrite=overwrite)  # only now that the new input has proved readable
-        if reused:
-            workspace.write_fitted(reused)
-        job = Job(
-            workspace=workspace,
-            staged=staged,
-            coreference=coreference,
-            topics=None if fitted else topics,
-            description=description | {"plan": workspace.plan},
-        )
+        if not overwrite:
+            workspace.require_no_other_work()
         _run(pipeline, job)
-    folder = ShardFolder(output)
-    workspace.delete_work()
-    if finished_plan == workspace.plan:
-        print(f"{output} holds these shards, finished. --overwrite makes them again.")
-    elif finished_plan:
+    elif finished_plan != workspace.plan:
+        if not storage.is_remote(workspace.output):  # there, a job that is starting may have staged its input
+            workspace.delete_work()
         raise workspace.refusal("shards made from other input, or by other code")
-    return folder
+    elif damaged := ShardFolder(workspace.output).damaged_file():
+        print(f"{workspace.path(damaged)} is damaged, so the shards are made again.", flush=True)
+        _run(pipeline, job)
+    else:
+        print(f"{workspace.output} holds these shards, finished. --overwrite makes them again.")
+    ShardFolder(workspace.output)  # a job that was cancelled has written no manifest
+    workspace.delete_work()
 
 
 def _run(pipeline: beam.Pipeline, job: Job) -> None:
-    if done := job.workspace.progress()[1]:
+    if job.workspace.is_resumed() and (done := job.workspace.progress()[1]):
         print(f"Resuming, with {done:,} of {len(job.staged.chunks):,} shards written.", flush=True)
     beam_graph.build(pipeline, job)
     steps = ("Splitting sentences", "Fitting and annotating")
@@ -93,9 +107,11 @@ def _read_fitted(folder: str) -> dict[str, bytes]:
 
 def _require_examples(staged: Staged, workspace: Workspace, *, needs_training: bool) -> None:
     if not staged.chunks:
+        first = storage.read_json(workspace.staged(staged.rejects[0]))[:10]
+        reasons = "".join(f"\n  {own['source']}, {own['position']}: {own['detail']}" for own in first)
         raise UserError(
-            f"None of the {staged.read:,} records read can be used: {sum(staged.skipped.values()):,} were "
-            f"filtered out, and the reasons for the rest are in {workspace.staging_rejects}."
+            f"None of the {staged.read:,} records read can be used. "
+            f"{sum(staged.skipped.values()):,} were filtered out, and the rest rejected.{reasons}"
         )
     if needs_training and not any(map(is_training, staged.chunks)):
         raise UserError(

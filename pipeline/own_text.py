@@ -44,7 +44,11 @@ def texts_of(document: Documents) -> list[Text]:
     else:
         given = [("", "", document)]
     return [
-        Text(optional_text(title, "title"), str(source), optional_text(text, "document", formats.MAX_CHARACTERS))
+        Text(
+            optional_text(title, "title"),
+            str(source),
+            optional_text(text, "document", formats.MAX_CHARACTERS),
+        )
         for title, source, text in given
     ]
 

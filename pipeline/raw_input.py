@@ -1,20 +1,25 @@
 """The input files, and what becomes of each of their records."""
 
+import os
 import sqlite3
+import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 from tqdm import tqdm
 
-from ..errors import UserError
+from ..errors import UserError, printable
 from . import storage
 from .example import Example, Rejected, Skipped
 from .sources import open_source
-from .sources.records import SUPPORTED, Layout, is_data_file, read_records
+from .sources.layout import Layout
+from .sources.records import SUPPORTED, is_data_file, is_hidden, read_records
 
 # A record's file, its position there, and what became of it.
 Outcome = tuple[str, str, Example | Rejected | Skipped]
+
+_NAMED = 50  # files that are left out
 
 
 def read_questions(path: str) -> Iterator[tuple[str, str, dict[str, Any] | Rejected]]:
@@ -43,6 +48,19 @@ class RawInput:
             raise UserError(f"There is no data file at or in {path}. {SUPPORTED}")
         for file in self.files:  # refuse a wrong layout before any work is done
             next(read_records(file, self.layout))
+        if not is_file and (others := self._others(path)):
+            more = f", and {len(others) - _NAMED:,} more" if len(others) > _NAMED else ""
+            note = f"Left out {', '.join(others[:_NAMED])}{more}. {SUPPORTED} Subfolders are not read."
+            print(printable(note), file=sys.stderr)
+
+    def _others(self, folder: str) -> list[str]:
+        """The names of the folder's other files, and of its folders."""
+        if storage.is_remote(folder):
+            names = {path[len(folder) + 1 :].partition("/")[0] for path in storage.list_files(folder, "**")}
+        else:
+            names = set(os.listdir(folder))
+        used = {*map(storage.base_name, self.files), *self.source.side_files}
+        return sorted(name for name in names - used if not is_hidden(name))
 
     def _is_data(self, file: str) -> bool:
         return is_data_file(file) and storage.base_name(file) not in self.source.side_files
@@ -52,6 +70,9 @@ class RawInput:
         yield from tqdm(located, label, unit=" records", mininterval=1)
 
     def outcomes(self, label: str) -> Iterator[Outcome]:
+        if survey := getattr(self.source, "survey", None):
+            found = (record for file in self.files for _, record in read_records(file, self.layout))
+            survey(record for record in found if isinstance(record, dict))
         # An unnamed SQLite database spills to disk, so the ids seen so far take no growing memory.
         with closing(sqlite3.connect("")) as seen:
             seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY) WITHOUT ROWID")
@@ -62,7 +83,13 @@ class RawInput:
                     example = self.source.example(record, file)
                     if not seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", [example.id]).rowcount:
                         raise Rejected("duplicate_id", f"an earlier record has the id {example.id!r}")
-                except (Rejected, Skipped) as dropped:
-                    yield file, position, dropped
+                except Skipped as skipped:
+                    yield file, position, skipped
+                except Rejected as fault:
+                    fields = record if isinstance(record, dict) else fault.record
+                    if fields and (unanswered := getattr(self.source, "unanswered", None)):
+                        with suppress(Rejected):
+                            fault.question = unanswered(fields, file)
+                    yield file, position, fault
                 else:
                     yield file, position, example

@@ -15,7 +15,9 @@ from .shards import checksum
 DATAFLOW_OPTIONS = ("project", "region", "temp_location", "sdk_container_image")
 
 
-def pipeline_options(flags: Sequence[str], workers: int | None, output: str) -> PipelineOptions:
+def pipeline_options(
+    flags: Sequence[str], workers: int | None, output: str, coreference: str = ""
+) -> PipelineOptions:
     # Beam only warns about what it does not know. That would hide a misspelt flag, or a second input file.
     for before, word in pairwise(["=", *flags]):
         if not word.startswith("--") and ("=" in before or not before.startswith("--")):
@@ -29,6 +31,10 @@ def pipeline_options(flags: Sequence[str], workers: int | None, output: str) -> 
     if given["no_wait_until_finish"]:
         raise UserError("Leave --no_wait_until_finish out. To leave a Dataflow job running, press Ctrl-C.")
     if runner_name(options) == "dataflow":
+        if coreference == "neural":
+            raise UserError(
+                "The worker image lacks the weights of --coreference neural. Choose rules, or run locally."
+            )
         return PipelineOptions([*_dataflow_defaults(given, workers, output), *flags])
     return PipelineOptions([f"--direct_num_workers={workers or _usable_cores()}", *flags])
 

@@ -24,15 +24,26 @@ def empty_pipeline(options: PipelineOptions) -> beam.Pipeline:
 
 def run(pipeline: beam.Pipeline, steps: Sequence[str], chunks: int, progress: Progress) -> None:
     with _showing_progress(steps, chunks, progress):
-        if runner_name(pipeline.options) != "dataflow":
-            pipeline.run().wait_until_finish()
-            return
         try:
             result = pipeline.run()
-            tqdm.write(f"Dataflow job {result.job_id()} is submitted. It goes on if you stop this command.")
+            if runner_name(pipeline.options) == "dataflow":
+                tqdm.write(
+                    f"Dataflow job {result.job_id()} is submitted. It goes on if you stop this command."
+                )
             result.wait_until_finish()
         except Exception as error:  # Google's clients and Beam share no base class
-            raise UserError(f"{error}\nThe same command keeps the finished shards, and goes on.") from error
+            raise UserError(
+                f"{_cause(error)}\nThe same command keeps what is finished, and goes on."
+            ) from error
+
+
+def _cause(error: Exception) -> str:
+    """A worker's error arrives as the text of its traceback."""
+    before, traceback, rest = str(error).rpartition("Traceback (most recent call last):")
+    if not traceback:
+        return str(error)
+    last = next((line for line in rest.splitlines() if line[:1].strip()), before)
+    return f"A worker failed: {last.partition(' [while running')[0]}"
 
 
 @contextmanager

@@ -43,6 +43,7 @@ EDGE_TYPES = (  # (i) to (vii) of the HGN paper
 
 Row = dict[str, Any]
 
+_MANIFEST_FIELDS = {"settings": dict, "fitted": str, "counts": dict, "breakdown": dict, "shards": list}
 _RETRY_LIMIT = timedelta(seconds=30)  # with no credentials, the default is 15 silent minutes
 
 _MENTION = pa.struct([("node", pa.int32()), ("start", pa.int32()), ("end", pa.int32())])
@@ -118,7 +119,7 @@ class ShardFolder:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.manifest = read_versioned(path, MANIFEST, FORMAT_VERSION, "preprocess")
+        self.manifest = read_versioned(path, MANIFEST, FORMAT_VERSION, "preprocess", _MANIFEST_FIELDS)
         if "labels" not in self.manifest:  # the first release left them to the data set's name
             self.manifest |= describe_labels(self.manifest["settings"]["dataset"])
         self.labels: list[str] = self.manifest["labels"]
@@ -131,6 +132,30 @@ class ShardFolder:
 
     def shards(self, split: str) -> list[Shard]:
         return [Shard(self.path, **entry) for entry in self.manifest["shards"] if entry["split"] == split]
+
+    def damaged_file(self) -> str | None:
+        """The first that is missing, or has changed."""
+        for shard in self.manifest["shards"]:
+            try:
+                if checksum(read_file(self.path, shard["path"])) != shard["sha256"]:
+                    return shard["path"]
+            except _MissingFile:
+                return shard["path"]
+        try:
+            self.fitted_files()
+        except UserError:
+            return FITTED
+        return None
+
+    def rejected_questions(self, split: str) -> list[dict[str, str]]:
+        """The entries of rejects.jsonl that have an `id` and this `split`."""
+        if not self.manifest["counts"]["rejected"]:
+            return []
+        try:
+            entries = [json.loads(line) for line in read_file(self.path, REJECTS).splitlines()]
+        except json.JSONDecodeError as error:
+            raise UserError(f"{self.path}/{REJECTS} is damaged ({error}). Copy it again.") from error
+        return [entry for entry in entries if entry.get("id") and entry["split"] == split]
 
     def fitted_files(self) -> dict[str, bytes]:
         return read_fitted(self.path, self.manifest["fitted"])
@@ -188,8 +213,10 @@ def read_fitted(folder: str, fingerprint: str | None = None) -> dict[str, bytes]
     return files
 
 
-def read_versioned(folder: str, name: str, newest: int, command: str) -> dict[str, Any]:
-    """Read the JSON file that describes a shard folder or a run."""
+def read_versioned(
+    folder: str, name: str, newest: int, command: str, fields: dict[str, type]
+) -> dict[str, Any]:
+    """Read the JSON file that describes shards, a run or an index. It must have `fields`, of those types."""
     try:
         description = json.loads(read_file(folder, name))
         is_newer = description["format_version"] > newest
@@ -202,6 +229,11 @@ def read_versioned(folder: str, name: str, newest: int, command: str) -> dict[st
         raise UserError(
             f"{folder} has format version {description['format_version']}, and this hopgraph reads "
             f"up to {newest}. Upgrade hopgraph."
+        )
+    if wrong := [field for field, kind in fields.items() if not isinstance(description.get(field), kind)]:
+        raise UserError(
+            f"{folder}/{name} is damaged, or is not an output of `hopgraph {command}`: it has no usable "
+            f"{wrong[0]!r}. Check the path, or copy the folder again."
         )
     return description
 

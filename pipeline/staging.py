@@ -1,13 +1,13 @@
 """Stream raw files into bounded chunks, accounting for every record. Each chunk becomes one shard."""
 
-import hashlib
 import heapq
 import json
+import sqlite3
 from collections import Counter
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import count
 
-from . import storage
 from .example import Example, Rejected, Skipped, stable_hash
 from .raw_input import Outcome, RawInput
 from .shards import SPLITS
@@ -15,14 +15,25 @@ from .workspace import Workspace
 
 CHUNK_SIZE = 250
 TOPIC_SAMPLE = 2_000  # training examples that LDA is fitted on
+_REJECTS_TOGETHER = 10_000
+_ALSO_IN_TRAIN = """
+    SELECT split, count(*) FROM documents
+    WHERE split != 'train' AND hash IN (SELECT hash FROM documents WHERE split = 'train')
+    GROUP BY split ORDER BY split
+"""
 
 
 @dataclass(frozen=True)
 class Staged:
+    """Files are given by their digests in the workspace."""
+
     chunks: dict[str, int]  # examples, by a name such as "train/00000"
+    examples: dict[str, str]  # each chunk's file
+    rejects: list[str]
+    topic_sample: str
     read: int
     skipped: dict[str, int]  # by reason
-    digest: str  # of every record's outcome
+    also_in_train: dict[str, int]  # examples whose document is a training example's too, by split
 
     def largest_first(self) -> list[str]:
         """The local runner deals chunks out in turn, so in this order its workers get equal shares."""
@@ -37,38 +48,51 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
     cutoffs = _limit_cutoffs(raw, limit) if limit else {}
     pending: dict[str, list[Outcome]] = {split: [] for split in SPLITS}
     numbers = {split: count() for split in SPLITS}
-    chunks: dict[str, int] = {}
+    chunks, examples, rejects, entries = dict[str, int](), dict[str, str](), list[str](), list[dict]()
     sample: list[tuple[int, str, Example]] = []
-    skipped: Counter[str] = Counter()
-    read, digest = 0, hashlib.sha256()
+    read, skipped = 0, Counter[str]()
+
+    def staged(values: list) -> str:
+        digest = workspace.stage(json.dumps(values, default=vars).encode())
+        values.clear()
+        return digest
 
     def flush(split: str) -> None:
         name = f"{split}/{next(numbers[split]):05d}"
-        chunks[name] = len(pending[split])
-        digest.update(storage.write_json(workspace.examples(name), pending[split]))
-        pending[split].clear()
+        chunks[name], examples[name] = len(pending[split]), staged(pending[split])
 
-    with storage.create(workspace.staging_rejects) as rejects:
+    with closing(sqlite3.connect("")) as seen:  # it spills to disk
+        seen.execute("CREATE TABLE documents (hash INTEGER, split TEXT)")
         for file, position, outcome in raw.outcomes("Reading"):
             read += 1
             if isinstance(outcome, Rejected):
-                rejects.write(line := json.dumps(outcome.entry(file, position)).encode() + b"\n")
-                digest.update(line)
+                entries.append(outcome.entry(file, position))
+                if len(entries) == _REJECTS_TOGETHER:
+                    rejects.append(staged(entries))
             elif isinstance(outcome, Skipped):
                 skipped[str(outcome)] += 1
             elif cutoffs and sample_rank(outcome) < cutoffs[outcome.split]:
                 skipped["past_limit"] += 1
             else:
+                seen.execute("INSERT INTO documents VALUES (?, ?)", [_document_hash(outcome), outcome.split])
                 pending[outcome.split].append((file, position, outcome))
                 if len(pending[outcome.split]) == CHUNK_SIZE:
                     flush(outcome.split)
                 if outcome.split == "train":
                     _keep_highest(sample, (sample_rank(outcome), outcome.id, outcome), TOPIC_SAMPLE)
+        also_in_train = dict(seen.execute(_ALSO_IN_TRAIN))
     for split in SPLITS:
         if pending[split]:
             flush(split)
-    storage.write_json(workspace.topic_sample, [example for _, _, example in sorted(sample)])
-    return Staged(chunks, read, dict(skipped), digest.hexdigest())
+    topic_sample = staged([example for _, _, example in sorted(sample)])
+    return Staged(
+        chunks, examples, [*rejects, staged(entries)], topic_sample, read, dict(skipped), also_in_train
+    )
+
+
+def _document_hash(example: Example) -> int:
+    """Letter case and white space make no difference."""
+    return stable_hash("".join("".join(example.texts).lower().split()), "document")
 
 
 def _limit_cutoffs(raw: RawInput, limit: int) -> dict[str, int]:

@@ -7,6 +7,7 @@ import json
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from . import storage
@@ -28,8 +29,18 @@ class Job:
     workspace: Workspace
     staged: Staged
     coreference: str
-    topics: int | None  # None when the fitted files are already in place
+    topics: int | None  # None when the fitted files are reused
+    reused: dict[str, str]  # those files, as staged
     description: dict[str, Any]  # settings, library versions and the plan, for the manifest
+
+    def read_staged(self, digest: str) -> Any:
+        return storage.read_json(self.workspace.staged(digest))
+
+
+def begin(job: Job) -> list[str]:
+    """Gives the chunks."""
+    job.workspace.begin(job.staged.chunks)
+    return job.staged.largest_first()
 
 
 def split_chunk(chunk: str, job: Job) -> None:
@@ -37,11 +48,11 @@ def split_chunk(chunk: str, job: Job) -> None:
         return
     documents, rejects, counts = [], [], WordCounts()
     is_counted = job.topics is not None and is_training(chunk)
-    for file, position, fields in storage.read_json(job.workspace.examples(chunk)):
+    for file, position, fields in job.read_staged(job.staged.examples[chunk]):
         try:
             document = split_example(Example(**fields))
         except Exception as error:
-            rejects.append(Rejected.of(error).entry(file, position))
+            rejects.append(_reject(error, chunk, file, position, fields))
             continue
         documents.append((file, position, document))
         if is_counted:
@@ -51,13 +62,23 @@ def split_chunk(chunk: str, job: Job) -> None:
     storage.write_json(job.workspace.documents(chunk), {"documents": documents, "rejects": rejects})
 
 
+def _reject(error: Exception, chunk: str, file: str, position: str, fields: dict[str, Any]) -> dict[str, str]:
+    question = {"id": fields["id"], "split": chunk.split("/")[0], "kind": fields["kind"]}
+    return Rejected.of(error).entry(file, position) | question
+
+
 def fit(job: Job) -> None:
-    if job.topics is None or storage.exists(job.workspace.fit_receipt):
+    if job.topics is None:
+        job.workspace.write_fitted(
+            {name: storage.read(job.workspace.staged(own)) for name, own in job.reused.items()}
+        )
+        return
+    if storage.exists(job.workspace.fit_receipt):
         return
     counts, sample = WordCounts(), []
     for chunk in filter(is_training, job.staged.chunks):
         counts.merge(WordCounts(**storage.read_json(job.workspace.word_counts(chunk))))
-    for fields in storage.read_json(job.workspace.topic_sample):
+    for fields in job.read_staged(job.staged.topic_sample):
         with suppress(Exception):  # `split_chunk` has reported it
             sample.append(split_example(Example(**fields)))
     job.workspace.write_fitted(Fitted.fit(counts, sample, job.topics).to_files())
@@ -82,7 +103,7 @@ def annotate_chunk(chunk: str, job: Job, fitted: Fitted, resolve: Resolver) -> N
             rows.extend(annotate([Document(**fields) for _, _, fields in batch], fitted, resolve))
         except Exception as error:
             if len(batch) == 1:
-                rejects.append(Rejected.of(error).entry(*batch[0][:2]))
+                rejects.append(_reject(error, chunk, *batch[0]))
             else:  # find the document that is to blame
                 for entry in batch:
                     add([entry])
@@ -115,6 +136,7 @@ def write_manifest(job: Job) -> None:
         "counts": {"read": job.staged.read, **counts},
         "breakdown": by_outcome,
         "unusable_labels": dict(sorted(faults.items())),
+        "also_in_train": job.staged.also_in_train,
         "shards": sorted(shards, key=lambda shard: shard["path"]),
     }
     storage.write_json(job.workspace.path(MANIFEST), manifest, indent=1)
@@ -123,14 +145,7 @@ def write_manifest(job: Job) -> None:
 def _gather_rejects(job: Job, by_workers: list[dict[str, str]]) -> dict[str, int]:
     reasons: Counter[str] = Counter()
     with storage.create(job.workspace.path(REJECTS)) as out:
-
-        def record(entry: dict[str, str]) -> None:
+        for entry in chain(chain.from_iterable(map(job.read_staged, job.staged.rejects)), by_workers):
             reasons[entry["reason"]] += 1
             out.write(json.dumps(entry).encode() + b"\n")
-
-        with storage.open_bytes(job.workspace.staging_rejects) as lines:
-            for line in lines:
-                record(json.loads(line))
-        for entry in by_workers:
-            record(entry)
     return dict(reasons)

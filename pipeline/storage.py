@@ -16,7 +16,12 @@ PATTERN_CHARACTER = re.compile(r"[*?\[]")
 UNFINISHED_FILES = ".hopgraph-*.tmp"  # what a killed `write` leaves
 
 join = FileSystems.join
-exists = FileSystems.exists
+_BUCKET = re.compile(r"\w+://[^/]+/?")
+
+
+def exists(path: str) -> bool:
+    """A bucket's root is no file, and Beam refuses to be asked."""
+    return not _BUCKET.fullmatch(path) and FileSystems.exists(path)
 
 
 def is_remote(path: str) -> bool:
@@ -82,9 +87,8 @@ def read_json(path: str) -> Any:
     return json.loads(read(path))
 
 
-def write_json(path: str, value: Any, indent: int | None = None) -> bytes:
-    write(path, data := json.dumps(value, indent=indent, default=vars).encode())
-    return data
+def write_json(path: str, value: Any, indent: int | None = None) -> None:
+    write(path, json.dumps(value, indent=indent, default=vars).encode())
 
 
 def delete(*paths: str) -> None:

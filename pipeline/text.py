@@ -39,6 +39,8 @@ def is_content(word: str) -> bool:
 
 
 def split_example(example: Example, tokenize: Callable[[str], list[str]] = tokenize) -> Document:
+    if len(example.texts) > MAX_SENTENCES:
+        raise Rejected("too_long", f"{len(example.texts):,} paragraphs; the limit is {MAX_SENTENCES:,}")
     by_paragraph = [
         text.splitlines() if example.is_split else split_sentences(text) for text in example.texts
     ]

@@ -1,15 +1,20 @@
 """The output folder: where each file goes, and what may be deleted."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from ..errors import UserError
 from . import storage
-from .shards import FITTED, FITTED_FILES, FORMAT_VERSION, MANIFEST, REJECTS, SPLITS, read_versioned
+from .shards import FITTED, FITTED_FILES, MANIFEST, REJECTS, SPLITS, ShardFolder, checksum
 
 _WORK = "unfinished"
 _MARKER = "hopgraph-preprocess"
-_PLANS = "plans"
+_PLANS, _STAGED = "plans", "examples"
+_SHARD_LIST = "shards.json"  # every shard that an unfinished command may have written
+_SHARD = re.compile(rf"(?:{'|'.join(SPLITS)})/\d+\.parquet")
+_OF_FORMAT_1 = (REJECTS, "topic_sample.json")  # the first release staged these beside the folders
 
 
 @dataclass(frozen=True)
@@ -20,16 +25,13 @@ class Workspace:
     def path(self, *parts: str) -> str:
         return storage.join(self.output, *parts)
 
-    def examples(self, chunk: str) -> str:
-        return self.path(_WORK, "examples", f"{chunk}.json")
+    def staged(self, digest: str) -> str:
+        """Named by its content, so that a second command cannot change what a running job reads."""
+        return self.path(_WORK, _STAGED, digest)
 
-    @property
-    def staging_rejects(self) -> str:
-        return self.path(_WORK, REJECTS)
-
-    @property
-    def topic_sample(self) -> str:
-        return self.path(_WORK, "topic_sample.json")
+    def stage(self, data: bytes) -> str:
+        storage.write(self.staged(digest := checksum(data)), data)
+        return digest
 
     def documents(self, chunk: str) -> str:
         return self._planned("documents", f"{chunk}.json")
@@ -63,31 +65,45 @@ class Workspace:
         storage.require_no_pattern(self.output)
         kept = None
         if storage.exists(self.path(MANIFEST)):
-            manifest = read_versioned(self.output, MANIFEST, FORMAT_VERSION, "preprocess")
+            manifest = ShardFolder(self.output).manifest
             if not overwrite and manifest["settings"] != settings:
                 raise self.refusal("shards made with other settings")
             kept = None if overwrite else manifest.get("plan", "unknown")
-            self.delete_work()
         elif not storage.exists(self.path(_WORK, _MARKER)) and storage.list_files(self.output, "**"):
             raise UserError(f"{self.output} holds files that are not shards. Give --output an empty folder.")
         storage.create(self.path(_WORK, _MARKER)).close()
         return kept
 
-    def begin(self, *, overwrite: bool) -> None:
-        """Keep what an interrupted run of this plan has done, and nothing of another."""
-        work = storage.list_files(self.path(_WORK, _PLANS), "**")
-        if work and all(path.startswith(self._planned()) for path in work):
-            return
-        if not overwrite and self._shards():
+    def is_resumed(self) -> bool:
+        """Whether the folder's work is this plan's, and unfinished."""
+        return storage.exists(self._planned("begun")) and not storage.exists(self.path(MANIFEST))
+
+    def require_no_other_work(self) -> None:
+        if not self.is_resumed() and any(map(storage.exists, map(self.path, self._shards()))):
             raise self.refusal("an unfinished run of other input, settings or code")
-        storage.delete(self.path(MANIFEST))  # first, so that a half-deleted folder never looks finished
-        storage.delete(*self._shards())
+
+    def begin(self, chunks: Iterable[str]) -> None:
+        """Delete all other work. The job does this itself, so one that Dataflow refuses deletes nothing."""
+        if self.is_resumed():
+            return
+        earlier = self._shards()
+        storage.write_json(
+            self.path(_WORK, _SHARD_LIST), sorted({*earlier, *(f"{own}.parquet" for own in chunks)})
+        )
         storage.delete_folder(self.path(_WORK, _PLANS))
+        storage.delete(
+            self.path(MANIFEST)
+        )  # before its shards, so that a half-deleted folder never looks finished
+        storage.delete(*map(self.path, earlier))
+        storage.write(self._planned("begun"), b"")
 
     def delete_work(self) -> None:
-        for folder in (self.output, *map(self.path, (FITTED, *SPLITS))):
+        for folder in (self.output, *map(self.path, (_WORK, FITTED, *SPLITS))):
             storage.delete(*storage.list_files(folder, storage.UNFINISHED_FILES))
-        storage.delete_folder(self.path(_WORK))
+        for name in (_PLANS, _STAGED):
+            storage.delete_folder(self.path(_WORK, name))
+        storage.delete(*(self.path(_WORK, name) for name in (_SHARD_LIST, *_OF_FORMAT_1, _MARKER)))
+        storage.delete_if_empty(self.path(_WORK))
 
     def refusal(self, contents: str) -> UserError:
         return UserError(f"{self.output} holds {contents}. Add --overwrite, or change --output.")
@@ -95,5 +111,12 @@ class Workspace:
     def _planned(self, *parts: str) -> str:
         return self.path(_WORK, _PLANS, self.plan, *parts)
 
-    def _shards(self) -> list[str]:
-        return [path for split in SPLITS for path in storage.list_files(self.path(split), "[0-9]*.parquet")]
+    def _shards(self) -> set[str]:
+        """Those that we wrote, by our own records. Nothing else is ever deleted."""
+        listed = self.path(_WORK, _SHARD_LIST)
+        paths = set(storage.read_json(listed) if storage.exists(listed) else ())
+        if storage.exists(self.path(MANIFEST)):
+            paths |= {shard["path"] for shard in ShardFolder(self.output).manifest["shards"]}
+        receipts = storage.list_files(self.path(_WORK, _PLANS), "*/shards/*/*.json")
+        paths |= {"/".join(path.split("/")[-2:]).replace(".json", ".parquet") for path in receipts}
+        return set(filter(_SHARD.fullmatch, paths))

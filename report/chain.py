@@ -104,7 +104,9 @@ class ChainExplanation(Displayed):
             children = [own for own in routes if (own.link and own.link.origin) is parent]
             for route in sorted(children, key=lambda own: own not in on_chain):
                 rank = 1 + taken.index(route) if route in taken else None
-                boxes.append(Box(route, len(route.chain), len(boxes) + 1, parent_row, rank, route in on_chain))
+                boxes.append(
+                    Box(route, len(route.chain), len(boxes) + 1, parent_row, rank, route in on_chain)
+                )
                 place(route, len(boxes))
 
         place(None, 0)

@@ -81,7 +81,9 @@ def _nodes(row: Row, trace: Trace, touched: set[int]) -> dict[int, Node]:
         if node >= first_entity
     }
     best = 1 + np.argsort(-trace.scores, kind="stable")[:BEST_SENTENCES]
-    sentences = sorted({*best.tolist(), *homes.values(), *(own for own in touched if 0 < own < first_paragraph)})
+    sentences = sorted(
+        {*best.tolist(), *homes.values(), *(own for own in touched if 0 < own < first_paragraph)}
+    )
     angles = {node: 2 * cmath.pi * (at / len(sentences) - 0.25) for at, node in enumerate(sentences)}
     nodes = {0: Node("question", "Q", row["question"], 0j, 0)}
 

@@ -55,6 +55,9 @@ def test_a_data_set_arrives_whole_or_the_message_says_what_to_get(name, hub, tmp
     assert all(wanted in failed.stderr for wanted in (*served, f"put them in {folder}"))
 
     hub.update(served)
+    if name == "pubmedqa":  # a link to an empty folder on another disk
+        (tmp_path / "disk").mkdir()
+        folder.symlink_to(tmp_path / "disk")
     assert python(*command).returncode == 0
     assert {path.name: path.read_text() for path in folder.iterdir()} == {
         f.replace("/", "-"): f for f in files

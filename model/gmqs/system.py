@@ -35,7 +35,7 @@ def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None
 
 def load(run: Run, variant: Variant, changes: dict[str, Any], phase: Phase | None = None) -> GmqsTask:
     """Scatter back ends agree, so the one that is always installed is used."""
-    settings = Settings(**run.description["settings"])
+    settings = run.settings(lambda saved: Settings(**saved))
     phase = phase or (Phase.GENERATING if variant.is_abstractive else Phase.ANSWERING)
     check_changes(changes, phase, run.model, bool(settings.backbone))
     settings = settings.changed({"scatter": "native", "compile": False, **changes})

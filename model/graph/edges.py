@@ -14,6 +14,8 @@ from .edge_types import EDGE_TYPES
 
 HIERARCHY = shards.EDGE_TYPES  # the HGN paper's seven
 SELF_LOOP = "self-loop"  # in a typed graph, the type after the last
+# A topic or a cluster is a clique, so in a longer document each sentence keeps only its nearest neighbours.
+_CLIQUES_UP_TO, _NEIGHBOURS_EACH_WAY = 256, 64
 _MEMBERSHIPS = [HIERARCHY.index(name) for name in ("paragraph-sentence", "sentence-entity")]
 
 
@@ -32,7 +34,17 @@ def adjacency(row: Row, sentences: int, names: Sequence[str]) -> np.ndarray:
     for own, name in zip(linked, names, strict=True):
         ones, others = _pairs(row, sentences, name).T
         own[ones, others] = own[others, ones] = True
+        if sentences > _CLIQUES_UP_TO:
+            own &= _nearest(own)
     return linked
+
+
+def _nearest(linked: np.ndarray) -> np.ndarray:
+    """The question's edges, and those between sentences that are among each other's nearest neighbours."""
+    ranks = linked.cumsum(axis=1, dtype=np.int32)
+    is_near = np.abs(ranks - ranks.diagonal()[:, None]) <= _NEIGHBOURS_EACH_WAY
+    is_near[0] = is_near[:, 0] = True
+    return is_near & is_near.T
 
 
 def normalised_edges(linked: np.ndarray) -> EdgeList:

@@ -74,7 +74,7 @@ class HgnSystem:
 
 def load(run: Run, variant: None, changes: dict[str, Any], phase: Phase = Phase.ANSWERING) -> HgnSystem:
     refuse_unfit(changes, FLAGS, phase, run.model)
-    settings = HgnSettings.from_dict(run.description["settings"])
+    settings = run.settings(HgnSettings.from_dict)
     settings = settings.changed({"selector_scatter": "native"} | changes)
     selector, reader = _load_selector(run, settings.selector), None
     if READER in run.description["best"]:
@@ -107,7 +107,7 @@ def train(training: Training, variant: None, changes: dict[str, Any]) -> None:
     settings, selector_best = PRESETS[training.preset]().changed(changes), None
     if given:
         source = _open_selector_run(given, training, changes)
-        settings = replace(settings, selector=HgnSettings.from_dict(source.description["settings"]).selector)
+        settings = replace(settings, selector=source.settings(HgnSettings.from_dict).selector)
         selector, selector_best = (
             _load_selector(source, settings.selector),
             source.description["best"][SELECTOR],

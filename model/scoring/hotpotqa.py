@@ -70,6 +70,16 @@ class HotpotScorecard:
         self.by_kind.setdefault(row["kind"], []).append(scores)
         return scores[NAMES.index("joint_f1")]
 
+    def add_rejected(self, questions: Iterable[dict[str, str]]) -> int:
+        """After the others. The official scorer gives a question with no answer 0. Gives their number."""
+        unanswered = {own["id"]: own["kind"] for own in questions if own["id"] not in self.leaderboard["sp"]}
+        has_labels = bool(self.by_kind)
+        for id, kind in unanswered.items():
+            self.leaderboard["answer"][id], self.leaderboard["sp"][id] = "", []
+            if has_labels:
+                self.by_kind.setdefault(kind, []).append([0.0] * len(NAMES))
+        return len(unanswered)
+
     def finish(self, directory: Path) -> dict[str, Any]:
         (directory / LEADERBOARD).write_text(json.dumps(self.leaderboard))
         scored = [scores for table in self.by_kind.values() for scores in table]
@@ -92,4 +102,8 @@ def format_hotpot(metrics: dict[str, Any]) -> str:
             label = "" if number else f"{group} ({scores['scored']:,})"
             spread = "{:.1f} ({:.1f}-{:.1f})".format(f1, *scores["intervals"][prefix + "f1"])
             lines.append(f"{label:20}{part:8}{em:6.1f}{spread:>20}{precision:11.1f}{recall:8.1f}")
+    if rejected := metrics.get("rejected"):
+        lines.append(
+            f"{rejected:,} of these were rejected by preprocess, and score 0. See its rejects.jsonl."
+        )
     return "\n".join(lines)

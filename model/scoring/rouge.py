@@ -54,12 +54,14 @@ class RougeScorecard:
         self.scores: list[list[float]] = []
         self.baselines: dict[str, list[list[float]]] = {name: [] for name in BASELINES}
         self.faults: dict[str, list[list[bool]]] = {"answers": [], "references": []}
+        self.unreadable = 0  # references
 
     def add(self, row: Row, prediction: Prediction) -> float | None:
         """Gives the example's ROUGE-1, or None if it has no reference."""
         if not row["answer"]:
             return None
         reference = "\n".join(row["answer"])
+        self.unreadable += sum(map(len, stems(reference))) < sum(map(str.isalpha, reference)) / 3
         self.scores.append(self.rouge(reference, prediction["answer"]))
         self.faults["answers"].append(find_faults(row, prediction["answer"]))
         self.faults["references"].append(find_faults(row, reference))
@@ -73,6 +75,7 @@ class RougeScorecard:
         return {
             **summarise(self.scores),
             "scored": len(self.scores),
+            "unreadable_references": self.unreadable,
             "faults": {
                 texts: summarise(100 * np.array(found), list(FAULTS)) for texts, found in self.faults.items()
             },
@@ -100,6 +103,10 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
         f"{answers[name]:.1f}% of the answers {fault}, and {references[name]:.1f}% of the references."
         for name, fault in FAULTS.items()
     ]
+    if unreadable := metrics.get("unreadable_references"):
+        lines.append(
+            f"Warning: ROUGE reads only a to z, so it sees few or no words in {unreadable:,} references."
+        )
     if paired := metrics.get("against"):
         layout = "{} {:+.2f} ({:+.2f} to {:+.2f})"
         cells = (layout.format(name, paired[name], *paired["intervals"][name]) for name in ROUGE_TYPES)

@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from ...errors import UserError
+from . import checksums
 from .optimiser import Optimiser
 
 
@@ -24,7 +25,8 @@ def save(path: Path, optimiser: Optimiser, place: dict[str, Any]) -> None:
     }
     for index, moments in optimiser.adam.state_dict()["state"].items():
         tensors |= {f"adam/{index}/{name}": moment for name, moment in moments.items()}
-    save_file(tensors, path, {"place": json.dumps(place)})
+    save_file(tensors, path, {"place": json.dumps(place), **checksums.BLANK})
+    checksums.seal(path)
 
 
 def restore(path: Path, optimiser: Optimiser) -> dict[str, Any]:
@@ -32,15 +34,18 @@ def restore(path: Path, optimiser: Optimiser) -> dict[str, Any]:
     weights: dict[str, Tensor] = {}
     moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
     try:
+        if not checksums.is_whole(path):
+            raise ValueError("its checksum has changed")
         with safe_open(path, "pt") as file:
             place = json.loads(file.metadata()["place"])
             for key in file.keys():  # noqa: SIM118
                 owner, *index, name = key.split("/")
                 (weights if owner == "network" else moments[int(*index)])[name] = file.get_tensor(key).clone()
-    except SafetensorError as error:
-        raise UserError(f"{path} is damaged ({error}). Delete it, and that stage starts again.") from error
-    optimiser.network.load_state_dict(weights)
-    optimiser.adam.load_state_dict(optimiser.adam.state_dict() | {"state": moments})
+        optimiser.network.load_state_dict(weights)
+        optimiser.adam.load_state_dict(optimiser.adam.state_dict() | {"state": moments})
+    except (SafetensorError, ValueError, TypeError, KeyError, RuntimeError) as error:
+        cause = str(error).splitlines()[0]
+        raise UserError(f"{path} is damaged ({cause}). Delete it, and that stage starts again.") from error
     return place
 
 

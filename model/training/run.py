@@ -8,24 +8,40 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_model, save_model
 from torch.utils.tensorboard import SummaryWriter
 
 from ...errors import UserError
 from ...pipeline.shards import FITTED, read_fitted, read_versioned
+from . import checksums
 from .distributed import barrier, rank
 
 FORMAT_VERSION = 1
 DESCRIPTION, LOG = "run.json", "log.jsonl"
-BACKBONE = "backbone"  # the folder of its configuration and tokenizer; a stage's own has the stage's name
+BACKBONE, READER = "backbone", "reader"  # the folders of their configurations and tokenizers
 EVENTS = "tensorboard"
 _ASIDE = ".writing"  # the folder where a file is written before it is moved into place
+_FIELDS = {"model": str, "preset": str, "fitted": str, "coreference": str, "stages": list}
+_FIELDS |= dict.fromkeys(("settings", "best", "finished"), dict)
+_LAYOUT_FILES = (  # all that transformers saves of a configuration and a tokenizer
+    *(
+        "config.json",
+        "tokenizer.json",
+        "tokenizer_config.json",
+        "special_tokens_map.json",
+        "added_tokens.json",
+    ),
+    *("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "tokenizer.model", "chat_template.jinja"),
+)
+
+_Settings = TypeVar("_Settings")
 
 
 def weights_path(folder: str | Path, stage: str) -> Path:
@@ -37,7 +53,7 @@ class Run:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self.description = about = read_versioned(folder, DESCRIPTION, FORMAT_VERSION, "train")
+        self.description = about = read_versioned(folder, DESCRIPTION, FORMAT_VERSION, "train", _FIELDS)
         self.model: str = about["model"]
         if not about["best"]:
             raise UserError(
@@ -46,6 +62,15 @@ class Run:
         if len(about["finished"]) < len(about["stages"]):
             print(f"{folder} has not finished training. These are its best weights so far.", file=sys.stderr)
 
+    def settings(self, build: Callable[[dict[str, Any]], _Settings]) -> _Settings:
+        try:
+            return build(self.description["settings"])
+        except (TypeError, KeyError, AttributeError, UserError) as error:
+            cause = str(error).rstrip(".")
+            raise UserError(
+                f"The settings in {self.folder}/{DESCRIPTION} are damaged ({cause}). Copy it again."
+            ) from error
+
     def fitted_files(self) -> dict[str, bytes]:
         return read_fitted(self.folder, self.description["fitted"])
 
@@ -53,13 +78,24 @@ class Run:
 def read_log(folder: str) -> list[dict[str, Any]]:
     """A run answers without its log, and a crash may have cut the last line."""
     path = Path(folder, LOG)
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return [json.loads(line) for line in lines]
+    lines, entries = path.read_bytes().split(b"\n")[:-1] if path.exists() else [], []
+    for line in lines:
+        with suppress(ValueError, TypeError, AttributeError):
+            entry = json.loads(line)
+            if {"stage", "step"} <= entry.keys() and all(
+                isinstance(value, str if name == "stage" else int | float) for name, value in entry.items()
+            ):
+                entries.append(entry)
+    if damaged := len(lines) - len(entries):
+        print(f"{path} has {damaged:,} damaged lines, which are left out.", file=sys.stderr)
+    return entries
 
 
 def load_weights(network: torch.nn.Module, folder: str, stage: str) -> None:
     path = weights_path(folder, stage)
     try:
+        if path.exists() and not checksums.is_whole(path):
+            raise RuntimeError("it is damaged: its checksum has changed")
         load_model(network, path)
     except (SafetensorError, FileNotFoundError, RuntimeError) as error:
         cause = str(error).splitlines()[0]
@@ -80,7 +116,7 @@ class RunWriter:
     def __post_init__(self) -> None:
         self.earlier: dict[str, Any] = {}
         if (self.folder / DESCRIPTION).exists():
-            self.earlier = read_versioned(str(self.folder), DESCRIPTION, FORMAT_VERSION, "train")
+            self.earlier = read_versioned(str(self.folder), DESCRIPTION, FORMAT_VERSION, "train", _FIELDS)
         elif self.folder.exists() and any(path.name != _ASIDE for path in self.folder.iterdir()):
             raise UserError(f"{self.folder} holds files that are not a run. Give --output an empty folder.")
         self._differences()  # refuse now what can be refused before a model is loaded
@@ -95,8 +131,23 @@ class RunWriter:
             self.earlier["settings"] = _with_defaults(self.earlier["settings"], defaults)
         was_finished = self.earlier and len(self.earlier["finished"]) == len(self.earlier["stages"])
         resumes = not self._differences() and self.earlier and not (was_finished and self.overwrite)
+        lost = [stage for stage in self.earlier["best"] if not self._has_weights(stage)] if resumes else []
+        if ended := [stage for stage in lost if stage in self.earlier["finished"]]:
+            if not self.overwrite:
+                path = weights_path(self.folder, ended[0])
+                raise UserError(
+                    f"{path} is missing or damaged. Put it back, or add --overwrite to train again."
+                )
+            resumes = False
+        for name in _layouts(self.description) - _layouts(self.earlier):
+            if any((self.folder / name / file).exists() for file in _LAYOUT_FILES):
+                raise UserError(f"{self.folder / name} holds a model that is not this run's. Move it away.")
+        barrier()  # all have looked before rank 0 writes
         if resumes:
             self.best, self.finished = self.earlier["best"], self.earlier["finished"]
+            for stage in lost:
+                del self.best[stage]
+                print(f"{weights_path(self.folder, stage)} is missing or damaged. Later weights replace it.")
             if was_finished:
                 print(f"{self.folder} holds this run, finished. --overwrite trains it again.")
         if rank() == 0:
@@ -129,7 +180,11 @@ class RunWriter:
             self._plot(entry)
 
     def keep(self, network: torch.nn.Module, best: dict[str, float], stage: str) -> None:
-        self._replace(weights_path("", stage), lambda path: save_model(network, str(path)))
+        def write(path: Path) -> None:
+            save_model(network, str(path), dict(checksums.BLANK))
+            checksums.seal(path)
+
+        self._replace(weights_path("", stage), write)
         self.best[stage] = best
         self._describe()
 
@@ -163,25 +218,39 @@ class RunWriter:
             )
         return names
 
+    def _has_weights(self, stage: str) -> bool:
+        try:
+            with safe_open(path := weights_path(self.folder, stage), "pt"):
+                return checksums.is_whole(path)
+        except (SafetensorError, FileNotFoundError):
+            return False
+
     def _clear(self) -> None:
         """Ordered so that the description never promises a file that is gone, or that is another run's."""
-        stages = [Path(stage).name for stage in self.earlier.get("stages", [])]
+        if not self.earlier:
+            return
+        stages = [Path(stage).name for stage in self.earlier["stages"]]
         for stage in stages:
             self.checkpoint_path(stage).unlink(missing_ok=True)
-        self._describe()
+        self._describe(self.earlier)
         for path in (self.folder / LOG, *(weights_path(self.folder, stage) for stage in stages)):
             path.unlink(missing_ok=True)
-        for name in (BACKBONE, *filter(str.isalpha, stages)):  # or two tokenizers' files would mix
-            shutil.rmtree(self.folder / name, ignore_errors=True)
+        for name in _layouts(self.earlier):  # or two tokenizers' files would mix
+            for file in _LAYOUT_FILES:
+                (self.folder / name / file).unlink(missing_ok=True)
+            with suppress(OSError):
+                (self.folder / name).rmdir()
 
     def _plot(self, entry: dict[str, Any]) -> None:
         assert self.events is not None
         for name in entry.keys() - {"stage", "step"}:
             self.events.add_scalar(f"{entry['stage']}/{name}", entry[name], entry["step"])
 
-    def _describe(self) -> None:
+    def _describe(self, description: dict[str, Any] | None = None) -> None:
         state = {"best": self.best, "finished": self.finished}
-        content = json.dumps({"format_version": FORMAT_VERSION, **self.description, **state}, indent=1)
+        content = json.dumps(
+            {"format_version": FORMAT_VERSION, **(description or self.description), **state}, indent=1
+        )
         self._replace(DESCRIPTION, lambda path: path.write_text(content))
 
     def _replace(self, name: str | Path, write: Callable[[Path], object]) -> None:
@@ -205,6 +274,12 @@ class RunWriter:
             ) from error
         finally:
             shutil.rmtree(aside.parent)
+
+
+def _layouts(description: dict[str, Any]) -> set[str]:
+    """The folders where a run keeps a pretrained model's configuration and tokenizer."""
+    has_backbone = description.get("settings", {}).get("backbone")
+    return {READER}.intersection(description.get("stages", ())) | ({BACKBONE} if has_backbone else set())
 
 
 def _with_defaults(saved: Any, defaults: Any) -> Any:

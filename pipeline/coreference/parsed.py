@@ -21,6 +21,10 @@ from .plain_doc import PlainDoc, PlainToken
 
 _SUBJECTS = ("nsubj", "nsubjpass")
 _NUMBERS = ("DATE", "TIME", "PERCENT", "MONEY", "QUANTITY", "ORDINAL", "CARDINAL")
+_WINDOW, _OVERLAP = 128, 8  # sentences; coreferee looks back five
+_SENTENCE_TOKENS = 150  # its rules take time in the square of a sentence's length, or more
+
+Tokens = tuple[int, ...]  # of a mention
 
 
 class ParsedResolver:
@@ -36,30 +40,48 @@ class ParsedResolver:
             self.annotator = RuleAnnotator(_QuickRules(self.nlp))
 
     def __call__(self, examples: list[Nodes]) -> list[Resolved]:
-        resolved = []
-        for nodes, doc in zip(examples, parse(self.nlp, examples), strict=True):
-            annotated = self.annotator.annotate(doc if self.neural else PlainDoc(doc))
-            clusters = locate_chains(annotated._.coref_chains, doc, nodes)
-            resolved.append(Resolved(clusters, locate_names(doc, nodes)))
-        return resolved
+        return [
+            Resolved(self._clusters(doc, nodes), locate_names(doc, nodes))
+            for nodes, doc in zip(examples, parse(self.nlp, examples), strict=True)
+        ]
+
+    def _clusters(self, doc: Doc, nodes: Nodes) -> Clusters:
+        """In overlapping windows, since coreferee checks each mention against its whole chain."""
+        sentences, chains, chain_of = list(doc.sents), list[list[Tokens]](), dict[Tokens, list[Tokens]]()
+        for first in range(0, max(1, len(sentences) - _OVERLAP), _WINDOW - _OVERLAP):
+            window = doc[sentences[first].start : sentences[: first + _WINDOW][-1].end]
+            part = doc if len(window) == len(doc) else window.as_doc()
+            earlier, chain_of = chain_of, {}
+            for chain in self.annotator.annotate(part if self.neural else PlainDoc(part))._.coref_chains:
+                mentions = [tuple(window.start + i for i in mention.token_indexes) for mention in chain]
+                if not (joined := next((earlier[own] for own in mentions if own in earlier), [])):
+                    chains.append(joined)
+                joined += mentions
+                chain_of |= dict.fromkeys(mentions, joined)
+        return _locate_tokens(chains, doc, nodes)
 
 
 def parse(nlp: Language, examples: list[Nodes]) -> Iterable[Doc]:
-    """One `Doc` for each question with its document, which keeps our sentence boundaries."""
+    """One `Doc` for each question with its document. It keeps our sentences, but cuts endless ones."""
     docs = [nlp.make_doc(" ".join(nodes)) for nodes in examples]
     for nodes, doc in zip(examples, docs, strict=True):
-        starts = set(_node_starts(nodes))
+        starts, flags, last = set(_node_starts(nodes)), np.full(len(doc), -1), 0
+        for token in doc:
+            if token.idx in starts or token.i - last == _SENTENCE_TOKENS:
+                flags[last := token.i] = 1
         # One assignment per token would take quadratic time: each checks the whole document.
-        flags: Any = np.array([1 if token.idx in starts else -1 for token in doc]).astype(np.uint64)
-        doc.from_array("SENT_START", flags)
+        doc.from_array("SENT_START", flags.astype(np.uint64))  # type: ignore[arg-type]
     return nlp.pipe(docs)
 
 
 def locate_chains(chains: Any, doc: Doc, nodes: Nodes) -> Clusters:
+    return _locate_tokens([[mention.token_indexes for mention in chain] for chain in chains], doc, nodes)
+
+
+def _locate_tokens(chains: list[list[Tokens]], doc: Doc, nodes: Nodes) -> Clusters:
     starts = _node_starts(nodes)
     return across_nodes(
-        [_locate(doc[i : i + 1], starts) for mention in chain for i in mention.token_indexes]
-        for chain in chains
+        [_locate(doc[i : i + 1], starts) for mention in chain for i in mention] for chain in chains
     )
 
 

@@ -20,7 +20,9 @@ _NOT_TEXT = (
     "title, script, style, noscript, template, svg, iframe, button, select, textarea, [hidden], "
     ".headerlink, .tagline"
 )
-_NAVIGATION = "nav, :is(head, body) > footer, [role=navigation], [role=search], [role=banner], [role=contentinfo]"
+_NAVIGATION = (
+    "nav, :is(head, body) > footer, [role=navigation], [role=search], [role=banner], [role=contentinfo]"
+)
 _CHROME = re.compile(
     r"(?:^|[-_])(?:\w*menu|nav\w*|sidebar|breadcrumbs?|toc|contents|header|footer)(?:$|[-_])"
 )

@@ -12,7 +12,8 @@ from .. import documents, storage
 from ..example import Rejected, Skipped
 from ..fields import optional_text
 from ..shards import checksum
-from ..sources.records import Layout, is_data_file, read_records
+from ..sources.layout import Layout
+from ..sources.records import is_data_file, read_records
 from . import tables
 from .beam_graph import Job, Original
 

@@ -155,10 +155,7 @@ def decode(data: bytes) -> pa.Table:
 
 
 def read_manifest(folder: str) -> dict[str, Any]:
-    manifest = read_versioned(folder, MANIFEST, FORMAT_VERSION, "index")
-    if "tables" not in manifest:
-        raise UserError(f"{folder} is not an output of `hopgraph index`. Check the path.")
-    return manifest
+    return read_versioned(folder, MANIFEST, FORMAT_VERSION, "index", {"tables": dict, "embedder": dict})
 
 
 def read_table(folder: str, manifest: dict[str, Any], name: str) -> pa.Table:

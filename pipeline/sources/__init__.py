@@ -7,11 +7,14 @@ from ...errors import UserError
 from ..datasets import DATASETS
 from ..example import Example
 from .custom import COLUMNS, Custom
-from .records import Layout
+from .layout import Layout
 
 
 class Source(Protocol):
-    """It is made from the path of the input's folder, where any `side_files` are."""
+    """It is made from the path of the input's folder, where any `side_files` are.
+
+    It may also have `survey`, as `PubMedQA` has, and `unanswered`, as `HotpotQA` has.
+    """
 
     layout: Layout
     side_files: tuple[str, ...]  # files beside the data that are not data

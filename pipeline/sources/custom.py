@@ -5,11 +5,12 @@ from typing import Any
 
 from ...errors import UserError
 from ..example import Example, Rejected, split_by_hash
-from ..fields import identifier, optional_text, text_list
+from ..fields import identifier, optional_text
 from ..own_text import own_example
 from ..sentences import has_word, split_paragraphs
 from ..shards import NO_ANSWER
-from .records import Layout, field_name
+from .cells import answer_text, document_text
+from .layout import Layout, field_name
 
 COLUMNS = ("id", "question", "document", "answer", "split")
 _SPLITS = {"train": "train", "training": "train", "test": "test"}
@@ -34,9 +35,7 @@ class Custom:
         )
 
     def question(self, record: dict[str, Any]) -> Example:
-        document = record[self.names["document"]]
-        if isinstance(document, list):
-            document = "\n\n".join(text_list(document, "document"))
+        document = document_text(record[self.names["document"]])
         example = own_example(record[self.names["question"]], [("", document)])
         return replace(example, id=self.identify(record) or example.id)
 
@@ -48,7 +47,7 @@ class Custom:
         split = optional_text(record.get(self.names["split"]), "split").strip().lower()
         if split and split not in _SPLITS:
             raise Rejected("unknown_split", f"the split is {split[:40]!r}, not train, dev or test")
-        answer = optional_text(str(answer) if type(answer) in (int, float) else answer, "answer")
+        answer = answer_text(answer, " ".join(example.texts))
         return replace(
             example,
             split=_SPLITS[split] if split else split_by_hash(example.id),

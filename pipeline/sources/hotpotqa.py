@@ -6,9 +6,9 @@ from typing import Any
 
 from .. import storage
 from ..example import Example, Rejected
-from ..fields import identifier, optional_text, required_text, text_list
+from ..fields import identifier, optional_text, required_text, text_list, whole_number
 from ..sentences import normalise
-from .records import Layout
+from .layout import Layout
 
 
 class HotpotQA:
@@ -35,6 +35,15 @@ class HotpotQA:
             texts=["".join(f"{normalise(sentence)}\n" for sentence in sentences) for sentences in paragraphs],
             is_split=True,
         )
+
+    def unanswered(self, record: dict[str, Any], file: str) -> dict[str, str]:
+        """What the leaderboard needs of a record that is rejected."""
+        kind = record.get("type")
+        return {
+            "id": self.identify(record),
+            "split": _split(file),
+            "kind": kind if isinstance(kind, str) else "",
+        }
 
     def example(self, record: dict[str, Any], file: str) -> Example:
         example, kind = self.question(record), optional_text(record.get("type"), "type")
@@ -73,7 +82,7 @@ def _labels(record: dict[str, Any]) -> tuple[list[tuple[str, int]], str, list[st
         faults.append("malformed_facts")
     try:
         given = record.get("answer")
-        answer = optional_text(str(given) if type(given) is int else given, "answer")  # a year, say
+        answer = optional_text(whole_number(given), "answer")  # a year, say
     except Rejected:
         faults.append("malformed_answer")
     return facts, answer, faults

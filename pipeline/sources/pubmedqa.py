@@ -1,6 +1,9 @@
 """PubMedQA, in its official layout and in Hugging Face's. A paragraph is a section of the abstract."""
 
 import json
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +12,8 @@ from .. import storage
 from ..example import Example, Rejected, split_by_hash
 from ..fields import identifier, required_text, text_list
 from ..sentences import normalise
-from .records import Layout, open_text, refusing_unreadable
+from .layout import Layout
+from .records import open_text, refusing_unreadable
 
 TEST_IDS = "test_ground_truth.json"
 
@@ -25,6 +29,17 @@ class PubMedQA:
     def __init__(self, folder: str) -> None:
         path = storage.join(folder, TEST_IDS)
         self.test_ids = _read_test_ids(path) if storage.exists(path) else None
+
+    def survey(self, records: Iterable[dict[str, Any]]) -> None:
+        """Before any `example`. The official ids are PQA-L's, and would give PQA-A no test split."""
+        if self.test_ids is None:
+            return
+        for record in records:
+            with suppress(Rejected):
+                if self.identify(record) in self.test_ids:
+                    return
+        print(f"No record has an id of {TEST_IDS}, so the test split is chosen by hash.", file=sys.stderr)
+        self.test_ids = None
 
     def identify(self, record: dict[str, Any]) -> str:
         return identifier(record, ("pubid", "pmid", "id"))

@@ -8,7 +8,8 @@ from .. import storage
 from ..example import Example, Skipped, split_by_hash
 from ..fields import required_text
 from ..sentences import normalise
-from .records import Layout, open_text, refusing_unreadable
+from .layout import Layout
+from .records import open_text, refusing_unreadable
 
 SPLIT_LISTS = {"test": "all_test.txt", "dev": "all_val.txt", "train": "all_train.txt"}
 MAX_HEADLINE_SHARE = 0.75  # of the text's characters: the data set's own filter
@@ -30,6 +31,7 @@ _MISSING_SPACE = re.compile(r"""[.!?](?<=[a-z0-9)%"”].)[)”]?(?=[A-Z][a-z]|[A
 _ENDS_IN_OWN_NUMBER = re.compile(
     r"(?: [ .#-]\d | [ .,$#-]\d*0 | \b(?:19|20)\d\d | \.\d\d | \b(?:MP|PS|CS|[A-Z])\d )$", re.VERBOSE
 )
+_LAST_NUMBER = re.compile(r"(?<=[ #$-])\d{2,}$")
 _METHOD_NUMBER = re.compile(r"(?<=[a-z)])[12]\d$|\d$")
 
 
@@ -45,13 +47,28 @@ class WikiHow:
     def __init__(self, folder: str) -> None:
         paths = {split: storage.join(folder, name) for split, name in SPLIT_LISTS.items()}
         self.lists = {split: _read_list(path) for split, path in paths.items() if storage.exists(path)}
+        self.numbered: set[str] = set()  # titles read so far, less the digit that was taken for a method's
 
     def identify(self, record: dict[str, Any]) -> str:
         return normalise(required_text(record["title"], "question"))
 
     def question(self, record: dict[str, Any]) -> Example:
         title, steps = self.identify(record), split_steps(required_text(record["text"], "document"))
-        return Example(id=title, question=without_method_number(title), titles=[""] * len(steps), texts=steps)
+        question = self._without_method(title, record["text"])
+        return Example(id=title, question=question, titles=[""] * len(steps), texts=steps)
+
+    def _without_method(self, title: str, text: str) -> str:
+        """Windows 73 is a third method, and Level 23 is whole. The text tells, or an earlier method."""
+        shorter = without_method_number(title)
+        if shorter == title or not (number := _LAST_NUMBER.search(title)):
+            return shorter
+        has_whole, has_shorter = (re.search(rf"\b{own}\b", text) for own in (number[0], number[0][:-1]))
+        if has_whole or not (
+            has_shorter or title.endswith("1") or shorter in self.numbered or len(number[0]) > 4
+        ):
+            return title
+        self.numbered.add(shorter)
+        return shorter
 
     def example(self, record: dict[str, Any], file: str) -> Example:
         example, headline = self.question(record), required_text(record["headline"], "answer")

@@ -33,10 +33,12 @@ def json_service(port, on_post):
 
     class Service(BaseHTTPRequestHandler):
         def do_POST(self):
-            status, answer = on_post(self.path, self.rfile.read(int(self.headers["Content-Length"])))
+            status, answer = on_post(self.path, self.rfile.read(int(self.headers["Content-Length"] or 0)))
             self.send_response(status)
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
+
+        do_GET = do_POST
 
         def log_message(self, *_):
             pass
@@ -80,7 +82,7 @@ def assert_same(remote, local):
 
 
 def test_a_run_in_an_object_store_equals_a_local_one(tmp_path):
-    for path in SAMPLE.iterdir():
+    for path in filter(Path.is_file, SAMPLE.iterdir()):
         storage.write(f"gs://bucket/raw/{path.name}", path.read_bytes())
 
     def preprocess(input, output, *flags):
@@ -107,6 +109,25 @@ def test_an_object_store_that_gives_no_answer_is_a_message(monkeypatch):
     monkeypatch.setattr("hopgraph.pipeline.shards._RETRY_LIMIT", timedelta(seconds=1))
     with pytest.raises(UserError, match=r"gs://bucket/shards/manifest\.json cannot be read"):
         ShardFolder("gs://bucket/shards")
+
+
+def test_the_root_of_an_object_store_is_a_folder_and_so_is_one_made_in_the_console():
+    storage.write("gs://bucket/a.csv", b"question,document,split\nWhy?,It is so.,train\n")
+    storage.write("gs://bucket/console/", b"")
+    flags = ("--dataset=custom", "--coreference=lexical", "--workers=1")
+    hopgraph("preprocess", *flags, "--input=gs://bucket/", "--output=gs://bucket/console")
+    assert len(rows_of("gs://bucket/console")) == 1
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_an_object_store_that_denies_access_is_a_message(status, monkeypatch):
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://localhost:{DATAFLOW_PORT}")
+    denial = status, {"error": {"code": status, "message": "No entry."}}
+    with (
+        json_service(DATAFLOW_PORT, lambda *_: denial),
+        pytest.raises(SystemExit, match="Google Cloud refused"),
+    ):
+        hopgraph("preprocess", "--dataset=wikihow", "--input", SAMPLE, "--output=gs://bucket/denied")
 
 
 def submit(input, bucket, on_job):

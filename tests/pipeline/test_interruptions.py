@@ -1,12 +1,14 @@
 """Kills, retries and changed commands."""
 
 import os
+import resource
 import signal
 import subprocess
 import sys
 import time
 from collections import Counter
 from itertools import count
+from pathlib import Path
 
 import pytest
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
@@ -43,14 +45,19 @@ def articles(path, number, text=TEXT):
     return write_wikihow(path, [("Soak the beans.", f"How to Cook {n} Beans", text) for n in range(number)])
 
 
+def command(source, out):
+    start = [sys.executable, "-c", "from hopgraph.cli import main; main()", "preprocess", "--workers", "2"]
+    return [*start, "--dataset", "wikihow", "--input", source, "--output", out, "--coreference", "lexical"]
+
+
 def test_after_sigkill_the_same_command_keeps_the_finished_shards(tmp_path, capsys):
     source, out = articles(tmp_path / "a.csv", 1_500, TEXT * 8), tmp_path / "out"
-    command = [sys.executable, "-c", "from hopgraph.cli import main; main()", "preprocess", "--workers", "2"]
-    command += ["--dataset", "wikihow", "--input", source, "--output", out, "--coreference", "lexical"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as launcher:
+    with subprocess.Popen(command(source, out), stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as launcher:
         while not list(out.glob("unfinished/plans/*/shards/*/*.json")):
             assert launcher.poll() is None
             time.sleep(0.01)
+        with pytest.raises(UserError, match="Another hopgraph command is writing"):
+            run(SAMPLE, out, overwrite=True)
         os.kill(launcher.pid, signal.SIGKILL)
         launcher.communicate(timeout=60)  # the workers hold the pipe, so this shows that they end too
     with pytest.raises(UserError, match="not a finished output"):
@@ -68,12 +75,40 @@ def test_after_sigkill_the_same_command_keeps_the_finished_shards(tmp_path, caps
     assert contents(out) == contents(tmp_path / "whole")
 
 
+def test_a_killed_worker_is_a_message(tmp_path):
+    source, out = articles(tmp_path / "a.csv", 1_500, TEXT * 8), tmp_path / "out"
+    with subprocess.Popen(command(source, out), stderr=subprocess.PIPE, text=True) as launcher:
+        while not list(out.glob("unfinished/plans/*/documents/*/*.json")):
+            assert launcher.poll() is None
+            time.sleep(0.01)
+        threads = Path(f"/proc/{launcher.pid}/task").glob("*/children")
+        os.kill(int("".join(own.read_text() for own in threads).split()[0]), signal.SIGKILL)
+        try:
+            errors = launcher.communicate(timeout=60)[1]
+        finally:
+            launcher.kill()
+    assert (launcher.returncode, "Traceback" in errors) == (1, False), errors
+    assert "A worker was killed" in errors
+
+
+def test_a_full_disk_in_a_worker_is_a_message(tmp_path):
+    def limit_files():  # the staged input fits, and its tokens do not
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    source = articles(tmp_path / "a.csv", 100, TEXT * 8)
+    result = subprocess.run(
+        command(source, tmp_path / "out"), capture_output=True, text=True, preexec_fn=limit_files
+    )
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False), result.stderr
+    assert "A worker failed: OSError: [Errno 27] File too large" in result.stderr
+
+
 @pytest.fixture
 def without_beam(monkeypatch):
     """The same steps in the same order, quickly enough to be cut short dozens of times."""
 
     def run_steps(pipeline, job):
-        for chunk in job.staged.chunks:
+        for chunk in steps.begin(job):
             steps.split_chunk(chunk, job)
         annotate = beam_graph._Annotate(job)
         annotate.setup()
@@ -157,6 +192,39 @@ def test_a_shard_damaged_between_two_runs_is_made_again(unfinished):
     (out / "train/00001.parquet").write_bytes(whole[:100])
     run(source, out)
     assert (out / "train/00001.parquet").read_bytes() == whole
+
+
+def test_a_finished_folder_with_a_cut_shard_is_mended(unfinished):
+    run(*unfinished)
+    whole = contents(out := unfinished[1])
+    os.truncate(out / "train/00001.parquet", 100)
+    run(*unfinished)
+    assert contents(out) == whole
+
+
+@pytest.mark.usefixtures("without_beam")
+def test_a_command_whose_job_is_refused_leaves_the_running_job_whole(tmp_path, monkeypatch):
+    """As on Dataflow, where the first job goes on after its command has ended."""
+    first, second = (
+        articles(tmp_path / "a.csv", 20),
+        articles(tmp_path / "b.csv", 9, TEXT.replace("pan", "pot")),
+    )
+    run(first, tmp_path / "whole")
+    run_steps, jobs = launch._run, []
+
+    def submit(pipeline, job):
+        if not jobs:
+            jobs.append(job)
+            steps.begin(job)
+        raise Killed
+
+    monkeypatch.setattr(launch, "_run", submit)
+    for source in (first, second):
+        with pytest.raises(Killed):
+            run(source, tmp_path / "out", overwrite=True)
+    run_steps(None, jobs[0])
+    run(first, tmp_path / "out")
+    assert contents(tmp_path / "out") == contents(tmp_path / "whole")
 
 
 def test_finished_shards_stay_until_overwrite_is_given(unfinished, capsys):

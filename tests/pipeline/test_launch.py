@@ -7,6 +7,7 @@ import pytest
 from raw_support import write_wikihow
 from support import SAMPLE, read_json_lines, rows_of, vocabulary_of
 
+from hopgraph.describe import describe_counts
 from hopgraph.errors import UserError
 from hopgraph.pipeline import beam_graph, staging
 from hopgraph.pipeline.launch import preprocess
@@ -117,7 +118,13 @@ def run_folder_or_shards(request):
 
 def test_nothing_is_overwritten_unasked(shards, tmp_path):
     out = shutil.copytree(shards, tmp_path / "out")
-    (out / "notes.txt").write_text("mine")
+    mine = [
+        out / name
+        for name in ("notes.txt", "train/2024-my.parquet", "dev/00007.parquet", "unfinished/todo.txt")
+    ]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
     source = articles(tmp_path / "a.csv", 1)
     with pytest.raises(UserError, match="--overwrite"):
         run(source, out)
@@ -128,8 +135,24 @@ def test_nothing_is_overwritten_unasked(shards, tmp_path):
     assert rows_of(out) == rows_of(shards)
 
     run(source, out, overwrite=True)
-    assert len(list(out.glob("*/*.parquet"))) == 1
-    assert (out / "notes.txt").read_text() == "mine"
+    assert len(set(out.glob("*/*.parquet")) - set(mine)) == 1
+    assert {path.read_text() for path in mine} == {"mine"}
+
+
+def test_a_document_in_train_and_in_test_is_warned_of(tmp_path):
+    rows = [("Go.", "A", TEXT), ("Go.", "B", TEXT.upper()), ("Go.", "C", "Another text that is long enough.")]
+    (tmp_path / "all_test.txt").write_text("B\nC\n")
+    described = describe_counts(run(write_wikihow(tmp_path / "a.csv", rows), tmp_path / "out"))
+    assert "Warning: the document of 1 test examples is also in train" in described
+
+
+def test_requests_that_cannot_work_are_refused_at_once(tmp_path):
+    with pytest.raises(UserError, match="at most 1,000"):
+        run(SAMPLE, tmp_path, topics=10**8)
+    with pytest.raises(UserError, match="image lacks the weights"):
+        preprocess(
+            dataset="wikihow", input="a", output="b", coreference="neural", beam_flags=["--runner=Dataflow"]
+        )
 
 
 def test_a_folders_name_is_not_a_pattern(tmp_path):
@@ -140,9 +163,9 @@ def test_a_folders_name_is_not_a_pattern(tmp_path):
         run(folder, tmp_path / "ou*")
 
 
-@pytest.mark.parametrize(("name", "message"), [("a.xlsx", r"must end in \.csv"), ("b.csv", "does not exist")])
+@pytest.mark.parametrize(("name", "message"), [("a.xls", r"must end in \.csv"), ("b.csv", "does not exist")])
 def test_input_that_is_not_data_is_refused(tmp_path, name, message):
-    (tmp_path / "a.xlsx").touch()
+    (tmp_path / "a.xls").touch()
     with pytest.raises(UserError, match=message):
         run(tmp_path / name, tmp_path / "out")
 

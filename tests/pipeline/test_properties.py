@@ -18,7 +18,12 @@ from hopgraph.pipeline.example import Example, Rejected, Skipped
 from hopgraph.pipeline.fitted import Fitted
 from hopgraph.pipeline.raw_input import RawInput
 from hopgraph.pipeline.shards import EDGE_TYPES, NO_TOPIC, as_stored, read_fitted
+from hopgraph.pipeline.sources.layout import Layout
+from hopgraph.pipeline.sources.records import read_records
+from hopgraph.pipeline.staging import stage
+from hopgraph.pipeline.storage import read_json
 from hopgraph.pipeline.text import split_example
+from hopgraph.pipeline.workspace import Workspace
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 MANUAL = (ROOT / "docs/preprocessing.md").read_text()
@@ -172,3 +177,33 @@ def test_any_damage_to_a_file_gives_records_or_a_message(fitted, tmp_path, suffi
         assert check_file("custom", path, fitted, load_resolver("lexical"))
     except UserError as error:
         assert str(path) in str(error)  # noqa: PT017
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@seeded
+@given(
+    rows=st.lists(st.tuples(*[texts.filter(lambda text: "\ud83d" not in text)] * 2), min_size=1, max_size=4)
+)
+def test_a_csv_file_gives_every_cell_as_it_was_or_names_a_quote(tmp_path, delimiter, rows):
+    rows = [(f"row {number}", *(cell.replace("\r", "") for cell in own)) for number, own in enumerate(rows)]
+    with (tmp_path / "a.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=delimiter).writerows([("id", "a", "b"), *rows])
+    try:
+        records = list(read_records(str(tmp_path / "a.csv"), Layout(name="toy", alternatives=(("id",),))))
+    except UserError as error:
+        assert "a stray quote" in str(error)  # noqa: PT017
+    else:
+        assert [tuple(record.values()) for _, record in records] == rows
+
+
+@settings(seeded, max_examples=30)
+@given(st.lists(records("custom"), min_size=1, max_size=8), st.sampled_from([None, 1]))
+def test_every_record_that_is_read_is_staged_rejected_or_skipped(tmp_path, given_records, limit):
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, given_records)))
+    workspace = Workspace(str(tmp_path / "out"))
+    staged = stage(RawInput("custom", str(tmp_path / "a.jsonl")), workspace, limit)
+    written, rejected = (
+        sum(len(read_json(workspace.staged(digest))) for digest in digests)
+        for digests in (staged.examples.values(), staged.rejects)
+    )
+    assert written + rejected + sum(staged.skipped.values()) == staged.read == len(given_records)

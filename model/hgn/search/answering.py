@@ -23,11 +23,13 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _AUXILIARY = re.compile(
-    r"(?:^|[.?!:;,] +)(?:is|are|was|were|do|does|did|has|have|had|can|could|will|would|should|must|may)(?:n['’]t)? ",
+    r"(?:^|[.?!:;,] +)(?:is|are|was|were|do|does|did|has|have|had|can|could|will|would|should|must|may)"
+    r"(?:n['’]t)? ",
     re.IGNORECASE,
 )
 _OPEN = re.compile(
-    r"(?:^|[.?!:;,] +|\b(?:me|know) )(?:\w+ )?(?:what|which|who|whom|whose|when|where|why|how)\b|\bwhat\b|\bor\b(?! not)",
+    r"(?:^|[.?!:;,] +|\b(?:me|know) )(?:\w+ )?(?:what|which|who|whom|whose|when|where|why|how)\b"
+    r"|\bwhat\b|\bor\b(?! not)",
     re.IGNORECASE,
 )
 
@@ -117,7 +119,9 @@ def candidate_answers(found: Found, reader: Reader) -> Iterator[list[Answer]]:
     readings, replies = list(_readings(found)), list[Reply]()
     for group in filter(None, (readings[:_FIRST_READINGS], readings[_FIRST_READINGS:])):
         replies += (new := reader.read([own.prompt for own in group]))
-        yield [_answer(found, own, reply, replies) for own, reply in zip(group, new, strict=True) if reply.answer]
+        yield [
+            _answer(found, own, reply, replies) for own, reply in zip(group, new, strict=True) if reply.answer
+        ]
 
 
 def _answer(found: Found, reading: _Reading, reply: Reply, replies: Sequence[Reply]) -> Answer:
@@ -153,7 +157,14 @@ def _answer(found: Found, reading: _Reading, reply: Reply, replies: Sequence[Rep
         "answer_words": log(len(reply.answer.split())),
         "agreement": log(sum(key(own.answer) == key(reply.answer) for own in replies)),
     }
-    return Answer(text=reply.answer, evidence=evidence, source=source, offset=offset, confidence=probability("answer", features), features=features)
+    return Answer(
+        text=reply.answer,
+        evidence=evidence,
+        source=source,
+        offset=offset,
+        confidence=probability("answer", features),
+        features=features,
+    )
 
 
 def search_features(found: Found) -> Features:

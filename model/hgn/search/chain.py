@@ -146,13 +146,17 @@ class _Walk:
         passage, link = route.passage, route.link
         features = {"new_words": self.query.share(self.found_in(passage.id) - self._covered())}
         if link:
-            features["siblings"] = sum(bool(own.link and own.link.origin is link.origin) for own in self.taken)
+            features["siblings"] = sum(
+                bool(own.link and own.link.origin is link.origin) for own in self.taken
+            )
         return features
 
     def _own_features(self, id: int) -> Features:
         query, passage = self.query, self.passage(id)
         return {
-            "sentence_words": max(query.share(query.found_in(f"{passage.label} {own}")) for own in passage.sentences),
+            "sentence_words": max(
+                query.share(query.found_in(f"{passage.label} {own}")) for own in passage.sentences
+            ),
             "similarity": float(self.similarity[id]),
             "bm25": float(self.bm25[id]),
             "title_asked": self.named.get(id, 0) ** 0.5 * self.index.is_lead(id),
@@ -184,7 +188,9 @@ class _Walk:
         if not links:
             return []
         context = query.found_in(passage.label)
-        questions = [follow_up(origin.question, found[own.sentence] | context, own.edge.words) for own in links]
+        questions = [
+            follow_up(origin.question, found[own.sentence] | context, own.edge.words) for own in links
+        ]
         distinct = list(dict.fromkeys(questions))
         vectors = dict(zip(distinct, embed(distinct), strict=True))
 

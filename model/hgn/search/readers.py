@@ -20,7 +20,9 @@ READER = "google/flan-t5-base"
 _ANSWER_TOKENS, _TOKEN_CHARACTERS = 24, 20  # at most
 _NO_ANSWER = "unanswerable"
 _SPAN_PROMPT = '{context}\n\n{question} (If the question is unanswerable, say "unanswerable")'
-_YES_NO_PROMPT = '{context}\n\n{question} (Say "yes" or "no". If the question is unanswerable, say "unanswerable")'
+_YES_NO_PROMPT = (
+    '{context}\n\n{question} (Say "yes" or "no". If the question is unanswerable, say "unanswerable")'
+)
 _WORD_START = re.compile(r"(?<!\S)\S|(?<![\w.,'’-])\w")
 _WORD_GOES_ON = re.compile(r"(?<=\w)\w|(?<=\d)[.,]\d|(?<=\d[.,])\d")
 
@@ -91,11 +93,13 @@ class ExtractiveReader:
         while _WORD_GOES_ON.match(prompt.context, end):
             end += 1
         total = spans.logsumexp((0, 1))
-        return Reply(prompt.context[start:end], (start, end), float(spans.max() - total), float(total - scores[0, 0]))
+        return Reply(
+            prompt.context[start:end], (start, end), float(spans.max() - total), float(total - scores[0, 0])
+        )
 
 
 class GenerativeReader:
-    """It may write only what goes on some stretch of the context. Its wish to decline is noted, not obeyed."""
+    """It may write only some stretch of the context. Its wish to decline is noted, not obeyed."""
 
     def __init__(self, name: str, is_encoder_decoder: bool) -> None:
         kind = transformers.AutoModelForSeq2SeqLM if is_encoder_decoder else transformers.AutoModelForCausalLM
@@ -136,9 +140,14 @@ class GenerativeReader:
         return [self._reply(*own) for own in zip(choices, written, steps, strict=True)]
 
     def _inputs(self, prompts: Sequence[Prompt]) -> dict[str, Any]:
-        texts = [(_YES_NO_PROMPT if own.is_yes_no else _SPAN_PROMPT).format(**own._asdict()) for own in prompts]
+        texts = [
+            (_YES_NO_PROMPT if own.is_yes_no else _SPAN_PROMPT).format(**own._asdict()) for own in prompts
+        ]
         if is_chat := bool(self.tokenizer.chat_template):
-            chats = [[{"role": "user", "content": f"{text}\nReply with only the answer's words."}] for text in texts]
+            chats = [
+                [{"role": "user", "content": f"{text}\nReply with only the answer's words."}]
+                for text in texts
+            ]
             texts = self.tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)
         tokens = self.tokenizer(
             texts, padding=True, add_special_tokens=not is_chat, return_tensors="pt", verbose=False
@@ -158,7 +167,9 @@ class GenerativeReader:
             length -= 1
         if not (span := choices.after(written[:length])[1]):
             return Reply("", None, 0, 0)
-        is_declining = torch.zeros(steps.size(1), dtype=torch.bool).index_fill(0, torch.tensor(self.declining), True)
+        is_declining = torch.zeros(steps.size(1), dtype=torch.bool).index_fill(
+            0, torch.tensor(self.declining), True
+        )
         answering, declining = steps[0, ~is_declining].logsumexp(0), steps[0, is_declining].logsumexp(0)
         likelihood = steps[range(length), written[:length]].sum() + steps[length, self.stops].logsumexp(0)
         return Reply(
@@ -174,7 +185,10 @@ class _Spellings:
 
     def __init__(self, tokenizer: Any) -> None:
         # A token's leading space shows only after another token.
-        anchor, special = tokenizer("a", add_special_tokens=False)["input_ids"], set(tokenizer.all_special_ids)
+        anchor, special = (
+            tokenizer("a", add_special_tokens=False)["input_ids"],
+            set(tokenizer.all_special_ids),
+        )
         ids = [id for id in range(len(tokenizer)) if id not in special]
         texts = tokenizer.backend_tokenizer.decode_batch([[*anchor, id] for id in ids])
         self.tokens: dict[str, list[int]] = defaultdict(list)

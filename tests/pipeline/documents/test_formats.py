@@ -10,7 +10,9 @@ SAME = {
     "a.rst": b"Ovens\n=====\n\nHeat it *well*.\n\nTrays\n-----\n\nSee :doc:`the rack <b.md>`.\n",
     "a.HTML": b"<nav><a href=x>Home</a></nav><script>go()</script><h1>Ovens</h1><p>Heat it\n<i>well</i>."
     b'<!-- no --><h2>Trays</h2><p>See <a href="b.md">the rack</a>.',
-    "a.docx": docx(("Heading1", "Ovens"), ("", "Heat it well."), ("Heading2", "Trays"), ("", "See the rack.")),
+    "a.docx": docx(
+        ("Heading1", "Ovens"), ("", "Heat it well."), ("Heading2", "Trays"), ("", "See the rack.")
+    ),
     "a.pdf": pdf([("Ovens", 20), ("Heat it well.", 10)], [("Trays", 15), ("See the rack.", 10)]),
 }
 
@@ -32,7 +34,9 @@ def test_a_pdf_keeps_page_numbers_and_loses_running_titles():
     bodies = ["Mix it.", "Knead it.", "Bake it.", "Cool it."]
     pages = [[(f"Baking, page {number}", 10), (body, 10)] for number, body in enumerate(bodies, start=1)]
     extracted = extract("a.pdf", pdf(*pages, []))
-    assert [(block.text, block.page) for block in extracted.blocks] == list(zip(bodies, range(1, 5), strict=True))
+    assert [(block.text, block.page) for block in extracted.blocks] == list(
+        zip(bodies, range(1, 5), strict=True)
+    )
     assert extracted.warning.startswith("no text on page 5")
 
 

@@ -19,7 +19,12 @@ def edges_of(files, kind):
     ("kind", "first", "second", "words"),
     [
         ("title", "We saw Heat twice.", "# Heat (1995 film)\n\nIt is long.", "Heat"),
-        ("heading", "Mind the flush interval.", "# Disks\n\n## 2.1 Flush Interval\n\nOne second.", "flush interval"),
+        (
+            "heading",
+            "Mind the flush interval.",
+            "# Disks\n\n## 2.1 Flush Interval\n\nOne second.",
+            "flush interval",
+        ),
         ("hyperlink", "See [this page](b.html#limits).", "# Disks\n\n## Limits\n\nTwo at most.", "this page"),
         ("name", "It needs `max_age` set.", "The default of max_age is a week.", "max_age"),
         ("acronym", "An RCA is due.", "Write a root cause analysis (RCA).", "RCA"),
@@ -35,8 +40,12 @@ def test_a_common_word_or_name_is_no_edge():
 
 
 def test_a_pronoun_joins_two_passages_of_a_section():
-    text = f"{'The sky was grey all day long. ' * 18}Marie Curie moved to Paris.\n\nShe taught. {'Rain fell often. ' * 30}"
-    assert edges_of({"a.txt": text}, "coreference") == {("a.txt", "Curie", "a.txt"), ("a.txt", "She", "a.txt")}
+    text = "The sky was grey all day long. " * 18 + "Marie Curie moved to Paris.\n\n"
+    text += "She taught. " + "Rain fell often. " * 30
+    assert edges_of({"a.txt": text}, "coreference") == {
+        ("a.txt", "Curie", "a.txt"),
+        ("a.txt", "She", "a.txt"),
+    }
 
 
 def test_passages_are_bounded_lose_nothing_and_know_their_places():

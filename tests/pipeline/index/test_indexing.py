@@ -108,7 +108,13 @@ def test_a_later_format_is_neither_read_nor_replaced(folder, tmp_path):
 
 def test_records_are_indexed_and_bad_ones_are_counted(tmp_path):
     good = {"title": "Heat", "text": "A film."}
-    records = [good, {"title": "Empty", "text": " "}, good, {"text": ["no"]}, {"title": 1984, "text": "A book."}]
+    records = [
+        good,
+        {"title": "Empty", "text": " "},
+        good,
+        {"text": ["no"]},
+        {"title": 1984, "text": "A book."},
+    ]
     (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, records)))
     manifest = build(tmp_path / "in.jsonl", tmp_path / "index")
     assert manifest["counts"] == {"read": 5, "written": 2, "rejected": 2, "skipped": 1}

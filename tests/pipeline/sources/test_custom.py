@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from raw_support import outcomes
+from support import CASES
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.sentences import split_paragraphs
@@ -76,6 +77,67 @@ def test_without_ids_only_the_same_question_on_the_same_text_is_a_duplicate(tmp_
     one, two, again = read(tmp_path / "a.json", json.dumps(records))
     assert one.id != two.id
     assert again.reason == "duplicate_id"
+
+
+SEAL = "Close the valve and change the seal."
+SQUAD = {"document_column": "context", "answer_column": "answers"}
+
+
+@pytest.mark.parametrize(
+    ("name", "answers"),
+    [
+        ("nan-answer.jsonl", [SEAL, "", SEAL, SEAL]),
+        ("year-answer.jsonl", ["1932", "", "1970"]),
+        ("squad-flat.csv", ["a new seal", "a new seal", ""]),
+        ("squad-flat.jsonl", ["a new seal", "a new seal", ""]),
+        ("comma-space.csv", ["Yes.", "No."]),
+        (
+            "repeated-header.csv",
+            ["It opens at seven.", "Yes, it is baked daily.", "Anna owns it.", "On Friday."] * 2,
+        ),
+    ],
+)
+def test_answers_as_data_frames_save_them(name, answers):
+    examples = outcomes("custom", CASES / "records" / name, SQUAD if "squad" in name else {})
+    assert [example.answer for example in examples] == answers
+
+
+def test_a_list_in_a_cell_is_its_paragraphs():
+    paragraphs = ["The pump needs a new seal.", "Close the valve first.", "Undo the four bolts."]
+    assert [own.texts for own in outcomes("custom", CASES / "records/list-in-cell.csv")] == [paragraphs] * 2
+
+
+@pytest.mark.parametrize(
+    ("document", "answer", "expected"),
+    [
+        ("In 1932.", "1932.0", "1932"),
+        ("Version 2.0 is out.", 2.0, "2.0"),
+        ("So.", "nan", ""),
+        ("It gives NaN.", "NaN", "NaN"),
+        ("So.", "{'text': array(['it\\'s', 'b'], dtype=object), 'at': array([1, 2], dtype=int32)}", "it's"),
+        ("So.", '[{"text": "a", "answer_start": 1}]', "a"),
+        ("So.", "['a', 'a']", "a"),
+        ("So.", "[]", ""),
+        ("So.", "[1, 2]", "[1, 2]"),
+        ("So.", '["No," he said. See [1]]', '["No," he said. See [1]]'),
+        ("So.", "['a', 'b']", "wrong_type"),
+        ("['a' 'b' ... 'y' 'z']", "a", "malformed"),
+        ("{'title': 'a'}", "a", "wrong_type"),
+    ],
+)
+def test_a_cell_is_read_for_what_it_means_or_rejected(tmp_path, document, answer, expected):
+    (own,) = read(
+        tmp_path / "a.jsonl", json.dumps({"question": "Why?", "document": document, "answer": answer})
+    )
+    assert (getattr(own, "reason", None) or own.answer) == expected
+
+
+def test_a_folders_other_files_are_named(tmp_path, capsys):
+    for name, record in zip(("a.jsonl", "b.ndjson", "c.xls", ".hidden"), RECORDS * 2, strict=True):
+        (tmp_path / name).write_text(json.dumps(record))
+    (tmp_path / "more").mkdir()
+    assert [example.id for example in outcomes("custom", tmp_path)] == ["1", "2"]
+    assert "Left out c.xls, more. Files must" in capsys.readouterr().err
 
 
 FULL_LINE = "This line was filled to its width, and then it met"

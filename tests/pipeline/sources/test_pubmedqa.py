@@ -64,6 +64,14 @@ def test_the_official_ids_are_exactly_the_test_split(tmp_path):
     assert 15 < Counter(example.split for example in examples)["dev"] < 45
 
 
+def test_official_ids_that_no_record_has_do_not_empty_the_test_split(tmp_path, capsys):
+    records = {str(number): OFFICIAL for number in range(100)}
+    alone = read(tmp_path, records)
+    (tmp_path / "test_ground_truth.json").write_text('{"555": "yes"}')
+    assert read(tmp_path, records) == alone
+    assert "chosen by hash" in capsys.readouterr().err
+
+
 @needs_real_data
 @pytest.mark.parametrize(
     "name", ["hf_nested.jsonl", "hf_nested.parquet", "pqaa_official_layout.json", "pqau_official_layout.json"]

@@ -3,14 +3,17 @@ import csv
 import gzip
 import io
 import json
+from datetime import datetime
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.example import Rejected
-from hopgraph.pipeline.sources.records import Layout, read_records
+from hopgraph.pipeline.sources.layout import Layout
+from hopgraph.pipeline.sources.records import read_records
 
 LAYOUT = Layout(name="toy", alternatives=(("title", "text"),))
 RECORDS = [{"title": "Café; or not", "text": 'Say "hi",\nthen go.'}, {"title": "Two", "text": "More."}]
@@ -27,6 +30,17 @@ def as_csv(header=("title", "text"), delimiter=","):
 def as_parquet():
     sink = io.BytesIO()
     pq.write_table(pa.Table.from_pylist(RECORDS), sink)
+    return sink.getvalue()
+
+
+def as_workbook(*sheets):
+    workbook = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = workbook.create_sheet()
+        for row in rows:
+            sheet.append(list(row))
+    workbook.remove(workbook.active)
+    workbook.save(sink := io.BytesIO())
     return sink.getvalue()
 
 
@@ -49,6 +63,12 @@ SAVED_AS = {
     "list.json": json.dumps(RECORDS, indent=2).encode("utf-8-sig"),
     "list.json.gz": gzip.compress(json.dumps(RECORDS).encode()),
     "a.parquet": as_parquet(),
+    "a.ndjson": LINES.encode(),
+    "joined.jsonl": "".join(f"\ufeff{json.dumps(record)}\n" for record in RECORDS).encode(),
+    "joined.csv": (CSV.replace("Two,More.", "\ufefftext,Title\nMore.,Two")).encode(),
+    "spaces.csv": CSV.replace("title,", "title, ").replace("not,", "not, ").replace("Two,", "Two, ").encode(),
+    "a.xlsx": as_workbook([["My export"], [], ["Title", "text"], *(record.values() for record in RECORDS)]),
+    "sheets.xlsx": as_workbook(*([record, record.values()] for record in RECORDS)),
 }
 
 
@@ -64,6 +84,19 @@ def test_a_file_gives_the_same_records_however_it_was_saved(tmp_path, name):
 
 def test_an_object_of_records_gives_its_keys_as_ids(tmp_path):
     assert read(tmp_path, "a.json", json.dumps({"7": RECORDS[1]})) == [("key 7", {"id": "7", **RECORDS[1]})]
+
+
+def test_a_workbooks_cells_read_as_they_are_shown_and_other_sheets_are_named(tmp_path, capsys):
+    cells = [1932, 0.1 + 0.2, datetime(2026, 3, 1), "#N/A", None, "one_x000D_\ntwo"]
+    data = as_workbook([["Notes"]], [["title", "text"], *(["a", cell] for cell in cells)])
+    texts = [record["text"] for _, record in read(tmp_path, "a.xlsx", data)]
+    assert texts == ["1932", "0.3", "2026-03-01", "", "", "one\ntwo"]
+    assert "Left out sheet Sheet1" in capsys.readouterr().err
+
+
+def test_commas_in_prose_are_no_sign_of_a_stray_quote(tmp_path):
+    ((_, record),) = read(tmp_path, "a.csv", 'title,text\na,"One.\nTwo, and 3.\nNow 1,000."\n')
+    assert record["text"].count("\n") == 2
 
 
 def summary(records):
@@ -108,6 +141,15 @@ REFUSED = {
     "cut.json": (json.dumps(RECORDS)[:-9], "cannot be read"),
     "cut.csv.gz": (gzip.compress(LONG_CSV)[:-500], "cannot be read"),
     "cut.csv.zst": (pa.compress(LONG_CSV, "zstd", asbytes=True)[:-500], "cannot be read"),
+    "one column.csv": ("title\na\n", "found 'title'"),
+    "stray.tsv": ('title\ttext\n"a\tb\nc\td\ne 3"\tf\n', "line 2 .a stray quote joins it to line 4"),
+    "stray.csv": ('title,text\n"a,b\n3",f\n', "a stray quote joins it to line 3"),
+    "deep.json": ("[" * 30_000, "record 1, is nested more than 100 deep"),
+    "long.jsonl.gz": (gzip.compress(b"a" * 20_000_000, 1), "line 1, is past the limit of 16,777,216"),
+    "long.json.gz": (gzip.compress(b'["' + b"a" * 20_000_000, 1), "record 1, is past the limit"),
+    "long.csv.gz": (gzip.compress(b'title,text\na,"' + (b"a" * 999 + b"\n") * 20_000, 1), "past the limit"),
+    "other.xlsx": (as_workbook([["name", "body"]]), "found 'name', 'body'"),
+    "cut.xlsx": (SAVED_AS["a.xlsx"][:-99], "cannot be read"),
     "cut.parquet": (as_parquet()[:-20], "cannot be read"),
 }
 

@@ -44,6 +44,14 @@ def test_only_the_method_number_leaves_the_title(title, question):
     assert without_method_number(title) == question
 
 
+def test_a_titles_own_number_stays(tmp_path):
+    texts = {"Beat Level 23": TEXT, "Play FIFA 11": "FIFA 11 is fun.", "Use Windows 82": "Start Windows 8."}
+    texts |= dict.fromkeys(("Use iOS 61", "Use iOS 62"), TEXT)
+    path = write_wikihow(tmp_path / "a.csv", [("Go.", title, text) for title, text in texts.items()])
+    questions = ["Beat Level 23", "Play FIFA 11", "Use Windows 8", "Use iOS 6", "Use iOS 6"]
+    assert [example.question for example in outcomes("wikihow", path)] == questions
+
+
 def fates(folder):
     return [o.split if isinstance(o, Example) else o.args[0] for o in outcomes("wikihow", folder)]
 

@@ -1,0 +1,58 @@
+"""What a file of records must hold, whatever its format."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...errors import UserError
+from ..example import Rejected
+
+LOOKAHEAD = 20  # lines searched for a header, and records searched for the expected fields
+MAX_RECORD = 1 << 24  # characters
+
+# A position such as "line 7", and the record there, with lower-cased field names.
+Located = tuple[str, dict[str, Any] | Rejected]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """The fields that a data set's files have, in lower case."""
+
+    name: str
+    alternatives: tuple[tuple[str, ...], ...]
+    lookalikes: tuple[tuple[str, str], ...] = ()  # a field that betrays the wrong file, and the remedy
+    optional: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # fields that a record needs for training, and not to be answered
+    remedy: str = ""
+
+    def unlabelled(self) -> "Layout":
+        needed = (tuple(field for field in own if field not in self.labels) for own in self.alternatives)
+        return replace(self, alternatives=tuple(needed))
+
+    def fits(self, fields: Iterable[str]) -> bool:
+        present = set(fields)
+        if any(field in present for field, _ in self.lookalikes):
+            return False
+        return any(present.issuperset(wanted) for wanted in self.alternatives)
+
+    def mismatch(self, fields: list[str]) -> str:
+        expected = " or ".join(f"({', '.join(wanted)})" for wanted in self.alternatives)
+        found = ", ".join(repr(field[:40]) for field in fields[:12]) or "none"
+        remedies = "".join(f" {remedy}" for field, remedy in self.lookalikes if field in fields)
+        return f"expected the fields {expected}; found {found}.{remedies}"
+
+    def refusal(self, path: str, fields: list[str]) -> UserError:
+        return UserError(
+            f"{path} is not in the {self.name} layout: {self.mismatch(fields)} {self.remedy}".strip()
+        )
+
+
+def field_name(name: str) -> str:
+    """A file that was joined on brings its byte-order mark."""
+    return name.strip().strip('\ufeff"').lower()
+
+
+def past_limit(path: str, position: str, hint: str = "") -> UserError:
+    return UserError(
+        f"{path}, {position}, is past the limit of {MAX_RECORD:,} characters for a record.{hint}"
+    )

@@ -1,0 +1,52 @@
+"""Small documents that could cost the square of their length. Work is counted, not timed."""
+
+import pytest
+
+from hopgraph.model.graph.edges import adjacency
+from hopgraph.pipeline.coreference import load_resolver
+from hopgraph.pipeline.example import Rejected
+from hopgraph.pipeline.hierarchy import build_hierarchy
+from hopgraph.pipeline.own_text import own_example
+from hopgraph.pipeline.text import split_example
+
+
+@pytest.fixture(scope="module")
+def resolve():
+    return load_resolver("rules")
+
+
+def test_a_long_chain_of_pronouns_stays_whole_and_costs_in_proportion(resolve, monkeypatch):
+    rules, pairs = resolve.annotator.rules_analyzer, []
+    is_pair = rules.is_potential_anaphoric_pair
+    monkeypatch.setattr(rules, "is_potential_anaphoric_pair", lambda *own: pairs.append(1) or is_pair(*own))
+    costs = []
+    for length in (250, 750):
+        ((clusters, _),) = resolve([["Why?", "The dog ran.", *["It sat."] * length]])
+        assert [len(cluster) for cluster in clusters] == [length + 1]
+        costs.append(len(pairs) - sum(costs))
+    assert costs[1] < 3.5 * costs[0]
+
+
+def test_an_endless_sentence_is_resolved(resolve):
+    ((clusters, _),) = resolve(
+        [["Which dog?", "The dog saw the cat" + " and the cat" * 299 + " and it ran."]]
+    )
+    assert [mention.node for mention in clusters[0]][:2] == [0, 1]
+
+
+def test_a_long_documents_cliques_keep_their_nearest_edges():
+    (linked,) = adjacency({"topics": [0] * 2_001}, 2_000, ["topical"])
+    assert linked[0].all()
+    assert (linked == linked.T).all()
+    assert linked[1_000].nonzero()[0].tolist() == [0, *range(936, 1_065)]
+    assert adjacency({"topics": [0] * 257}, 256, ["topical"]).all()
+
+
+def test_a_title_that_every_paragraph_has_and_mentions_gets_few_links():
+    document = split_example(own_example("Why?", [("Tea", "Tea is hot.\n\n" * 500)]))
+    assert max(map(len, build_hierarchy(document, [])["edge_sources"])) <= 32 * 500
+
+
+def test_too_many_paragraphs_are_refused():
+    with pytest.raises(Rejected, match="60,001 paragraphs; the limit is 2,000"):
+        split_example(own_example("Why?", [("", "So.\n\n" + "-\n\n" * 60_000)]))

@@ -7,6 +7,9 @@ import shlex
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from io import StringIO
 
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 from apache_beam.runners.worker import sdk_worker_main
@@ -26,6 +29,24 @@ def local_runner() -> fn_runner.FnApiRunner:
     return fn_runner.FnApiRunner(default_environment=SubprocessSDKEnvironment.from_command_string(command))
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """When a worker fails, each of the runner's threads would print a traceback. The error is raised too."""
+    failures: list[str] = []
+    hook, disabled = threading.excepthook, logging.root.manager.disable
+    threading.excepthook = lambda failure: failures.append(str(failure.exc_value))
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    except Exception as error:
+        if any("Worker subprocess exited" in own for own in failures):
+            raise RuntimeError("A worker was killed. If memory ran out, use fewer --workers.") from error
+        raise
+    finally:
+        threading.excepthook = hook
+        logging.disable(disabled)
+
+
 def _end_with(launcher: int) -> None:
     """Or a killed launcher's workers would go on writing into the folder."""
     while os.getppid() == launcher:
@@ -35,7 +56,8 @@ def _end_with(launcher: int) -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with, args=[int(sys.argv.pop())], daemon=True).start()
-    logging.disable(logging.WARNING)  # the runner passes no log level on, and the default buries progress
+    logging.disable(logging.ERROR)  # the runner passes no log level on, and the default buries progress
     gc.set_threshold(50_000)  # rows are many small lists, which the default would scan again and again
-    sdk_worker_main.main(sys.argv)
+    with redirect_stderr(StringIO()):  # a failure is sent to the runner, and would be printed as well
+        sdk_worker_main.main(sys.argv)
     os._exit(0)  # every file is closed, and freeing spaCy's model object by object takes seconds

@@ -2,14 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from tqdm import tqdm
 
 from ..errors import UserError
-from .local_runner import local_runner
+from .local_runner import local_runner, quietly
 from .runner_options import runner_name
 
 Progress = Callable[[], Sequence[int]]  # how many chunks each step has finished
@@ -23,10 +23,12 @@ def empty_pipeline(options: PipelineOptions) -> beam.Pipeline:
 
 
 def run(pipeline: beam.Pipeline, steps: Sequence[str], chunks: int, progress: Progress) -> None:
+    is_dataflow = runner_name(pipeline.options) == "dataflow"
     with _showing_progress(steps, chunks, progress):
         try:
-            result = pipeline.run()
-            if runner_name(pipeline.options) == "dataflow":
+            with nullcontext() if is_dataflow else quietly():
+                result = pipeline.run()
+            if is_dataflow:
                 tqdm.write(
                     f"Dataflow job {result.job_id()} is submitted. It goes on if you stop this command."
                 )
@@ -43,7 +45,7 @@ def _cause(error: Exception) -> str:
     if not traceback:
         return str(error)
     last = next((line for line in rest.splitlines() if line[:1].strip()), before)
-    return f"A worker failed: {last.partition(' [while running')[0]}"
+    return f"A worker failed: {last.partition(' [while running')[0].removeprefix('RuntimeError: ')}"
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Iterable
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,9 @@ from .plain_doc import PlainDoc, PlainToken
 _SUBJECTS = ("nsubj", "nsubjpass")
 _NUMBERS = ("DATE", "TIME", "PERCENT", "MONEY", "QUANTITY", "ORDINAL", "CARDINAL")
 _WINDOW, _OVERLAP = 128, 8  # sentences; coreferee looks back five
-_SENTENCE_TOKENS = 150  # its rules take time in the square of a sentence's length, or more
+# Its rules take time in the square of a sentence's length, or more, so a longer one is read in pieces.
+_SENTENCE_TOKENS, _PIECE_TOKENS = 120, 25
+_CHAIN_ENDS = 16  # mentions
 
 Tokens = tuple[int, ...]  # of a mention
 
@@ -65,10 +68,9 @@ def parse(nlp: Language, examples: list[Nodes]) -> Iterable[Doc]:
     """One `Doc` for each question with its document. It keeps our sentences, but cuts endless ones."""
     docs = [nlp.make_doc(" ".join(nodes)) for nodes in examples]
     for nodes, doc in zip(examples, docs, strict=True):
-        starts, flags, last = set(_node_starts(nodes)), np.full(len(doc), -1), 0
-        for token in doc:
-            if token.idx in starts or token.i - last == _SENTENCE_TOKENS:
-                flags[last := token.i] = 1
+        starts, flags = set(_node_starts(nodes)), np.full(len(doc), -1)
+        for first, end in pairwise([*(token.i for token in doc if token.idx in starts), len(doc)]):
+            flags[first : end : _PIECE_TOKENS if end - first > _SENTENCE_TOKENS else end] = 1
         # One assignment per token would take quadratic time: each checks the whole document.
         doc.from_array("SENT_START", flags.astype(np.uint64))  # type: ignore[arg-type]
     return nlp.pipe(docs)
@@ -106,6 +108,13 @@ class RuleAnnotator(Annotator):
         self.rules_analyzer = rules
         self.tendencies_analyzer = self
         self.thinc_ensemble = None
+
+    def get_compatibility(self, token: PlainToken, mention_set: set[Any]) -> int:
+        """With the first and the latest mentions of a long chain."""
+        if len(mention_set) > 2 * _CHAIN_ENDS:
+            ordered = sorted(mention_set, key=attrgetter("root_index"))
+            return super().get_compatibility(token, ordered[:_CHAIN_ENDS] + ordered[-_CHAIN_ENDS:])
+        return super().get_compatibility(token, mention_set)
 
     def score(self, doc: PlainDoc, _network: None) -> None:
         for pronoun in doc:

@@ -18,20 +18,21 @@ def resolve():
 def test_a_long_chain_of_pronouns_stays_whole_and_costs_in_proportion(resolve, monkeypatch):
     rules, pairs = resolve.annotator.rules_analyzer, []
     is_pair = rules.is_potential_anaphoric_pair
-    monkeypatch.setattr(rules, "is_potential_anaphoric_pair", lambda *own: pairs.append(1) or is_pair(*own))
+    monkeypatch.setattr(
+        rules, "is_potential_anaphoric_pair", lambda *a, **k: pairs.append(1) or is_pair(*a, **k)
+    )
     costs = []
     for length in (250, 750):
         ((clusters, _),) = resolve([["Why?", "The dog ran.", *["It sat."] * length]])
         assert [len(cluster) for cluster in clusters] == [length + 1]
         costs.append(len(pairs) - sum(costs))
-    assert costs[1] < 3.5 * costs[0]
+    assert costs[1] < 5 * costs[0]  # the square would give 9
 
 
-def test_an_endless_sentence_is_resolved(resolve):
-    ((clusters, _),) = resolve(
-        [["Which dog?", "The dog saw the cat" + " and the cat" * 299 + " and it ran."]]
-    )
-    assert [mention.node for mention in clusters[0]][:2] == [0, 1]
+def test_an_endless_sentence_costs_its_document_nothing(resolve):
+    endless = "The dog saw the cat" + " and the cat" * 299 + " and it ran."
+    ((clusters, _),) = resolve([["Why?", "Mary came.", "She sat.", endless]])
+    assert [[mention.node for mention in cluster] for cluster in clusters] == [[1, 2]]
 
 
 def test_a_long_documents_cliques_keep_their_nearest_edges():

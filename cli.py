@@ -62,7 +62,7 @@ def _run(command: str, arguments: dict[str, Any], beam_flags: list[str]) -> None
         print(f"\n{ablate(**arguments)}\n\nWrote table.md and the plots to {arguments['output']}.")
     elif command == "answer":
         _refuse_unfit_request(arguments)
-        from hopgraph.answer import answer_many, answer_one, answer_repeatedly
+        from hopgraph.answer_command import answer_many, answer_one, answer_repeatedly
 
         if "input" in arguments or "question" in arguments:
             print((answer_many if "input" in arguments else answer_one)(**arguments))

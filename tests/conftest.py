@@ -21,6 +21,29 @@ def shards(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def handbook_index(tmp_path_factory):
+    """It needs the search's pretrained models, which download on first use."""
+    from hopgraph.errors import UserError
+    from hopgraph.index import index
+
+    path = tmp_path_factory.mktemp("handbook") / "index"
+    try:
+        index(input=SAMPLE / "handbook", output=path, workers=1)
+    except UserError as error:
+        if "cannot be loaded" not in str(error):
+            raise
+        pytest.skip(f"needs Hugging Face: {error}")
+    return path
+
+
+@pytest.fixture(scope="session")
+def handbook(handbook_index):
+    from hopgraph.answer import Answerer
+
+    return Answerer(index=handbook_index)
+
+
 @pytest.fixture
 def rows(shards):
     """Training rows that differ in every length, so that each kind of padding occurs."""

@@ -78,6 +78,21 @@ def test_users_text_stays_text_in_an_explanation(run, opened):
     assert page.locator("#origins .word").count() == len(explanation.trace.origins) > 0
 
 
+def test_a_chain_is_marked_and_drawn_with_a_few_rivals(handbook, opened):
+    explanation = handbook.explain("Which team maintains the service that turns invoices into PDF files?")
+    page = opened(explanation.page())
+    assert page.locator("mark.link").all_inner_texts() == ["Quillpress"]
+    assert page.locator("mark.answer").all_inner_texts() == [explanation.prediction["answer"]]
+    assert page.locator("svg .on-chain").count() == 3  # with the question
+    assert 1 <= page.locator("svg .passed-over").count() <= 3
+
+
+def test_users_text_stays_text_in_a_chain(handbook, opened):
+    page = opened(handbook.explain(MARKUP, [{"title": MARKUP, "source": MARKUP, "text": MARKUP}]).page())
+    assert page.title() == MARKUP
+    assert page.text_content("#passage-1 p") == MARKUP
+
+
 def test_the_report_has_the_scores_the_curves_and_both_ends(shards, run, opened, tmp_path):
     metrics, predictions = evaluate(shards, tmp_path, "--run", run)
     page = opened((tmp_path / "report.html").read_text(encoding="utf-8"))

@@ -43,7 +43,7 @@ class Query:
 def follow_up(question: str, found: set[str], bridge: str = "") -> str:
     """The words that were found give way to the words that they led to.
 
-    "When did the director of Heat die?" becomes "When did the director of Michael Mann die?".
+    After "Heat is by Michael Mann", "Who married Heat's director?" asks "Who married Michael Mann director?".
     """
     replacements = iter([bridge])
 

@@ -6,7 +6,7 @@ Node 0 of an example is its question, and node n + 1 is sentence n. See docs/sha
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -214,7 +214,7 @@ def read_fitted(folder: str, fingerprint: str | None = None) -> dict[str, bytes]
 
 
 def read_versioned(
-    folder: str, name: str, newest: int, command: str, fields: dict[str, type]
+    folder: str, name: str, newest: int, command: str, fields: Mapping[str, type]
 ) -> dict[str, Any]:
     """Read the JSON file that describes shards, a run or an index. It must have `fields`, of those types."""
     try:

@@ -223,7 +223,7 @@ class _Choices:
                 for skipped in (0, 1):  # an answer opens with a space, or without
                     for id, stop in spellings.at(opening, skipped, len(opening)):
                         self.places[id,].append((start, start + stop - 1, end))
-        self.following = {(): [id for (id,) in self.places]}
+        self.following: dict[tuple[int, ...], list[int]] = {(): [id for (id,) in self.places]}
 
     def after(self, written: list[int]) -> tuple[list[int], Span | None]:
         """The tokens that may follow, and the stretch that is written so far, if it ends with a word."""

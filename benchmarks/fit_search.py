@@ -3,7 +3,7 @@
 import argparse
 import json
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import torch
@@ -18,8 +18,7 @@ from .training_pools import Question, is_right, training_pools
 
 _PENALTY = 1e-3  # on the squares of the weights
 _UNANSWERABLE_EVERY, _READ_EVERY = 5, 2  # questions
-_WRONG_COST = 0.5  # of a wrong answer given, where a right one gains 1
-_FOUND_KEPT = 0.95  # of the questions that have an answer
+_KEPT = 0.95  # by a threshold: of the right answers, or of the searches that have an answer
 
 Labelled = list[tuple[Features, bool]]
 Asked = list[tuple[ChainSearch, Question]]
@@ -73,11 +72,11 @@ def _fit_confidence(asked: Asked, system: SearchSystem) -> None:
         )
     WEIGHTS["found"] = fit_probability(searches)
     WEIGHTS["answer"] = fit_probability([answer for rounds in readings for each in rounds for answer in each])
-    answerable = sorted(probability("found", features) for features, has_answer in searches if has_answer)
+    answerable = [probability("found", features) for features, has_answer in searches if has_answer]
     best = [_best(rounds) for rounds in readings]
     WEIGHTS["thresholds"] = {
-        "found": round(answerable[int((1 - _FOUND_KEPT) * len(answerable))], 3),
-        "answer": (threshold := best_threshold(best)),
+        "found": threshold_keeping(answerable),
+        "answer": (threshold := threshold_keeping(confidence for confidence, right in best if right)),
     }
     given = [right for confidence, right in best if confidence >= threshold]
     print(f"Of {len(asked)} questions, {len(answerable)} have an answer.")
@@ -93,11 +92,9 @@ def _best(rounds: list[Labelled]) -> tuple[float, bool]:
     return best
 
 
-def best_threshold(answers: Sequence[tuple[float, bool]]) -> float:
-    def gain(threshold: float) -> float:
-        return sum(1 if right else -_WRONG_COST for confidence, right in answers if confidence >= threshold)
-
-    return max((step / 20 for step in range(1, 20)), key=gain)
+def threshold_keeping(confidences: Iterable[float]) -> float:
+    ordered = sorted(confidences)
+    return round(ordered[int((1 - _KEPT) * len(ordered))], 2)
 
 
 def fit_probability(examples: Labelled) -> dict[str, float]:

@@ -6,7 +6,7 @@ from itertools import islice
 
 from support import CPU, SAMPLE, rows_of
 
-from hopgraph.benchmarks.fit_search import best_threshold, fit_probability, fit_ranking
+from hopgraph.benchmarks.fit_search import fit_probability, fit_ranking, threshold_keeping
 from hopgraph.benchmarks.gpu_check import measure_presets, table
 from hopgraph.benchmarks.models import Bench
 from hopgraph.benchmarks.plain_loop import agreement, plain_loop
@@ -72,7 +72,7 @@ def test_fitting_finds_the_feature_that_tells():
     for weights in (fit_ranking([ranking]), fit_probability(ranking)):
         assert weights["tells"] > 2
         assert weights["noise"] < 0.01
-    assert best_threshold([(0.9, True), (0.62, True), (0.5, False), (0.3, False)]) == 0.55
+    assert threshold_keeping(own / 100 for own in range(100)) == 0.05
 
 
 def test_a_question_that_loses_its_answers_paragraph_has_no_answer():

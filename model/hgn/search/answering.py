@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import exp, log
 from typing import NamedTuple
 
-from ....pipeline.index.words import key, terms
+from ....pipeline.index.words import terms
 from .chain import Found, Route
 from .readers import Prompt, Reader, Reply
 from .weights import WEIGHTS, Features, weighed
@@ -55,6 +55,10 @@ class Answer:
 
 def is_yes_no(question: str) -> bool:
     return bool(_AUXILIARY.search(question)) and not _OPEN.search(question)
+
+
+def _is_choice(question: str) -> bool:
+    return " or " in question
 
 
 def bridges(route: Route) -> list[Cited]:
@@ -106,25 +110,29 @@ def _readings(found: Found) -> Iterator[_Reading]:
 
 
 def best_answer(found: Found, reader: Reader) -> Answer:
-    best = Answer(confidence=0)
-    for answers in candidate_answers(found, reader):
-        best = max([best, *answers], key=lambda own: own.confidence)
-        if best.confidence >= SURE:
+    answers = [Answer(confidence=0)]
+    for more in candidate_answers(found, reader):
+        answers = sorted(answers + more, key=lambda own: -own.confidence)
+        if answers[0].confidence >= SURE:
             break
-    return best if best.confidence >= WEIGHTS["thresholds"]["answer"] else Answer(confidence=best.confidence)
+    if (best := answers[0]).confidence < WEIGHTS["thresholds"]["answer"]:
+        return Answer(confidence=best.confidence)
+    if best.source and not _is_choice(found.query.text):
+        # If one passage gives the same answer, the other sentences that were read with it did not cause it.
+        alone = (own for own in answers if own.text == best.text and not own.features["together"])
+        return replace(next(alone, best), confidence=best.confidence)
+    return best
 
 
 def candidate_answers(found: Found, reader: Reader) -> Iterator[list[Answer]]:
     """Those of the first readings, then those of the rest."""
-    readings, replies = list(_readings(found)), list[Reply]()
+    readings = list(_readings(found))
     for group in filter(None, (readings[:_FIRST_READINGS], readings[_FIRST_READINGS:])):
-        replies += (new := reader.read([own.prompt for own in group]))
-        yield [
-            _answer(found, own, reply, replies) for own, reply in zip(group, new, strict=True) if reply.answer
-        ]
+        replies = reader.read([own.prompt for own in group])
+        yield [_answer(found, own, reply) for own, reply in zip(group, replies, strict=True) if reply.answer]
 
 
-def _answer(found: Found, reading: _Reading, reply: Reply, replies: Sequence[Reply]) -> Answer:
+def _answer(found: Found, reading: _Reading, reply: Reply) -> Answer:
     source, offset, evidence = None, 0, reading.shown
     if reply.span:
         at = max(at for at, (start, _) in enumerate(reading.prompt.sentences) if start <= reply.span[0])
@@ -133,11 +141,10 @@ def _answer(found: Found, reading: _Reading, reply: Reply, replies: Sequence[Rep
         evidence = list(dict.fromkeys([*bridges(own), source or Cited(own, own.closest_sentence)]))
     query, route = found.query, source.route if source else found.taken[0]
     words = terms(reply.answer)
-    shown = [own for own in found.taken if any(cited.route is own for cited in reading.shown)]
-    cited = " ".join(f"{own.route.passage.label} {own.text}" for own in evidence)
-    is_choice = " or " in query.text
+    is_choice = _is_choice(query.text)
     is_asked = sum(term in query.weights for term in words) / len(words) if words else 0
-    features = search_features(found) | {
+    features = {
+        "bias": 1,
         "answerable": max(-8, min(8, reply.answerable)) / 4,
         "log_probability": max(-8, reply.log_probability) / 4,
         "together": not reading.route,
@@ -147,15 +154,10 @@ def _answer(found: Found, reading: _Reading, reply: Reply, replies: Sequence[Rep
         "linked": bool(route.link),
         "is_bridge": any(own.link and own.link.origin is route for own in found.taken[:3]),
         "relevance": route.relevance,
-        "words_read": query.share(set().union(*(query.weights.keys() & own.passage.terms for own in shown))),
-        "words_cited": query.share(query.found_in(cited)),
         "answer_asked": is_asked * (not is_choice),
         "choice_asked": is_asked * is_choice,
-        "answer_rarity": query.rarity(words) if source and not is_choice else 0.5,
-        "answer_heads": bool(words) and set(words) <= set(terms(route.passage.label)),
         "lacks_number": bool(_ASKS_NUMBER.search(query.text)) and not _NUMBER.search(reply.answer),
         "answer_words": log(len(reply.answer.split())),
-        "agreement": log(sum(key(own.answer) == key(reply.answer) for own in replies)),
     }
     return Answer(
         text=reply.answer,

@@ -26,11 +26,6 @@ class Query:
         """Of the question, from 0 to 1. Rare words count for more."""
         return sum(self.weights[term] for term in sorted(found))
 
-    def rarity(self, found: Iterable[str]) -> float:
-        """Of the rarest term: 1 if one passage has it, and 0 if all do."""
-        passages = min((len(self.index.postings(term)[0]) for term in found), default=len(self.index))
-        return 1 - log(max(passages, 1)) / log(len(self.index) + 1)
-
     def bm25(self, without: Iterable[str] = ()) -> np.ndarray:
         """A score for each passage, with 1 for the best."""
         scores = np.zeros(len(self.index), np.float32)

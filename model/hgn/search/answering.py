@@ -13,6 +13,7 @@ from .weights import WEIGHTS, Features, weighed
 
 _PASSAGES_READ, _FIRST_READINGS = 4, 3
 SURE = 0.7  # the confidence at which the first readings are enough
+_YES_ODDS = 2  # on training questions, a reader that gives yes lower odds than this is mostly wrong
 _ASKS_NUMBER = re.compile(
     r"\bhow (?:many|much|long|old|big|large|high|far)\b|(?:^|[.,] +)when\b|\b(?:what|which) (?:year|date)\b",
     re.IGNORECASE,
@@ -100,13 +101,21 @@ def closest_sentences(found: Found) -> list[Cited]:
     return sorted(cited, key=lambda own: (found.taken.index(own.route), own.sentence))
 
 
+def _whole(route: Route) -> list[Cited]:
+    return [Cited(route, at) for at in range(len(route.passage.sentences))]
+
+
 def _readings(found: Found) -> Iterator[_Reading]:
-    question = found.query.text
-    yield _reading(question, None, closest_sentences(found), yes_no := is_yes_no(question))
-    for route in found.taken[: 1 if yes_no else _PASSAGES_READ]:
-        whole = [Cited(route, at) for at in range(len(route.passage.sentences))]
-        before = [own for own in bridges(route) if own.route is not route]
-        yield _reading(question, route, before + whole, yes_no)
+    question, closest = found.query.text, closest_sentences(found)
+    if is_yes_no(question):  # what decides is often a sentence beside the closest
+        best = found.taken[0]
+        yield _reading(question, None, _whole(best) + [own for own in closest if own.route is not best], True)
+        return
+    yield _reading(question, None, closest)
+    for route in found.taken[:_PASSAGES_READ]:
+        yield _reading(
+            question, route, [own for own in bridges(route) if own.route is not route] + _whole(route)
+        )
 
 
 def best_answer(found: Found, reader: Reader) -> Answer:
@@ -132,13 +141,21 @@ def candidate_answers(found: Found, reader: Reader) -> Iterator[list[Answer]]:
         yield [_answer(found, own, reply) for own, reply in zip(group, replies, strict=True) if reply.answer]
 
 
+def _without_leaning(reply: Reply) -> Reply:
+    yes = exp(reply.log_probability) if reply.answer == "yes" else 1 - exp(reply.log_probability)
+    yes /= yes + _YES_ODDS * (1 - yes)
+    return reply._replace(answer="yes" if yes > 0.5 else "no", log_probability=log(max(yes, 1 - yes)))
+
+
 def _answer(found: Found, reading: _Reading, reply: Reply) -> Answer:
     source, offset, evidence = None, 0, reading.shown
+    if reading.prompt.is_yes_no:
+        reply = _without_leaning(reply)
     if reply.span:
         at = max(at for at, (start, _) in enumerate(reading.prompt.sentences) if start <= reply.span[0])
         source, offset = reading.places[at], reply.span[0] - reading.prompt.sentences[at][0]
-    if own := reading.route:
-        evidence = list(dict.fromkeys([*bridges(own), source or Cited(own, own.closest_sentence)]))
+        if reading.route:
+            evidence = list(dict.fromkeys([*bridges(reading.route), source]))
     query, route = found.query, source.route if source else found.taken[0]
     words = terms(reply.answer)
     is_choice = _is_choice(query.text)

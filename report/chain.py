@@ -85,7 +85,8 @@ class ChainExplanation(Displayed):
     def _pieces(self, cited: Cited) -> list[Piece]:
         marks = [""] * len(cited.text)
         for link in filter(None, (own.route.link for own in self.answer.evidence)):
-            if (link.edge.passage, link.edge.sentence) == (cited.route.passage.id, cited.sentence):
+            is_start = (link.edge.passage, link.edge.sentence) == (cited.route.passage.id, cited.sentence)
+            if is_start or link is cited.route.link:
                 for words in re.finditer(rf"(?<!\w){re.escape(link.edge.words)}(?!\w)", cited.text):
                     marks[words.start() : words.end()] = ["link"] * len(words[0])
         if cited == self.answer.source:

@@ -107,9 +107,12 @@ def _whole(route: Route) -> list[Cited]:
 
 def _readings(found: Found) -> Iterator[_Reading]:
     question, closest = found.query.text, closest_sentences(found)
-    if is_yes_no(question):  # what decides is often a sentence beside the closest
+    if (yes_no := is_yes_no(question)) or _is_choice(question):
+        # Both sides must be seen at once, and what decides is often a sentence beside the closest.
         best = found.taken[0]
-        yield _reading(question, None, _whole(best) + [own for own in closest if own.route is not best], True)
+        yield _reading(
+            question, None, _whole(best) + [own for own in closest if own.route is not best], yes_no
+        )
         return
     yield _reading(question, None, closest)
     for route in found.taken[:_PASSAGES_READ]:
@@ -126,11 +129,9 @@ def best_answer(found: Found, reader: Reader) -> Answer:
             break
     if (best := answers[0]).confidence < WEIGHTS["thresholds"]["answer"]:
         return Answer(confidence=best.confidence)
-    if best.source and not _is_choice(found.query.text):
-        # If one passage gives the same answer, the other sentences that were read with it did not cause it.
-        alone = (own for own in answers if own.text == best.text and not own.features["together"])
-        return replace(next(alone, best), confidence=best.confidence)
-    return best
+    # If one passage gives the same answer, the other sentences that were read with it did not cause it.
+    alone = (own for own in answers if own.text == best.text and not own.features["together"])
+    return replace(next(alone, best), confidence=best.confidence)
 
 
 def candidate_answers(found: Found, reader: Reader) -> Iterator[list[Answer]]:
@@ -139,6 +140,13 @@ def candidate_answers(found: Found, reader: Reader) -> Iterator[list[Answer]]:
     for group in filter(None, (readings[:_FIRST_READINGS], readings[_FIRST_READINGS:])):
         replies = reader.read([own.prompt for own in group])
         yield [_answer(found, own, reply) for own, reply in zip(group, replies, strict=True) if reply.answer]
+
+
+def _arrival(source: Cited) -> list[Cited]:
+    """The nearest sentence before the answer's that has the rare name which led to their passage."""
+    if not (link := source.route.link) or link.edge.kind != "name":
+        return []
+    return [own for own in _whole(source.route)[: source.sentence + 1] if link.edge.words in own.text][-1:]
 
 
 def _without_leaning(reply: Reply) -> Reply:
@@ -155,7 +163,7 @@ def _answer(found: Found, reading: _Reading, reply: Reply) -> Answer:
         at = max(at for at, (start, _) in enumerate(reading.prompt.sentences) if start <= reply.span[0])
         source, offset = reading.places[at], reply.span[0] - reading.prompt.sentences[at][0]
         if reading.route:
-            evidence = list(dict.fromkeys([*bridges(reading.route), source]))
+            evidence = list(dict.fromkeys([*bridges(reading.route), *_arrival(source), source]))
     query, route = found.query, source.route if source else found.taken[0]
     words = terms(reply.answer)
     is_choice = _is_choice(query.text)
@@ -165,7 +173,7 @@ def _answer(found: Found, reading: _Reading, reply: Reply) -> Answer:
         "answerable": max(-8, min(8, reply.answerable)) / 4,
         "log_probability": max(-8, reply.log_probability) / 4,
         "together": not reading.route,
-        "together_choice": not reading.route and is_choice,
+        "choice": is_choice,
         "yes_no": not source,
         "rank": log(1 + found.taken.index(route)),
         "linked": bool(route.link),

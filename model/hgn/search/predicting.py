@@ -11,14 +11,14 @@ from .chain import Found, Route
 from .weights import WEIGHTS
 
 _VIA = {
-    "title": "“{words}” in hop {hop} is this document's title",
-    "heading": "“{words}” in hop {hop} is this section's heading",
-    "hyperlink": "“{words}” in hop {hop} is a link to here",
-    "name": "“{words}” in hop {hop} is a rare name that this passage shares",
-    "acronym": "“{words}” in hop {hop} stands here in its other form",
-    "coreference": "“{words}” in hop {hop} is also spoken of in this passage, next to it",
+    "title": "“{words}” in hop {hop}, which is this document's title",
+    "heading": "“{words}” in hop {hop}, which is this section's heading",
+    "hyperlink": "“{words}” in hop {hop}, which is a link to here",
+    "name": "“{words}” in hop {hop}, a rare name that this passage shares",
+    "acronym": "“{words}” in hop {hop}, which stands here in its other form",
+    "coreference": "“{words}” in hop {hop}, which this neighbouring passage also speaks of",
 }
-_BACKWARD = "“{words}” here refers to hop {hop}"
+_BACKWARD = "“{words}” here, which refers to hop {hop}"
 
 
 def via(route: Route) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from math import exp, log
 from typing import NamedTuple
 
@@ -109,10 +110,9 @@ def _readings(found: Found) -> Iterator[_Reading]:
     question, closest = found.query.text, closest_sentences(found)
     if (yes_no := is_yes_no(question)) or _is_choice(question):
         # Both sides must be seen at once, and what decides is often a sentence beside the closest.
-        best = found.taken[0]
-        yield _reading(
-            question, None, _whole(best) + [own for own in closest if own.route is not best], yes_no
-        )
+        best = found.taken[: 1 if yes_no else 2]
+        shown = [*chain.from_iterable(map(_whole, best)), *(own for own in closest if own.route not in best)]
+        yield _reading(question, None, shown, yes_no)
         return
     yield _reading(question, None, closest)
     for route in found.taken[:_PASSAGES_READ]:

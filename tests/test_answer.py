@@ -5,7 +5,7 @@ import json
 import shutil
 
 import pytest
-from support import SAMPLE, evaluate, hopgraph, loaded_after, read_json_lines
+from support import CASES, SAMPLE, evaluate, hopgraph, loaded_after, read_json_lines
 
 from hopgraph.answer import Answerer
 from hopgraph.errors import UserError
@@ -61,6 +61,12 @@ def test_text_that_the_terminal_cannot_show_is_escaped(extractive_run, tmp_path,
     monkeypatch.setattr("sys.stdout", terminal)
     ask(extractive_run, documents=[tmp_path / "a.txt"])
     assert rb"Bake at 200 \xb0C." in terminal.buffer.getvalue()
+
+
+def test_an_extractive_answer_has_no_sentence_twice(extractive_run):
+    text = (CASES / "text/repeated-sentence.txt").read_text()
+    lines = Answerer(extractive_run, top_k=4).answer(QUESTION, text)["answer"].splitlines()
+    assert len(lines) == len(set(lines)) == 3
 
 
 def test_the_length_can_be_set(run, extractive_run):

@@ -37,6 +37,14 @@ class Output(NamedTuple):
     context: Any = None  # what they were generated from
 
 
+def _distinct(chosen: list[int], row: Row) -> list[int]:
+    """Of a sentence that the document repeats, the first that was chosen."""
+    first: dict[str, int] = {}
+    for index in chosen:
+        first.setdefault(row["sentences"][index].casefold(), index)
+    return list(first.values())
+
+
 class GmqsTask(Task):
     settings: Settings
     network: Reasoner
@@ -139,10 +147,11 @@ class GmqsTask(Task):
                 text["answer"] = self._finished_text(output.answers[index], row)
                 chosen = ranked[: top_k or text["answer"].count("\n") + 1]
             elif top_k:
-                chosen = ranked[:top_k]
+                chosen = _distinct(ranked, row)[:top_k]
             else:
                 log_odds, falls, length = all_odds[index]
                 chosen = select(examples[index], log_odds, falls, min(length, self.settings.max_answer_words))
+                chosen = _distinct(chosen, row)
             yield extracted(row, dict(zip(chosen, scores[chosen].tolist(), strict=True))) | text
 
     def _finished_text(self, answer: list[int], row: Row) -> str:

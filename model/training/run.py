@@ -3,6 +3,7 @@
 A run has one network for each of its stages: "gmqs", or HGN's "selector" and "reader".
 """
 
+import copy
 import json
 import os
 import shutil
@@ -96,10 +97,23 @@ def load_weights(network: torch.nn.Module, folder: str, stage: str) -> None:
     try:
         if path.exists() and not checksums.is_whole(path):
             raise RuntimeError("it is damaged: its checksum has changed")
+        _untie_as_saved(network, path)
         load_model(network, path)
     except (SafetensorError, FileNotFoundError, RuntimeError) as error:
         cause = str(error).splitlines()[0]
         raise UserError(f"{path} cannot be loaded ({cause}). Copy the run again.") from error
+
+
+def _untie_as_saved(network: torch.nn.Module, path: Path) -> None:
+    """flan-t5's configuration ties an output layer that its weights keep apart. A tied one is saved once."""
+    with safe_open(path, "pt") as file:
+        saved, seen = set(file.keys()), set()
+    for name, weight in list(network.named_parameters(remove_duplicate=False)):
+        if name in saved and weight in seen:
+            owner, _, attribute = name.rpartition(".")
+            setattr(network.get_submodule(owner), attribute, copy.deepcopy(weight))
+        elif name in saved:
+            seen.add(weight)
 
 
 @dataclass

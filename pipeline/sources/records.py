@@ -2,11 +2,12 @@
 
 import io
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain, count, islice
 from types import SimpleNamespace
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TextIO
 
 import ijson
 import pyarrow as pa
@@ -21,6 +22,9 @@ from .layout import LOOKAHEAD, MAX_RECORD, Layout, Located, field_name, past_lim
 # Beam's own decompression takes a truncated file for a whole one; Arrow's does not.
 COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 MAX_DEPTH = 100  # of JSON's brackets
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_WHOLE_TOKENS = re.compile(rf'(?:[^"N]++|{_STRING}|NaN|N(?!a?\Z))*+', re.DOTALL)
+_STRING_OR_NAN = re.compile(rf"({_STRING})|NaN", re.DOTALL)
 _DEPTH_CHANGES = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
@@ -115,17 +119,29 @@ def _read_json_lines(path: str, layout: Layout) -> Iterator[Located]:
             yield f"line {number}", record
 
 
+def _with_null_for_nan(text: TextIO) -> Iterator[str]:
+    """Python writes NaN, which is not JSON. Each piece ends outside a string, unless that is endless."""
+    held = ""
+    while len(held) <= MAX_RECORD and (piece := text.read(max(1 << 16, len(held)))):
+        end = _WHOLE_TOKENS.match(held := held + piece).end()  # type: ignore[union-attr]
+        whole, held = held[:end], held[end:]
+        if whole:
+            yield _STRING_OR_NAN.sub(lambda own: own[1] or "null", whole) if "NaN" in whole else whole
+    yield held
+
+
 def _read_json(path: str, layout: Layout) -> Iterator[Located]:
     """A list of records, an object of records by id, or records one after another."""
     numbers, position, size = count(1), "record 1", 0
 
-    def read(length: int) -> bytes:  # ijson wants bytes, with no byte-order mark
+    def read(length: int) -> bytes:
         nonlocal size
-        if (size := size + len(piece := text.read(length))) > MAX_RECORD:
+        if (size := size + len(piece := next(pieces, "") if length else "")) > MAX_RECORD:
             raise past_limit(path, position)
         return piece.encode()
 
     with open_text(path) as text:
+        pieces = _with_null_for_nan(text)
         # `ijson.items` names each value by its whole path, which takes memory in the square of the depth.
         events = ijson.basic_parse(SimpleNamespace(read=read), multiple_values=True, use_float=True)
         opening = list(islice(events, 3))

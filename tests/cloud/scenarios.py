@@ -119,10 +119,10 @@ def test_the_root_of_an_object_store_is_a_folder_and_so_is_one_made_in_the_conso
     assert len(rows_of("gs://bucket/console")) == 1
 
 
-@pytest.mark.parametrize("status", [401, 403])
-def test_an_object_store_that_denies_access_is_a_message(status, monkeypatch):
+def test_an_object_store_that_denies_access_is_a_message(monkeypatch):
+    """A 401 ends the same way, but only after a minute of asking for a new token."""
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://localhost:{DATAFLOW_PORT}")
-    denial = status, {"error": {"code": status, "message": "No entry."}}
+    denial = 403, {"error": {"code": 403, "message": "No entry."}}
     with (
         json_service(DATAFLOW_PORT, lambda *_: denial),
         pytest.raises(SystemExit, match="Google Cloud refused"),

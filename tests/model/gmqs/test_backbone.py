@@ -8,12 +8,14 @@ import pytest
 import torch
 import transformers
 from backbone_support import save_backbone, untrained
+from safetensors.torch import save_model
 from support import SAMPLE, answered, evaluate, hopgraph, interrupt_at, weights_of
 
 from hopgraph.answer import Answerer
 from hopgraph.model.data.arrays import stack
 from hopgraph.model.gmqs.backbone import network
 from hopgraph.model.gmqs.backbone.task import REPEAT
+from hopgraph.model.training.run import load_weights
 from hopgraph.stems import stems
 from hopgraph.train import train
 
@@ -247,3 +249,16 @@ def test_mistakes_are_named_and_write_nothing(backbone, shards, tmp_path, flags,
     with pytest.raises(SystemExit, match=message):
         hopgraph("train", "--data", shards, "--output", tmp_path / "run", *flags)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("family", ["t5", "bart"])
+@pytest.mark.parametrize("is_tied", [True, False])
+def test_an_output_layer_loads_as_it_was_saved(family, is_tied, shards, tmp_path):
+    folder = save_backbone(family, shards, tmp_path / "backbone")
+    saved, loaded = untrained(folder).network, untrained(folder).network
+    if not is_tied:
+        saved.backbone.lm_head.weight = torch.nn.Parameter(torch.randn_like(saved.backbone.lm_head.weight))
+    save_model(saved, str(tmp_path / "gmqs.safetensors"))
+    load_weights(loaded, str(tmp_path), "gmqs")
+    assert all(own.equal(loaded.state_dict()[name]) for name, own in saved.state_dict().items())
+    assert (loaded.backbone.lm_head.weight is loaded.backbone.get_input_embeddings().weight) == is_tied

@@ -99,6 +99,12 @@ def test_commas_in_prose_are_no_sign_of_a_stray_quote(tmp_path):
     assert record["text"].count("\n") == 2
 
 
+def test_nan_in_a_json_document_is_a_gap_wherever_a_read_ends(tmp_path):
+    for padding in range(65_490, 65_530):
+        records = [{"title": 'NaN \\" NaN'.ljust(padding), "text": float("nan")}]
+        assert read(tmp_path, "a.json", json.dumps(records)) == [("record 1", records[0] | {"text": None})]
+
+
 def summary(records):
     return [(at, record.reason if isinstance(record, Rejected) else "ok") for at, record in records]
 

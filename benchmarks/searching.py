@@ -30,13 +30,18 @@ Question = dict[str, Any]
 
 
 def main() -> None:
-    parts = {"speed": speed, "recall": recall, "answers": answers}
     parser = argparse.ArgumentParser(prog="make bench-search", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds collections/2wiki and /manuals")
-    parser.add_argument("--only", choices=parts, help="default: all")
+    parser.add_argument("--only", choices=("speed", "recall", "answers"), help="default: all")
+    parser.add_argument("--reader", help="for the answers (default: that of `hopgraph answer`)")
     arguments = parser.parse_args()
     if not (collections := arguments.data / "collections").is_dir():
         parser.error(f"{collections} is not a folder. Set DATA to the folder that holds collections/.")
+    parts: dict[str, Callable] = {
+        "speed": speed,
+        "recall": recall,
+        "answers": partial(answers, reader=arguments.reader),
+    }
     for name in [arguments.only] if arguments.only else parts:
         parts[name](collections)
 
@@ -87,8 +92,8 @@ def recall(collections: Path) -> None:
         _row(name, "{:.1f} / {:.1f}".format(*recalls), f"{both} of {len(two_hop)}")
 
 
-def answers(collections: Path) -> None:
-    answerer = Answerer(index=_indexed(collections / "manuals/docs", "manuals"))
+def answers(collections: Path, reader: str | None) -> None:
+    answerer = Answerer(index=_indexed(collections / "manuals/docs", "manuals"), reader=reader)
     questions = _records(collections / "manuals/questions.jsonl")
     given = [(own, answerer.answer(own["question"])["answer"]) for own in questions]
     print("| manuals | Questions | Right | Wrong answers given |\n|---|---|---|---|")

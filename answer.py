@@ -17,7 +17,7 @@ from hopgraph.model.settings import flag
 from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.datasets import SUPPORT
 from hopgraph.pipeline.example import Document, Example, Rejected
-from hopgraph.pipeline.fields import identifier
+from hopgraph.pipeline.fields import identifier, optional_text
 from hopgraph.pipeline.own_text import Documents, Text, own_example, own_question, texts_of
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from hopgraph.report.explanation import Explanation
 
 _ANSWERED_TOGETHER = 256  # records, by a run
+_SEARCHED_CHARACTERS = 1_000  # of a question; the rankers read 256 tokens of it and a passage together
 
 
 class Answerer:
@@ -123,7 +124,7 @@ class Answerer:
         return SearchSystem(self._index.embedder if self._index else {}, self._reader)
 
     def _find(self, question: str, texts: list[Text] | None) -> Any:
-        question = own_question(question)
+        question = optional_text(own_question(question), "question", _SEARCHED_CHARACTERS)
         if texts is not None:
             from hopgraph.pipeline.index.in_memory import rows_of_texts
 

@@ -47,6 +47,12 @@ def test_it_declines_and_shows_the_nearest_passages(handbook, question):
     assert explanation.text().startswith("The documents do not say.\n\nNearest passages\n  1  ")
 
 
+def test_what_a_reader_is_given_is_bounded(handbook):
+    with pytest.raises(UserError, match="the limit is 1,000"):
+        handbook.answer("Which port? " * 100)
+    assert max(len(own["text"]) for own in handbook.retrieve("Why?", "QUJD" * 20_000)) < 3_200
+
+
 def test_the_readme_shows_what_its_command_prints(handbook_index, capsys):
     hopgraph("answer", "--index", handbook_index, "--question", QUESTION)
     printed = capsys.readouterr().out.partition("\nConfidence")[0]

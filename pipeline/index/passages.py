@@ -16,6 +16,7 @@ from .words import STOPWORDS, key
 
 PASSAGE_WORDS = 150  # at most
 _SENTENCE_WORDS, _SENTENCE_CHARACTERS = 100, 1_000  # a longer sentence is cut
+_WORD_CHARACTERS = 20  # text with few spaces, such as base64, counts as a word for each of these
 _HEADING_CHARACTERS = 200  # that are kept with each passage
 _INLINE_WORDS = 12  # a listing this short is read with the prose around it
 _PRONOUN_SENTENCES = 2  # on each side of a cut between passages
@@ -95,7 +96,7 @@ def _bounded(text: str, span: Span) -> Iterator[Span]:
 
 def _cut(sentences: list[_Sentence]) -> Iterator[list[_Sentence]]:
     """Into passages of about equal length, between paragraphs where that can be done."""
-    lengths = [sentence.text.count(" ") + 1 for sentence in sentences]
+    lengths = [max(own.text.count(" ") + 1, len(own.text) // _WORD_CHARACTERS) for own in sentences]
     paragraph_words: dict[int, int] = {}
     for sentence, length in zip(sentences, lengths, strict=True):
         paragraph_words[sentence.paragraph] = paragraph_words.get(sentence.paragraph, 0) + length

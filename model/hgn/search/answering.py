@@ -130,8 +130,9 @@ def best_answer(found: Found, reader: Reader) -> Answer:
     if (best := answers[0]).confidence < WEIGHTS["thresholds"]["answer"]:
         return Answer(confidence=best.confidence)
     # If one passage gives the same answer, the other sentences that were read with it did not cause it.
-    alone = (own for own in answers if own.text == best.text and not own.features["together"])
-    return replace(next(alone, best), confidence=best.confidence)
+    # The earliest such passage is cited: a later one may only have echoed the answer from its bridge.
+    alone = [own for own in answers if own.text == best.text and not own.features["together"]]
+    return replace(min(alone, key=lambda own: own.features["rank"], default=best), confidence=best.confidence)
 
 
 def candidate_answers(found: Found, reader: Reader) -> Iterator[list[Answer]]:

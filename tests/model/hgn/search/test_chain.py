@@ -3,9 +3,10 @@
 import pytest
 from document_support import HANDBOOK
 
-from hopgraph.model.hgn.search.answering import bridges
+from hopgraph.model.hgn.search.answering import best_answer, bridges
 from hopgraph.model.hgn.search.chain import ChainSearch
 from hopgraph.model.hgn.search.query import follow_up
+from hopgraph.model.hgn.search.readers import Reply
 from hopgraph.pipeline.index.in_memory import rows_of_paths
 from hopgraph.pipeline.index.passages import file_row
 
@@ -47,3 +48,19 @@ def test_copies_of_a_passage_are_taken_once(handbook):
 def test_what_was_found_gives_way_to_the_bridge():
     asked = follow_up("When did the director of Heat die?", {"director", "heat"}, "Michael Mann")
     assert asked == "When did the Michael Mann of die?"
+
+
+def test_an_answer_echoed_from_a_bridge_is_cited_where_it_first_stands(handbook, system):
+    class Echoing:
+        """It finds the word in every passage, and is surest of the linked one."""
+
+        def read(self, prompts):
+            return [self.reply(own.context, own.sentences[0][0], own.sentences[-1][1]) for own in prompts]
+
+        def reply(self, context, start, end):
+            if (at := context.find("Quillpress", start, end)) < 0:
+                return Reply("", None, 0, 0)
+            return Reply("Quillpress", (at, at + 10), 0, 8 if "port 8443" in context else 0)
+
+    answer = best_answer(system.find(QUESTION, handbook._index), Echoing())
+    assert [cited.text for cited in answer.evidence] == [BRIDGE]

@@ -31,16 +31,10 @@ EVENTS = "tensorboard"
 _ASIDE = ".writing"  # the folder where a file is written before it is moved into place
 _FIELDS = {"model": str, "preset": str, "fitted": str, "coreference": str, "stages": list}
 _FIELDS |= dict.fromkeys(("settings", "best", "finished"), dict)
-_LAYOUT_FILES = (  # all that transformers saves of a configuration and a tokenizer
-    *(
-        "config.json",
-        "tokenizer.json",
-        "tokenizer_config.json",
-        "special_tokens_map.json",
-        "added_tokens.json",
-    ),
-    *("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "tokenizer.model", "chat_template.jinja"),
-)
+# All that transformers saves of a configuration and a tokenizer.
+_LAYOUT_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
+_LAYOUT_FILES += ["added_tokens.json", "vocab.txt", "vocab.json", "merges.txt", "chat_template.jinja"]
+_LAYOUT_FILES += ["spiece.model", "tokenizer.model"]
 
 _Settings = TypeVar("_Settings")
 

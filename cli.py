@@ -9,7 +9,7 @@ from typing import Any
 from hopgraph import __version__
 from hopgraph.errors import UserError, explaining_failures, printable
 from hopgraph.model.gmqs.settings import Variant
-from hopgraph.model.scoring.baselines import BASELINES
+from hopgraph.model.scoring.baselines import BASELINES, FACT_BASELINES
 from hopgraph.model.settings import PRESET_NAMES, Phase, flag
 from hopgraph.model.systems import SYSTEMS, System
 from hopgraph.pipeline.datasets import DATASETS
@@ -125,7 +125,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--limit", type=_count, metavar="N", help="keep at most N examples of each split (default: all)")
     add("--workers", type=_count, metavar="N", help="worker processes (default: one for each core)")
     add("--overwrite", action="store_true", help="replace the shards in SHARDS")
-    _add_columns(preprocess, ("id", "question", "document", "answer", "split"))
+    _add_columns(preprocess, ("id", "question", "document", "answer", "support", "split"))
 
     inspect = command("inspect", "Print the statistics of a shard folder.")
     inspect.add_argument("shards", metavar="SHARDS", help="an output of `hopgraph preprocess`")
@@ -160,10 +160,12 @@ def _parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "Answer a split, and score the answers.")
     system = evaluate.add_mutually_exclusive_group(required=True)
     system.add_argument("--run", metavar="RUN", help="an output of `hopgraph train`")
-    system.add_argument("--baseline", choices=BASELINES, help="a simple method, in place of a run")
+    system.add_argument(
+        "--baseline", choices=BASELINES | FACT_BASELINES, help="a simple method, in place of a run"
+    )
     add = evaluate.add_argument
     add("--data", required=True, metavar="SHARDS", help="an output of `hopgraph preprocess`")
-    add("--split", choices=("dev", "test"), help="default: test, or dev for HotpotQA")
+    add("--split", choices=("dev", "test"), help="default: test, or dev where the test labels are not public")
     add("--output", required=True, metavar="DIR", help="for the metrics, the predictions and the report")
     add("--limit", type=_count, metavar="N", help="use N examples, evenly spaced (default: all)")
     add(

@@ -6,21 +6,24 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import tee
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
 from hopgraph.errors import UserError
 from hopgraph.locking import locked
 from hopgraph.model.prediction import Prediction
-from hopgraph.model.scoring.baselines import BASELINES
-from hopgraph.model.scoring.hotpotqa import HotpotScorecard, format_hotpot
-from hopgraph.model.scoring.rouge import RougeScorecard, compare, format_rouge, read_scores
+from hopgraph.model.scoring.baselines import BASELINES, FACT_BASELINES
+from hopgraph.model.scoring.multihop import SCORECARDS, CustomScorecard, HotpotScorecard, format_multihop
+from hopgraph.model.scoring.rouge import RougeScorecard, compare, format_rouge, read_predictions
 from hopgraph.model.settings import flag
-from hopgraph.model.systems import load_predictor
+from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.datasets import SUPPORT
 from hopgraph.pipeline.shards import Row, ShardFolder, read_rows
 from hopgraph.report.evaluation import Extremes, Log, evaluation_page
+
+if TYPE_CHECKING:  # training/run.py is imported where it is used, so that a baseline needs no torch
+    from hopgraph.model.training.run import Run
 
 Predict = Callable[[Iterable[Row]], Iterator[Prediction]]
 
@@ -43,17 +46,17 @@ def evaluate(
     available = sum(shard.rows for shard in shards)
     if not available:
         raise UserError(f"{data} has no {split} examples. `hopgraph inspect {data}` shows what it has.")
-    if against and SUPPORT in folder.labels:
-        raise UserError("--against compares ROUGE, and supporting facts are not scored by it. Leave it out.")
-    others = read_scores(against, read_rows(shards, ["id", "answer"], limit)) if against else []
-    if run is not None and baseline is None:
-        predict, about, log = _from_run(run, folder, changes)
-    elif baseline is not None and run is None:
-        (predict, about), log = _from_baseline(baseline, changes), []
-    else:
+    if (run is None) == (baseline is None):
         raise UserError("Give either a run or a baseline.")
+    opened = None if run is None else _open(run)
+    scorecard = _scorecard(folder, opened.model if opened else str(baseline))
+    earlier = read_predictions(against, read_rows(shards, limit=limit)) if against else ()
+    others = [scores for pair in earlier if (scores := scorecard.score(*pair))]
+    if opened:
+        predict, about, log = _from_run(opened, folder, changes)
+    else:
+        (predict, about), log = _from_baseline(str(baseline), changes), []
 
-    scorecard = HotpotScorecard() if SUPPORT in folder.labels else RougeScorecard()
     directory, extremes = Path(output), Extremes()
     unfinished = directory / "predictions.jsonl.tmp"
     rows, asked = tee(read_rows(shards, limit=limit))
@@ -68,40 +71,54 @@ def evaluate(
                 print(json.dumps(prediction), file=file)
                 if (score := scorecard.add(row, prediction)) is not None:
                     extremes.add(score, prediction)
+        if others:
+            about["against"] = {"folder": against, **compare(scorecard.scores, others, scorecard.names)}
         is_whole = examples == available and "past_limit" not in folder.manifest["breakdown"]["skipped"]
         if isinstance(scorecard, HotpotScorecard) and is_whole:
             about["rejected"] = scorecard.add_rejected(folder.rejected_questions(split))
 
         metrics = scorecard.finish(directory) | about
-        if against and others and isinstance(scorecard, RougeScorecard):
-            metrics["against"] = compare(scorecard.scores, others, against)
         unfinished.replace(directory / "predictions.jsonl")
         (directory / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
         (directory / "report.html").write_text(evaluation_page(metrics, log, extremes), encoding="utf-8")
     return metrics
 
 
-def _from_run(run: str, folder: ShardFolder, changes: dict[str, Any]) -> tuple[Predict, dict[str, Any], Log]:
-    # Imported here, so that a baseline needs no torch.
-    from hopgraph.model.training.run import Run, read_log
+def _open(run: str) -> "Run":
+    from hopgraph.model.training.run import Run
 
-    opened = Run(run)
-    folder.require_fitted(opened.description["fitted"], run)
-    predictor = load_predictor(opened, changes)
-    name = opened.model if predictor.gives_answers else f"{opened.model}'s selector alone"
-    return predictor.predict, {"system": name, "run": run, "changes": changes}, read_log(run)
+    return Run(run)
+
+
+def _scorecard(folder: ShardFolder, system: str) -> HotpotScorecard | RougeScorecard:
+    """A user's records with support get HotpotQA's scores, from a system that gives facts."""
+    if folder.scorer in SCORECARDS:
+        return SCORECARDS[folder.scorer]()
+    gives_facts = system in FACT_BASELINES or (system in SYSTEMS and SYSTEMS[system].label == SUPPORT)
+    return CustomScorecard() if gives_facts and SUPPORT in folder.labels else RougeScorecard()
+
+
+def _from_run(
+    run: "Run", folder: ShardFolder, changes: dict[str, Any]
+) -> tuple[Predict, dict[str, Any], Log]:
+    from hopgraph.model.training.run import read_log
+
+    folder.require_fitted(run.description["fitted"], run.folder)
+    predictor = load_predictor(run, changes)
+    name = run.model if predictor.gives_answers else f"{run.model}'s selector alone"
+    return predictor.predict, {"system": name, "run": run.folder, "changes": changes}, read_log(run.folder)
 
 
 def _from_baseline(name: str, changes: dict[str, Any]) -> tuple[Predict, dict[str, Any]]:
     if changes:
         raise UserError(f"{flag(next(iter(changes)))} applies to a run, not to a baseline. Leave it out.")
-    return partial(map, BASELINES[name]), {"system": name}
+    return partial(map, (BASELINES | FACT_BASELINES)[name]), {"system": name}
 
 
 def format_scores(metrics: dict[str, Any]) -> str:
     if not metrics["scored"]:
         return f"The {metrics['split']} examples have no labels, so they were answered but not scored."
-    return format_rouge(metrics) if "rouge1" in metrics else format_hotpot(metrics)
+    return format_rouge(metrics) if "rouge1" in metrics else format_multihop(metrics)
 
 
 if __name__ == "__main__":

@@ -47,10 +47,10 @@ def train(
     for folder in folders:
         folder.require_fitted(folders[0].manifest["fitted"], folders[0].path)
         if system.label not in folder.labels:
-            suitable = " or ".join(name for name, own in DATASETS.items() if system.label in own.labels)
+            suitable = ", ".join(name for name, own in DATASETS.items() if system.label in own.labels)
             raise UserError(
                 f"{model} learns from {system.label} labels, and {folder.path} has none. "
-                f"Give it shards of --dataset {suitable}."
+                f"Give it shards of --dataset {suitable}, or of records with a `{system.label}` column."
             )
     start = _read_start(init, model, preset, output, folders[0]) if init else None
     preset = preset or (start.description["preset"] if start else default_preset())

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,15 +11,20 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ..model.hgn.search.answering import SURE, candidate_answers, probability, search_features
+from ..model.hgn.comparing.rules import RULES
+from ..model.hgn.search.answering import SURE, candidate_answers, compared, probability, search_features
 from ..model.hgn.search.chain import ChainSearch, Route
 from ..model.hgn.search.system import SearchSystem
 from ..model.hgn.search.weights import PATH, WEIGHTS, Features
+from ..model.scoring.hotpotqa import answer_scores
 from .training_pools import Question, is_right, training_pools
 
 _PENALTY = 1e-3  # on the squares of the weights
 _UNANSWERABLE_EVERY, _READ_EVERY = 5, 2  # questions
 _KEPT = 0.95  # by a threshold: of the right answers, or of the searches that have an answer
+_MAY_COMPARE = re.compile(
+    r"\b(?:or|both|same|between|out of)\b|^(?:Are|Were|Do|Did) "
+)  # the rest need no search
 
 Labelled = list[tuple[Features, bool]]
 Asked = list[tuple[ChainSearch, Question]]
@@ -27,18 +33,23 @@ Asked = list[tuple[ChainSearch, Question]]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make fit-search", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds the training sets and squad2/")
-    parser.add_argument("--only", choices=("ranking", "confidence"), help="default: one after the other")
+    parser.add_argument(
+        "--only", choices=("ranking", "confidence", "comparisons"), help="default: one after the other"
+    )
     arguments = parser.parse_args()
     system, asked = SearchSystem({}, None), Asked()
     for pool in training_pools(arguments.data):
         pool = pool.thinned(_UNANSWERABLE_EVERY)
         search = ChainSearch(system.index_of(pool.rows()), system.embedder, system.cross_encoder)
         asked += [(search, question) for question in pool.questions]
-    if arguments.only != "confidence":
+    if arguments.only in (None, "ranking"):
         WEIGHTS.update({name: fit_ranking(own) for name, own in _rankings(asked).items()})
         _save()
-    if arguments.only != "ranking":
+    if arguments.only in (None, "confidence"):
         _fit_confidence(asked[::_READ_EVERY], system)
+        _save()
+    if arguments.only in (None, "comparisons"):
+        _fit_comparisons(asked, system)
         _save()
 
 
@@ -81,6 +92,17 @@ def _fit_confidence(asked: Asked, system: SearchSystem) -> None:
     given = [right for confidence, right in best if confidence >= threshold]
     print(f"Of {len(asked)} questions, {len(answerable)} have an answer.")
     print(f"At {threshold}, {len(given)} answers are given, and {sum(given)} of them are right.")
+
+
+def _fit_comparisons(asked: Asked, system: SearchSystem) -> None:
+    """A rule's confidence is the share of its answers that are right, after one right and one wrong."""
+    outcomes = {rule: [True, False] for rule in RULES}
+    for search, question in tqdm([own for own in asked if _MAY_COMPARE.search(own[1].text)], "Comparing"):
+        if settled := compared(search.search(question.text), system.reader):
+            scores = [answer_scores(settled.answer, own)["f1"] for own in question.answers]
+            outcomes[settled.rule].append(max(scores, default=0) >= 50)  # the reference may be a fuller name
+    WEIGHTS["comparisons"] = {rule: round(sum(own) / len(own), 2) for rule, own in outcomes.items()}
+    print(", ".join(f"{rule}: {sum(own) - 1} of {len(own) - 2}" for rule, own in outcomes.items()))
 
 
 def _best(rounds: list[Labelled]) -> tuple[float, bool]:

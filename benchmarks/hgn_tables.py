@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from transformers import AutoConfig
+
 from ..errors import UserError
 from ..evaluate import evaluate
 from ..train import train
@@ -29,22 +31,30 @@ class Table:
     selector: str
     max_steps: int | None
     limit: int | None
+    encoder: str | None
+    run: Path
 
     def top_n(self) -> Rows:
-        self._train(preset="paper", stage="selector")
+        smaller = {}
+        if self.encoder:  # the paper's selector is as wide as its encoder
+            smaller = {
+                "selector_encoder": self.encoder,
+                "selector_width": AutoConfig.from_pretrained(self.encoder).hidden_size,
+            }
+        self._train(preset="paper", stage="selector", **smaller)
         for count in (3, 4):
             yield f"Top {count}", self._score(top_n=count)
 
     def edges(self) -> Rows:
         for edges in ("typed", "untyped", "none"):
-            self._train(preset="small", stage="selector", selector_edges=edges)
+            self._train(preset="small", stage="selector", ranker_search="none", selector_edges=edges)
             yield f"Edges: {edges}", self._score()
 
     def reader(self) -> Rows:
         # A short run has one checkpoint to choose from, and no time to overfit.
         short = {"reader_dev_examples": 1, "reader_dropout": 0.0} if self.max_steps else {}
         for strategy, changes in STRATEGIES.items():
-            for name, encoder in ENCODERS.items():
+            for name, encoder in ({self.encoder: self.encoder} if self.encoder else ENCODERS).items():
                 self._train(
                     preset="paper", selector=self.selector, reader_encoder=encoder, **changes, **short
                 )
@@ -54,7 +64,7 @@ class Table:
         train(
             model="hgn",
             data=[self.shards],
-            output=str(WORK / "run"),
+            output=str(self.run),
             max_steps=self.max_steps,
             overwrite=True,
             **flags,
@@ -62,7 +72,7 @@ class Table:
 
     def _score(self, **flags: Any) -> dict[str, Any]:
         return evaluate(
-            run=str(WORK / "run"), data=self.shards, output=str(WORK / "dev"), limit=self.limit, **flags
+            run=str(self.run), data=self.shards, output=str(WORK / "dev"), limit=self.limit, **flags
         )
 
 
@@ -82,13 +92,16 @@ def main() -> None:
     )
     parser.add_argument("--max-steps", type=int, help="for each training")
     parser.add_argument("--limit", type=int, help="dev questions scored")
+    parser.add_argument("--encoder", help="in place of the paper's RoBERTa and BERT")
     arguments = vars(parser.parse_args())
     name = arguments.pop("table")
     WORK.mkdir(parents=True, exist_ok=True)
     path = WORK / f"{name}.md"
     try:
         with path.open("w") as file:
-            for line in markdown(getattr(Table(**arguments), name)(), "" if name == "reader" else "sp_"):
+            for line in markdown(
+                getattr(Table(**arguments, run=WORK / name), name)(), "" if name == "reader" else "sp_"
+            ):
                 print(line, file=file, flush=True)
     except UserError as error:
         parser.exit(1, f"{error}\n")

@@ -17,6 +17,7 @@ import numpy as np
 from ..answer import Answerer
 from ..model.hgn.search.chain import ChainSearch, Found
 from ..model.hgn.search.system import SearchSystem
+from ..model.scoring.hotpotqa import answer_scores
 from ..pipeline.index.edges import EDGE_KINDS
 from ..pipeline.index.tables import Index, read_manifest
 from .timing import run_hopgraph
@@ -32,7 +33,7 @@ Question = dict[str, Any]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench-search", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds collections/2wiki and /manuals")
-    parser.add_argument("--only", choices=("speed", "recall", "answers"), help="default: all")
+    parser.add_argument("--only", choices=("speed", "recall", "answers", "f1"), help="default: all")
     parser.add_argument("--reader", help="for the answers (default: that of `hopgraph answer`)")
     arguments = parser.parse_args()
     if not (collections := arguments.data / "collections").is_dir():
@@ -41,6 +42,7 @@ def main() -> None:
         "speed": speed,
         "recall": recall,
         "answers": partial(answers, reader=arguments.reader),
+        "f1": partial(answer_f1, reader=arguments.reader),
     }
     for name in [arguments.only] if arguments.only else parts:
         parts[name](collections)
@@ -102,6 +104,22 @@ def answers(collections: Path, reader: str | None) -> None:
         right = sum(is_right(text, accepted) if accepted else not text for text, accepted in own)
         wrong = sum(bool(text) and not is_right(text, accepted) for text, accepted in own)
         _row(kind, len(own), right, wrong)
+
+
+def answer_f1(collections: Path, reader: str | None) -> None:
+    answerer = Answerer(index=_indexed(collections / "2wiki/corpus.jsonl", "2wiki"), reader=reader)
+    by_kind: dict[str, list[tuple[float, float, bool]]] = {}
+    with (WORK / "2wiki-answers.jsonl").open("w") as file:
+        for question in _records(collections / "2wiki/questions.jsonl"):
+            print(json.dumps(prediction := answerer.answer(question["question"])), file=file, flush=True)
+            scores = [answer_scores(prediction["answer"], own) for own in question["answers"]]
+            em, f1 = (max(own[name] for own in scores) for name in ("em", "f1"))
+            for kind in ("all", "compared" if "reason" in prediction else "read"):
+                by_kind.setdefault(kind, []).append((em, f1, not prediction["answer"]))
+    print("| 2wiki | Questions | EM | F1 | Declined |\n|---|---|---|---|---|")
+    for kind, own in by_kind.items():
+        ems, f1s, declined = zip(*own, strict=True)
+        _row(kind, len(own), f"{statistics.mean(ems):.1f}", f"{statistics.mean(f1s):.1f}", sum(declined))
 
 
 def has_quotes(found: Found, question: Question) -> bool:

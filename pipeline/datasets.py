@@ -1,5 +1,6 @@
 """The table of data sets. It imports no library, so that the command line can list them at once."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 # The labels that shards can have, by the name of their column.
@@ -11,12 +12,21 @@ class Dataset:
     reader: str  # "module:class" of its `Source`
     labels: tuple[str, ...] = (ANSWER,)
     reported_split: str = "test"  # where that is dev, a slice of train chooses the checkpoints
+    scorer: str = ""  # whose official scores it gets; by default HotpotQA's if it has support, or else ROUGE
     hub_repository: str = ""  # the Hugging Face data set that `hopgraph download` fetches
     hub_files: tuple[str, ...] = ()
     manual_download: str = ""  # or what to get by hand
 
 
 DATASETS = {
+    "2wiki": Dataset(
+        "hopgraph.pipeline.sources.twowiki:TwoWiki",
+        labels=(ANSWER, SUPPORT),
+        reported_split="dev",
+        scorer="2wiki",
+        hub_repository="xanhho/2WikiMultihopQA",
+        hub_files=("train.parquet", "dev.parquet"),
+    ),
     "custom": Dataset("hopgraph.pipeline.sources.custom:Custom"),
     "hotpotqa": Dataset(
         "hopgraph.pipeline.sources.hotpotqa:HotpotQA",
@@ -28,6 +38,14 @@ DATASETS = {
             "distractor/train-00001-of-00002.parquet",
             "distractor/validation-00000-of-00001.parquet",
         ),
+    ),
+    "musique": Dataset(
+        "hopgraph.pipeline.sources.musique:MuSiQue",
+        labels=(ANSWER, SUPPORT),
+        reported_split="dev",
+        scorer="musique",
+        hub_repository="bdsaglam/musique",
+        hub_files=("musique_ans_v1.0_train.jsonl", "musique_ans_v1.0_dev.jsonl"),
     ),
     "pubmedqa": Dataset(
         "hopgraph.pipeline.sources.pubmedqa:PubMedQA",
@@ -42,6 +60,15 @@ DATASETS = {
 }
 
 
-def describe_labels(dataset: str) -> dict[str, object]:
-    """What a manifest says of its labels."""
-    return {"labels": list(DATASETS[dataset].labels), "reported_split": DATASETS[dataset].reported_split}
+def describe_labels(dataset: str, has_quotes: bool = False) -> dict[str, object]:
+    """What a manifest says of its labels. A user's records have support only if some quote it."""
+    own = DATASETS[dataset]
+    return {
+        "labels": list(dict.fromkeys([*own.labels, *([SUPPORT] if has_quotes else [])])),
+        "reported_split": own.reported_split,
+        "scorer": own.scorer or default_scorer(own.labels),
+    }
+
+
+def default_scorer(labels: Collection[str]) -> str:
+    return "hotpotqa" if SUPPORT in labels else "rouge"

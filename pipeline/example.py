@@ -7,10 +7,14 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
-    """The labels that only HotpotQA has."""
+    """The labels of multi-hop data sets."""
 
-    kind: str = ""  # "bridge" or "comparison"
+    kind: str = ""  # what scores are grouped by, such as "comparison" or "3 hops"
     facts: list[tuple[str, int]] = field(default_factory=list)  # a title, and a sentence's index under it
+    # Or supporting text, with its paragraph if that is known. Each sentence that it touches is a fact.
+    quotes: list[tuple[int | None, str]] = field(default_factory=list)
+    aliases: list[str] = field(default_factory=list)  # other right answers
+    answerable: bool = True
     label_faults: list[str] = field(default_factory=list)
 
 

@@ -48,13 +48,14 @@ def preprocess(
     reused = _read_fitted(fitted) if fitted else {}
     settings = {"dataset": dataset, "input": input, "coreference": coreference, "limit": limit}
     settings |= {"fitted": fitted, "topics": None if fitted else topics, **columns}
-    description = {"settings": settings, "libraries": versions(coreference), **describe_labels(dataset)}
+    description: dict[str, object] = {"settings": settings, "libraries": versions(coreference)}
     with explaining_failures():
         raw, workspace = RawInput(dataset, input, columns), Workspace(storage.absolute(output))
         with locked(workspace.output):
             finished_plan = workspace.claim(settings, overwrite=overwrite)
             staged = stage(raw, workspace, limit)
             _require_examples(staged, workspace, needs_training=not reused)
+            description |= describe_labels(dataset, staged.has_quotes)
             files = {name: workspace.stage(data) for name, data in reused.items()}
             plan = checksum(json.dumps([description, vars(staged), files], sort_keys=True).encode())
             job = Job(

@@ -16,9 +16,9 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 
 from ..errors import UserError
-from .datasets import SUPPORT, describe_labels
+from .datasets import SUPPORT, default_scorer, describe_labels
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SPLITS = ("train", "dev", "test")
 MANIFEST = "manifest.json"
 REJECTS = "rejects.jsonl"
@@ -30,6 +30,7 @@ SPECIAL_WORDS = ("<pad>", "<unk>", "<s>", "</s>")
 PAD, UNKNOWN, START, END = range(len(SPECIAL_WORDS))
 NO_TOPIC = -1
 NO_ANSWER = "no_answer"  # the label fault of a user's record that can be answered, but not learned from
+TWIN = "#2"  # ends the id of the second of two examples that MuSiQue-Full gives one id
 YES_NO = ("yes", "no")
 EDGE_TYPES = (  # (i) to (vii) of the HGN paper
     "question-paragraph",
@@ -74,8 +75,11 @@ SCHEMA = pa.schema(
         ("facts", pa.list_(_FACT)),
         ("support", pa.list_(pa.int32())),
         ("label_faults", pa.list_(pa.string())),
+        ("aliases", pa.list_(pa.string())),
+        ("answerable", pa.bool_()),
     ]
 )
+_ABSENT_FROM_FORMAT_1 = {"aliases": [], "answerable": True}  # and what its rows are given
 
 
 class _MissingFile(UserError):
@@ -111,7 +115,12 @@ class Shard:
                 f"{self.folder}/{self.path} is damaged: its checksum is not the manifest's. "
                 "Copy it again, or run preprocess again with --overwrite."
             )
-        return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
+        table = pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
+        for name, value in _ABSENT_FROM_FORMAT_1.items():
+            if name not in table.column_names and name in (columns or SCHEMA.names):
+                field = SCHEMA.field(name)
+                table = table.append_column(field, pa.array([value] * self.rows, field.type))
+        return table
 
 
 class ShardFolder:
@@ -124,6 +133,7 @@ class ShardFolder:
             self.manifest |= describe_labels(self.manifest["settings"]["dataset"])
         self.labels: list[str] = self.manifest["labels"]
         self.reported_split: str = self.manifest["reported_split"]
+        self.scorer: str = self.manifest.get("scorer") or default_scorer(self.labels)
 
     @property
     def is_hotpotqa(self) -> bool:

@@ -34,6 +34,7 @@ class Staged:
     read: int
     skipped: dict[str, int]  # by reason
     also_in_train: dict[str, int]  # examples whose document is a training example's too, by split
+    has_quotes: bool  # whether any example quotes its support
 
     def largest_first(self) -> list[str]:
         """The local runner deals chunks out in turn, so in this order its workers get equal shares."""
@@ -50,7 +51,7 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
     numbers = {split: count() for split in SPLITS}
     chunks, examples, rejects, entries = dict[str, int](), dict[str, str](), list[str](), list[dict]()
     sample: list[tuple[int, str, Example]] = []
-    read, skipped = 0, Counter[str]()
+    read, skipped, has_quotes = 0, Counter[str](), False
 
     def staged(values: list) -> str:
         digest = workspace.stage(json.dumps(values, default=vars).encode())
@@ -75,6 +76,7 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
                 skipped["past_limit"] += 1
             else:
                 seen.execute("INSERT INTO documents VALUES (?, ?)", [_document_hash(outcome), outcome.split])
+                has_quotes |= bool(outcome.quotes)
                 pending[outcome.split].append((file, position, outcome))
                 if len(pending[outcome.split]) == CHUNK_SIZE:
                     flush(outcome.split)
@@ -85,9 +87,8 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
         if pending[split]:
             flush(split)
     topic_sample = staged([example for _, _, example in sorted(sample)])
-    return Staged(
-        chunks, examples, [*rejects, staged(entries)], topic_sample, read, dict(skipped), also_in_train
-    )
+    rejects.append(staged(entries))
+    return Staged(chunks, examples, rejects, topic_sample, read, dict(skipped), also_in_train, has_quotes)
 
 
 def _document_hash(example: Example) -> int:

@@ -1,6 +1,9 @@
 """Supporting facts as sentence indexes, and the names of the labels that cannot be used."""
 
+import re
+
 from .example import Document
+from .sentences import normalise
 from .shards import YES_NO, Row
 
 
@@ -16,6 +19,11 @@ def support_labels(document: Document) -> Row:
             support.add(document.paragraphs.index(paragraph) + index)
         else:
             faults.add("fact_past_paragraph")
+    quoted = [_touched(document, paragraph, quote) for paragraph, quote in document.quotes]
+    if all(quoted):
+        support.update(*quoted)
+    else:  # the rest alone would teach a chain to stop early
+        faults.add("support_not_in_document")
     answer = " ".join(document.answer)
     if (
         support
@@ -27,5 +35,28 @@ def support_labels(document: Document) -> Row:
         "kind": document.kind,
         "facts": [{"title": title, "sentence": index} for title, index in document.facts],
         "support": sorted(support),
+        "aliases": document.aliases,
+        "answerable": document.answerable,
         "label_faults": sorted(faults),
     }
+
+
+def _touched(document: Document, paragraph: int | None, quote: str) -> list[int]:
+    """The sentences where `quote` first stands as whole words, whatever the case and the punctuation."""
+    words = [
+        (at, word)
+        for at, sentence in enumerate(document.sentences)
+        if paragraph in (None, document.paragraphs[at])
+        for word in _words(sentence)
+    ]
+    text, wanted = (f" {' '.join(own)} " for own in ([word for _, word in words], _words(quote)))
+    if (start := text.find(wanted)) < 0 and paragraph is not None:  # only part of a word is the answer
+        start = text.find(wanted.strip()) - 1
+    if start < 0:
+        return []
+    first = text.count(" ", 0, start + 1) - 1
+    return sorted({at for at, _ in words[first : first + len(wanted.split())]})
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", normalise(text).casefold())

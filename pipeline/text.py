@@ -1,13 +1,14 @@
 """An example's sentences and tokens. Nothing here needs NLTK's downloadable data."""
 
 from collections.abc import Callable
+from dataclasses import fields
 from functools import lru_cache
 from itertools import chain
 
 from gensim.parsing.preprocessing import STOPWORDS
 from nltk.tokenize import NLTKWordTokenizer
 
-from .example import Document, Example, Rejected
+from .example import Document, Example, Facts, Rejected
 from .sentences import normalise, split_sentences
 
 MAX_SENTENCES = 2_000
@@ -58,7 +59,5 @@ def split_example(example: Example, tokenize: Callable[[str], list[str]] = token
         tokens=[tokenize(text) for text in (question, *sentences)],
         answer=answer,
         answer_tokens=[tokenize(text) for text in answer],
-        kind=example.kind,
-        facts=example.facts,
-        label_faults=example.label_faults,
+        **{label.name: getattr(example, label.name) for label in fields(Facts)},
     )

@@ -12,9 +12,8 @@ from ..model.hgn.search.answering import Answer, Cited
 from ..model.hgn.search.chain import Found, Route
 from ..model.hgn.search.predicting import prediction, via
 from ..model.prediction import Prediction
-from .pages import Displayed, render
+from .pages import DECLINED, Displayed, render
 
-_DECLINED = "The documents do not say."
 _RIVALS = 3  # that are drawn, besides the passages that were taken
 _NEAREST_CHARACTERS = 200
 
@@ -50,12 +49,14 @@ class ChainExplanation(Displayed):
         return prediction(self.found, self.answer)
 
     def text(self) -> str:
-        lines = [self.answer.text or _DECLINED, ""]
+        lines = [self.answer.text or DECLINED, ""]
         for hop in self._hops():
             lines += [f"Hop {hop.number}  {hop.place}", f"       via {hop.via}"]
             for pieces in hop.sentences:
                 marked = (f"**{own.text}**" if own.mark == "answer" else own.text for own in pieces)
                 lines.append(f"       > {''.join(marked)}")
+        if self.answer.reason:
+            lines += ["", self.answer.reason]
         if self.answer.text:
             return "\n".join([*lines, "", f"Confidence {self.answer.confidence:.2f}"])
         lines.append("Nearest passages")
@@ -70,7 +71,7 @@ class ChainExplanation(Displayed):
             "chain",
             question=self.found.query.text,
             answer=self.answer,
-            declined=_DECLINED,
+            declined=DECLINED,
             hops=list(self._hops()),
             boxes=self._boxes(),
             passages=[(_place(route, 0), route.passage.text) for route in self.found.taken],

@@ -5,6 +5,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from ..model.prediction import Prediction
+from ..model.scoring import multihop
 from ..model.scoring.hotpotqa import MEASURES, PARTS
 from ..model.scoring.rouge import ROUGE_TYPES, remarks
 from .pages import render
@@ -40,7 +41,7 @@ def evaluation_page(metrics: dict[str, Any], log: Log, extremes: Extremes) -> st
         metrics=metrics,
         columns=ROUGE_TYPES if is_rouge else MEASURES,
         rows=list(_rouge_rows(metrics) if is_rouge else _hotpot_rows(metrics)) if metrics["scored"] else [],
-        remarks=remarks(metrics) if "faults" in metrics else [],
+        remarks=(remarks if is_rouge else multihop.remarks)(metrics) if metrics["scored"] else [],
         curves=list(_curves(log)),
         ranked_by="ROUGE-1" if is_rouge else "joint F1",
         examples={"Best": extremes.kept[:half], "Worst": extremes.kept[half:][::-1]},
@@ -57,9 +58,8 @@ def _rouge_rows(metrics: dict[str, Any]) -> Iterator[tuple[str, list]]:
 
 
 def _hotpot_rows(metrics: dict[str, Any]) -> Iterator[tuple[str, list]]:
-    groups = {"all": metrics} | metrics["by_type"]
-    for (group, scores), (part, prefix) in product(groups.items(), PARTS.items()):
-        yield f"{group} ({scores['scored']:,}): {part}", _cells(scores, MEASURES, prefix)
+    for (group, scores), (part, prefix) in product(multihop.groups_of(metrics).items(), PARTS.items()):
+        yield f"{group}: {part}", _cells(scores, MEASURES, prefix)
 
 
 def _curves(log: Log) -> Iterator[Curve]:

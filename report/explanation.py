@@ -10,8 +10,8 @@ from ..model.trace import Move, Trace
 from ..pipeline.fitted import Fitted
 from ..pipeline.shards import Row
 from .drawing import draw
-from .pages import Displayed, render
-from .reasons import edge_reason, node_name
+from .pages import DECLINED, Displayed, render
+from .reasons import edge_reason, first_nodes, node_name
 
 _QUOTES = {"``": "“", "''": "”"}  # as NLTK's tokens have them
 
@@ -33,14 +33,27 @@ class Explanation(Displayed):
 
     @cached_property
     def paths(self) -> dict[int, list[Move]]:
-        """By the node of each evidence sentence."""
+        """By the node of each evidence sentence. A comparison looks its facts up, and so has no paths."""
         first = self.row["paragraphs"].index
-        return self.trace.strongest_paths(
-            1 + first(fact["paragraph"]) + fact["sentence"] for fact in self.prediction["evidence"]
+        nodes = [1 + first(fact["paragraph"]) + fact["sentence"] for fact in self.prediction["evidence"]]
+        return (
+            {node: [] for node in nodes} if "reason" in self.prediction else self.trace.strongest_paths(nodes)
         )
 
+    @property
+    def remarks(self) -> list[str]:
+        """How an HGN run came to its answer."""
+        hops = [
+            node_name(self.row, first_nodes(self.row)[0] + own["paragraph"])
+            for own in self.prediction.get("chain", ())
+        ]
+        return [
+            *([f"Chain: {' → '.join(hops)}"] if hops else []),
+            *filter(None, [self.prediction.get("reason")]),
+        ]
+
     def text(self) -> str:
-        lines = [self.prediction["answer"], "", "Evidence"]
+        lines = [self.prediction["answer"] or DECLINED, "", *self.remarks, "Evidence"]
         for node in self.paths:
             title = self.row["plain_titles"][self.row["paragraphs"][node - 1]]
             where = f"S{node}, {title}" if title else f"S{node}"
@@ -65,6 +78,8 @@ class Explanation(Displayed):
             "explanation",
             row=row,
             prediction=self.prediction,
+            answer=self.prediction["answer"] or DECLINED,
+            remarks=self.remarks,
             scores=dict(enumerate(self.trace.scores.tolist(), start=1)),
             paragraphs=[(number, list(own)) for number, own in paragraphs],
             evidence={node: self._hops(node) for node in self.paths},

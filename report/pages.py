@@ -8,6 +8,8 @@ import jinja2
 
 from ..errors import printable
 
+DECLINED = "The documents do not say."
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,

@@ -34,6 +34,43 @@ def question(number):
     return record | {"question": asked, "answer": cities[0], "type": "bridge", "supporting_facts": facts}
 
 
+def musique_question(number, hops=2, answerable=True):
+    """A song names its band, and the band its city. Each further hop is a song that it was from."""
+    draw = random.Random(number)
+    songs, bands, cities = (draw.sample(names, len(names)) for names in (SONGS, BANDS, CITIES))
+    paragraphs = []
+    for first, band, city in zip((0, 4), bands, cities, strict=False):  # the second chain is a distractor
+        names = songs[first : first + hops - 1]
+        for title, following in zip(names, [*names[1:], band], strict=True):
+            paragraphs.append(
+                (
+                    title,
+                    f"It sold well. It was {'by' if following == band else 'from'} {following}.",
+                    following,
+                    not first,
+                )
+            )
+        if answerable:
+            paragraphs.append((band, f"It has four members. It is from {city}.", city, not first))
+    draw.shuffle(paragraphs)
+    return {
+        "id": f"{hops}hop__{number}",
+        "question": f"What city is the band that recorded {songs[0]} from?",
+        "paragraphs": [
+            {"idx": at, "title": title, "paragraph_text": text, "is_supporting": is_supporting}
+            for at, (title, text, _, is_supporting) in enumerate(paragraphs)
+        ],
+        "question_decomposition": [
+            {"answer": answer, "paragraph_support_idx": at}
+            for at, (*_, answer, own) in enumerate(paragraphs)
+            if own
+        ],
+        "answer": cities[0],
+        "answer_aliases": [f"{cities[0]} City"],
+        "answerable": answerable,
+    }
+
+
 def save_language_model(folder, seed=0):
     characters = [*string.ascii_lowercase, *string.digits]
     words = [

@@ -9,6 +9,7 @@ import pytest
 from support import hopgraph, python
 
 from hopgraph.pipeline.datasets import DATASETS
+from hopgraph.pipeline.sources.hotpotqa import split_by_name
 
 HUB = {name: (own.hub_repository, own.hub_files) for name, own in DATASETS.items() if own.hub_files}
 
@@ -44,7 +45,12 @@ def hub(tmp_path, monkeypatch):
         server.shutdown()
 
 
-@pytest.mark.parametrize("name", HUB)
+def test_each_files_name_gives_its_split():
+    for name in ("2wiki", "hotpotqa", "musique"):
+        assert {split_by_name(file.replace("/", "-")) for file in HUB[name][1]} == {"train", "dev"}
+
+
+@pytest.mark.parametrize("name", ["musique", "pubmedqa"])
 def test_a_data_set_arrives_whole_or_the_message_says_what_to_get(name, hub, tmp_path):
     (repository, files), folder = HUB[name], tmp_path / "raw"
     command = ("-c", "from hopgraph.cli import main; main()", "download", name, "--output", folder)

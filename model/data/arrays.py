@@ -49,6 +49,15 @@ def stack(examples: Sequence[Example]) -> Columns:
     return {name: Column(np.concatenate(own), np.array(list(map(len, own)))) for name, own in arrays.items()}
 
 
+def as_json(value: Any) -> np.ndarray:
+    """For an example that is made anew from its text in every epoch."""
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def from_json(column: Column) -> list[Any]:
+    return [json.loads(text.tobytes()) for text in np.split(column.values, column.starts()[1:])]
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("HOPGRAPH_CACHE") or Path.home() / ".cache" / "hopgraph")
 

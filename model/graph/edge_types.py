@@ -3,6 +3,7 @@
 Node 0 is the question, and node n + 1 is sentence n. The paragraphs follow, and then the entities.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ if TYPE_CHECKING:  # it imports gensim, which only explaining needs
     from ...pipeline.fitted import Fitted
 
 _LISTED = 4  # words or mentions in a reason
+_BRIDGED = 32  # paragraphs that one entity joins
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,23 @@ def _mentions(row: Row, one: int, other: int, fitted: "Fitted") -> str:
     return "mentions of one thing: " + ", ".join(pairs[:_LISTED])
 
 
+def _entity_bridges(row: Row, sentences: int) -> ArrayLike:
+    """An entity node belongs to one paragraph. This joins it to other paragraphs' sentences that name it."""
+    first, at = (
+        1 + len(row["sentences"]) + len(row["plain_titles"]),
+        shards.EDGE_TYPES.index("sentence-entity"),
+    )
+    namesakes = defaultdict(list)
+    for node, name in enumerate(row["entities"], start=first):
+        namesakes[name].append(node)
+    return [
+        (sentence, other)
+        for sentence, entity in zip(row["edge_sources"][at], row["edge_targets"][at], strict=True)
+        for other in namesakes[row["entities"][entity - first]][:_BRIDGED]
+        if other != entity
+    ]
+
+
 def _stored(name: str, reason: str) -> EdgeType:
     """One that the pipeline found. `reason` may quote the edge's paragraph or entity, as {}."""
     at = shards.EDGE_TYPES.index(name)
@@ -105,6 +124,12 @@ EDGE_TYPES = {
     "sentence-entity": _stored("sentence-entity", "the sentence names “{}”"),
     "paragraph-paragraph": _stored("paragraph-paragraph", "paragraphs are joined to each other"),
     "sentence-sentence": _stored("sentence-sentence", "they are in one paragraph"),
+    # Not in the paper
+    "entity-bridge": EdgeType(
+        ("entities", "edge_sources", "edge_targets"),
+        _entity_bridges,
+        lambda row, one, other, fitted: f"two paragraphs name “{node_text(row, max(one, other))}”",
+    ),
 }
 
 

@@ -6,6 +6,7 @@ Shapes: s sentence, p paragraph, w word of the question.
 
 import re
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -23,10 +24,20 @@ _ASKS_PLACE = re.compile(r"\b(?:where|city|county|country|state|located|based)\b
 _QUALIFIER = re.compile(r" \([^()]*\)$")
 
 
-def overlap_features(row: Row, scores: np.ndarray) -> np.ndarray:
+Features = dict[str, Any]  # by name: an array with a value for each node of one kind, or one value
+
+
+def as_matrix(features: Features) -> np.ndarray:
+    """[node, feature]. Trained weights go by the order of the names."""
+    return np.array(np.broadcast_arrays(*features.values()), np.float32).T
+
+
+def overlap_features(row: Row, scores: np.ndarray, has_links: bool = True) -> np.ndarray:
     """[node, feature] without the entities. `scores` [s] are a ranking model's, or zeros."""
-    example = _Example(row, scores)
-    question, paragraphs, sentences = example.question(), example.paragraphs(), example.sentences()
+    example = Overlap(row, scores, has_links)
+    question, paragraphs, sentences = map(
+        as_matrix, (example.question(), example.paragraphs(), example.sentences())
+    )
     features = np.zeros((1 + len(sentences) + len(paragraphs), FEATURES), np.float32)
     features[:, :_QUESTION] = question
     features[1:, _QUESTION:-_SENTENCE] = np.concatenate([paragraphs[example.owners], paragraphs])
@@ -34,8 +45,8 @@ def overlap_features(row: Row, scores: np.ndarray) -> np.ndarray:
     return features
 
 
-class _Example:
-    def __init__(self, row: Row, scores: np.ndarray) -> None:
+class Overlap:
+    def __init__(self, row: Row, scores: np.ndarray, has_links: bool) -> None:
         self.row, self.asked = row, stems(row["question"])
         self.scores = (scores - scores.min()) / 10
         self.owners = np.array(row["paragraphs"])
@@ -56,7 +67,10 @@ class _Example:
         for sentence, paragraph in zip(row["edge_sources"][at], row["edge_targets"][at], strict=True):
             self.links[sentence - 1, paragraph - 1 - len(self.owners)] = True
         # A paragraph on a namesake mentions the other's title without meaning it.
-        self.links &= np.array([[a != b for a in self.names] for b in self.names])[self.owners]
+        self.links &= has_links & np.array([[a != b for a in self.names] for b in self.names])[self.owners]
+        self.paragraph_links = (
+            self.members.astype(np.float32) @ self.links > 0
+        )  # [p, p], from one to the other
 
         spaced = [f" {' '.join(name)} " for name in self.names]
         self.is_named = np.array(
@@ -73,87 +87,93 @@ class _Example:
         wanted = list(dict.fromkeys(self.asked))
         return np.array([[word in text for word in wanted] for text in map(set, texts)], bool)
 
-    def question(self) -> list[float]:
+    def question(self) -> Features:
         text = self.row["question"].lower()
         opens_yes_no, offers_choice = bool(_OPENS_YES_NO.match(text)), " or " in text
-        return [
-            opens_yes_no and not offers_choice,
-            offers_choice,
-            any(word in self.asked for word in ("both", "same", "common")),
-            self.is_subject.sum() == 1,
-            self.is_subject.sum() > 1,
-            len(self.asked) / 30,
-        ]
+        return {
+            "opens_as_yes_or_no": opens_yes_no and not offers_choice,
+            "offers_a_choice": offers_choice,
+            "asks_of_both": any(word in self.asked for word in ("both", "same", "common")),
+            "has_one_subject": self.is_subject.sum() == 1,
+            "has_several_subjects": self.is_subject.sum() > 1,
+            "question_length": len(self.asked) / 30,
+        }
 
-    def paragraphs(self) -> np.ndarray:
-        links = self.members.astype(np.float32) @ self.links > 0  # [p, p], from one to the other
-        either = links | links.T
+    def paragraphs(self) -> Features:
+        """Coverage is the share of the question that a text has. A subject is a title that it names."""
+        links = self.paragraph_links
         together = self.coverage[:, None] + self.added
-        linked_together = (together * either).max(axis=1)
-        link_scores = (self.links * self.scores[:, None]).max(axis=0)
-        shares = [np.mean([word in self.asked for word in name] or [False]) for name in self.names]
-        columns = [
-            self.is_named,
-            self.is_subject,
-            shares,
-            self.in_title @ self.weights,
-            self.coverage,
-            self.coverage - self.coverage.max(),
-            together.max(axis=1) - together.max(),
-            together.max(axis=1) == together.max(),
-            linked_together - linked_together.max(),
-            (self.added * self.is_subject[:, None]).max(axis=0),
-            self.best_scores,
-            self.best_scores - self.best_scores.max(),
-            1 / (1 + (self.best_scores[:, None] < self.best_scores).sum(axis=1)),
-            links.any(axis=0),
-            links.any(axis=1),
-            np.log1p(links.sum(axis=0)),
-            self.is_subject @ links,
-            links @ self.is_subject,
-            links[self.best_scores.argmax()],
-            links[:, self.best_scores.argmax()],
-            link_scores,
-            (links * self.best_scores).max(axis=1),
-            np.log1p(self.members.sum(axis=1)) / 2,
-        ]
-        return np.array(columns, np.float32).T
+        linked_together = (together * (links | links.T)).max(axis=1)
+        best = self.best_scores.argmax()
+        return {
+            "title_is_named": self.is_named,
+            "is_subject": self.is_subject,
+            "share_of_title_asked": [
+                np.mean([word in self.asked for word in name] or [False]) for name in self.names
+            ],
+            "title_coverage": self.in_title @ self.weights,
+            "coverage": self.coverage,
+            "coverage_behind_best": self.coverage - self.coverage.max(),
+            "pair_coverage_behind_best": together.max(axis=1) - together.max(),
+            "is_in_best_pair": together.max(axis=1) == together.max(),
+            "linked_pair_coverage_behind_best": linked_together - linked_together.max(),
+            "coverage_beyond_a_subject": (self.added * self.is_subject[:, None]).max(axis=0),
+            "best_score": self.best_scores,
+            "best_score_behind_best": self.best_scores - self.best_scores.max(),
+            "reciprocal_rank_by_score": 1 / (1 + (self.best_scores[:, None] < self.best_scores).sum(axis=1)),
+            "is_linked_to": links.any(axis=0),
+            "links_to_another": links.any(axis=1),
+            "links_in": np.log1p(links.sum(axis=0)),
+            "is_linked_from_a_subject": self.is_subject @ links,
+            "links_to_a_subject": links @ self.is_subject,
+            "is_linked_from_best_scored": links[best],
+            "links_to_best_scored": links[:, best],
+            "score_of_linking_sentence": (self.links * self.scores[:, None]).max(axis=0),
+            "score_of_linked_paragraph": (links * self.best_scores).max(axis=1),
+            "sentences": np.log1p(self.members.sum(axis=1)) / 2,
+        }
 
-    def sentences(self) -> np.ndarray:
+    def sentences(self) -> Features:
+        """A sentence's own coverage leaves out the words of its title."""
         owners, text = self.owners, self.row["question"].lower()
         index = np.arange(len(owners))
         position = index - owners.searchsorted(owners)
         siblings = (owners[:, None] == owners) & (index[:, None] != index)  # [s, s]
         beyond_title = self.in_sentence & ~self.in_title[owners]
         own = beyond_title @ self.weights
-        pairs = set(pairwise(self.asked))
         digits = np.array([bool(re.search(r"\d", sentence)) for sentence in self.row["sentences"]])
         places = np.array([bool(re.search(r"\b(?:in|at|from) [A-Z]", s)) for s in self.row["sentences"]])
         rare_links = self.links / np.maximum(self.links.sum(axis=0), 1)
-        columns = [
-            position == 0,
-            position == 1,
-            position == 2,
-            np.log1p(position) / 2,
-            ~siblings.any(axis=1),
-            np.log1p([len(words) for words in self.words]) / 3,
-            self.row["relevance"],
-            self.in_sentence @ self.weights,
-            own,
-            own - (siblings * own).max(axis=1),
-            (beyond_title & ~(np.tril(siblings) @ self.in_sentence)) @ self.weights * 2,
-            (beyond_title & ~(siblings @ self.in_sentence)) @ self.weights * 2,
-            np.log1p([len(pairs.intersection(pairwise(words))) for words in self.words]) / 2,
-            self.scores,
-            self.scores - self.scores.max(),
-            3 * (self.scores - self.best_scores[owners]),
-            self.scores == self.best_scores[owners],
-            self.links.any(axis=1),
-            rare_links.max(axis=1),
-            self.links @ self.is_subject,
-            (self.links * self.best_scores).max(axis=1),
-            (self.links * self.added[owners]).max(axis=1) * 2,
-            digits * bool(_ASKS_NUMBER.search(text)),
-            places * bool(_ASKS_PLACE.search(text)),
-        ]
-        return np.array(columns, np.float32).T
+        return {
+            "is_first": position == 0,
+            "is_second": position == 1,
+            "is_third": position == 2,
+            "position": np.log1p(position) / 2,
+            "is_alone": ~siblings.any(axis=1),
+            "length": np.log1p([len(words) for words in self.words]) / 3,
+            "tf_idf_similarity": self.row["relevance"],
+            "coverage": self.in_sentence @ self.weights,
+            "own_coverage": own,
+            "own_coverage_ahead_of_siblings": own - (siblings * own).max(axis=1),
+            "coverage_first_in_paragraph": (beyond_title & ~(np.tril(siblings) @ self.in_sentence))
+            @ self.weights
+            * 2,
+            "coverage_alone_in_paragraph": (beyond_title & ~(siblings @ self.in_sentence)) @ self.weights * 2,
+            "word_pairs_asked": self.word_pairs(),
+            "score": self.scores,
+            "score_behind_best": self.scores - self.scores.max(),
+            "score_behind_siblings": 3 * (self.scores - self.best_scores[owners]),
+            "is_best_scored_in_paragraph": self.scores == self.best_scores[owners],
+            "has_link": self.links.any(axis=1),
+            "rarity_of_link": rare_links.max(axis=1),
+            "links_to_a_subject": self.links @ self.is_subject,
+            "score_of_linked_paragraph": (self.links * self.best_scores).max(axis=1),
+            "coverage_added_by_link": (self.links * self.added[owners]).max(axis=1) * 2,
+            "has_number_asked_for": digits * bool(_ASKS_NUMBER.search(text)),
+            "has_place_asked_for": places * bool(_ASKS_PLACE.search(text)),
+        }
+
+    def word_pairs(self) -> np.ndarray:
+        """[s]: how many of the question's pairs of adjacent words each sentence has, on a log scale."""
+        pairs = set(pairwise(self.asked))
+        return np.log1p([len(pairs.intersection(pairwise(words))) for words in self.words]) / 2

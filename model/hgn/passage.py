@@ -1,9 +1,8 @@
 """The reader's input: chosen sentences under their titles, as batches of tokens.
 
-Shapes: b example, l token.
+Shapes: b example, l token, s sentence that is read.
 """
 
-import json
 import re
 from collections.abc import Sequence
 from itertools import chain, groupby
@@ -14,8 +13,9 @@ import torch
 from torch import Tensor
 
 from ...pipeline.shards import YES_NO, Row
-from ..data.arrays import Columns, Example
+from ..data.arrays import Columns, Example, as_json, from_json
 from ..data.loader import Batcher
+from .selector import identity
 from .settings import ReaderSettings
 
 MAX_TOKENS = 512
@@ -30,6 +30,10 @@ class Passage(NamedTuple):
     blocks: np.ndarray  # [l], which title or run of sentences a token is in; -1 for none
     spans: list[tuple[int, int]]  # the first and last token of each place where the answer stands
     yes_no: int
+    sentences: list[int]  # of the row, in the order that they are read
+    places: np.ndarray  # [l], which of those a token is in, or is the title of; -1 for none
+    facts: Sequence[bool] = ()  # which of those are supporting
+    is_unanswerable: bool = False
 
 
 class PassageBatch(NamedTuple):
@@ -39,33 +43,40 @@ class PassageBatch(NamedTuple):
     blocks: Tensor  # [b, l]
     spans: Tensor  # [b, l, l], true from an answer's first token to its last
     yes_no: Tensor  # [b]
+    places: Tensor  # [b, l]
+    facts: Tensor  # [b, s]
+    is_unanswerable: Tensor  # [b]
 
 
 class PassageBatcher(Batcher):
-    columns = ("question", "sentences", "paragraphs", "plain_titles", "support", "answer")
+    columns = ("question", "sentences", "paragraphs", "plain_titles", "support", "answer", "answerable")
 
     def __init__(self, settings: ReaderSettings, tokenizer: Any) -> None:
         self.settings, self.tokenizer = settings, tokenizer
-        self.rankings: dict[str, list[int]] = {}  # the selector's best sentences, by training question
+        self.rankings: dict[tuple[str, str], list[int]] = {}  # the selector's best sentences, by question
 
     def encode(self, row: Row) -> Example:
         """The supporting facts and the selector's mistakes. As text, since each epoch reorders them."""
-        mistakes = [index for index in self.rankings[row["id"]] if index not in row["support"]]
+        mistakes = [index for index in self.rankings[identity(row)] if index not in row["support"]]
         chosen = row["support"] + mistakes[: max(0, self.settings.sentences - len(row["support"]))]
         sentences = [text if index in chosen else "" for index, text in enumerate(row["sentences"])]
-        text = json.dumps(row | {"sentences": sentences, "chosen": chosen})
         characters = len(row["question"]) + sum(map(len, sentences))
-        return {"row": np.frombuffer(text.encode(), np.uint8), "size": np.array([[characters]])}
+        return {
+            "row": as_json(row | {"sentences": sentences, "chosen": chosen}),
+            "size": np.array([[characters]]),
+        }
 
     def training_batch(self, examples: Columns, random: np.random.Generator) -> PassageBatch:
-        texts = np.split(examples["row"].values, examples["row"].starts()[1:])
-        return self.collate([self.permuted(json.loads(text.tobytes()), random) for text in texts])
+        return self.collate([self.permuted(row, random) for row in from_json(examples["row"])])
 
     def permuted(self, row: Row, random: np.random.Generator) -> Passage:
         support, answer = row["support"], " ".join(row["answer"])
         crosses = answer not in YES_NO and not any(answer in row["sentences"][index] for index in support)
         groups = self._groups(row, row["chosen"], together=self.settings.by_paragraph or crosses)
-        return self._passage(row, [groups[index] for index in random.permutation(len(groups))], answer)
+        passage = self._passage(row, [groups[index] for index in random.permutation(len(groups))], answer)
+        return passage._replace(
+            facts=[at in support for at in passage.sentences], is_unanswerable=not row["answerable"]
+        )
 
     def for_answering(self, row: Row, chosen: list[int]) -> Passage:
         """`chosen` has the likeliest sentence first, so the least likely are the ones that the limit cuts."""
@@ -95,6 +106,14 @@ class PassageBatcher(Batcher):
         offsets = np.array(encoded.pop("offset_mapping")) * in_text[:, None]
         ends = np.cumsum([len(part) for pair in zip(blocks, gaps, strict=True) for part in pair])
         parts = ends.searchsorted(offsets[:, 1] - 1, "right")  # even in a block, and odd in a gap
+        lengths = [  # of each sentence with the space after it, and the title before a group's first
+            len(row["sentences"][at])
+            + 1
+            + (at == group[0]) * (len(row["plain_titles"][row["paragraphs"][at]]) + 2)
+            for group in groups
+            for at in group
+        ]
+        places = np.cumsum(lengths).searchsorted(offsets[:, 1] - 1, "right")
         return Passage(
             text=text,
             tokens=dict(encoded),
@@ -102,19 +121,27 @@ class PassageBatcher(Batcher):
             blocks=np.where((offsets[:, 1] > offsets[:, 0]) & (parts % 2 == 0), parts, -1),
             spans=[] if answer in ("", *YES_NO) else _find_spans(answer, text, offsets),
             yes_no=YES_NO.index(answer) if answer in YES_NO else NOT_YES_NO,
+            sentences=list(chain.from_iterable(groups)),
+            places=np.where(offsets[:, 1] > offsets[:, 0], places, -1),
         )
 
     def collate(self, passages: Sequence[Passage]) -> PassageBatch:
         padded = self.tokenizer.pad([passage.tokens for passage in passages], return_tensors="pt")
         ids = padded["input_ids"]
         blocks, spans = torch.full_like(ids, -1), torch.zeros(*ids.shape, ids.size(1), dtype=torch.bool)
+        places, facts = blocks.clone(), torch.zeros(len(ids), max(len(own.sentences) for own in passages))
         for at, passage in enumerate(passages):
+            places[at, : len(passage.places)] = torch.from_numpy(passage.places)
+            facts[at, : len(passage.facts)] = torch.tensor(passage.facts)
             blocks[at, : len(passage.blocks)] = torch.from_numpy(passage.blocks)
             for first, last in passage.spans:
                 spans[at, first, last] = True
         types = padded.get("token_type_ids", torch.zeros_like(ids))
         yes_no = torch.tensor([passage.yes_no for passage in passages])
-        return PassageBatch(ids, types, padded["attention_mask"], blocks, spans, yes_no)
+        unanswerable = torch.tensor([passage.is_unanswerable for passage in passages])
+        return PassageBatch(
+            ids, types, padded["attention_mask"], blocks, spans, yes_no, places, facts, unanswerable
+        )
 
 
 def _find_spans(answer: str, text: str, offsets: np.ndarray) -> list[tuple[int, int]]:

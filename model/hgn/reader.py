@@ -1,25 +1,17 @@
-"""Stage 2, the reader: which weights it trains (section 4), its heads (eq. 2 and 3), and its answers.
+"""The reader: which weights it trains (section 4), and its heads (eq. 2 and 3).
 
-Shapes: b example, l token, d width.
+Shapes: b example, l token, s sentence that is read, d width.
 """
 
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-import transformers
 from torch import Tensor, nn
 
 from ...errors import UserError
-from ...pipeline.shards import YES_NO, Row
-from ..devices import inference, to_device
-from ..pretrained import load_model, load_tokenizer, loading
-from ..scoring.hotpotqa import answer_scores
-from ..training import distributed
-from ..training.optimiser import Task
-from .passage import NOT_YES_NO, PassageBatch, PassageBatcher
-from .selector import Selection, SelectorTask, perceptron
+from .passage import NOT_YES_NO, PassageBatch
+from .selector import perceptron
 from .settings import ReaderSettings
 
 UNFROZEN_BY = 0.15  # the share of the run after which gradual unfreezing has released every layer
@@ -75,10 +67,21 @@ def _layers(encoder: Any, settings: ReaderSettings) -> list[Any]:
 
 MAX_ANSWER_TOKENS = 30
 _PAIR_WIDTH = 64
+_FACT_WEIGHT = 2
 _IMPOSSIBLE = -1e4  # a log-probability; -inf would make gradients NaN
 
 
+class Logits(NamedTuple):
+    spans: Tensor  # [b, l, l]: log P(start) + log P(end | start)
+    yes_no: Tensor  # [b, 2]
+    facts: Tensor  # [b, s]; 0 unless it verifies, and for a sentence that the limit cut
+    no_answer: Tensor  # [b]
+
+
 class Reader(nn.Module):
+    threshold: Tensor
+    declines_above: Tensor
+
     def __init__(self, settings: ReaderSettings, model: Any, has_token_types: bool) -> None:
         """`model` is one of transformers' for question answering, so a head trained on SQuAD is kept."""
         super().__init__()
@@ -86,103 +89,66 @@ class Reader(nn.Module):
         self.model, self.has_token_types = model, has_token_types
         self.as_start, self.as_end = nn.Linear(width, _PAIR_WIDTH), nn.Linear(width, _PAIR_WIDTH)
         self.yes_no = perceptron(width, _PAIR_WIDTH, 2)
+        self.fact = perceptron(width, _PAIR_WIDTH, 1) if settings.verifies else None
+        # Both are chosen with the checkpoint.
+        self.register_buffer("threshold", torch.tensor(0.5), persistent=settings.verifies)
+        self.register_buffer("declines_above", torch.tensor(torch.inf), persistent=settings.verifies)
         nn.init.zeros_(self.as_start.weight)  # at first, the end is the pretrained head's alone
         nn.init.zeros_(self.as_start.bias)
         for module in model.modules():
             if isinstance(module, nn.Dropout):
                 module.p = settings.dropout
 
-    def read(self, batch: PassageBatch) -> tuple[Tensor, Tensor]:
-        """log P(start) + log P(end | start) as [b, l, l], and the logits of yes and no, [b, 2]."""
+    def read(self, batch: PassageBatch) -> Logits:
         types = {"token_type_ids": batch.token_type_ids} if self.has_token_types else {}
         output = self.model(
             batch.input_ids, attention_mask=batch.attention_mask, output_hidden_states=True, **types
         )
         states, blocks = output.hidden_states[-1], batch.blocks
-        starts = output.start_logits.float().masked_fill(blocks < 0, _IMPOSSIBLE).log_softmax(dim=1)
+        starts = output.start_logits.float().masked_fill(blocks < 0, _IMPOSSIBLE)
+        # A model trained on SQuAD 2.0 points at the first token when there is no answer.
+        no_answer = output.start_logits[:, 0].float() - starts.logsumexp(dim=1)
 
         pairs = self.as_start(states) @ self.as_end(states).mT * _PAIR_WIDTH**-0.5
         is_span = (blocks[:, :, None] == blocks[:, None]).triu().tril(MAX_ANSWER_TOKENS - 1)
         ends = (
             (output.end_logits[:, None] + pairs).float().masked_fill(~is_span, _IMPOSSIBLE).log_softmax(dim=2)
         )
-        return starts[:, :, None] + ends, self.yes_no(states[:, 0]).float()
+        facts = torch.zeros_like(batch.facts)
+        if self.fact:
+            members = _members(batch).type_as(states)
+            means = members @ states / members.sum(dim=2, keepdim=True).clamp(min=1)
+            facts = self.fact(means)[..., 0].float() * members.any(dim=2)
+        return Logits(
+            starts.log_softmax(dim=1)[:, :, None] + ends, self.yes_no(states[:, 0]).float(), facts, no_answer
+        )
 
     def forward(self, batch: PassageBatch) -> dict[str, Tensor]:
         """Any place where the answer stands is right. One too long to be given has no loss."""
-        spans, yes_no = self.read(batch)
-        likelihoods = spans.masked_fill(~batch.spans, _IMPOSSIBLE).flatten(1).logsumexp(dim=1)
-        span_loss = -(likelihoods * (likelihoods > _IMPOSSIBLE / 2)).mean()
-        yes_no_loss = F.cross_entropy(yes_no, batch.yes_no, ignore_index=NOT_YES_NO, reduction="none").mean()
-        return {"loss": span_loss + yes_no_loss, "span": span_loss, "yes_no": yes_no_loss}  # eq. 2
+        logits, cross_entropy = self.read(batch), F.binary_cross_entropy_with_logits
+        likelihoods = logits.spans.masked_fill(~batch.spans, _IMPOSSIBLE).flatten(1).logsumexp(dim=1)
+        yes_no = F.cross_entropy(logits.yes_no, batch.yes_no, ignore_index=NOT_YES_NO, reduction="none")
+        losses = {
+            "span": _mean_where(likelihoods > _IMPOSSIBLE / 2, -likelihoods),
+            "yes_no": _mean_where(batch.yes_no != NOT_YES_NO, yes_no),
+        }
+        if self.fact:
+            facts = cross_entropy(logits.facts, batch.facts, reduction="none")
+            no_answer = cross_entropy(logits.no_answer, batch.is_unanswerable.float(), reduction="none")
+            losses["facts"] = _FACT_WEIGHT * _mean_where(_members(batch).any(dim=2), facts)
+            losses["no_answer"] = _mean_where(batch.yes_no == NOT_YES_NO, no_answer)
+        return {"loss": torch.stack(list(losses.values())).sum(), **losses}  # eq. 2
+
+
+def _members(batch: PassageBatch) -> Tensor:
+    """[b, s, l]: the tokens of each sentence."""
+    return batch.places[:, None] == torch.arange(batch.facts.size(1), device=batch.places.device)[:, None]
+
+
+def _mean_where(is_labelled: Tensor, losses: Tensor) -> Tensor:
+    return (losses * is_labelled).sum() / is_labelled.sum().clamp(min=1)
 
 
 def best_spans(spans: Tensor) -> list[tuple[int, int]]:
     starts, ends = torch.unravel_index(spans.flatten(1).argmax(dim=1), spans.shape[1:])
     return list(zip(starts.tolist(), ends.tolist(), strict=True))
-
-
-NEW_WEIGHTS_RATE = 20  # heads and adapters have everything to learn, so their learning rate is this multiple
-
-
-class ReaderTask(Task):
-    settings: ReaderSettings
-    network: Reader
-    batcher: PassageBatcher
-    has_unused_weights = True  # layers that are still frozen
-
-    def __init__(self, settings: ReaderSettings, selector: SelectorTask, saved: Path | None = None) -> None:
-        """With `saved`, which `save_pretrained_layout` wrote, the weights are left for the caller to load."""
-        self.settings, self.selector, self.device = settings, selector, selector.device
-        kind, name = transformers.AutoModelForQuestionAnswering, str(saved or settings.encoder)
-        with loading(name):
-            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-            config.num_labels = 2  # start and end, whatever the checkpoint classified
-            model, tokenizer = load_model(kind, config, None if saved else name), load_tokenizer(name)
-        self.fine_tuning = FineTuning(model.base_model, settings)
-        self.batcher = PassageBatcher(settings, tokenizer)
-        self.network = Reader(settings, model, "token_type_ids" in tokenizer.model_input_names).to(
-            self.device
-        )
-
-    def save_pretrained_layout(self, folder: Path) -> None:
-        """All but the weights, so that the run does not need the pretrained model again."""
-        self.network.model.config.save_pretrained(folder)
-        self.batcher.tokenizer.save_pretrained(folder)
-
-    def parameters_by_rate(self) -> dict[float, list[nn.Parameter]]:
-        pretrained = self.fine_tuning.pretrained
-        known = set(pretrained)
-        return {1: pretrained, NEW_WEIGHTS_RATE: [p for p in self.network.parameters() if p not in known]}
-
-    def before_step(self, progress: float) -> None:
-        self.fine_tuning.unfreeze(progress)
-
-    def dev_score(self, rows: list[Row]) -> float:
-        """Answer F1, from the selector's sentences."""
-        answers = self.answer(rows, list(self.selector.select(rows)))
-        pairs = zip(rows, answers, strict=True)
-        return distributed.mean(
-            [answer_scores(answer, " ".join(row["answer"]))["f1"] for row, answer in pairs]
-        )
-
-    def answer(self, rows: list[Row], selections: list[Selection]) -> list[str]:
-        self.network.eval()
-        passages = [
-            self.batcher.for_answering(row, selection.top(self.settings.sentences))
-            for row, selection in zip(rows, selections, strict=True)
-        ]
-        order = sorted(range(len(rows)), key=lambda index: len(passages[index].offsets))
-        answers = [""] * len(rows)
-        for start in range(0, len(order), self.settings.batch_size):
-            chosen = order[start : start + self.settings.batch_size]
-            batch = to_device(self.batcher.collate([passages[index] for index in chosen]), self.device)
-            with inference(self.device):
-                spans, yes_no = self.network.read(batch)
-            for index, (first, last), choice in zip(
-                chosen, best_spans(spans), yes_no.argmax(dim=1).tolist(), strict=True
-            ):
-                text, offsets = passages[index].text, passages[index].offsets
-                span = text[offsets[first, 0] : offsets[last, 1]].strip()
-                answers[index] = YES_NO[choice] if selections[index].is_yes_no else span
-        return answers

@@ -1,9 +1,9 @@
-"""Stage 1, the selector: its batches, graph reasoning (section 3.3), heads (eq. 1) and choices.
+"""The selector: its batches, graph reasoning (section 3.3), heads (eq. 1) and choices.
 
 Shapes: b example, n node, c encoded node, s sentence, p paragraph, d width.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -22,9 +22,11 @@ from ..scoring.hotpotqa import support_scores
 from ..training import distributed
 from ..training.optimiser import Task
 from . import node_features
+from .chain import options
+from .chain.ranker import RankerTask
 from .features import FEATURES, overlap_features
 from .node_features import NodeEncoder
-from .settings import SelectorSettings
+from .settings import RankerSettings, SelectorSettings
 
 FEWEST_FACTS = 2  # every question needs two articles
 _THRESHOLDS = np.arange(0.1, 0.9, 0.05)
@@ -45,36 +47,83 @@ class GraphBatch(NamedTuple):
     edges: TypedEdges
 
 
+class Part(NamedTuple):
+    """What the selector sees of a row: the paragraphs of a chain, or all."""
+
+    row: Row  # with only their texts, labels and hyperlinks, numbered anew
+    nodes: np.ndarray  # each one's number in the whole row
+    edges: np.ndarray  # [e, 3]: type, target, source
+
+
 class GraphBatcher(Batcher):
-    def __init__(self, settings: SelectorSettings, cache: node_features.FeatureCache) -> None:
-        self.settings, self.cache = settings, cache
+    def __init__(
+        self, settings: SelectorSettings, cache: node_features.FeatureCache, is_chained: bool
+    ) -> None:
+        self.settings, self.cache, self.is_chained = settings, cache, is_chained
         edges = edge_columns([*settings.edge_names, "hyperlink"])
-        self.columns = list({*node_features.COLUMNS, *edges, "relevance", "support", "answer"})
-        self.key = [cache.path.name, settings.cues, settings.entity_features, settings.edges]
+        self.columns = list({*node_features.COLUMNS, *edges, *options.COLUMNS, "answer"})
+        self.key = [cache.path.name, settings.cues, settings.entity_features, settings.edges, is_chained]
         self.key += settings.edge_names
 
     def encode(self, row: Row) -> Example:
+        return self.example(self.labelled_part(row))
+
+    def labelled_part(self, row: Row) -> Part:
+        """After a ranker, the selector trains within the supporting paragraphs."""
+        return self.part(row, options.supporting_paragraphs(row) if self.is_chained else ())
+
+    def part(self, row: Row, chain: Sequence[int]) -> Part:
+        paragraphs = np.array(sorted(chain or range(len(row["plain_titles"]))))
+        sentences, entities = (
+            np.flatnonzero(np.isin(row[name], paragraphs)) for name in ("paragraphs", "entity_paragraphs")
+        )
+        firsts = np.cumsum([1, len(row["sentences"]), len(row["plain_titles"]), len(row["entities"])])
+        nodes = np.concatenate([[0], firsts[0] + sentences, firsts[1] + paragraphs, firsts[2] + entities])
+        numbers = np.full(firsts[-1], -1, np.int32)
+        numbers[nodes] = range(len(nodes))
+
+        def renumbered(edges: np.ndarray) -> np.ndarray:
+            edges[:, -2:] = numbers[edges[:, -2:]]
+            return edges[(edges >= 0).all(axis=1)]
+
+        kept = {
+            "sentences": sentences,
+            "relevance": sentences,
+            "plain_titles": paragraphs,
+            "entities": entities,
+        }
+        own = row | {name: [row[name][at] for at in places] for name, places in kept.items()}
+        for name, places in {"paragraphs": sentences, "entity_paragraphs": entities}.items():
+            own[name] = paragraphs.searchsorted([row[name][at] for at in places]).tolist()
+        own["support"] = np.flatnonzero(np.isin(sentences, row["support"])).tolist()
+        stored = [
+            renumbered(np.array(ends, int).T)
+            for ends in zip(row["edge_sources"], row["edge_targets"], strict=True)
+        ]
+        own["edge_sources"], own["edge_targets"] = ([edges[:, end] for edges in stored] for end in (0, 1))
+        edges = renumbered(typed_edges(row, self.settings.edge_names))
+        return Part(own, nodes, edges[edges[:, 1] == edges[:, 2]] if self.settings.edges == "none" else edges)
+
+    def example(self, part: Part) -> Example:
+        row, edges = part.row, part.edges.copy()
         counts = [1, len(row["sentences"]), len(row["plain_titles"]), len(row["entities"])]
         kinds = np.repeat(NODE_KINDS, counts)
         vectors = self.cache.read(node_features.node_texts(row, self.settings))  # of the first c nodes
         features = np.zeros((len(kinds), FEATURES if self.settings.cues else 0), np.float32)
         if self.settings.cues:
             scores = vectors[1 : 1 + counts[SENTENCE], -1].astype(np.float32)
-            features[kinds != ENTITY] = overlap_features(row, scores)
+            # A run with no ranker keeps the features of links even without edges, as in format 1.
+            has_links = self.settings.edges != "none" or not self.is_chained
+            features[kinds != ENTITY] = overlap_features(row, scores, has_links)
         owners = 1 + counts[SENTENCE] + np.array(row["paragraphs"])
         support, labels = np.array(row["support"], int), np.zeros(len(kinds), np.float32)
         labels[1 + support] = labels[owners[support]] = 1
         labels[0] = " ".join(row["answer"]) in YES_NO
-        edges = self.typed_edges(row)
         if self.settings.edges == "untyped":
             edges[:, 0] = 0
         nodes = {"vectors": vectors[:, :-1], "features": features, "kinds": kinds, "labels": labels}
         # Graphs are never padded, so all have one length, and any can share a batch.
         return nodes | {"owners": owners, "edges": edges, "size": np.ones((1, 1), int)}
-
-    def typed_edges(self, row: Row) -> np.ndarray:
-        edges = typed_edges(row, self.settings.edge_names)
-        return edges[edges[:, 1] == edges[:, 2]] if self.settings.edges == "none" else edges
 
     def training_batch(self, examples: Columns, random: np.random.Generator | None = None) -> GraphBatch:
         vectors, kinds, owners, edges = (examples[name] for name in ("vectors", "kinds", "owners", "edges"))
@@ -165,14 +214,40 @@ class _FeatureEmbedding(nn.Module):
 
 
 class Selection(NamedTuple):
-    scores: np.ndarray  # per sentence, the probability that it is a supporting fact
+    scores: np.ndarray  # per sentence, the probability that it is a supporting fact; 0 outside the chain
     is_yes_no: bool
+    hops: Sequence[Sequence[int]] = ()  # the sentences of each paragraph in the chain, if there is one
 
     def top(self, count: int) -> list[int]:
-        return np.argsort(-self.scores, kind="stable")[:count].tolist()
+        """Each hop's best sentence comes before any second best."""
+        order = np.argsort(-self.scores, kind="stable").tolist()
+        leads = {max(hop, key=self.scores.__getitem__) for hop in self.hops}
+        return sorted(order, key=lambda at: at not in leads)[:count]
 
-    def above(self, threshold: float) -> list[int]:
-        return self.top(max(FEWEST_FACTS, int((self.scores > threshold).sum())))
+    def above(self, threshold: float, given: Sequence[int] = ()) -> list[int]:
+        """With the `given` sentences, and at least one of each hop."""
+        if not self.hops:
+            return list(
+                dict.fromkeys([*self.top(max(FEWEST_FACTS, int((self.scores > threshold).sum()))), *given])
+            )
+        facts = {*np.flatnonzero(self.scores > threshold).tolist(), *given}
+        return sorted(
+            facts.union(max(hop, key=self.scores.__getitem__) for hop in self.hops if facts.isdisjoint(hop))
+        )
+
+    def to_read(self, count: int) -> list[int]:
+        return self.top(min(count, sum(map(len, self.hops)) or count))
+
+
+def best_threshold(score: Callable[[float], list[float]]) -> tuple[float, float]:
+    """The highest mean of all ranks' scores, and the threshold that gives it."""
+    means = [distributed.mean(score(at)) for at in _THRESHOLDS]
+    return max(means), _THRESHOLDS[np.argmax(means)]
+
+
+def identity(row: Row) -> tuple[str, str]:
+    """Two folders that a run trains on may use one id."""
+    return row["id"], row["question"]
 
 
 class SelectorTask(Task):
@@ -180,35 +255,69 @@ class SelectorTask(Task):
     network: Selector
     batcher: GraphBatcher
 
-    def __init__(self, settings: SelectorSettings, device: torch.device, revision: str | None = None) -> None:
+    def __init__(
+        self,
+        settings: SelectorSettings,
+        device: torch.device,
+        revision: str | None = None,
+        ranker: RankerSettings | None = None,
+    ) -> None:
         self.settings, self.device = settings, device
-        self.encoder = NodeEncoder(settings, device, revision)
-        self.batcher = GraphBatcher(settings, self.encoder.cache)
+        self.encoder, self.ranker = NodeEncoder(settings, device, revision), None
+        if ranker and ranker.search != "none":
+            self.ranker = RankerTask(ranker, device, settings.encoder, self.encoder.identity["revision"])
+        self.batcher = GraphBatcher(settings, self.encoder.cache, self.ranker is not None)
         self.network = Selector(settings, self.encoder.width).to(device)
+        self.dev_chains: dict[tuple[str, str], list[int]] = {}  # found once, as the ranker trains first
 
     def dev_score(self, rows: list[Row]) -> float:
         """Support F1 at the best threshold, which it sets. A wrong question type scores 0."""
+        rows = [row for row in rows if row["support"]]
         pairs = [
             (row["support"], selection, selection.is_yes_no == (" ".join(row["answer"]) in YES_NO))
-            for row, selection in zip(rows, self.select(rows), strict=True)
+            for row, selection in zip(rows, self.select(rows, is_dev=True), strict=True)
         ]
-        scores = [
-            distributed.mean(
-                [is_typed * support_scores(own.above(at), support)["f1"] for support, own, is_typed in pairs]
-            )
-            for at in _THRESHOLDS
-        ]
-        self.network.threshold.fill_(_THRESHOLDS[np.argmax(scores)])
-        return max(scores)
+        score, threshold = best_threshold(
+            lambda at: [
+                is_typed * support_scores(own.above(at), support)["f1"] for support, own, is_typed in pairs
+            ]
+        )
+        self.network.threshold.fill_(threshold)
+        return score
 
-    def select(self, rows: Iterable[Row]) -> Iterator[Selection]:
+    def select(
+        self, rows: Iterable[Row], *, is_dev: bool = False, by_labels: bool = False
+    ) -> Iterator[Selection]:
+        """`by_labels` takes the supporting paragraphs for the chain, in a row that has any."""
         self.network.eval()
         rows = iter(rows)
         while group := list(islice(rows, _ROWS_AT_ONCE)):
-            self.encoder.fill_cache(group)
-            batch = self.batcher.training_batch(stack([self.batcher.encode(row) for row in group]))
+            chains = self._chains(group, self.dev_chains if is_dev else {}, by_labels)
+            parts = list(map(self.batcher.part, group, chains))
+            self.encoder.fill_cache(part.row for part in parts)
+            batch = self.batcher.training_batch(stack([self.batcher.example(part) for part in parts]))
             with inference(self.device):
                 logits = self.network.logits(to_device(batch, self.device))
-            scores = logits.sentence.float().sigmoid().cpu().split([len(row["sentences"]) for row in group])
-            for own, logit in zip(scores, logits.question_type.tolist(), strict=True):
-                yield Selection(own.numpy(), logit > 0)
+            scores = (
+                logits.sentence.float().sigmoid().cpu().split([len(own.row["sentences"]) for own in parts])
+            )
+            for row, chain, part, own, logit in zip(
+                group, chains, parts, scores, logits.question_type.tolist(), strict=True
+            ):
+                whole = np.zeros(len(row["sentences"]), np.float32)
+                whole[part.nodes[1 : 1 + len(own)] - 1] = own
+                hops = [np.flatnonzero(np.equal(row["paragraphs"], hop)).tolist() for hop in chain]
+                yield Selection(whole, logit > 0, hops)
+
+    def _chains(
+        self, rows: list[Row], known: dict[tuple[str, str], list[int]], by_labels: bool
+    ) -> list[list[int]]:
+        if not self.ranker:
+            return [[] for _ in rows]
+        chains = [
+            options.supporting_paragraphs(row) if by_labels else known.get(identity(row), []) for row in rows
+        ]
+        found = self.ranker.search([row for row, chain in zip(rows, chains, strict=True) if not chain])
+        chains = [chain or next(found) for chain in chains]
+        known.update(zip(map(identity, rows), chains, strict=True))
+        return chains

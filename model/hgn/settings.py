@@ -7,12 +7,32 @@ from typing import Any, ClassVar
 from ...errors import UserError
 from ..settings import Flag, LoopSettings, Phase, chosen_names, flags_of, setting
 
-SELECTOR, READER = "selector", "reader"  # the stages, as a run's files and its log name them
+# The stages, as a run's files and its log name them.
+SHORTLIST, RANKER, SELECTOR, READER = "shortlist", "ranker", "selector", "reader"
 _ROBERTA = "FacebookAI/roberta-base"
 _PAPERS_EDGE_TYPES = (
     "question-paragraph,question-entity,paragraph-sentence,hyperlink,sentence-entity,paragraph-paragraph,"
     "sentence-sentence"
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankerSettings(LoopSettings):
+    """The paper has no ranker. Ours fine-tunes a copy of the selector's encoder."""
+
+    prefix: ClassVar[str] = "ranker_"
+
+    search: str = setting(
+        "none",
+        "how paragraphs are chosen; one-hop ranks them by the question alone, and none keeps them all",
+        choices=("chain", "one-hop", "none"),
+    )
+    hops: int = setting(4, "most paragraphs in a chain", Phase.ANSWERING, at_most=16)
+    candidates: int = setting(5, "most options that the ranker reads at a hop", Phase.ANSWERING, at_most=64)
+
+    @property
+    def follows_edges(self) -> bool:
+        return self.search == "chain"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +81,14 @@ class ReaderSettings(LoopSettings):
     adapter_width: int = setting(32, "d, the inner size of an adapter", at_most=4_096)
     sentences: int = setting(3, "most sentences read", Phase.ANSWERING)
     by_paragraph: bool = setting(False, "keep a paragraph's sentences together, and permute the paragraphs")
+    verifies: bool = setting(False, "also score the facts that it reads, and whether they hold an answer")
+    compares: bool = setting(False, "settle comparisons of dates, counts and countries in code")
+    judge: str = setting("", "a frozen model that settles the other comparisons; none with --reader-encoder")
 
 
 @dataclass(frozen=True, kw_only=True)
 class HgnSettings:
+    ranker: RankerSettings
     selector: SelectorSettings
     reader: ReaderSettings
     top_n: int  # report this many sentences as supporting facts; 0 goes by the learned threshold
@@ -76,12 +100,15 @@ class HgnSettings:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "HgnSettings":
         selector, reader = SelectorSettings(**saved["selector"]), ReaderSettings(**saved["reader"])
-        return cls(selector=selector, reader=reader, top_n=saved["top_n"])
+        ranker = RankerSettings(**saved.get("ranker", {}))  # format 1 has none
+        return cls(ranker=ranker, selector=selector, reader=reader, top_n=saved["top_n"])
 
     def changed(self, changes: dict[str, Any]) -> "HgnSettings":
         """`changes` are named as the flags are. The paper reports the same top N that it reads."""
         if changes.get("top_n", 0) > 0:
             changes = {"reader_sentences": changes["top_n"]} | changes
+        if "reader_encoder" in changes:  # whoever brings a model may have no way to download another
+            changes = {"reader_judge": ""} | changes
 
         def own(prefix: str) -> dict[str, Any]:
             return {
@@ -89,6 +116,7 @@ class HgnSettings:
             }
 
         return HgnSettings(
+            ranker=replace(self.ranker, **own(self.ranker.prefix)),
             selector=replace(self.selector, **own(self.selector.prefix)),
             reader=replace(self.reader, **own(self.reader.prefix)),
             top_n=changes.get("top_n", self.top_n),
@@ -104,6 +132,7 @@ FLAGS = [
         "report and read exactly N sentences; 0 reports those above the threshold",
         Phase.ANSWERING,
     ),
+    *flags_of(RankerSettings),
     *flags_of(SelectorSettings),
     *flags_of(ReaderSettings),
 ]
@@ -111,6 +140,7 @@ FLAGS = [
 
 def paper() -> HgnSettings:
     return HgnSettings(
+        ranker=RankerSettings(),
         selector=SelectorSettings(batch_size=16, learning_rate=3e-4, warmup_steps=100),
         reader=ReaderSettings(batch_size=16, learning_rate=5e-5, decay=True, epochs=2),
         top_n=3,
@@ -118,6 +148,9 @@ def paper() -> HgnSettings:
 
 
 def small() -> HgnSettings:
+    ranker = RankerSettings(
+        search="chain", batch_size=6, learning_rate=6e-5, decay=True, dropout=0.0, epochs=2
+    )
     selector = replace(
         paper().selector,
         encoder="cross-encoder/ms-marco-MiniLM-L6-v2",
@@ -126,6 +159,7 @@ def small() -> HgnSettings:
         width=64,
         heads=4,
         residual_hops=True,
+        edge_types=f"{_PAPERS_EDGE_TYPES},entity-bridge",
         feature_dropout=0.5,
         learning_rate=3e-3,
         decay=True,
@@ -137,23 +171,32 @@ def small() -> HgnSettings:
         encoder="deepset/roberta-base-squad2",
         strategy="unfreeze",
         layers=6,
-        sentences=5,
+        sentences=6,
         by_paragraph=True,
+        verifies=True,
+        compares=True,
+        judge="google/flan-t5-base",
         batch_size=8,
     )
-    return HgnSettings(selector=selector, reader=reader, top_n=0)
+    return HgnSettings(ranker=ranker, selector=selector, reader=reader, top_n=0)
 
 
 def base() -> HgnSettings:
     """For the whole training set on a GPU, where the language model's vectors can be trusted more."""
     changes = {"selector_width": 256, "selector_feature_dropout": 0.1, "selector_learning_rate": 1e-3}
+    changes |= {"ranker_batch_size": 32, "ranker_learning_rate": 5e-5, "selector_epochs": 4}
     changes |= {"reader_strategy": "full", "reader_sentences": 8, "reader_batch_size": 32}  # type: ignore[dict-item]
     return small().changed(changes | {"reader_learning_rate": 3e-5})
 
 
 def tiny() -> HgnSettings:
     return small().changed(
-        {"reader_encoder": small().selector.encoder, "reader_layers": 2, "reader_epochs": 1}
+        {
+            "reader_encoder": small().selector.encoder,
+            "reader_layers": 2,
+            "reader_epochs": 1,
+            "ranker_epochs": 1,
+        }
     )
 
 
@@ -162,6 +205,6 @@ PRESETS = {preset.__name__: preset for preset in (tiny, small, base, paper)}
 
 def defaults(preset: str) -> dict[str, Any]:
     settings = PRESETS[preset]()
-    stages = (settings.selector, settings.reader)
+    stages = (settings.ranker, settings.selector, settings.reader)
     values = {stage.prefix + name: value for stage in stages for name, value in vars(stage).items()}
     return values | {"top_n": settings.top_n, "selector": ""}

@@ -1,4 +1,4 @@
-"""HGN's entry in the table of models: train the selector and then the reader, or open a run of them."""
+"""HGN's entry in the table of models: train its stages in turn, or open a run of them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ...errors import UserError
+from ...pipeline.datasets import SUPPORT
 from ...pipeline.shards import Row, read_rows
 from ..data.splits import TrainingData
 from ..devices import best_device
@@ -20,13 +21,14 @@ from ..settings import Phase, refuse_unfit
 from ..trace import Trace, recording
 from ..training import distributed
 from ..training.loop import Training
+from ..training.optimiser import Task
 from ..training.run import Run, load_weights
-from . import node_features
-from .reader import ReaderTask
-from .selector import Selection, SelectorTask
-from .settings import FLAGS, PRESETS, READER, SELECTOR, HgnSettings, SelectorSettings, paper
+from .answering import Answer, ReaderTask
+from .selector import Selection, SelectorTask, identity
+from .settings import FLAGS, PRESETS, RANKER, READER, SELECTOR, SHORTLIST, HgnSettings, paper
 
-SELECTOR_MINUTES = 0.25  # its most, as a share of --max-minutes, when the reader follows
+MINUTES = {SHORTLIST: 0.2, RANKER: 2, SELECTOR: 1, READER: 3}  # how the stages share --max-minutes
+_NODES = ("sentences", "plain_titles", "entities")
 _SORTED_TOGETHER = 256  # rows
 
 
@@ -43,17 +45,25 @@ class HgnSystem:
     def predict(self, rows: Iterable[Row]) -> Iterator[Prediction]:
         rows = iter(rows)
         while group := list(islice(rows, _SORTED_TOGETHER)):
-            yield from self._predictions(group, list(self.selector.select(group)))
+            yield from map(self._prediction, group, self._answers(group, list(self.selector.select(group))))
 
     def trace(self, row: Row) -> tuple[Prediction, Trace]:
         with recording(self.selector.network.hops) as weights:
             (selection,) = self.selector.select([row])
-        types, targets, sources = self.selector.batcher.typed_edges(row).T
-        relations = np.array([*self.settings.selector.edge_names, SELF_LOOP])[types]
+        (answer,) = self._answers([row], [selection])
+        part = self.selector.batcher.part(row, _chain(row, selection))
+        names = [*self.settings.selector.edge_names, SELF_LOOP]
+        # A node outside the chain is joined to nothing.
+        outside = np.setdiff1d(range(1 + sum(len(row[name]) for name in _NODES)), part.nodes)
+        targets, sources = (np.append(part.nodes[ends], outside) for ends in part.edges.T[1:])
         trace = Trace(
-            scores=selection.scores, relations=relations, sources=sources, targets=targets, weights=weights
+            scores=answer.selection.scores,
+            relations=np.array(names)[np.append(part.edges[:, 0], np.full_like(outside, -1))],
+            sources=sources,
+            targets=targets,
+            weights=[np.append(own, np.ones(len(outside))) for own in weights],
         )
-        return next(self._predictions([row], [selection])), trace
+        return self._prediction(row, answer), trace
 
     def unread(self, row: Row) -> str:
         tokens = self.selector.encoder.tokenizer(
@@ -64,33 +74,65 @@ class HgnSystem:
         reads = f"this run reads {limit} tokens of a sentence and the question together"
         return f"At least {sum(cut):,} tokens were not read: {reads}." if cut else ""
 
-    def _predictions(self, rows: list[Row], selections: list[Selection]) -> Iterator[Prediction]:
-        top_n, threshold = self.settings.top_n, self.selector.network.threshold.item()
-        answers = self.reader.answer(rows, selections) if self.reader else [""] * len(rows)
-        for row, selection, answer in zip(rows, selections, answers, strict=True):
-            facts = selection.top(top_n) if top_n else selection.above(threshold)
-            yield extracted(row, {i: float(selection.scores[i]) for i in facts}) | {"answer": answer}
+    def _answers(self, rows: list[Row], selections: list[Selection]) -> list[Answer]:
+        return (
+            self.reader.answer(rows, selections) if self.reader else [Answer("", own) for own in selections]
+        )
+
+    def _prediction(self, row: Row, answer: Answer) -> Prediction:
+        selection, top_n = answer.selection, self.settings.top_n
+        last = self.reader if self.reader and self.reader.settings.verifies else self.selector
+        facts = answer.facts(last.network.threshold.item())
+        if top_n:
+            facts = list(dict.fromkeys([*answer.sources, *selection.top(top_n)]))[:top_n]
+        prediction = extracted(row, {at: float(selection.scores[at]) for at in facts}) | {
+            "answer": answer.text
+        }
+        if chain := _chain(row, selection):
+            prediction["chain"] = [{"title": row["titles"][own], "paragraph": own} for own in chain]
+        return prediction | ({"reason": answer.reason} if answer.reason else {})
+
+
+def _chain(row: Row, selection: Selection) -> list[int]:
+    return [row["paragraphs"][hop[0]] for hop in selection.hops]
+
+
+def _selecting_tasks(selector: SelectorTask) -> dict[str, Task]:
+    """By stage, in the order that they train."""
+    ranker = selector.ranker
+    return ({SHORTLIST: ranker.shortlist, RANKER: ranker} if ranker else {}) | {SELECTOR: selector}
 
 
 def load(run: Run, variant: None, changes: dict[str, Any], phase: Phase = Phase.ANSWERING) -> HgnSystem:
     refuse_unfit(changes, FLAGS, phase, run.model)
     settings = run.settings(HgnSettings.from_dict)
     settings = settings.changed({"selector_scatter": "native"} | changes)
-    selector, reader = _load_selector(run, settings.selector), None
+    selector, reader = _load_selector(run, settings), None
     if READER in run.description["best"]:
-        reader = ReaderTask(settings.reader, selector, saved=Path(run.folder, READER))
+        reader = ReaderTask(settings.reader, selector, Path(run.folder, READER), run.description.get("judge"))
         load_weights(reader.network, run.folder, READER)
     return HgnSystem(settings, selector, reader)
 
 
-def _load_selector(run: Run, settings: SelectorSettings) -> SelectorTask:
-    selector = SelectorTask(settings, best_device(), run.description["encoder"]["revision"])
-    if selector.encoder.identity["sha256"] != run.description["encoder"]["sha256"]:
+def _load_selector(run: Run, settings: HgnSettings) -> SelectorTask:
+    if SELECTOR not in run.description["best"]:
+        raise UserError(f"{run.folder} has no selector yet: training ended before it. Repeat that command.")
+    encoder = run.description["encoder"]
+    selector = SelectorTask(settings.selector, best_device(), encoder["revision"], settings.ranker)
+    if selector.encoder.identity["sha256"] != encoder["sha256"]:
         raise UserError(
-            f"{settings.encoder} has other weights than {run.folder} was trained with. Put those back."
+            f"{settings.selector.encoder} has other weights than {run.folder} was trained with. "
+            "Put those back."
         )
-    load_weights(selector.network, run.folder, SELECTOR)
+    for stage in _selecting_tasks(selector):
+        _load_stage(selector, run.folder, stage)
     return selector
+
+
+def _load_stage(selector: SelectorTask, folder: str, stage: str) -> None:
+    load_weights(_selecting_tasks(selector)[stage].network, folder, stage)
+    if selector.ranker and stage == SHORTLIST:
+        selector.ranker.adopt_shortlist()
 
 
 def train(training: Training, variant: None, changes: dict[str, Any]) -> None:
@@ -104,72 +146,121 @@ def train(training: Training, variant: None, changes: dict[str, Any]) -> None:
         raise UserError(
             "The reader alone trains on another run's selector: --stage reader goes with --selector RUN."
         )
-    settings, selector_best = PRESETS[training.preset]().changed(changes), None
+    settings, source = _starting_settings(training).changed(changes), None
     if given:
         source = _open_selector_run(given, training, changes)
-        settings = replace(settings, selector=source.settings(HgnSettings.from_dict).selector)
-        selector, selector_best = (
-            _load_selector(source, settings.selector),
-            source.description["best"][SELECTOR],
-        )
+        saved = source.settings(HgnSettings.from_dict)
+        settings = replace(settings, ranker=saved.ranker, selector=saved.selector)
+        selector = _load_selector(source, settings)
     else:
-        selector = SelectorTask(settings.selector, training.device)
+        selector = SelectorTask(settings.selector, training.device, ranker=settings.ranker)
     # Made before the long work, so that a mistake in its settings shows at once.
     reader = ReaderTask(settings.reader, selector) if stage != SELECTOR else None
-    _fit(training, HgnSystem(settings, selector, reader), selector_best)
+    _fit(training, HgnSystem(settings, selector, reader), source)
+
+
+def _goes_on_in_format_1(training: Training) -> bool:
+    earlier = training.run.earlier
+    return (
+        earlier.get("format_version") == 1
+        and earlier["model"] == training.model
+        and not training.run.overwrite
+    )
+
+
+def _starting_settings(training: Training) -> HgnSettings:
+    """The presets have changed since format 1, but the command that began such a run goes on with it."""
+    if _goes_on_in_format_1(training):
+        return HgnSettings.from_dict(training.run.earlier["settings"])
+    return PRESETS[training.preset]()
 
 
 def _open_selector_run(folder: str, training: Training, changes: dict[str, Any]) -> Run:
     run = Run(folder)
     if SELECTOR not in run.description["stages"]:
         raise UserError(f"--selector needs an hgn run, and {folder} is {run.model}.")
-    if any(name.startswith("selector_") for name in changes):
-        raise UserError(f"The selector in {folder} is trained already. Leave the --selector-… flags out.")
+    if any(name.startswith(("selector_", "ranker_")) for name in changes):
+        raise UserError(
+            f"The selector in {folder} is trained already. Leave the --selector-… and --ranker-… flags out."
+        )
     training.folders[0].require_fitted(run.description["fitted"], folder)
     return run
 
 
-def _fit(training: Training, system: HgnSystem, selector_best: dict[str, float] | None = None) -> None:
-    """With `selector_best`, the selector is trained already, and is only copied into the run."""
+def _fit(training: Training, system: HgnSystem, source: Run | None = None) -> None:
+    """With a `source`, all but the reader is trained already, and is only copied into the run."""
     settings, selector, reader = system.settings, system.selector, system.reader
-    data, minutes = TrainingData.read(training.folders, settings.selector.dev_examples), training.max_minutes
-    stages = [SELECTOR, READER] if reader else [SELECTOR]
-    run = training.start(
-        stages, settings, paper(), encoder=selector.encoder.identity, given_selector=selector_best
+    declines = bool(reader and reader.settings.verifies)
+    data = TrainingData.read(training.folders, settings.selector.dev_examples, SUPPORT, declines)
+    tasks = _selecting_tasks(selector)
+    stages = [*tasks, READER] if reader else [*tasks]
+    about = {
+        "encoder": selector.encoder.identity,
+        "given_selector": source and source.description["best"][SELECTOR],
+    }
+    about |= {"judge": reader and reader.judge_revision} | (
+        {"format_version": 1} if _goes_on_in_format_1(training) else {}
     )
+    run = training.start(stages, settings, paper(), **about)
     if stages[-1] in run.finished:
         return
 
-    # The processes of a machine share its feature cache, and so share out the shards.
-    local_rank, local_size = distributed.local_place()
-    shards = data.shards[local_rank::local_size]
-    rows = read_rows(shards, node_features.COLUMNS)
-    selector.encoder.fill_cache(_shown(rows, "Node features", sum(shard.rows for shard in shards)))
-    distributed.barrier()
+    def fit(task: Task, data: TrainingData, stage: str) -> None:
+        """The minutes that a stage leaves unused go to the later ones."""
+        shares = [MINUTES[own] for own in stages[stages.index(stage) :]]
+        minutes = training.max_minutes
+        if minutes:
+            left = max(
+                minutes - sum(run.finished.values()),
+                minutes * sum(shares) / sum(map(MINUTES.__getitem__, stages)),
+            )
+            minutes = left * shares[0] / sum(shares)
+        if stage != SELECTOR:
+            data = replace(data, dev_rows=data.dev_rows[: task.settings.dev_examples])
+        training.fit(task, data, stage, minutes)
 
-    if selector_best:
-        run.keep(selector.network, selector_best, SELECTOR)
-        run.finish(SELECTOR, 0)
-    elif SELECTOR not in run.finished:
-        training.fit(selector, data, SELECTOR, minutes and minutes * (SELECTOR_MINUTES if reader else 1))
+    answerable = data.without(data.unanswerable)
+    for stage, task in tasks.items():
+        if stage == SELECTOR:
+            _compute_node_features(selector, answerable)
+        if source:
+            run.keep(task.network, source.description["best"][stage], stage)
+            run.finish(stage, 0)
+        elif stage not in run.finished:
+            fit(task, answerable, stage)
+        _load_stage(selector, str(run.folder), stage)
     if reader:
-        load_weights(selector.network, str(run.folder), SELECTOR)
-        _rank_sentences(selector, reader, data)
+        settled = _rank_sentences(selector, reader, data)
         if distributed.rank() == 0:
             reader.save_pretrained_layout(run.folder / READER)
-        minutes = minutes and max(minutes - run.finished[SELECTOR], minutes * (1 - SELECTOR_MINUTES))
-        dev_rows = data.dev_rows[: settings.reader.dev_examples]
-        training.fit(reader, replace(data, dev_rows=dev_rows), READER, minutes)
+        fit(reader, data.without(settled), READER)
 
 
-def _rank_sentences(selector: SelectorTask, reader: ReaderTask, data: TrainingData) -> None:
-    """The reader trains on the selector's choices."""
-    batcher, count = reader.batcher, reader.settings.sentences
-    batcher.key = [selector.batcher.key, fingerprint(selector.network.state_dict().values()), count]
+def _compute_node_features(selector: SelectorTask, data: TrainingData) -> None:
+    """The processes of a machine share its feature cache, and so share out the shards."""
+    local_rank, local_size = distributed.local_place()
+    shards = data.shards[local_rank::local_size]
+    rows = _shown(
+        read_rows(shards, selector.batcher.columns), "Node features", sum(own.rows for own in shards)
+    )
+    selector.encoder.fill_cache(selector.batcher.labelled_part(row).row for row in rows if row["support"])
+    distributed.barrier()
+
+
+def _rank_sentences(selector: SelectorTask, reader: ReaderTask, data: TrainingData) -> list[str]:
+    """The reader trains on the selector's choices. Gives the comparisons, which it need not learn."""
+    batcher, count, settled = reader.batcher, reader.settings.sentences, []
+    weights = (
+        own for task in _selecting_tasks(selector).values() for own in task.network.state_dict().values()
+    )
+    batcher.key = [selector.batcher.key, fingerprint(weights), count]
     total = sum(shard.rows for shard in data.shards) - len(data.left_out)
     rows, ranked = tee(_shown(data.rows(selector.batcher.columns), "Selecting", total))
-    for row, selection in zip(rows, selector.select(ranked), strict=True):
-        batcher.rankings[row["id"]] = selection.top(count)
+    for row, selection in zip(rows, selector.select(ranked, by_labels=True), strict=True):
+        batcher.rankings[identity(row)] = selection.to_read(count)
+        if reader.compared(row, selection):
+            settled.append(row["id"])
+    return settled if len(settled) < len(batcher.rankings) else []
 
 
 def _shown(rows: Iterable[Row], label: str, total: int) -> Iterable[Row]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ..prediction import Prediction, Row, extracted
 
 _SENTENCES = 3
+_AUXILIARIES = ("is ", "are ", "was ", "were ", "do ", "does ", "did ")
 _MMR_RELEVANCE = 0.7  # against 0.3 for novelty
 
 
@@ -43,6 +44,37 @@ def oracle(row: Row) -> Prediction:
     return extracted(row, dict.fromkeys(row["oracles"][0] if row["oracles"] else [], 1.0))
 
 
+def tf_idf_facts(row: Row) -> Prediction:
+    """The two sentences most like the question."""
+    best = sorted(range(len(row["sentences"])), key=lambda at: -row["relevance"][at])[:2]
+    return _guessed(row, {at: row["relevance"][at] for at in best})
+
+
+def title_link_facts(row: Row) -> Prediction:
+    """The first sentences of the paragraphs that the question names, and of those that they name."""
+    titles = {own: row["plain_titles"][own].partition(" (")[0].lower() for own in row["paragraphs"]}
+
+    def named_in(text: str) -> list[int]:
+        return [
+            row["paragraphs"].index(own) for own, title in titles.items() if title and title in text.lower()
+        ]
+
+    firsts = named_in(row["question"]) or [row["relevance"].index(max(row["relevance"]))]
+    linked = [other for at in firsts for other in named_in(row["sentences"][at])]
+    return _guessed(row, dict.fromkeys([*firsts, *linked], 1.0))
+
+
+def _guessed(row: Row, facts: dict[int, float]) -> Prediction:
+    """The answer is yes where that fits the question, and otherwise the last fact's title."""
+    title = row["plain_titles"][row["paragraphs"][list(facts)[-1]]].partition(" (")[0]
+    is_yes_no = row["question"].lower().startswith(_AUXILIARIES) and " or " not in row["question"]
+    return extracted(row, facts) | {"answer": "yes" if is_yes_no else title}
+
+
+FACT_BASELINES: dict[str, Callable[[Row], Prediction]] = {
+    "tf-idf-facts": tf_idf_facts,
+    "title-links": title_link_facts,
+}
 BASELINES: dict[str, Callable[[Row], Prediction]] = {
     "lead3": lead3,
     "first-of-paragraph": first_of_paragraph,

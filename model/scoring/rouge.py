@@ -1,10 +1,8 @@
-"""ROUGE F1 by rouge-score, with stemming, and bootstrap intervals. Scores run from 0 to 100.
-
-A paired comparison with an earlier evaluation. It finds differences that two separate intervals hide.
-"""
+"""ROUGE F1 by rouge-score, with stemming, and bootstrap intervals. Scores run from 0 to 100."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -49,12 +47,17 @@ def summarise(scores: ArrayLike, names: Sequence[str] = ROUGE_TYPES) -> dict[str
 class RougeScorecard:
     """Scores a system, and every baseline on the same examples."""
 
+    names = ROUGE_TYPES
+
     def __init__(self) -> None:
         self.rouge = Rouge()
         self.scores: list[list[float]] = []
         self.baselines: dict[str, list[list[float]]] = {name: [] for name in BASELINES}
         self.faults: dict[str, list[list[bool]]] = {"answers": [], "references": []}
         self.unreadable = 0  # references
+
+    def score(self, row: Row, prediction: Prediction) -> list[float] | None:
+        return self.rouge("\n".join(row["answer"]), prediction["answer"]) if row["answer"] else None
 
     def add(self, row: Row, prediction: Prediction) -> float | None:
         """Gives the example's ROUGE-1, or None if it has no reference."""
@@ -114,28 +117,28 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
     return lines
 
 
-def read_scores(folder: str, rows: Iterable[Row]) -> list[list[float]]:
-    """The ROUGE of the folder's answers, for those of `rows` that have a reference."""
-    rouge = Rouge()
-    expected = [(row["id"], "\n".join(row["answer"])) for row in rows]
-    predictions = list(_predictions(Path(folder, "predictions.jsonl")))
-    if [(key, reference) for key, reference, _ in predictions] != expected:
-        raise UserError(
-            f"{folder} answers other examples. Evaluate both with the same --data, --split and --limit."
-        )
-    return [rouge(reference, answer) for _, reference, answer in predictions if reference]
-
-
-def compare(scores: list[list[float]], others: list[list[float]], folder: str) -> dict[str, Any]:
-    return {"folder": folder, **summarise(np.subtract(scores, others))}
-
-
-def _predictions(path: Path) -> Iterator[tuple[str, str, str]]:
+def read_predictions(folder: str, rows: Iterable[Row]) -> Iterator[tuple[Row, Prediction]]:
+    """Those of an earlier evaluation, which must be of the same `rows`."""
+    path = Path(folder, "predictions.jsonl")
     try:
         with path.open(encoding="utf-8-sig") as file:
-            for line in map(json.loads, filter(str.strip, file)):
-                yield line["id"], line["reference"], line["answer"]
+            for row, own in zip_longest(rows, map(json.loads, filter(str.strip, file))):
+                if (
+                    not row
+                    or not own
+                    or (own["id"], own["reference"]) != (row["id"], "\n".join(row["answer"]))
+                ):
+                    raise UserError(
+                        f"{folder} answers other examples. "
+                        "Evaluate both with the same --data, --split and --limit."
+                    )
+                yield row, {"answer": own["answer"], "evidence": own.get("evidence", [])}
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError) as error:
         raise UserError(
             f"{path} is missing or damaged. Give --against a folder that evaluate wrote."
         ) from error
+
+
+def compare(scores: list[list[float]], others: list[list[float]], names: Sequence[str]) -> dict[str, Any]:
+    """Paired. It finds differences that two separate intervals hide."""
+    return summarise(np.subtract(scores, others), names)

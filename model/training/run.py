@@ -1,6 +1,6 @@
 """The run folder: settings, safetensors weights, the fitted files and the log. It stands on its own.
 
-A run has one network for each of its stages: "gmqs", or HGN's "selector" and "reader".
+A run has one network for each of its stages: "gmqs", or HGN's "shortlist", "ranker", "selector" and "reader".
 """
 
 import copy
@@ -24,7 +24,7 @@ from ...pipeline.shards import FITTED, read_fitted, read_versioned
 from . import checksums
 from .distributed import barrier, rank
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, LOG = "run.json", "log.jsonl"
 BACKBONE, READER = "backbone", "reader"  # the folders of their configurations and tokenizers
 EVENTS = "tensorboard"

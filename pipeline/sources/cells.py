@@ -42,6 +42,14 @@ def document_text(value: Any) -> Any:
     return "\n\n".join(text_list(value, "document")) if isinstance(value, list) else value
 
 
+def quoted_lines(value: Any) -> list[str]:
+    """A list of texts, or a text with one on each line."""
+    value = unpacked(value)
+    if isinstance(value, list):
+        return text_list(value, "support")
+    return [] if str(value) in _GAPS else optional_text(value, "support").splitlines()
+
+
 def answer_text(value: Any, document: str) -> str:
     """SQuAD's answers are alternatives, and the first is taken. What the document spells so is left alone."""
     value = unpacked(value)

@@ -9,10 +9,10 @@ from ..fields import identifier, optional_text
 from ..own_text import own_example
 from ..sentences import has_word, split_paragraphs
 from ..shards import NO_ANSWER
-from .cells import answer_text, document_text
+from .cells import answer_text, document_text, quoted_lines
 from .layout import Layout, field_name
 
-COLUMNS = ("id", "question", "document", "answer", "split")
+COLUMNS = ("id", "question", "document", "answer", "support", "split")
 _SPLITS = {"train": "train", "training": "train", "test": "test"}
 _SPLITS |= dict.fromkeys(("dev", "val", "valid", "validation"), "dev")
 
@@ -30,7 +30,7 @@ class Custom:
             name="custom",
             alternatives=(tuple(self.names[column] for column in needed),),
             optional=tuple(self.names.values()),
-            labels=(self.names["answer"],),
+            labels=(self.names["answer"], self.names["support"]),
             remedy="Name your own columns with --question-column, --document-column and --answer-column.",
         )
 
@@ -48,9 +48,15 @@ class Custom:
         if split and split not in _SPLITS:
             raise Rejected("unknown_split", f"the split is {split[:40]!r}, not train, dev or test")
         answer = answer_text(answer, " ".join(example.texts))
+        try:
+            is_taken = self.names["support"] == self.names["document"]  # as SciQ names its documents
+            quotes, faults = [] if is_taken else quoted_lines(record.get(self.names["support"])), []
+        except Rejected:  # the record still has a use, and the field may mean something else
+            quotes, faults = [], ["malformed_support"]
         return replace(
             example,
             split=_SPLITS[split] if split else split_by_hash(example.id),
             answer="\n".join(split_paragraphs(answer)),
-            label_faults=[] if has_word(answer) else [NO_ANSWER],
+            quotes=[(None, quote) for quote in quotes if has_word(quote)],
+            label_faults=faults + ([] if has_word(answer) else [NO_ANSWER]),
         )

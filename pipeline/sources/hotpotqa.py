@@ -41,7 +41,7 @@ class HotpotQA:
         kind = record.get("type")
         return {
             "id": self.identify(record),
-            "split": _split(file),
+            "split": split_by_name(file),
             "kind": kind if isinstance(kind, str) else "",
         }
 
@@ -49,11 +49,11 @@ class HotpotQA:
         example, kind = self.question(record), optional_text(record.get("type"), "type")
         facts, answer, faults = _labels(record)
         return replace(
-            example, split=_split(file), answer=answer, kind=kind, facts=facts, label_faults=faults
+            example, split=split_by_name(file), answer=answer, kind=kind, facts=facts, label_faults=faults
         )
 
 
-def _split(file: str) -> str:
+def split_by_name(file: str) -> str:
     words = re.findall("[a-z]+", storage.base_name(file).lower())
     return "dev" if "dev" in words or "validation" in words else "test" if "test" in words else "train"
 

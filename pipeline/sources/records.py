@@ -37,9 +37,9 @@ def is_hidden(path: str) -> bool:
     return storage.base_name(path).startswith((".", "~$"))
 
 
-def read_records(path: str, layout: Layout) -> Iterator[Located]:
+def read_records(path: str, layout: Layout, kind: str = "") -> Iterator[Located]:
     """Every record of a file. A file that is unreadable, empty or in another layout is refused."""
-    kind = _suffixes(path)[0]
+    kind = kind or _suffixes(path)[0]
     with refusing_unreadable(path):
         records = _READERS[kind](path, layout)
         first = list(islice(records, LOOKAHEAD))

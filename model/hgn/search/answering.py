@@ -8,6 +8,8 @@ from math import exp, log
 from typing import NamedTuple
 
 from ....pipeline.index.words import terms
+from ..comparing.rules import Comparison, compare
+from ..comparing.values import Passage
 from .chain import Found, Route
 from .readers import Prompt, Reader, Reply
 from .weights import WEIGHTS, Features, weighed
@@ -51,6 +53,7 @@ class Answer:
     evidence: Sequence[Cited] = ()  # in the order of the hops
     source: Cited | None = None  # the sentence that the answer stands in; yes and no have none
     offset: int = 0  # of the answer in that sentence
+    reason: str = ""  # how a comparison was settled
     confidence: float
     features: Features = field(default_factory=dict)
 
@@ -121,7 +124,21 @@ def _readings(found: Found) -> Iterator[_Reading]:
         )
 
 
+def compared(found: Found, reader: Reader) -> Comparison | None:
+    """A section is on what its heading names."""
+    passages = [
+        Passage((own.headings or [own.title])[-1], own.sentences, tuple(sorted({0, route.closest_sentence})))
+        for route in found.taken
+        for own in [route.passage]
+    ]
+    return compare(found.query.text, passages, reader.read)
+
+
 def best_answer(found: Found, reader: Reader) -> Answer:
+    if settled := compared(found, reader):
+        evidence = [Cited(found.taken[passage], sentence) for passage, sentence in settled.facts]
+        confidence = WEIGHTS["comparisons"][settled.rule]
+        return Answer(text=settled.answer, evidence=evidence, reason=settled.reason, confidence=confidence)
     answers = [Answer(confidence=0)]
     for more in candidate_answers(found, reader):
         answers = sorted(answers + more, key=lambda own: -own.confidence)

@@ -46,7 +46,7 @@ def prediction(found: Found, answer: Answer) -> Prediction:
         "confidence": round(answer.confidence, 4),
         "evidence": [_evidence(cited) for cited in answer.evidence],
         "passages": passages(found),
-    }
+    } | ({"reason": answer.reason} if answer.reason else {})
 
 
 def _evidence(cited: Cited) -> dict[str, Any]:
@@ -75,13 +75,13 @@ def as_example(found: Found) -> Example:
 
 
 def answer_of_run(found: Found, predicted: Prediction, gives_spans: bool) -> Answer:
-    """A run cannot decline, so the confidence is the search's alone."""
+    """A run gives no probability, so the confidence is the search's alone."""
     text, confidence = predicted["answer"], probability("found", search_features(found))
-    if confidence < WEIGHTS["thresholds"]["found"]:
+    if not text or confidence < WEIGHTS["thresholds"]["found"]:
         return Answer(confidence=confidence)
     facts = [Cited(found.taken[fact["paragraph"]], fact["sentence"]) for fact in predicted["evidence"]]
-    source = None
-    if gives_spans and text not in YES_NO:
+    source, reason = None, predicted.get("reason", "")
+    if gives_spans and text not in YES_NO and not reason:
         every = [Cited(route, at) for route in found.taken for at in range(len(route.passage.sentences))]
         source = next((own for own in (*facts, *every) if text in own.text), None)
         if not source:  # it was read from a title, or across two sentences
@@ -90,4 +90,6 @@ def answer_of_run(found: Found, predicted: Prediction, gives_spans: bool) -> Ans
     cited = {own for fact in facts for own in (*bridges(fact.route), fact)}
     evidence = sorted(cited, key=lambda own: (found.taken.index(own.route), own.sentence))
     offset = source.text.index(text) if source else 0
-    return Answer(text=text, evidence=evidence, source=source, offset=offset, confidence=confidence)
+    return Answer(
+        text=text, evidence=evidence, source=source, offset=offset, reason=reason, confidence=confidence
+    )

@@ -45,15 +45,24 @@ class Reader(Protocol):
     def read(self, prompts: Sequence[Prompt]) -> list[Reply]: ...
 
 
-def load_reader(name: str | None = None) -> Reader:
+def whole_words(text: str, start: int, end: int) -> Span:
+    """The stretch, widened until it cuts no word and no number."""
+    while _WORD_GOES_ON.match(text, start):
+        start -= 1
+    while _WORD_GOES_ON.match(text, end):
+        end += 1
+    return start, end
+
+
+def load_reader(name: str | None = None, revision: str | None = None) -> Reader:
     name = name or READER
     with loading(name):
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
         architecture = (config.architectures or [""])[0]
         if architecture.endswith("ForQuestionAnswering"):
-            return ExtractiveReader(name)
+            return ExtractiveReader(name, revision)
         if config.is_encoder_decoder or architecture.endswith(("ForCausalLM", "LMHeadModel")):
-            return GenerativeReader(name, config.is_encoder_decoder)
+            return GenerativeReader(name, config.is_encoder_decoder, revision)
     raise UserError(
         f"{name} is not trained to answer questions or to write text. "
         f"Give --reader a model such as {READER} or deepset/roberta-base-squad2."
@@ -63,9 +72,9 @@ def load_reader(name: str | None = None) -> Reader:
 class ExtractiveReader:
     """It points at a start and an end, or at the first token for no answer. It cannot say yes or no."""
 
-    def __init__(self, name: str) -> None:
-        self.tokenizer = load_tokenizer(name)
-        self.model = load_frozen(transformers.AutoModelForQuestionAnswering, name)
+    def __init__(self, name: str, revision: str | None = None) -> None:
+        self.tokenizer = load_tokenizer(name, revision)
+        self.model = load_frozen(transformers.AutoModelForQuestionAnswering, name, revision)
 
     def read(self, prompts: Sequence[Prompt]) -> list[Reply]:
         return [Reply("", None, 0, 0) if own.is_yes_no else self._read(own) for own in prompts]
@@ -87,11 +96,8 @@ class ExtractiveReader:
             return Reply("", None, 0, 0)
         spans = scores.masked_fill(~is_span, -torch.inf)
         first, last = divmod(int(spans.argmax()), len(spans))
-        start, end = max(int(starts[first]), prompt.sentences[sentences[first]][0]), int(ends[last])
-        while _WORD_GOES_ON.match(prompt.context, start):
-            start -= 1
-        while _WORD_GOES_ON.match(prompt.context, end):
-            end += 1
+        start = max(int(starts[first]), prompt.sentences[sentences[first]][0])
+        start, end = whole_words(prompt.context, start, int(ends[last]))
         total = spans.logsumexp((0, 1))
         return Reply(
             prompt.context[start:end], (start, end), float(spans.max() - total), float(total - scores[0, 0])
@@ -101,10 +107,12 @@ class ExtractiveReader:
 class GenerativeReader:
     """It may write only some stretch of the context. Its wish to decline is noted, not obeyed."""
 
-    def __init__(self, name: str, is_encoder_decoder: bool) -> None:
+    def __init__(self, name: str, is_encoder_decoder: bool, revision: str | None = None) -> None:
         kind = transformers.AutoModelForSeq2SeqLM if is_encoder_decoder else transformers.AutoModelForCausalLM
-        self.model = load_frozen(kind, name)
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        self.model = load_frozen(kind, name, revision)
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=False
+        )
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         self.tokenizer.padding_side = "right" if is_encoder_decoder else "left"
         stops = self.model.generation_config.eos_token_id or self.tokenizer.eos_token_id

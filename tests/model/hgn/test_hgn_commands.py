@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from hotpot_support import question, save_language_model
@@ -10,8 +11,11 @@ from support import evaluate, hopgraph, read_json_lines, rows_of
 from hopgraph.answer import Answerer
 from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.scoring.hotpotqa import NAMES
+from hopgraph.model.systems import load_predictor
+from hopgraph.model.training.run import Run
 from hopgraph.pipeline.shards import ShardFolder
 
+STAGES = ["shortlist", "ranker", "selector", "reader"]
 IN_FP32 = ("--selector-precision", "fp32", "--reader-precision", "fp32")
 LEARNABLE = ("--reader-strategy", "full", "--reader-learning-rate", 1e-3, "--reader-sentences", 2)
 
@@ -41,7 +45,7 @@ def run(hotpot, language_model, tmp_path_factory):
     return shutil.move(folder / "run", folder / "moved")
 
 
-def test_both_stages_learn_and_the_leaderboard_file_matches(hotpot, run, tmp_path, capsys):
+def test_every_stage_learns_and_the_leaderboard_file_matches(hotpot, run, tmp_path, capsys):
     metrics, predictions = evaluate(hotpot, tmp_path, "--run", run)
     assert min(metrics[name] for name in NAMES) > 85
     assert {kind: own["scored"] for kind, own in metrics["by_type"].items()} == {
@@ -49,16 +53,42 @@ def test_both_stages_learn_and_the_leaderboard_file_matches(hotpot, run, tmp_pat
         "comparison": 4,
     }
     assert "comparison (4)" in capsys.readouterr().out
+    assert (metrics["yes_no"]["scored"], metrics["baselines"]["title-links"]["scored"]) == (4, 16)
+    assert "title-links: support" in (tmp_path / "report.html").read_text()
+    assert {len(p["chain"]) for p in predictions} == {2}
     assert json.loads((tmp_path / "hotpot_predictions.json").read_text()) == {
         "answer": {p["id"]: p["answer"] for p in predictions},
         "sp": {p["id"]: [[e["title"], e["sentence"]] for e in p["evidence"]] for p in predictions},
     }
-    assert {entry["stage"] for entry in read_json_lines(run / "log.jsonl")} == {"selector", "reader"}
+    assert {entry["stage"] for entry in read_json_lines(run / "log.jsonl")} == {*STAGES}
 
 
 def test_top_n_fixes_the_number_of_facts(hotpot, run, tmp_path):
     _, predictions = evaluate(hotpot, tmp_path, "--run", run, "--top-n", 4)
     assert {len(prediction["evidence"]) for prediction in predictions} == {4}
+
+
+def test_the_answers_sentence_is_evidence_whatever_the_threshold(hotpot, run):
+    system, rows = load_predictor(Run(str(run)), {}), rows_of(hotpot, "dev")[:3]
+    system.reader.network.threshold.fill_(1)
+    selections = [
+        own._replace(scores=(1 - own.scores / 2) * (own.scores > 0)) for own in system.selector.select(rows)
+    ]
+    system.selector.select, system.reader.settings = (
+        lambda rows: selections,
+        replace(system.reader.settings, sentences=4),
+    )
+    for prediction in system.predict(rows):
+        assert any(prediction["answer"] in f"{own['title']} {own['text']}" for own in prediction["evidence"])
+        assert len(prediction["evidence"]) == 2
+
+
+def test_a_paired_difference_is_the_difference_of_the_means(hotpot, run, tmp_path, capsys):
+    weak, _ = evaluate(hotpot, tmp_path / "weak", "--baseline", "tf-idf-facts")
+    metrics, _ = evaluate(hotpot, tmp_path / "run", "--run", run, "--against", tmp_path / "weak")
+    assert weak["sp_f1"] == metrics["baselines"]["tf-idf-facts"]["sp_f1"] < metrics["sp_f1"]
+    assert metrics["against"]["sp_f1"] == pytest.approx(metrics["sp_f1"] - weak["sp_f1"], abs=0.011)
+    assert "Paired differences from" in capsys.readouterr().out
 
 
 def test_questions_without_labels_are_answered_and_not_scored(hotpot, run, tmp_path, capsys):
@@ -143,7 +173,9 @@ def test_a_mistake_is_named_before_an_old_run_is_replaced(
 
 
 def test_hgn_refuses_shards_with_no_supporting_facts(shards, tmp_path):
-    with pytest.raises(SystemExit, match="Give it shards of --dataset hotpotqa"):
+    with pytest.raises(
+        SystemExit, match="Give it shards of --dataset 2wiki, hotpotqa, musique, or of records"
+    ):
         train(shards, tmp_path)
 
 
@@ -171,6 +203,8 @@ def test_own_files_are_answered_and_explained(run, tmp_path, capsys):
     assert answer == record["answer"]
     assert f"{record['supporting_facts'][1][0]}] It is from {answer}." in "".join(evidence)
     assert "(question-paragraph: the question is joined to every paragraph)" in "".join(evidence)
+    assert all(f"“{title}”" in evidence[1] for title, _ in record["supporting_facts"])
+    assert evidence[1].startswith("Chain: P")
     assert (
         '<path class="hyperlink' in (tmp_path / "page.html").read_text(encoding="utf-8").split("viewBox")[1]
     )

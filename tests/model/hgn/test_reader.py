@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -7,7 +8,8 @@ import pytest
 import torch
 from support import CPU
 
-from hopgraph.model.hgn.reader import MAX_ANSWER_TOKENS, ReaderTask
+from hopgraph.model.hgn.answering import ReaderTask
+from hopgraph.model.hgn.reader import MAX_ANSWER_TOKENS
 from hopgraph.model.hgn.selector import Selection
 from hopgraph.model.hgn.settings import paper
 from hopgraph.model.training.optimiser import Optimiser
@@ -26,6 +28,7 @@ ROW = {
     "paragraphs": [0, 0, 0, 1, 1],
     "support": [2, 3],
     "answer": ["AVON"],
+    "answerable": True,
 }
 
 
@@ -34,7 +37,7 @@ def reader(language_model, **changes):
     system = ReaderTask(
         replace(paper().reader, encoder=language_model, **changes), SimpleNamespace(device=CPU)
     )
-    system.batcher.rankings["x"] = [3, 0, 4]
+    system.batcher.rankings["x", ROW["question"]] = [3, 0, 4]
     return system
 
 
@@ -75,7 +78,7 @@ def test_spans_are_a_distribution_over_stretches_of_the_original(language_model)
     torch.nn.init.normal_(system.network.as_start.weight)
     long = ROW | {"sentences": [*ROW["sentences"][:4], "well " * 50]}
     short, longer = system.batcher.for_answering(ROW, [0, 2, 3]), system.batcher.for_answering(long, [3, 4])
-    spans, _ = system.network.eval().read(system.batcher.collate([short, longer]))
+    spans, *_ = system.network.eval().read(system.batcher.collate([short, longer]))
     torch.testing.assert_close(spans.exp().sum(dim=(1, 2)), torch.ones(2))
     originals = [*ROW["plain_titles"], *ROW["sentences"]]
     for text in labelled(short._replace(spans=(spans[0] > -1e3).nonzero().tolist())):
@@ -85,7 +88,7 @@ def test_spans_are_a_distribution_over_stretches_of_the_original(language_model)
     first = int((short.blocks == 2).argmax())
     preference = spans[0, first : first + 2, first + 3] - spans[0, first : first + 2, first + 2]
     assert abs(preference[0] - preference[1]) > 1e-3  # between the same two ends, given two starts
-    alone, _ = system.network.read(system.batcher.collate([short]))
+    alone, *_ = system.network.read(system.batcher.collate([short]))
     torch.testing.assert_close(spans[0, : alone.size(1), : alone.size(1)].exp(), alone[0].exp())
 
 
@@ -94,9 +97,31 @@ def test_the_selectors_question_type_decides_between_a_span_and_yes_or_no(langua
     span, choice = reader(language_model).answer(
         [ROW, ROW], [Selection(scores, False), Selection(scores, True)]
     )
-    assert span
-    assert span in "Amber Tern Corby, of AVON. It has 19 members. It is well."
-    assert choice in ("yes", "no")
+    assert span.text
+    assert span.text in "Amber Tern Corby, of AVON. It has 19 members. It is well."
+    assert choice.text in ("yes", "no")
+
+
+def test_an_answer_is_whole_words_and_names_its_sentence(language_model, monkeypatch):
+    system, selection = reader(language_model), Selection(np.array([0.9, 0, 0, 0.8, 0]), False)
+    passage = system.batcher.for_answering(ROW, selection.to_read(3))
+    for words, sentence in {"1990": 0, "19": 3, "Tern": 3}.items():
+        start = re.search(rf"\b{words}\b", passage.text).end() - 1
+        token = int(np.argmax(passage.offsets[:, 1] > start))  # the word's last piece
+        monkeypatch.setattr("hopgraph.model.hgn.answering.best_spans", lambda spans, at=token: [(at, at)])
+        (answer,) = system.answer([ROW], [selection])
+        assert (answer.text, answer.sources) == (words, [sentence])
+
+
+def test_each_loss_is_a_mean_over_the_rows_that_have_its_label(language_model):
+    system = reader(language_model)
+    span, choice = passages(system)[0], passages(system, ROW | {"answer": ["no"]})[0]
+    mixed, spans, choices = (
+        system.network.eval()(system.batcher.collate(own))
+        for own in ([span] * 3 + [choice], [span], [choice])
+    )
+    assert min(spans["span"], choices["yes_no"]) > 0.1
+    torch.testing.assert_close([mixed["span"], mixed["yes_no"]], [spans["span"], choices["yes_no"]])
 
 
 def test_an_answer_that_the_passage_lacks_has_no_loss(language_model):

@@ -7,6 +7,8 @@ from support import CPU, rows_of
 
 from hopgraph.errors import UserError
 from hopgraph.model.data.arrays import stack
+from hopgraph.model.graph.edge_types import node_text
+from hopgraph.model.graph.edges import typed_edges
 from hopgraph.model.hgn.node_features import NodeEncoder, node_texts
 from hopgraph.model.hgn.selector import Selection, SelectorTask
 from hopgraph.model.hgn.settings import paper, small
@@ -82,3 +84,34 @@ def test_edge_types_can_be_merged_or_dropped(hotpot, language_model):
 def test_facts_are_those_above_the_threshold_and_at_least_two():
     selection = Selection(np.array([0.2, 0.9, 0.6, 0.7]), False)
     assert [selection.above(threshold) for threshold in (0.5, 0.95)] == [[1, 3, 2], [1, 3]]
+
+
+def test_each_hop_gives_a_fact_and_is_read_and_nothing_outside_the_chain_is():
+    selection = Selection(np.array([0.9, 0.8, 0, 0.1, 0.2]), False, [[3, 4], [0, 1]])
+    assert (selection.above(0.85), selection.above(0.85, given=[3])) == ([0, 4], [0, 3])
+    assert (selection.to_read(2), selection.to_read(9)) == ([0, 4], [0, 4, 1, 3])
+
+
+def test_the_part_of_a_chain_has_its_own_texts_labels_and_edges(hotpot, language_model):
+    row, batcher = rows_of(hotpot)[0], selector(language_model, small).batcher
+    part = batcher.part(row, [row["paragraphs"][at] for at in row["support"]])
+    assert [part.row["sentences"][at] for at in part.row["support"]] == [
+        row["sentences"][at] for at in row["support"]
+    ]
+    assert [node_text(part.row, at) for at in range(len(part.nodes))] == [
+        node_text(row, at) for at in part.nodes
+    ]
+    names = batcher.settings.edge_names
+    inside = {(t, i, j) for t, i, j in typed_edges(row, names) if {i, j} <= set(part.nodes)}
+    assert {(t, *part.nodes[[i, j]]) for t, i, j in part.edges} == inside
+
+    band = part.row["sentences"][np.argmax(["recorded" in text for text in part.row["sentences"]])].split()[
+        -1
+    ][:-1]
+    bridges = [sorted(ends) for kind, *ends in part.edges if kind == names.index("entity-bridge")]
+    assert {node_text(part.row, entity) for _, entity in bridges} == {band}
+    first_entity = len(part.nodes) - len(part.row["entities"])
+    assert all(
+        part.row["paragraphs"][at - 1] != part.row["entity_paragraphs"][own - first_entity]
+        for at, own in bridges
+    )

@@ -1,0 +1,1 @@
+"""The trained chain search, HGN's first step: which paragraphs to read, and when to stop."""

@@ -1,0 +1,126 @@
+"""The shortlist: a perceptron on the options' features. It settles easy hops, and narrows the others.
+
+Shapes: o option, t step of a chain.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ....pipeline.shards import Row
+from ...data.arrays import Columns, Example, stack
+from ...data.loader import Batcher
+from ...devices import inference, to_device
+from ...graph.segments import NativeSegments
+from ...settings import LoopSettings
+from ...training import distributed
+from ...training.optimiser import Task
+from ..settings import RankerSettings
+from .options import COLUMNS, FEATURES, Chain, Options
+
+_WIDTH = 64
+_LEAST_PROBABILITY = 0.01  # of an option that is shortlisted
+_SETTINGS = LoopSettings(
+    batch_size=16, learning_rate=5e-3, warmup_steps=20, decay=True, epochs=24, patience=24, precision="fp32"
+)
+
+
+class Steps(NamedTuple):
+    steps: Tensor  # [o], that each option belongs to
+    is_right: Tensor  # [o]
+    weights: Tensor  # [t]
+
+    def loss(self, scores: Tensor) -> Tensor:
+        """Any supporting paragraph that the chain lacks is a right next hop."""
+        segments, count = NativeSegments(), len(self.weights)
+        shares = segments.softmax(scores.float()[:, None], self.steps, count)[:, 0]
+        return -(
+            segments.sum(shares * self.is_right, self.steps, count).clamp(min=1e-20).log() * self.weights
+        ).sum()
+
+
+class OptionBatch(NamedTuple):
+    features: Tensor  # [o, feature]
+    steps: Steps
+
+
+class OptionBatcher(Batcher):
+    columns = COLUMNS
+
+    def __init__(self, settings: RankerSettings) -> None:
+        self.settings, self.key = settings, [settings.search, settings.hops]
+
+    def encode(self, row: Row) -> Example:
+        """The labels do not say in what order the hops come, so each paragraph has a turn to go first."""
+        options = Options(row, self.settings.follows_edges)
+        gold, steps = options.right([]), []
+        for length in range(min(len(gold) + 1, self.settings.hops)):
+            firsts = range(1 if length == 0 else min(len(gold), self.settings.hops))
+            steps += [((gold * 2)[first : first + length], 1 / len(firsts)) for first in firsts]
+        return {
+            "features": np.vstack([options.features(chain) for chain, _ in steps]).astype(np.float16),
+            "is_right": np.concatenate([np.isin(options.after(c), options.right(c)) for c, _ in steps]),
+            "options": np.array([len(options.after(chain)) for chain, _ in steps]),
+            "weights": np.array([weight for _, weight in steps], np.float32),
+            "size": np.ones((1, 1), int),
+        }
+
+    def training_batch(self, examples: Columns, random: np.random.Generator | None = None) -> OptionBatch:
+        features, is_right, options, weights = (
+            torch.from_numpy(examples[name].values) for name in ("features", "is_right", "options", "weights")
+        )
+        return OptionBatch(
+            features,
+            Steps(torch.repeat_interleave(options), is_right, weights / len(examples["size"].counts)),
+        )
+
+
+class Shortlist(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.linear = nn.Linear(FEATURES, 1)
+        self.perceptron = nn.Sequential(
+            nn.Linear(FEATURES, _WIDTH), nn.ReLU(), nn.Dropout(0.3), nn.Linear(_WIDTH, 1)
+        )
+
+    def scores(self, features: Tensor) -> Tensor:
+        return (self.linear(features.float()) + self.perceptron(features.float()))[:, 0]
+
+    def forward(self, batch: OptionBatch) -> dict[str, Tensor]:
+        return {"loss": batch.steps.loss(self.scores(batch.features))}
+
+    @torch.no_grad()
+    def ranked(self, options: Options, chain: Chain) -> dict[int, float]:
+        """Each option's log-probability, the likeliest first."""
+        features = torch.from_numpy(options.features(chain)).to(self.linear.weight.device)
+        with torch.autocast(features.device.type, enabled=False):
+            scores = self.eval().scores(features).log_softmax(0).tolist()
+        return dict(sorted(zip(options.after(chain), scores, strict=True), key=lambda pair: -pair[1]))
+
+
+def likely(ranked: dict[int, float], most: int) -> dict[int, float]:
+    """The options that are worth reading."""
+    pairs = enumerate(list(ranked.items())[:most])
+    return {option: score for at, (option, score) in pairs if not at or score >= math.log(_LEAST_PROBABILITY)}
+
+
+class ShortlistTask(Task):
+    network: Shortlist
+    batcher: OptionBatcher
+
+    def __init__(self, ranker: RankerSettings, device: torch.device) -> None:
+        self.settings, self.device = _SETTINGS, device
+        self.batcher, self.network = OptionBatcher(ranker), Shortlist().to(device)
+        self.dev: OptionBatch | None = None  # the rows are the same every time
+
+    def dev_score(self, rows: list[Row]) -> float:
+        """The probability of the right chain, as a geometric mean. The ranker relies on these being fair."""
+        rows, losses = [row for row in rows if row["support"]], []
+        if rows:
+            self.dev = self.dev or self.batcher.training_batch(stack(list(map(self.batcher.encode, rows))))
+            with inference(self.device):
+                losses = [self.network.eval()(to_device(self.dev, self.device))["loss"].item()] * len(rows)
+        return 100 * math.exp(-distributed.mean(losses))

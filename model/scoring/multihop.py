@@ -1,0 +1,217 @@
+"""Scorecards for answers with supporting facts: HotpotQA's, 2WikiMultiHopQA's and MuSiQue's."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...pipeline.shards import TWIN, YES_NO, Row
+from ..prediction import Prediction
+from .baselines import FACT_BASELINES
+from .hotpotqa import MEASURES, NAMES, PARTS, best_answer_scores, support_scores, with_joint
+from .rouge import summarise
+
+F1_NAMES = [prefix + "f1" for prefix in PARTS.values()]
+
+
+class HotpotScorecard:
+    """Scores a system, and every baseline on the same questions."""
+
+    names = NAMES
+
+    def __init__(self) -> None:
+        self.given: dict[str, tuple[str, list]] = {}  # each id's answer and facts, for the leaderboard
+        self.scores: list[list[float]] = []
+        self.kinds: list[str] = []
+        self.baselines: dict[str, list[list[float]]] = {name: [] for name in FACT_BASELINES}
+        self.yes_no: list[list[float]] = []
+
+    def facts(self, prediction: Prediction) -> list:
+        return [(own["title"], own["sentence"]) for own in prediction["evidence"]]
+
+    def score(self, row: Row, prediction: Prediction) -> list[float] | None:
+        """In the order of `NAMES`, or None if the row has no labels."""
+        if not row["facts"] and not row["answer"]:
+            return None
+        support = support_scores(
+            self.facts(prediction), [(own["title"], own["sentence"]) for own in row["facts"]]
+        )
+        return with_joint(best_answer_scores(prediction["answer"], row), support)
+
+    def add(self, row: Row, prediction: Prediction) -> float | None:
+        """Gives the question's joint F1, or None if it has no labels."""
+        self.given[row["id"]] = (prediction["answer"], self.facts(prediction))
+        if (scores := self.score(row, prediction)) is None:
+            return None
+        self.scores.append(scores)
+        self.kinds.append(row["kind"])
+        if " ".join(row["answer"]) in YES_NO:
+            self.yes_no.append([scores[NAMES.index("em")]])
+        for name, baseline in FACT_BASELINES.items():
+            self.baselines[name].append(self.score(row, baseline(row)) or [])
+        return scores[NAMES.index("joint_f1")]
+
+    def add_rejected(self, questions: Iterable[dict[str, str]]) -> int:
+        """After the others. The official scorer gives a question with no answer 0. Gives their number."""
+        unanswered = {own["id"]: own["kind"] for own in questions if own["id"] not in self.given}
+        self.given |= dict.fromkeys(unanswered, ("", []))
+        if self.scores:
+            self.kinds += unanswered.values()
+            for table in (self.scores, *self.baselines.values()):
+                table += [[0.0] * len(NAMES)] * len(unanswered)
+        return len(unanswered)
+
+    def write_leaderboard(self, directory: Path) -> None:
+        (directory / "hotpot_predictions.json").write_text(json.dumps(self._by_id()))
+
+    def _by_id(self) -> dict[str, dict[str, Any]]:
+        return {
+            part: {id: own[at] for id, own in self.given.items()} for at, part in enumerate(("answer", "sp"))
+        }
+
+    def finish(self, directory: Path) -> dict[str, Any]:
+        self.write_leaderboard(directory)
+        if not self.scores:
+            return {"scored": 0, "by_type": {}}
+        table, kinds = np.array(self.scores), np.array(self.kinds)
+        metrics = _summary(table, NAMES)
+        metrics["by_type"] = {
+            kind: _summary(table[kinds == kind], NAMES) for kind in sorted({*self.kinds} - {""})
+        }
+        metrics["baselines"] = {name: _summary(own, NAMES) for name, own in self.baselines.items()}
+        return metrics | ({"yes_no": _summary(self.yes_no, ["accuracy"])} if self.yes_no else {})
+
+
+class CustomScorecard(HotpotScorecard):
+    """A user's paragraphs have no titles to tell them apart, and only some records may name their support."""
+
+    def score(self, row: Row, prediction: Prediction) -> list[float] | None:
+        if not row["support"] or not row["answer"]:
+            return None
+        facts = [
+            row["paragraphs"].index(own["paragraph"]) + own["sentence"] for own in prediction["evidence"]
+        ]
+        return with_joint(
+            best_answer_scores(prediction["answer"], row), support_scores(facts, row["support"])
+        )
+
+    def write_leaderboard(self, directory: Path) -> None:
+        """There is none."""
+
+
+class TwoWikiScorecard(HotpotScorecard):
+    def write_leaderboard(self, directory: Path) -> None:
+        """Its third task, a list of triples, is not attempted."""
+        content = self._by_id() | {"evidence": dict.fromkeys(self.given, ())}
+        (directory / "2wiki_predictions.json").write_text(json.dumps(content))
+
+
+class MusiqueScorecard(HotpotScorecard):
+    """Support is scored by paragraph. Only the scores of pairs count the unanswerable questions."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # By id: whether it was answered just if it has an answer, and its scores if it has one.
+        self.pairs: dict[str, list[tuple[bool, list[float] | None]]] = defaultdict(list)
+        self.declined: list[list[float]] = []  # of the unanswerable questions
+
+    def facts(self, prediction: Prediction) -> list:
+        return sorted({own["paragraph"] for own in prediction["evidence"]})
+
+    def score(self, row: Row, prediction: Prediction) -> list[float] | None:
+        if not row["answer"]:
+            return None
+        support = support_scores(self.facts(prediction), (row["paragraphs"][at] for at in row["support"]))
+        return with_joint(best_answer_scores(prediction["answer"], row, as_squad=True), support)
+
+    def add(self, row: Row, prediction: Prediction) -> float | None:
+        is_right = bool(prediction["answer"]) == row["answerable"]
+        self.pairs[row["id"].removesuffix(TWIN)].append((is_right, self.score(row, prediction)))
+        if not row["answerable"]:
+            self.declined.append([100 * is_right])
+        return super().add(row, prediction)
+
+    def write_leaderboard(self, directory: Path) -> None:
+        with (directory / "musique_predictions.jsonl").open("w") as file:
+            for id, (answer, paragraphs) in self.given.items():
+                line = {"id": id.removesuffix(TWIN), "predicted_answer": answer}
+                print(
+                    json.dumps(
+                        line | {"predicted_support_idxs": paragraphs, "predicted_answerable": bool(answer)}
+                    ),
+                    file=file,
+                )
+
+    def finish(self, directory: Path) -> dict[str, Any]:
+        metrics = super().finish(directory)
+        if metrics["scored"]:
+            metrics |= {official: metrics[own] for official, own in _MUSIQUE_NAMES.items()}
+        if self.declined:
+            metrics["unanswerable"] = _summary(self.declined, ["declined"])
+        groups = [
+            [scores[NAMES.index(name)] * (one[0] and other[0]) for name in ("f1", "sp_f1")]
+            for one, other in (pair for pair in self.pairs.values() if len(pair) == 2)
+            if (scores := one[1] or other[1])
+        ]
+        if groups:
+            means = np.mean(groups, axis=0).round(2).tolist()
+            metrics |= dict(zip(_GROUP_NAMES, means, strict=True))
+        return metrics
+
+
+_MUSIQUE_NAMES = {"answer_em": "em", "answer_f1": "f1", "support_f1": "sp_f1"}
+_GROUP_NAMES = ("group_answer_sufficiency_f1", "group_support_sufficiency_f1")
+SCORECARDS = {"hotpotqa": HotpotScorecard, "2wiki": TwoWikiScorecard, "musique": MusiqueScorecard}
+
+
+def _summary(table: Any, names: list[str]) -> dict[str, Any]:
+    return {**summarise(table, names), "scored": len(table)}
+
+
+def groups_of(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The rows of a table, by their labels."""
+    own = {
+        f"{name} ({scores['scored']:,})": scores
+        for name, scores in ({"all": metrics} | metrics["by_type"]).items()
+    }
+    return own | metrics.get("baselines", {})
+
+
+def format_multihop(metrics: dict[str, Any]) -> str:
+    lines = [
+        f"{metrics['system']} on {metrics['scored']:,} {metrics['split']} questions, and then the baselines",
+        f"{'':32}{'EM':>6}{'F1 (95% interval)':>20}{'precision':>11}{'recall':>8}",
+    ]
+    for group, scores in groups_of(metrics).items():
+        for number, (part, prefix) in enumerate(PARTS.items()):
+            em, f1, precision, recall = (scores[prefix + measure] for measure in MEASURES)
+            spread = "{:.1f} ({:.1f}-{:.1f})".format(f1, *scores["intervals"][prefix + "f1"])
+            lines.append(
+                f"{'' if number else group:24}{part:8}{em:6.1f}{spread:>20}{precision:11.1f}{recall:8.1f}"
+            )
+    return "\n".join([*lines, *remarks(metrics)])
+
+
+def remarks(metrics: dict[str, Any]) -> list[str]:
+    """What follows the table."""
+    lines = []
+    if own := metrics.get("yes_no"):
+        lines.append(f"Of {own['scored']:,} yes-or-no questions, {own['accuracy']:.1f}% are answered right.")
+    if own := metrics.get("unanswerable"):
+        lines.append(f"Of {own['scored']:,} more that have no answer, {own['declined']:.1f}% are declined.")
+    lines += [f"{name} is {metrics[name]:.1f}." for name in _GROUP_NAMES if name in metrics]
+    if rejected := metrics.get("rejected"):
+        lines.append(
+            f"{rejected:,} of these were rejected by preprocess, and score 0. See its rejects.jsonl."
+        )
+    if paired := metrics.get("against"):
+        layout = "{} F1 {:+.1f} ({:+.1f} to {:+.1f})"
+        cells = (
+            layout.format(part, paired[name], *paired["intervals"][name])
+            for part, name in zip(PARTS, F1_NAMES, strict=True)
+        )
+        lines.append(f"Paired differences from {paired['folder']}: {', '.join(cells)}.")
+    return lines

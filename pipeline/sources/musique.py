@@ -1,0 +1,92 @@
+"""MuSiQue-Ans and MuSiQue-Full. Whole paragraphs are labelled, and Full adds questions with no answer."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from ...errors import UserError
+from .. import storage
+from ..example import Example, Rejected, stable_hash
+from ..fields import identifier, optional_text, required_text, text_list, whole_number
+from ..sentences import has_word, normalise
+from ..shards import TWIN
+from .cells import unpacked
+from .hotpotqa import split_by_name
+from .layout import Layout
+
+_HOPS = re.compile(r"(\d)hop")  # opens an id
+_EDITION = re.compile(r"musique_(ans|full)_")
+
+
+class MuSiQue:
+    layout = Layout(name="MuSiQue", alternatives=(("question", "paragraphs"),))
+    side_files: tuple[str, ...] = ("dev_test_singlehop_questions_v1.0.json",)
+
+    def __init__(self, folder: str) -> None:
+        self.first_contexts: dict[str, int] = {}  # a hash, by id
+        self.editions: set[str] = set()
+
+    def identify(self, record: dict[str, Any]) -> str:
+        return identifier(record, ("id",))
+
+    def question(self, record: dict[str, Any]) -> Example:
+        question, paragraphs = required_text(record["question"], "question"), _objects(record, "paragraphs")
+        texts = [normalise(optional_text(own.get("paragraph_text"), "document")) for own in paragraphs]
+        required_text("".join(texts), "document")
+        titles = [optional_text(own.get("title"), "title") for own in paragraphs]
+        return Example(
+            id=self.identify(record) or normalise(question), question=question, titles=titles, texts=texts
+        )
+
+    def unanswered(self, record: dict[str, Any], file: str) -> dict[str, str]:
+        id = self.identify(record)
+        return {"id": id, "split": split_by_name(file), "kind": _kind(id)}
+
+    def example(self, record: dict[str, Any], file: str) -> Example:
+        self.editions.update(_EDITION.findall(storage.base_name(file)))
+        if len(self.editions) > 1:
+            raise UserError(
+                f"{storage.parent(file)} holds both MuSiQue-Ans and MuSiQue-Full, which overlap. "
+                "Give --input a folder with the files of one."
+            )
+        example, answerable = self.question(record), record.get("answerable")
+        if answerable not in (True, False, None):
+            raise Rejected("wrong_type", "`answerable` is neither true nor false")
+        # Full has each id twice, with other paragraphs. A mere copy of a record is still a duplicate.
+        context = stable_hash("\n".join(example.texts), "context")
+        twin = "" if self.first_contexts.setdefault(example.id, context) == context else TWIN
+        example = replace(example, id=example.id + twin, split=split_by_name(file), kind=_kind(example.id))
+        if answerable is not None and not answerable:
+            return replace(example, answerable=False)
+        return replace(
+            example,
+            answer=normalise(optional_text(whole_number(record.get("answer")), "answer")),
+            aliases=text_list(unpacked(record.get("answer_aliases")), "answer's aliases"),
+            quotes=_quotes(record, example.texts),
+        )
+
+
+def _kind(id: str) -> str:
+    return f"{hops[1]} hops" if (hops := _HOPS.match(id)) else ""
+
+
+def _objects(record: dict[str, Any], name: str) -> list[dict[str, Any]]:
+    """Officially a list of objects. Hugging Face may make that an object of lists."""
+    value = unpacked(record.get(name)) or []
+    if isinstance(value, dict) and all(isinstance(own, list) for own in value.values()):
+        if len(set(map(len, value.values()))) == 1:
+            return [dict(zip(value, own, strict=True)) for own in zip(*value.values(), strict=True)]
+    elif isinstance(value, list) and all(isinstance(own, dict) for own in value):
+        return value
+    raise Rejected("wrong_type", f"`{name}` is not a list of objects")
+
+
+def _quotes(record: dict[str, Any], texts: list[str]) -> list[tuple[int | None, str]]:
+    """Of each supporting paragraph, its hop's answer: the sentence with that is what the hop needs."""
+    hops, quotes = _objects(record, "question_decomposition"), list[tuple[int | None, str]]()
+    for at, (paragraph, text) in enumerate(zip(_objects(record, "paragraphs"), texts, strict=True)):
+        if paragraph.get("is_supporting"):
+            own = [hop for hop in hops if hop.get("paragraph_support_idx") == paragraph.get("idx", at)]
+            answers = (normalise(optional_text(whole_number(hop.get("answer")), "answer")) for hop in own)
+            quotes += [(at, quote) for quote in [a for a in answers if has_word(a) and a in text] or [text]]
+    return quotes

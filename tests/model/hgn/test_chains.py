@@ -1,0 +1,138 @@
+"""One run on MuSiQue-Full and a user's own records: chains of two to four hops, and declining."""
+
+import json
+
+import numpy as np
+import pytest
+from hotpot_support import musique_question
+from support import evaluate, hopgraph, read_json_lines, rows_of
+
+from hopgraph.answer import Answerer
+from hopgraph.model.data.splits import TrainingData
+from hopgraph.model.hgn.chain.options import STOP, Options
+from hopgraph.pipeline.launch import preprocess
+from hopgraph.pipeline.shards import TWIN, ShardFolder
+
+
+def written(path, records):
+    path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
+    return str(path)
+
+
+def own_record(number):
+    record = musique_question(number)
+    texts = [f"{own['title']} {own['paragraph_text'][3:]}" for own in record["paragraphs"]]
+    support = [text for text, own in zip(texts, record["paragraphs"], strict=True) if own["is_supporting"]]
+    fields = {"question": record["question"], "document": texts, "answer": record["answer"]}
+    return fields | {
+        "support": support if number % 8 else None,
+        "split": "dev" if number % 3 == 0 else "train",
+    }
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    raw = tmp_path_factory.mktemp("musique")
+    for split, numbers in {"train": range(72), "dev": range(100, 112)}.items():
+        records = [
+            musique_question(n, 2 + n % 3, answerable)
+            for n in numbers
+            for answerable in (n % 2 == 0, n % 2 == 1)
+        ]
+        written(raw / f"musique_full_v1.0_{split}.jsonl", records)
+    quick = {"coreference": "lexical", "workers": 1}
+    musique = preprocess(dataset="musique", input=str(raw), output=str(raw / "shards"), **quick).path
+    own = written(tmp_path_factory.mktemp("own") / "own.jsonl", map(own_record, range(200, 212)))
+    return musique, preprocess(
+        dataset="custom", input=own, output=str(raw / "own"), fitted=musique, **quick
+    ).path
+
+
+@pytest.fixture(scope="module")
+def run(folders, language_model, tmp_path_factory):
+    flags = ["--selector-encoder", language_model, "--reader-encoder", language_model, "--ranker-epochs", 1]
+    flags += [
+        "--reader-strategy",
+        "full",
+        "--reader-learning-rate",
+        1e-3,
+        "--reader-epochs",
+        8,
+        "--reader-dropout",
+        0,
+    ]
+    flags += [flag for stage in ("ranker", "selector", "reader") for flag in (f"--{stage}-precision", "fp32")]
+    hopgraph(
+        "train",
+        "--model",
+        "hgn",
+        "--data",
+        *folders,
+        "--output",
+        folder := tmp_path_factory.mktemp("run"),
+        *flags,
+    )
+    return folder
+
+
+def test_it_learns_when_to_stop_and_when_to_decline(folders, run, tmp_path):
+    metrics, predictions = evaluate(folders[0], tmp_path, "--run", run)
+    assert {kind: own["sp_em"] for kind, own in metrics["by_type"].items()} == {
+        f"{n} hops": 100 for n in (2, 3, 4)
+    }
+    assert (metrics["scored"], metrics["unanswerable"]["scored"]) == (12, 12)
+    assert min(metrics["answer_f1"], metrics["unanswerable"]["declined"]) > 80
+    assert metrics["group_support_sufficiency_f1"] > 60
+    official = read_json_lines(tmp_path / "musique_predictions.jsonl")
+    assert [own["id"] for own in official] == [f"{2 + n % 3}hop__{n}" for n in range(100, 112) for _ in "ab"]
+    assert [own["predicted_answerable"] for own in official] == [bool(own["answer"]) for own in predictions]
+
+
+def test_a_declined_question_is_explained_as_one(run):
+    record = musique_question(300, answerable=False)
+    texts = {own["title"]: own["paragraph_text"] for own in record["paragraphs"]}
+    explanation = Answerer(run).explain(record["question"], texts)
+    assert explanation.prediction["answer"] == ""
+    assert "The documents do not say." in explanation.text() and "do not say" in explanation.page()  # noqa: PT018
+
+
+def test_own_records_are_scored_by_their_facts_for_hgn_and_by_rouge_otherwise(folders, run, tmp_path):
+    facts, _ = evaluate(folders[1], tmp_path / "hgn", "--run", run, "--split", "dev")
+    rouge, _ = evaluate(folders[1], tmp_path / "lead", "--baseline", "lead3", "--split", "dev")
+    assert ("sp_f1" in facts, "rouge1" in rouge, ShardFolder(folders[1]).labels) == (
+        True,
+        True,
+        ["answer", "support"],
+    )
+    alone = TrainingData.read([ShardFolder(folders[1])], 9, "support")
+    assert (len(list(alone.rows())), len(alone.left_out), len(alone.dev_rows)) == (6, 2, 4)
+
+
+def test_twins_are_held_out_together_and_only_a_reader_that_declines_sees_the_unanswerable(folders):
+    data, plain = (
+        TrainingData.read([ShardFolder(folders[0])], 99, "support", keeps) for keeps in (True, False)
+    )
+    held_out = [row["id"].removesuffix(TWIN) for row in data.dev_rows]
+    assert (len(held_out), len(set(held_out)), len(list(data.rows()))) == (18, 9, 126)
+    assert [row["answerable"] for row in plain.rows()] == [True] * 63
+
+
+def test_the_ranker_is_shown_the_bridge_and_one_hop_sees_nothing_of_the_chain(folders):
+    row = rows_of(folders[0])[0]
+    chained, alone = Options(row, follows_edges=True), Options(row, follows_edges=False)
+    song, band = sorted(chained.right([]), key=lambda at: row["plain_titles"][at] not in row["question"])
+    titles = [row["plain_titles"][at] for at in (song, band)]
+    assert chained.pair([song], band)[0] == "{} {}: It was by {}.".format(row["question"], *titles)
+    assert alone.pair([song], band)[0] == row["question"]
+    assert (STOP in chained.after([]), chained.right([song]), chained.right([song, band])) == (
+        False,
+        [band],
+        [STOP],
+    )
+
+    other = next(at for at in chained.after([]) if at not in (song, band))
+    for options, is_equal in ((chained, False), (alone, True)):
+        after_song, after_other = (
+            options.features([at])[options.after([at]).index(band)] for at in (song, other)
+        )
+        assert np.array_equal(after_song, after_other) == is_equal

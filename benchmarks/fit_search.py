@@ -17,7 +17,7 @@ from ..model.hgn.search.chain import ChainSearch, Route
 from ..model.hgn.search.system import SearchSystem
 from ..model.hgn.search.weights import PATH, WEIGHTS, Features
 from ..model.scoring.hotpotqa import answer_scores
-from .training_pools import Question, is_right, training_pools
+from .training_pools import Pool, Question, comparison_pool, is_right, training_pools
 
 _PENALTY = 1e-3  # on the squares of the weights
 _UNANSWERABLE_EVERY, _READ_EVERY = 5, 2  # questions
@@ -37,11 +37,8 @@ def main() -> None:
         "--only", choices=("ranking", "confidence", "comparisons"), help="default: one after the other"
     )
     arguments = parser.parse_args()
-    system, asked = SearchSystem({}, None), Asked()
-    for pool in training_pools(arguments.data):
-        pool = pool.thinned(_UNANSWERABLE_EVERY)
-        search = ChainSearch(system.index_of(pool.rows()), system.embedder, system.cross_encoder)
-        asked += [(search, question) for question in pool.questions]
+    system = SearchSystem({}, None)
+    asked = [own for pool in training_pools(arguments.data) for own in _asked(pool, system)]
     if arguments.only in (None, "ranking"):
         WEIGHTS.update({name: fit_ranking(own) for name, own in _rankings(asked).items()})
         _save()
@@ -49,8 +46,14 @@ def main() -> None:
         _fit_confidence(asked[::_READ_EVERY], system)
         _save()
     if arguments.only in (None, "comparisons"):
-        _fit_comparisons(asked, system)
+        _fit_comparisons(asked + _asked(comparison_pool(arguments.data), system), system)
         _save()
+
+
+def _asked(pool: Pool, system: SearchSystem) -> Asked:
+    pool = pool.thinned(_UNANSWERABLE_EVERY)
+    search = ChainSearch(system.index_of(pool.rows()), system.embedder, system.cross_encoder)
+    return [(search, question) for question in pool.questions]
 
 
 def _save() -> None:

@@ -22,7 +22,7 @@ from ..model.gmqs.task import WordTask
 from ..model.systems import SYSTEMS
 from ..pipeline.shards import END, Row, Vocabulary
 
-_COPIES = 4  # of each weight: itself, its gradient, and Adam's two moments
+COPIES = 4  # of each weight: itself, its gradient, and Adam's two moments
 
 
 class PeakMemory(TorchDispatchMode):
@@ -63,7 +63,7 @@ def peak_gib(settings: Settings, words: int) -> float:
     largest = max(map(len, micro_batches(np.arange(len(sizes)), sizes, task.batcher.fits)))
     with PeakMemory() as counted:
         task.network(to_device(collate(stack([example] * largest)), meta))["loss"].backward()
-    return (counted.peak + _COPIES * sum(own.nbytes for own in task.network.parameters())) / 2**30
+    return (counted.peak + COPIES * sum(own.nbytes for own in task.network.parameters())) / 2**30
 
 
 def main() -> None:

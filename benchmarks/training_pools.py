@@ -66,6 +66,12 @@ def training_pools(data: Path) -> list[Pool]:
     ]
 
 
+def comparison_pool(data: Path) -> Pool:
+    """More of HotpotQA's, with titles. Some rules meet too few questions without them."""
+    records = json.loads((data / "hotpotqa/hotpot_train_v1.1.json").read_text())[150:]
+    return _hotpot_layout("comparisons", [own for own in records if own["type"] == "comparison"])
+
+
 def _hotpot_layout(name: str, records: list[dict[str, Any]]) -> Pool:
     pool = Pool(name, {}, [])
     for record in records:

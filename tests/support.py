@@ -116,6 +116,11 @@ def logged(run):
     return [{k: v for k, v in entry.items() if k not in ("minutes", "seconds_waited")} for entry in entries]
 
 
+def is_compared(entry):
+    """Whether a line of a log has the loss that tests/released holds later code to."""
+    return "loss" in entry and entry["stage"] in ("gmqs", "selector")
+
+
 def loaded_after(code):
     result = python("-c", f"{code}\nimport sys; print(*sys.modules)")
     assert result.returncode == 0, result.stderr

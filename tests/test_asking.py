@@ -47,6 +47,24 @@ def test_it_declines_and_shows_the_nearest_passages(handbook, question):
     assert explanation.text().startswith("The documents do not say.\n\nNearest passages\n  1  ")
 
 
+def test_a_comparison_shows_each_sides_value(handbook):
+    texts = {
+        "Tern": "Tern is a rail service. It was launched on 3 May 2019.",
+        "Siskin": "Siskin opened in 2011.",
+    }
+    explanation = handbook.explain("Which service is newer, Siskin or Tern?", texts)
+    reason = "Siskin: 2011. Tern: 3 May 2019. Tern has the later date."
+    assert (explanation.prediction["answer"], explanation.prediction["reason"]) == ("Tern", reason)
+    assert [own["text"][-5:] for own in explanation.prediction["evidence"]] == ["2011.", "2019."]
+    assert all(reason in shown for shown in (explanation.text(), explanation.page()))
+    assert (
+        handbook.answer("Are Siskin and Tern both rail services?", texts | {"Siskin": "Siskin is a cheese."})[
+            "answer"
+        ]
+        == "no"
+    )
+
+
 def test_what_a_reader_is_given_is_bounded(handbook):
     with pytest.raises(UserError, match="the limit is 1,000"):
         handbook.answer("Which port? " * 100)

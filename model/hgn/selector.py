@@ -1,6 +1,6 @@
-"""The selector: its batches, graph reasoning (section 3.3), heads (eq. 1) and choices.
+"""The selector: its graph reasoning (section 3.3), heads (eq. 1) and choices.
 
-Shapes: b example, n node, c encoded node, s sentence, p paragraph, d width.
+Shapes: b example, n node, s sentence, p paragraph, d width.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,131 +13,22 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...pipeline.shards import YES_NO, Row
-from ..data.arrays import Columns, Example, stack
-from ..data.loader import Batcher
+from ..data.arrays import stack
 from ..devices import inference, to_device
-from ..graph.edges import edge_columns, typed_edges
-from ..graph.typed_attention import TypedAttention, TypedEdges
+from ..graph.typed_attention import TypedAttention
 from ..scoring.hotpotqa import support_scores
 from ..training import distributed
 from ..training.optimiser import Task
-from . import node_features
 from .chain import options
 from .chain.ranker import RankerTask
-from .features import FEATURES, overlap_features
+from .features import FEATURES
+from .graph import NODE_KINDS, GraphBatch, GraphBatcher
 from .node_features import NodeEncoder
 from .settings import RankerSettings, SelectorSettings
 
 FEWEST_FACTS = 2  # every question needs two articles
 _THRESHOLDS = np.arange(0.1, 0.9, 0.05)
 _ROWS_AT_ONCE = 64
-QUESTION, SENTENCE, PARAGRAPH, ENTITY = NODE_KINDS = range(4)
-
-
-class GraphBatch(NamedTuple):
-    vectors: Tensor  # [c, d]
-    encoded: Tensor  # [c], as indexes of nodes
-    features: Tensor  # [n, feature]
-    kinds: Tensor  # [n]
-    labels: Tensor  # [n]: a yes-or-no question, a supporting sentence, or a paragraph with one
-    questions: Tensor  # [b], as indexes of nodes
-    sentences: Tensor  # [s], likewise
-    paragraphs: Tensor  # [p], likewise
-    owners: Tensor  # [s], the node of each sentence's paragraph
-    edges: TypedEdges
-
-
-class Part(NamedTuple):
-    """What the selector sees of a row: the paragraphs of a chain, or all."""
-
-    row: Row  # with only their texts, labels and hyperlinks, numbered anew
-    nodes: np.ndarray  # each one's number in the whole row
-    edges: np.ndarray  # [e, 3]: type, target, source
-
-
-class GraphBatcher(Batcher):
-    def __init__(
-        self, settings: SelectorSettings, cache: node_features.FeatureCache, is_chained: bool
-    ) -> None:
-        self.settings, self.cache, self.is_chained = settings, cache, is_chained
-        edges = edge_columns([*settings.edge_names, "hyperlink"])
-        self.columns = list({*node_features.COLUMNS, *edges, *options.COLUMNS, "answer"})
-        self.key = [cache.path.name, settings.cues, settings.entity_features, settings.edges, is_chained]
-        self.key += settings.edge_names
-
-    def encode(self, row: Row) -> Example:
-        return self.example(self.labelled_part(row))
-
-    def labelled_part(self, row: Row) -> Part:
-        """After a ranker, the selector trains within the supporting paragraphs."""
-        return self.part(row, options.supporting_paragraphs(row) if self.is_chained else ())
-
-    def part(self, row: Row, chain: Sequence[int]) -> Part:
-        paragraphs = np.array(sorted(chain or range(len(row["plain_titles"]))))
-        sentences, entities = (
-            np.flatnonzero(np.isin(row[name], paragraphs)) for name in ("paragraphs", "entity_paragraphs")
-        )
-        firsts = np.cumsum([1, len(row["sentences"]), len(row["plain_titles"]), len(row["entities"])])
-        nodes = np.concatenate([[0], firsts[0] + sentences, firsts[1] + paragraphs, firsts[2] + entities])
-        numbers = np.full(firsts[-1], -1, np.int32)
-        numbers[nodes] = range(len(nodes))
-
-        def renumbered(edges: np.ndarray) -> np.ndarray:
-            edges[:, -2:] = numbers[edges[:, -2:]]
-            return edges[(edges >= 0).all(axis=1)]
-
-        kept = {
-            "sentences": sentences,
-            "relevance": sentences,
-            "plain_titles": paragraphs,
-            "entities": entities,
-        }
-        own = row | {name: [row[name][at] for at in places] for name, places in kept.items()}
-        for name, places in {"paragraphs": sentences, "entity_paragraphs": entities}.items():
-            own[name] = paragraphs.searchsorted([row[name][at] for at in places]).tolist()
-        own["support"] = np.flatnonzero(np.isin(sentences, row["support"])).tolist()
-        stored = [
-            renumbered(np.array(ends, int).T)
-            for ends in zip(row["edge_sources"], row["edge_targets"], strict=True)
-        ]
-        own["edge_sources"], own["edge_targets"] = ([edges[:, end] for edges in stored] for end in (0, 1))
-        edges = renumbered(typed_edges(row, self.settings.edge_names))
-        return Part(own, nodes, edges[edges[:, 1] == edges[:, 2]] if self.settings.edges == "none" else edges)
-
-    def example(self, part: Part) -> Example:
-        row, edges = part.row, part.edges.copy()
-        counts = [1, len(row["sentences"]), len(row["plain_titles"]), len(row["entities"])]
-        kinds = np.repeat(NODE_KINDS, counts)
-        vectors = self.cache.read(node_features.node_texts(row, self.settings))  # of the first c nodes
-        features = np.zeros((len(kinds), FEATURES if self.settings.cues else 0), np.float32)
-        if self.settings.cues:
-            scores = vectors[1 : 1 + counts[SENTENCE], -1].astype(np.float32)
-            # A run with no ranker keeps the features of links even without edges, as in format 1.
-            has_links = self.settings.edges != "none" or not self.is_chained
-            features[kinds != ENTITY] = overlap_features(row, scores, has_links)
-        owners = 1 + counts[SENTENCE] + np.array(row["paragraphs"])
-        support, labels = np.array(row["support"], int), np.zeros(len(kinds), np.float32)
-        labels[1 + support] = labels[owners[support]] = 1
-        labels[0] = " ".join(row["answer"]) in YES_NO
-        if self.settings.edges == "untyped":
-            edges[:, 0] = 0
-        nodes = {"vectors": vectors[:, :-1], "features": features, "kinds": kinds, "labels": labels}
-        # Graphs are never padded, so all have one length, and any can share a batch.
-        return nodes | {"owners": owners, "edges": edges, "size": np.ones((1, 1), int)}
-
-    def training_batch(self, examples: Columns, random: np.random.Generator | None = None) -> GraphBatch:
-        vectors, kinds, owners, edges = (examples[name] for name in ("vectors", "kinds", "owners", "edges"))
-        starts, ends = kinds.starts(), edges.values.T.astype(np.int64, order="C")
-        ends[1:] += edges.spread(starts)
-        arrays = {name: examples[name].values for name in ("vectors", "features", "kinds", "labels")} | {
-            "encoded": vectors.spread(starts - vectors.starts()) + np.arange(len(vectors.values)),
-            "questions": starts,
-            "sentences": np.flatnonzero(kinds.values == SENTENCE),
-            "paragraphs": np.flatnonzero(kinds.values == PARAGRAPH),
-            "owners": owners.values + owners.spread(starts),
-        }
-        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        return GraphBatch(**tensors, edges=TypedEdges(*torch.from_numpy(ends)))
 
 
 class Logits(NamedTuple):

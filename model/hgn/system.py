@@ -1,12 +1,11 @@
 """HGN's entry in the table of models: train its stages in turn, or open a run of them."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import islice, tee
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from ...errors import UserError
@@ -14,87 +13,18 @@ from ...pipeline.datasets import SUPPORT
 from ...pipeline.shards import Row, read_rows
 from ..data.splits import TrainingData
 from ..devices import best_device
-from ..graph.edges import SELF_LOOP
-from ..prediction import Prediction, extracted
 from ..pretrained import fingerprint
 from ..settings import Phase, refuse_unfit
-from ..trace import Trace, recording
 from ..training import distributed
 from ..training.loop import Training
 from ..training.optimiser import Task
 from ..training.run import Run, load_weights
-from .answering import Answer, ReaderTask
-from .selector import Selection, SelectorTask, identity
+from .answering import ReaderTask
+from .predicting import HgnSystem
+from .selector import SelectorTask, identity
 from .settings import FLAGS, PRESETS, RANKER, READER, SELECTOR, SHORTLIST, HgnSettings, paper
 
 MINUTES = {SHORTLIST: 0.2, RANKER: 2, SELECTOR: 1, READER: 3}  # how the stages share --max-minutes
-_NODES = ("sentences", "plain_titles", "entities")
-_SORTED_TOGETHER = 256  # rows
-
-
-@dataclass(frozen=True)
-class HgnSystem:
-    settings: HgnSettings
-    selector: SelectorTask
-    reader: ReaderTask | None  # a run of the selector alone gives supporting facts and no answer
-
-    @property
-    def gives_answers(self) -> bool:
-        return self.reader is not None
-
-    def predict(self, rows: Iterable[Row]) -> Iterator[Prediction]:
-        rows = iter(rows)
-        while group := list(islice(rows, _SORTED_TOGETHER)):
-            yield from map(self._prediction, group, self._answers(group, list(self.selector.select(group))))
-
-    def trace(self, row: Row) -> tuple[Prediction, Trace]:
-        with recording(self.selector.network.hops) as weights:
-            (selection,) = self.selector.select([row])
-        (answer,) = self._answers([row], [selection])
-        part = self.selector.batcher.part(row, _chain(row, selection))
-        names = [*self.settings.selector.edge_names, SELF_LOOP]
-        # A node outside the chain is joined to nothing.
-        outside = np.setdiff1d(range(1 + sum(len(row[name]) for name in _NODES)), part.nodes)
-        targets, sources = (np.append(part.nodes[ends], outside) for ends in part.edges.T[1:])
-        trace = Trace(
-            scores=answer.selection.scores,
-            relations=np.array(names)[np.append(part.edges[:, 0], np.full_like(outside, -1))],
-            sources=sources,
-            targets=targets,
-            weights=[np.append(own, np.ones(len(outside))) for own in weights],
-        )
-        return self._prediction(row, answer), trace
-
-    def unread(self, row: Row) -> str:
-        tokens = self.selector.encoder.tokenizer(
-            [row["question"]] * len(row["sentences"]), row["sentences"], verbose=False
-        )
-        limit = self.selector.encoder.max_tokens
-        cut = [len(ids) - limit for ids in tokens["input_ids"] if len(ids) > limit]
-        reads = f"this run reads {limit} tokens of a sentence and the question together"
-        return f"At least {sum(cut):,} tokens were not read: {reads}." if cut else ""
-
-    def _answers(self, rows: list[Row], selections: list[Selection]) -> list[Answer]:
-        return (
-            self.reader.answer(rows, selections) if self.reader else [Answer("", own) for own in selections]
-        )
-
-    def _prediction(self, row: Row, answer: Answer) -> Prediction:
-        selection, top_n = answer.selection, self.settings.top_n
-        last = self.reader if self.reader and self.reader.settings.verifies else self.selector
-        facts = answer.facts(last.network.threshold.item())
-        if top_n:
-            facts = list(dict.fromkeys([*answer.sources, *selection.top(top_n)]))[:top_n]
-        prediction = extracted(row, {at: float(selection.scores[at]) for at in facts}) | {
-            "answer": answer.text
-        }
-        if chain := _chain(row, selection):
-            prediction["chain"] = [{"title": row["titles"][own], "paragraph": own} for own in chain]
-        return prediction | ({"reason": answer.reason} if answer.reason else {})
-
-
-def _chain(row: Row, selection: Selection) -> list[int]:
-    return [row["paragraphs"][hop[0]] for hop in selection.hops]
 
 
 def _selecting_tasks(selector: SelectorTask) -> dict[str, Task]:
@@ -194,30 +124,18 @@ def _fit(training: Training, system: HgnSystem, source: Run | None = None) -> No
     data = TrainingData.read(training.folders, settings.selector.dev_examples, SUPPORT, declines)
     tasks = _selecting_tasks(selector)
     stages = [*tasks, READER] if reader else [*tasks]
-    about = {
-        "encoder": selector.encoder.identity,
-        "given_selector": source and source.description["best"][SELECTOR],
-    }
-    about |= {"judge": reader and reader.judge_revision} | (
-        {"format_version": 1} if _goes_on_in_format_1(training) else {}
-    )
+    about: dict[str, Any] = {"encoder": selector.encoder.identity, "judge": reader and reader.judge_revision}
+    about["given_selector"] = source and source.description["best"][SELECTOR]
+    if _goes_on_in_format_1(training):
+        about["format_version"] = 1
     run = training.start(stages, settings, paper(), **about)
     if stages[-1] in run.finished:
         return
 
     def fit(task: Task, data: TrainingData, stage: str) -> None:
-        """The minutes that a stage leaves unused go to the later ones."""
-        shares = [MINUTES[own] for own in stages[stages.index(stage) :]]
-        minutes = training.max_minutes
-        if minutes:
-            left = max(
-                minutes - sum(run.finished.values()),
-                minutes * sum(shares) / sum(map(MINUTES.__getitem__, stages)),
-            )
-            minutes = left * shares[0] / sum(shares)
-        if stage != SELECTOR:
-            data = replace(data, dev_rows=data.dev_rows[: task.settings.dev_examples])
-        training.fit(task, data, stage, minutes)
+        dev_rows = data.dev_rows if stage == SELECTOR else data.dev_rows[: task.settings.dev_examples]
+        minutes = training.max_minutes and _minutes(stage, stages, training.max_minutes, run.finished)
+        training.fit(task, replace(data, dev_rows=dev_rows), stage, minutes)
 
     answerable = data.without(data.unanswerable)
     for stage, task in tasks.items():
@@ -234,6 +152,12 @@ def _fit(training: Training, system: HgnSystem, source: Run | None = None) -> No
         if distributed.rank() == 0:
             reader.save_pretrained_layout(run.folder / READER)
         fit(reader, data.without(settled), READER)
+
+
+def _minutes(stage: str, stages: list[str], limit: float, spent: dict[str, float]) -> float:
+    """What a stage leaves unused goes to the later ones, and what it overruns is not taken from them."""
+    to_come, whole = (sum(MINUTES[own] for own in part) for part in (stages[stages.index(stage) :], stages))
+    return MINUTES[stage] * max((limit - sum(spent.values())) / to_come, limit / whole)
 
 
 def _compute_node_features(selector: SelectorTask, data: TrainingData) -> None:

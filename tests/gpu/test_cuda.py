@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from backbone_support import save_backbone
-from support import CPU, batch_of, read_json_lines, untrained
+from support import CPU, ROOT, batch_of, read_json_lines, untrained
 
 from hopgraph.evaluate import evaluate
 from hopgraph.model.data.splits import TrainingData
@@ -44,6 +44,18 @@ def data(request, tmp_path_factory):
 @pytest.fixture
 def rows(data):
     return list(read_rows(ShardFolder(data).shards("train"), limit=8))
+
+
+def test_every_stage_of_hgn_trains_and_answers(tmp_path):
+    released = ROOT / "tests" / "released" / "format-1"
+    data, encoders = (
+        str(released / "hotpotqa"),
+        dict.fromkeys(("selector_encoder", "reader_encoder"), str(released / "encoder")),
+    )
+    best = train(model="hgn", data=[data], output=str(tmp_path), preset="base", max_steps=3, **encoders)
+    metrics = evaluate(run=str(tmp_path), data=data, output=str(tmp_path / "dev"))
+    assert (list(best), metrics["scored"]) == (["shortlist", "ranker", "selector", "reader"], 4)
+    assert metrics["sp_f1"] > 0
 
 
 @pytest.mark.parametrize("multi_hop", HOP_MODULES)

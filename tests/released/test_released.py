@@ -5,29 +5,39 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import evaluate, hopgraph, read_json_lines
+from support import evaluate, hopgraph, is_compared, read_json_lines
 
 from hopgraph.answer import Answerer
 from hopgraph.errors import UserError
-from hopgraph.pipeline.shards import ShardFolder
+from hopgraph.pipeline.shards import SCHEMA, ShardFolder, read_rows
 from hopgraph.train import train
 
-RELEASED = Path(__file__).parent / "format-1"
-EXPECTED = json.loads((RELEASED / "expected.json").read_text())
-every_run = pytest.mark.parametrize("name", EXPECTED)
+HERE = Path(__file__).parent
+BY_FORMAT = {
+    own.parent.name: json.loads(own.read_text()) for own in sorted(HERE.glob("format-*/expected.json"))
+}
+EXPECTED = BY_FORMAT["format-1"]
+every_run = pytest.mark.parametrize(
+    ("format", "name"), [(own, name) for own in BY_FORMAT for name in BY_FORMAT[own]]
+)
+
+
+@pytest.fixture
+def format():
+    return "format-1"
 
 
 @pytest.fixture(autouse=True)
-def in_a_copy(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(RELEASED, tmp_path / "released"))
+def in_a_copy(format, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(HERE / format, tmp_path / "released"))
     monkeypatch.setenv("HOPGRAPH_CACHE", str(tmp_path / "cache"))
     # The fixtures' node features were computed in fp32.
     monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)
 
 
 @every_run
-def test_a_run_gives_its_answers(name, tmp_path):
-    flags, expected = EXPECTED[name]["flags"], EXPECTED[name]["predictions"]
+def test_a_run_gives_its_answers(format, name, tmp_path):
+    flags, expected = (BY_FORMAT[format][name][own] for own in ("flags", "predictions"))
     _, predictions = evaluate(flags["data"][0], tmp_path / "answers", "--run", flags["output"])
     for prediction in predictions:
         for fact in prediction["evidence"]:
@@ -36,10 +46,10 @@ def test_a_run_gives_its_answers(name, tmp_path):
 
 
 @every_run
-def test_a_run_is_fine_tuned_from_the_same_loss(name):
-    train(**EXPECTED[name]["step"], output="tuned")
-    loss = next(entry["loss"] for entry in read_json_lines("tuned/log.jsonl") if "loss" in entry)
-    assert loss == pytest.approx(EXPECTED[name]["loss"], rel=1e-3 if "hgn" in name else 1e-5)
+def test_a_run_is_fine_tuned_from_the_same_loss(format, name):
+    train(**BY_FORMAT[format][name]["step"], output="tuned")
+    loss = next(entry["loss"] for entry in read_json_lines("tuned/log.jsonl") if is_compared(entry))
+    assert loss == pytest.approx(BY_FORMAT[format][name]["loss"], rel=1e-3 if "hgn" in name else 1e-5)
 
 
 def test_an_interrupted_run_goes_on(capsys):
@@ -71,3 +81,12 @@ def test_shards_are_described(capsys):
         hopgraph("inspect", folder)
     assert capsys.readouterr().out.count("28 records read") == 2
     assert [ShardFolder(folder).is_hotpotqa for folder in ("wikihow", "hotpotqa")] == [False, True]
+
+
+def test_rows_of_format_1_are_given_the_newer_columns():
+    folder = ShardFolder("hotpotqa")
+    assert (folder.scorer, list(next(read_rows(folder.shards("dev"))))) == ("hotpotqa", SCHEMA.names)
+    assert (
+        list(read_rows(folder.shards("dev"), ["aliases", "answerable"]))
+        == [{"aliases": [], "answerable": True}] * 4
+    )

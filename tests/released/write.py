@@ -3,6 +3,8 @@
 Run it with a release's own code, in RELEASE/hopgraph, once for each format version:
 
     PYTHONPATH=RELEASE:RELEASE/hopgraph/tests python tests/released/write.py tests/released/format-1
+
+Names after the folder limit it to those runs, for a version that changes only them.
 """
 
 import json
@@ -16,7 +18,7 @@ from pathlib import Path
 
 from backbone_support import save_backbone
 from hotpot_support import question, save_language_model
-from support import SAMPLE, interrupt_at, read_json_lines
+from support import SAMPLE, interrupt_at, is_compared, read_json_lines
 
 from hopgraph.evaluate import evaluate
 from hopgraph.pipeline.launch import preprocess
@@ -71,7 +73,7 @@ def write_run(name, flags, scratch):
         "flags": flags,
         "predictions": read_json_lines(f"{scratch}/answers/predictions.jsonl"),
         "step": step,
-        "loss": next(e["loss"] for e in read_json_lines(f"{scratch}/{name}/log.jsonl") if "loss" in e),
+        "loss": next(e["loss"] for e in read_json_lines(f"{scratch}/{name}/log.jsonl") if is_compared(e)),
     }
 
 
@@ -83,7 +85,11 @@ if __name__ == "__main__":
         write_shards()
         save_language_model("encoder")
         backbones = [save_backbone(family, "wikihow", family) for family in ("bert", "t5")]
-        expected = {name: write_run(name, flags, scratch) for name, flags in RUNS.items()}
+        expected = {
+            name: write_run(name, flags, scratch)
+            for name, flags in RUNS.items()
+            if name in (sys.argv[2:] or RUNS)
+        }
     for folder in backbones:
         shutil.rmtree(folder)
     Path("expected.json").write_text(json.dumps(expected) + "\n")

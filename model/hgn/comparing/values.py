@@ -30,6 +30,7 @@ _DATE = re.compile(
     r"|(?<![\w.,$£€])(?P<alone>1\d{3}|20\d\d|\d{2,3}(?= BC))(?![\d%]|[.,]\d)(?P<era_alone> BCE?)?"
 )
 _BRACKET = re.compile(r"\((?:[^()]|\([^()]*\))*\)")
+_OTHER_SPAN = re.compile(r"\b(?:reign|rule|active|married|in office|r\.|fl\.)")
 _DASH = re.compile(r"[–—−-]|\b(?:died|to)\b")
 _BORN, _DIED = (
     re.compile(r"\b(?:born\b|b\.)", re.IGNORECASE),
@@ -70,7 +71,8 @@ def _life(passage: Passage) -> list[Value]:
         for bracket in _BRACKET.finditer(text):
             if dates := list(_dates(text, *bracket.span())):
                 first, last = dates[0][1], dates[-1][1]
-                if first is not last and (first["month"] or _DASH.search(text, first.end(), last.start())):
+                is_span = _DASH.search(text, first.end(), last.start()) or (first["month"] and last["month"])
+                if is_span and first is not last and not _OTHER_SPAN.search(bracket[0]):
                     return [Value(key, found[0], (at,)) for key, found in (dates[0], dates[-1])]
     return []
 
@@ -110,7 +112,8 @@ _NUMBERS = {
     word: value for value, word in enumerate(f"{_SMALL} seventeen eighteen nineteen twenty".split(), 1)
 }
 _NUMBERS |= {"thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "single": 1, "only": 1, "sole": 1}
-_NUMBER = rf"(?:\d{{1,3}}(?:,\d{{3}})+|(?!1[5-9]\d\d|20\d\d)\d+|{'|'.join(_NUMBERS)})"  # and not a year
+_DIGITS = r"\d{1,3}(?:,\d{3}){1,4}|(?!1[5-9]\d\d|20\d\d)\d{1,12}"  # and not a year
+_NUMBER = f"(?:{_DIGITS}|{'|'.join(_NUMBERS)})"
 
 
 def count(passage: Passage, noun: str) -> Value | None:
@@ -121,7 +124,7 @@ def count(passage: Passage, noun: str) -> Value | None:
     )
     for at, text in enumerate(passage.sentences):
         if found := pattern.search(text):
-            number = _NUMBERS.get(found[1].lower()) or int(found[1].replace(",", ""))
+            number = _NUMBERS.get(found[1].casefold()) or int(found[1].replace(",", ""))
             return Value((number,), found[0], (at,))
     return None
 

@@ -99,6 +99,13 @@ def test_dates(text, key):
     assert values.birth(Passage("He", [text])).key == key
 
 
+@pytest.mark.parametrize(
+    "text", ["He (born 3 May 1950, a star since 1970) sings.", "He (reigned 1509–1547) sang."]
+)
+def test_other_dates_in_brackets_are_no_death(text):
+    assert values.death(Passage("He", [text])) is None
+
+
 def test_a_judge_is_asked_of_each_side_alone_and_may_not_know():
     asked = []
 

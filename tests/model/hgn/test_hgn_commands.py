@@ -91,6 +91,20 @@ def test_a_paired_difference_is_the_difference_of_the_means(hotpot, run, tmp_pat
     assert "Paired differences from" in capsys.readouterr().out
 
 
+def test_a_run_settles_a_comparison_and_explains_it_by_its_values_alone(run):
+    texts = {"Tern": "Tern has four members. It was formed in 1990.", "Raven": "Raven was formed in 1984."}
+    explanation = Answerer(run).explain("Which band was formed first, Tern or Raven?", texts)
+    assert explanation.prediction["answer"] == "Raven"
+    assert [own["text"][-5:] for own in explanation.prediction["evidence"]] == ["1990.", "1984."]
+    assert "Tern: 1990. Raven: 1984. Raven has the earlier date." in explanation.page()
+    assert not any(explanation.paths.values())
+
+
+def test_one_paragraph_is_a_chain(run):
+    prediction = Answerer(run).answer("What city is Tern from?", "Tern is from Avon.")
+    assert (prediction["chain"], len(prediction["evidence"])) == ([{"title": "", "paragraph": 0}], 1)
+
+
 def test_questions_without_labels_are_answered_and_not_scored(hotpot, run, tmp_path, capsys):
     metrics, predictions = evaluate(hotpot, tmp_path, "--run", run, "--split", "test")
     assert (metrics["scored"], "f1" in metrics) == (0, False)

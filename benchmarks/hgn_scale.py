@@ -1,0 +1,110 @@
+"""The disk and memory that HGN's `base` preset takes, on some shards and on ten copies of them.
+
+A one-layer model of the same width stands in for the pretrained ones: what they store of each question is the
+same, and their own size does not grow with the data. That size is counted apart, on the meta device.
+"""
+
+import argparse
+import json
+import os
+import shutil
+from functools import partial
+from pathlib import Path
+
+import torch
+import transformers
+
+from ..model.hgn.passage import MAX_TOKENS, PassageBatch
+from ..model.hgn.reader import Reader
+from ..model.hgn.settings import base
+from ..pipeline.shards import FITTED, MANIFEST, ShardFolder, checksum, encode_rows
+from .memory import COPIES, PeakMemory
+from .timing import Work, measure, run_hopgraph
+
+WORK = Path("build/bench/hgn_scale").resolve()
+SCALE, FULL_SIZE = 10, 90_447
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m hopgraph.benchmarks.hgn_scale", description=__doc__)
+    parser.add_argument("shards", help="of HotpotQA")
+    source = ShardFolder(parser.parse_args().shards)
+    print(f"The reader's largest step needs {_largest_step_gib():.1f} GiB on its device.", flush=True)
+    shutil.rmtree(WORK, ignore_errors=True)
+    _save_stand_in(base().selector.encoder, WORK / "model")
+    table = []
+    for copies in (1, SCALE):
+        questions = _write_copies(source, copies, (folder := WORK / str(copies)) / "shards")
+        (measured,) = measure({f"{questions:,} questions": partial(_train, folder, questions)}, 1).values()
+        table.append([questions, _mib(folder / "shards"), _mib(folder / "cache"), measured["peak_mib"]])
+    few, many = table
+    further = (FULL_SIZE - many[0]) / (many[0] - few[0])
+    table.append([big + (big - small) * further for small, big in zip(few, many, strict=True)])
+    print("| Questions | Shards, MiB | Cache, MiB | Peak memory, MiB |\n|---|---|---|---|")
+    print("\n".join(f"| {' | '.join(f'{cell:,.0f}' for cell in row)} |" for row in table))
+    print("The last row continues the line through the other two.")
+
+
+def _largest_step_gib() -> float:
+    """In fp32 and with unfused attention, so a GPU in bf16 needs less. The other stages are far smaller."""
+    settings = base().reader
+    config = transformers.AutoConfig.from_pretrained(settings.encoder)
+    with torch.device("meta"):
+        reader = Reader(settings, transformers.AutoModelForQuestionAnswering.from_config(config), False)
+        ids = torch.zeros(settings.batch_size, MAX_TOKENS, dtype=torch.long)
+        spans, facts = ids[:, None] > ids[:, :, None], ids[:, : settings.sentences].float()
+        mask = ~spans[:, None]  # a mask of two dimensions would be read, which the meta device cannot do
+        with PeakMemory() as counted:
+            reader(PassageBatch(ids, ids, mask, ids, spans, ids[:, 0], ids, facts, spans[:, 0, 0]))[
+                "loss"
+            ].backward()
+    return (counted.peak + COPIES * sum(own.nbytes for own in reader.parameters())) / 2**30
+
+
+def _save_stand_in(name: str, folder: Path) -> None:
+    config = transformers.AutoConfig.from_pretrained(name, num_hidden_layers=1, intermediate_size=16)
+    transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(name).save_pretrained(folder)
+
+
+def _write_copies(source: ShardFolder, copies: int, folder: Path) -> int:
+    """Of the training split. Each copy's questions differ, so that no cache serves two."""
+    shutil.copytree(Path(source.path, FITTED), folder / FITTED)
+    entries: list[dict] = []
+    for copy in range(copies):
+        for shard in source.shards("train"):
+            rows = shard.read().to_pylist()
+            data = encode_rows(
+                [row | {name: f"{row[name]} {copy}" for name in ("id", "question")} for row in rows]
+            )
+            (folder / (path := f"{len(entries)}.parquet")).write_bytes(data)
+            entries.append(
+                {
+                    "path": path,
+                    "split": "train",
+                    "rows": len(rows),
+                    "size": len(data),
+                    "sha256": checksum(data),
+                }
+            )
+    (folder / MANIFEST).write_text(json.dumps(source.manifest | {"shards": entries}))
+    return sum(entry["rows"] for entry in entries)
+
+
+def _train(folder: Path, questions: int) -> Work:
+    def work() -> int:
+        os.environ["HOPGRAPH_CACHE"] = str(folder / "cache")
+        models = [f"--{stage}-encoder={WORK / 'model'}" for stage in ("selector", "reader")]
+        places = [f"--data={folder / 'shards'}", f"--output={folder / 'run'}"]
+        run_hopgraph("train", "--model=hgn", "--preset=base", "--max-steps=2", *models, *places)
+        return questions
+
+    return work
+
+
+def _mib(folder: Path) -> float:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 2**20
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""From rows to predictions and traces, through whichever stages an HGN run has."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from ...pipeline.shards import Row
+from ..graph.edges import SELF_LOOP
+from ..prediction import Prediction, extracted
+from ..trace import Trace, recording
+from .answering import Answer, ReaderTask
+from .selector import Selection, SelectorTask
+from .settings import HgnSettings
+
+_NODES = ("sentences", "plain_titles", "entities")
+_SORTED_TOGETHER = 256  # rows
+
+
+@dataclass(frozen=True)
+class HgnSystem:
+    settings: HgnSettings
+    selector: SelectorTask
+    reader: ReaderTask | None  # a run of the selector alone gives supporting facts and no answer
+
+    @property
+    def gives_answers(self) -> bool:
+        return self.reader is not None
+
+    def predict(self, rows: Iterable[Row]) -> Iterator[Prediction]:
+        rows = iter(rows)
+        while group := list(islice(rows, _SORTED_TOGETHER)):
+            yield from map(self._prediction, group, self._answers(group, list(self.selector.select(group))))
+
+    def trace(self, row: Row) -> tuple[Prediction, Trace]:
+        with recording(self.selector.network.hops) as weights:
+            (selection,) = self.selector.select([row])
+        (answer,) = self._answers([row], [selection])
+        part = self.selector.batcher.part(row, _chain(row, selection))
+        names = [*self.settings.selector.edge_names, SELF_LOOP]
+        # A node outside the chain is joined to nothing.
+        outside = np.setdiff1d(range(1 + sum(len(row[name]) for name in _NODES)), part.nodes)
+        targets, sources = (np.append(part.nodes[ends], outside) for ends in part.edges.T[1:])
+        trace = Trace(
+            scores=answer.selection.scores,
+            relations=np.array(names)[np.append(part.edges[:, 0], np.full_like(outside, -1))],
+            sources=sources,
+            targets=targets,
+            weights=[np.append(own, np.ones(len(outside))) for own in weights],
+        )
+        return self._prediction(row, answer), trace
+
+    def unread(self, row: Row) -> str:
+        tokens = self.selector.encoder.tokenizer(
+            [row["question"]] * len(row["sentences"]), row["sentences"], verbose=False
+        )
+        limit = self.selector.encoder.max_tokens
+        cut = [len(ids) - limit for ids in tokens["input_ids"] if len(ids) > limit]
+        reads = f"this run reads {limit} tokens of a sentence and the question together"
+        return f"At least {sum(cut):,} tokens were not read: {reads}." if cut else ""
+
+    def _answers(self, rows: list[Row], selections: list[Selection]) -> list[Answer]:
+        return (
+            self.reader.answer(rows, selections) if self.reader else [Answer("", own) for own in selections]
+        )
+
+    def _prediction(self, row: Row, answer: Answer) -> Prediction:
+        selection, top_n = answer.selection, self.settings.top_n
+        last = self.reader if self.reader and self.reader.settings.verifies else self.selector
+        facts = answer.facts(last.network.threshold.item())
+        if top_n:
+            facts = list(dict.fromkeys([*answer.sources, *selection.top(top_n)]))[:top_n]
+        prediction = extracted(row, {at: float(selection.scores[at]) for at in facts}) | {
+            "answer": answer.text
+        }
+        if chain := _chain(row, selection):
+            prediction["chain"] = [{"title": row["titles"][own], "paragraph": own} for own in chain]
+        return prediction | ({"reason": answer.reason} if answer.reason else {})
+
+
+def _chain(row: Row, selection: Selection) -> list[int]:
+    return [row["paragraphs"][hop[0]] for hop in selection.hops]

@@ -214,3 +214,21 @@ def test_every_package_is_in_the_wheel():
     ]
     names = {".".join(["hopgraph", *folder.relative_to(ROOT).parts]) for folder in folders}
     assert set(setup["options"]["packages"].split()) == names | {"hopgraph"}
+
+
+def test_a_generator_with_few_examples_and_no_backbone_is_warned_of(shards, tmp_path, capsys):
+    for model, is_warned in {"gmqs-abs": True, "gmqs-ext": False}.items():
+        hopgraph(
+            "train",
+            "--model",
+            model,
+            "--preset",
+            "tiny",
+            "--max-steps",
+            1,
+            "--data",
+            shards,
+            "--output",
+            tmp_path / model,
+        )
+        assert ("Add --backbone" in capsys.readouterr().out) == is_warned

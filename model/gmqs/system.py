@@ -17,6 +17,7 @@ from .settings import Settings, Variant, check_changes, from_preset
 from .task import WordTask
 
 STAGE = "gmqs"  # as a run's files and its log name it
+FEWEST_TO_WRITE = 10_000  # training examples, for a generator that starts from nothing
 
 
 def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None:
@@ -26,6 +27,16 @@ def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None
         settings = from_preset(training.model, training.preset, changes)
         task = _build(variant, settings, training.folders[0].fitted_files(), training.device)
     data = TrainingData.read(training.folders, task.settings.dev_examples)
+    examples = sum(shard.rows for shard in data.shards) - len(data.left_out)
+    if (
+        variant.is_abstractive
+        and not (task.settings.backbone or training.init)
+        and examples < FEWEST_TO_WRITE
+    ):
+        print(
+            f"{examples:,} examples are too few to learn to write from, so expect spliced phrases. Add "
+            "--backbone google-t5/t5-small, or train --model gmqs-ext."
+        )
     run = training.start([STAGE], task.settings, Settings(), **task.describe_pretrained())
     if STAGE not in run.finished:
         if rank() == 0 and not run.best:

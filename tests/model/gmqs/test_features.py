@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 from raw_support import document
-from support import rows_of, vocabulary_of
+from support import CASES, rows_of, vocabulary_of
 
 from hopgraph.errors import UserError
 from hopgraph.model.decoding.detokenise import detokenise
@@ -81,6 +81,7 @@ def test_sentence_cues_count_within_the_paragraph(shards):
         ["The water in Paris (France) isn't hot, but it's 5% salt.", "Is it?"],
         ['Click "Save."', 'Then say "done" and pay $3.50.'],
         ["mRNA fell in HIV patients (p < 0.05; n = 12) aged > 70."],
+        *([line] for line in (CASES / "text/copied-words.txt").read_text().splitlines()),
     ],
 )
 def test_generated_words_read_as_normal_text(fitted, sentences):

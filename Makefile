@@ -67,7 +67,7 @@ demo: $(INSTALLED)
 	$(HOPGRAPH) answer --run build/demo/run --question "How to Bake Bread" --document sample/bread.txt --explain build/demo/answer.html
 
 test: dataflow
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-wheel: dataflow
 	tests/check_wheel.sh

@@ -39,7 +39,7 @@ def main() -> None:
         table.append([questions, _mib(folder / "shards"), _mib(folder / "cache"), measured["peak_mib"]])
     few, many = table
     further = (FULL_SIZE - many[0]) / (many[0] - few[0])
-    table.append([big + (big - small) * further for small, big in zip(few, many, strict=True)])
+    table.append([big + max(big - small, 0) * further for small, big in zip(few, many, strict=True)])
     print("| Questions | Shards, MiB | Cache, MiB | Peak memory, MiB |\n|---|---|---|---|")
     print("\n".join(f"| {' | '.join(f'{cell:,.0f}' for cell in row)} |" for row in table))
     print("The last row continues the line through the other two.")

@@ -130,7 +130,9 @@ class ReaderTask(Task):
         ]
         if not (found := compare(row["question"], passages, judge)):
             return None
-        return Answer(found.answer, selection, [hops[hop][at] for hop, at in found.facts], found.reason)
+        used, scores = [hops[hop][at] for hop, at in found.facts], selection.scores.copy()
+        scores[used] = 1
+        return Answer(found.answer, selection._replace(scores=scores), used, found.reason)
 
     @cached_property
     def _judge(self) -> readers.Reader:

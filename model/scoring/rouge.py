@@ -20,6 +20,7 @@ from .faults import FAULTS, find_faults
 
 ROUGE_TYPES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 RESAMPLES = 1_000
+_PLACE = ("title", "paragraph", "sentence")  # of a piece of evidence
 
 
 class Rouge:
@@ -119,21 +120,21 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
 
 def read_predictions(folder: str, rows: Iterable[Row]) -> Iterator[tuple[Row, Prediction]]:
     """Those of an earlier evaluation, which must be of the same `rows`."""
-    path = Path(folder, "predictions.jsonl")
+    for row, own in zip_longest(rows, _predictions(Path(folder, "predictions.jsonl"))):
+        if not row or not own or (own["id"], own["reference"]) != (row["id"], "\n".join(row["answer"])):
+            raise UserError(
+                f"{folder} answers other examples. Evaluate both with the same --data, --split and --limit."
+            )
+        yield row, own
+
+
+def _predictions(path: Path) -> Iterator[Prediction]:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            for row, own in zip_longest(rows, map(json.loads, filter(str.strip, file))):
-                if (
-                    not row
-                    or not own
-                    or (own["id"], own["reference"]) != (row["id"], "\n".join(row["answer"]))
-                ):
-                    raise UserError(
-                        f"{folder} answers other examples. "
-                        "Evaluate both with the same --data, --split and --limit."
-                    )
-                yield row, {"answer": own["answer"], "evidence": own.get("evidence", [])}
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError) as error:
+            for line in map(json.loads, filter(str.strip, file)):
+                facts = [{name: own[name] for name in _PLACE} for own in line.get("evidence", [])]
+                yield {name: line[name] for name in ("id", "reference", "answer")} | {"evidence": facts}
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(
             f"{path} is missing or damaged. Give --against a folder that evaluate wrote."
         ) from error

@@ -10,11 +10,10 @@ from collections.abc import Iterable, Iterator
 from .coreference import Mention
 from .example import Document
 from .sentences import has_word, normalise
-from .shards import EDGE_TYPES, Row
+from .shards import EDGE_TYPES, QUALIFIER, Row
 
 REACH = 32  # paragraphs, or sentences of one paragraph, further apart than this are not joined
 
-_QUALIFIER = re.compile(r" \([^()]*\)$")
 _AROUND_NAME = re.compile(r"^the |['’]s$")  # spaCy counts these as part of an entity
 
 
@@ -31,7 +30,7 @@ def build_hierarchy(document: Document, names: Iterable[Mention]) -> Row:
     links = []
     by_name: dict[str, list[int]] = {}  # all the paragraphs of a user's file have its title
     for paragraph, title in enumerate(titles):
-        by_name.setdefault(_QUALIFIER.sub("", title), []).append(paragraph)
+        by_name.setdefault(QUALIFIER.sub("", title), []).append(paragraph)
     for name, named in by_name.items():
         for node in _nodes_mentioning(name, document.sentences):
             found.append((node, name))

@@ -6,6 +6,7 @@ Node 0 of an example is its question, and node n + 1 is sentence n. See docs/sha
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -31,6 +32,7 @@ PAD, UNKNOWN, START, END = range(len(SPECIAL_WORDS))
 NO_TOPIC = -1
 NO_ANSWER = "no_answer"  # the label fault of a user's record that can be answered, but not learned from
 TWIN = "#2"  # ends the id of the second of two examples that MuSiQue-Full gives one id
+QUALIFIER = re.compile(r" \([^()]*\)$")  # of a title, as in "Heat (film)"; a mention leaves it out
 YES_NO = ("yes", "no")
 EDGE_TYPES = (  # (i) to (vii) of the HGN paper
     "question-paragraph",

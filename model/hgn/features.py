@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...pipeline.shards import EDGE_TYPES, Row
+from ...pipeline.shards import EDGE_TYPES, QUALIFIER, Row
 from ...stems import stems
 
 _QUESTION, _PARAGRAPH, _SENTENCE = 6, 23, 24
@@ -21,7 +21,6 @@ _ASKS_NUMBER = re.compile(
     r"\b(?:when|year|date|how many|how much|population|born|first|older|younger|earlier)\b"
 )
 _ASKS_PLACE = re.compile(r"\b(?:where|city|county|country|state|located|based)\b")
-_QUALIFIER = re.compile(r" \([^()]*\)$")
 
 
 Features = dict[str, Any]  # by name: an array with a value for each node of one kind, or one value
@@ -52,7 +51,7 @@ class Overlap:
         self.owners = np.array(row["paragraphs"])
         self.members = np.arange(len(row["plain_titles"]))[:, None] == self.owners  # [p, s]
         self.words = [stems(sentence) for sentence in row["sentences"]]
-        self.names = [stems(_QUALIFIER.sub("", title)) for title in row["plain_titles"]]
+        self.names = [stems(QUALIFIER.sub("", title)) for title in row["plain_titles"]]
 
         self.in_sentence = self._holding(self.words)  # [s, w]
         self.in_title = self._holding([stems(title) for title in row["plain_titles"]])  # [p, w]

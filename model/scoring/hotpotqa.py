@@ -12,7 +12,6 @@ PARTS = {"answer": "", "support": "sp_", "joint": "joint_"}
 MEASURES = ("em", "f1", "prec", "recall")
 NAMES = [prefix + measure for prefix in PARTS.values() for measure in MEASURES]
 
-Fact = tuple[str, int]
 Scores = dict[str, float]  # by measure
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -45,12 +44,8 @@ def support_scores(facts: Iterable[Any], reference: Iterable[Any]) -> Scores:
     return _scores(given == wanted, shared / max(len(given), 1), shared / max(len(wanted), 1))
 
 
-def all_scores(answer: str, facts: list[Fact], reference: str, reference_facts: list[Fact]) -> list[float]:
-    """In the order of `NAMES`."""
-    return with_joint(answer_scores(answer, reference), support_scores(facts, reference_facts))
-
-
 def with_joint(own: Scores, support: Scores) -> list[float]:
+    """In the order of `NAMES`."""
     joint = _scores(*(own[name] * support[name] / 100**2 for name in ("em", "prec", "recall")))
     return [scores[measure] for scores in (own, support, joint) for measure in MEASURES]
 

@@ -14,8 +14,6 @@ from .baselines import FACT_BASELINES
 from .hotpotqa import MEASURES, NAMES, PARTS, best_answer_scores, support_scores, with_joint
 from .rouge import summarise
 
-F1_NAMES = [prefix + "f1" for prefix in PARTS.values()]
-
 
 class HotpotScorecard:
     """Scores a system, and every baseline on the same questions."""
@@ -209,9 +207,7 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
         )
     if paired := metrics.get("against"):
         layout = "{} F1 {:+.1f} ({:+.1f} to {:+.1f})"
-        cells = (
-            layout.format(part, paired[name], *paired["intervals"][name])
-            for part, name in zip(PARTS, F1_NAMES, strict=True)
-        )
+        names = {part: prefix + "f1" for part, prefix in PARTS.items()}
+        cells = (layout.format(part, paired[own], *paired["intervals"][own]) for part, own in names.items())
         lines.append(f"Paired differences from {paired['folder']}: {', '.join(cells)}.")
     return lines

@@ -7,12 +7,12 @@ from difflib import SequenceMatcher
 from itertools import permutations
 from typing import NamedTuple
 
+from ....pipeline.shards import QUALIFIER
 from .values import Passage
 
 MARK = "§"  # stands for a side's name in what is left of the question
 
 _WORD = re.compile(r"\w+")
-_QUALIFIER = re.compile(r" \([^()]*\)$")
 _JOINED = re.compile(r".{0,30}\b(?:or|and|vs|versus|than|as)\b.{0,40}", re.IGNORECASE)
 _ROLE = re.compile(
     r"\b(?:has|have|had|with) the (?!same\b)([a-z]+)|\bwhose ([a-z]+)|§['’]s? ([a-z]+)"
@@ -40,7 +40,7 @@ def find_sides(question: str, passages: Sequence[Passage]) -> tuple[list[Side], 
         return None
     found = []  # how well each title is named, and from which character to which
     for at, passage in enumerate(passages):
-        whole, name = words(passage.title), words(_QUALIFIER.sub("", passage.title))
+        whole, name = words(passage.title), words(QUALIFIER.sub("", passage.title))
         start, _, size = SequenceMatcher(None, asked, whole, autojunk=False).find_longest_match()
         if size and 2 * size >= len(name) and (size >= len(name) or question[places[start][0]].isupper()):
             first, last = places[start][0], places[start + size - 1][1]
@@ -71,7 +71,7 @@ def follow(side: Side, role: str, passages: Sequence[Passage]) -> Side | None:
         cues = [place for place, word in enumerate(sentence) if word.startswith(role[:_ROLE_LETTERS])]
         cues = cues or [place for place, word in enumerate(sentence) if word == "by" and not at]
         for other, passage in enumerate(passages):
-            name = words(_QUALIFIER.sub("", passage.title))
+            name = words(QUALIFIER.sub("", passage.title))
             if other == side.passage or not name or name[-1] not in sentence:
                 continue
             place, missing = sentence.index(name[-1]), len(set(name).difference(sentence))

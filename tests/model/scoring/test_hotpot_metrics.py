@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 from support import REAL_DATA, needs_real_data
 
-from hopgraph.model.scoring.hotpotqa import NAMES, all_scores, answer_scores
+from hopgraph.model.scoring.hotpotqa import NAMES, answer_scores
+from hopgraph.model.scoring.multihop import HotpotScorecard
+
+
+def all_scores(answer, facts, reference, reference_facts):
+    given, wanted = (
+        [{"title": title, "sentence": at} for title, at in own] for own in (facts, reference_facts)
+    )
+    row = {"answer": [reference], "aliases": [], "facts": wanted}
+    return HotpotScorecard().score(row, {"answer": answer, "evidence": given})
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,8 @@ _ASKS_ORDER = re.compile(
     r"|later|latest|last|(?:more|most) recent(?:ly)?|younger|youngest|newer|newest)"
     r"(?= ?[,:;?.]| (?:the )?§| than| out of| of| between|$)"  # and not "was the first to serve pizza"
 )
+_EVENT = re.compile(rf"\b(?:born|died?|{BEGINNINGS}|c[ao]me out)\b")
+_NEGATED = re.compile(r"\b(?:not|never|neither)\b|n['’]t\b")
 _ASKS_LIFE = re.compile(r"\blived? longe")
 _ASKS_COUNT = re.compile(
     r"\b(?:has|have|had|contains?|won) (?:the )?(?:(?P<more>more|most)|fewer|less)"
@@ -54,6 +56,8 @@ def compare(question: str, passages: Sequence[Passage], judge: Judge | None = No
     if not (found := find_sides(question, passages)):
         return None
     sides, rest = found
+    if _NEGATED.search(rest):
+        return None
     if role := role_asked(rest):
         followed = [own for side in sides if (own := follow(side, role, passages))]
         if len(followed) < 2:
@@ -66,7 +70,7 @@ def compare(question: str, passages: Sequence[Passage], judge: Judge | None = No
             return None
         return _choice(rest, pair) or (judge and _judged_choice(question, pair, judge))
     if "same" in rest:
-        return _same(asked[1], pair) if (asked := _ASKS_SAME.search(rest)) else None
+        return _same(asked[1], rest, pair) if (asked := _ASKS_SAME.search(rest)) else None
     if judge and (asked := _ASKS_OF_BOTH.fullmatch(rest)) and not _RELATES_THEM.search(rest):
         claim = re.search(re.escape(asked[2]), " ".join(question.split()), re.IGNORECASE)
         return _both(asked[1], claim[0] if claim else asked[2], pair, judge)
@@ -100,10 +104,7 @@ def _choice(rest: str, pair: _Pair) -> Comparison | None:
     if _ASKS_LIFE.search(rest):
         find, takes_least, what, rule = values.life_span, False, "longer life", "date"
     elif asked := _ASKS_ORDER.search(rest):
-        verb, takes_least, rule = asked["verb"] or "", bool(asked["early"]), "date"
-        find = {"born": values.birth, "die": values.death, "died": values.death}.get(verb) or partial(
-            values.beginning, verb=verb
-        )
+        find, takes_least, rule = _date_of(asked["verb"] or ""), bool(asked["early"]), "date"
         what = "earlier date" if takes_least else "later date"
     elif asked := _ASKS_COUNT.search(rest):
         find, takes_least, rule = partial(values.count, noun=asked["noun"]), not asked["more"], "count"
@@ -120,9 +121,20 @@ def _choice(rest: str, pair: _Pair) -> Comparison | None:
     return pair.settled(name, found, f"{name} has the {what}.", rule)
 
 
-def _same(noun: str, pair: _Pair) -> Comparison | None:
+def _date_of(verb: str) -> Callable[[Passage], Value | None]:
+    of_a_life = {"born": values.birth, "die": values.death, "died": values.death}
+    return of_a_life.get(verb) or partial(values.beginning, verb=verb)
+
+
+def _same(noun: str, rest: str, pair: _Pair) -> Comparison | None:
+    event = _EVENT.search(rest)
+    verb = event[0] if event else ""
+    # A nationality does not say where someone was born or died, nor a first date when they retired.
+    if (noun == "year" and not verb) or (noun == "country" and verb in ("born", "die", "died")):
+        return None
+
     def year(passage: Passage) -> Value | None:
-        date = values.beginning(passage, "")
+        date = _date_of(verb)(passage)
         return date and date._replace(key=frozenset(date.key[:1]))
 
     finders = {"country": values.country, "nationality": values.country, "year": year}

@@ -14,6 +14,7 @@ MARK = "§"  # stands for a side's name in what is left of the question
 
 _WORD = re.compile(r"\w+")
 _JOINED = re.compile(r".{0,30}\b(?:or|and|vs|versus|than|as)\b.{0,40}", re.IGNORECASE)
+_LISTED = re.compile(r"(?:, |,? (?:or|and) )(?:the )?")
 _ROLE = re.compile(
     r"\b(?:has|have|had|with) the (?!same\b)([a-z]+)|\bwhose ([a-z]+)|§['’]s? ([a-z]+)"
     r"|\b([a-z]+(?:[oe]r|ist))s? of (?:both )?(?:the )?(?:[a-z]+:? )?§"
@@ -52,6 +53,14 @@ def find_sides(question: str, passages: Sequence[Passage]) -> tuple[list[Side], 
     if not pairs:
         return None
     one, other = max(pairs, key=lambda pair: pair[0][0] + pair[1][0])
+    for share, first, last, _ in found:  # of three things, two must not be compared as if they were all
+        gaps = ((last, one[1]), (one[2], first), (other[2], first))
+        if (
+            share >= 1
+            and first != other[1]
+            and any(a < b and _LISTED.fullmatch(question, a, b) for a, b in gaps)
+        ):
+            return None
     rest = MARK.join([question[: one[1]], question[one[2] : other[1]], question[other[2] :]])
     return [Side(question[first:last], at) for _, first, last, at in (one, other)], " ".join(
         rest.lower().split()

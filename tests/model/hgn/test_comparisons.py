@@ -50,6 +50,8 @@ PASSAGES = [
             [(0, 1), (3, 0), (1, 0), (4, 0)],
         ),
         ("Were Amber Road and Cobalt released in the same year?", "no", [(0, 0), (1, 1)]),
+        ("Were Ada Wren and Émile Roux born in the same year?", "yes", [(3, 0), (4, 0)]),
+        ("Did Ada Wren and Émile Roux die in the same year?", "no", [(3, 0), (4, 0)]),
         ("Are Tern and Siskin in the same family?", "no", [(5, 0), (6, 0)]),
     ],
 )
@@ -75,6 +77,11 @@ def test_the_reason_shows_both_values():
         "Where did Ada Wren and Ivo Tarn meet first?",
         "Are Tern and Siskin from the same country?",
         "Are Tern and Siskin both birds?",
+        "Who is older, Ivo Tarn, Ada Wren or Émile Roux?",
+        "Who is older, Ada Wren or Émile Roux or Ivo Tarn?",
+        "Which was not released first, Amber Road or Cobalt?",
+        "Were Ada Wren and Émile Roux born in the same country?",
+        "Did Ada Wren and Émile Roux retire in the same year?",
         "",
     ],
 )

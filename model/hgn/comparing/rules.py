@@ -45,7 +45,7 @@ _ASKS_COUNT = re.compile(
     r"(?: [a-z]+){0,2}? (?P<noun>[a-z]+s)\b"
 )
 _ASKS_SAME = re.compile(r"\bsame (?:[a-z]+ )??([a-z]+)(?= ?[?.]| as |$)")
-_ASKS_OF_BOTH = re.compile(rf"({_AUXILIARY}) [^§]*§[^§]*\band\b[^§]*§\W*(?:\(.*?\) )?(?:both )?(.+?)\W*")
+_ASKS_OF_BOTH = re.compile(rf"({_AUXILIARY}) [^§]*§[^§]*\band\b[^§]*§\W*(?:\(.*?\) )?(?:both )?(\w.*?)\W*")
 _RELATES_THEM = re.compile(
     r"\b(?:each other|one another|either|together|related|married|different|similar)\b"
 )

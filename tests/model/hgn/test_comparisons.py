@@ -123,6 +123,7 @@ def test_a_judge_is_asked_of_each_side_alone_and_may_not_know():
     assert compare("Are Ivo Tarn and Ada Wren both actors?", PASSAGES, judge)[:2] == ("no", [(2, 0), (3, 0)])
     assert [own.question for own in asked] == ["Is Ivo Tarn actors?", "Is Ada Wren actors?"]
     assert compare("Are Ivo Tarn and Ada Wren actors?", PASSAGES, lambda own: judge(own, -1)) is None
+    assert compare("Are they Ivo Tarn and Ada Wren?", PASSAGES, judge) is None
     assert compare("Are Ivo Tarn and Ada Wren married to each other?", PASSAGES, judge) is None
 
 

@@ -15,6 +15,7 @@ from hopgraph.model.systems import SYSTEMS, System
 from hopgraph.pipeline.datasets import DATASETS
 
 _COREFERENCE = ("rules", "neural", "lexical")
+ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 _PRESET_HELP = "the settings to start from (default: base with a GPU, small without)"
 
 
@@ -125,7 +126,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--limit", type=_count, metavar="N", help="keep at most N examples of each split (default: all)")
     add("--workers", type=_count, metavar="N", help="worker processes (default: one for each core)")
     add("--overwrite", action="store_true", help="replace the shards in SHARDS")
-    _add_columns(preprocess, ("id", "question", "document", "answer", "support", "split"))
+    _add_columns(preprocess, ("id", "question", "document", "answer", "support", "decision", "split"))
 
     inspect = command("inspect", "Print the statistics of a shard folder.")
     inspect.add_argument("shards", metavar="SHARDS", help="an output of `hopgraph preprocess`")
@@ -172,6 +173,13 @@ def _parser() -> argparse.ArgumentParser:
         "--against",
         metavar="DIR",
         help="an earlier evaluation, to give paired differences from (default: none)",
+    )
+    add(
+        "--entailment",
+        nargs="?",
+        const=ENTAILMENT_MODEL,
+        metavar="MODEL",
+        help=f"score how many sentences the document supports (default: off; alone: {ENTAILMENT_MODEL})",
     )
     _add_settings(evaluate, SYSTEMS, Phase.GENERATING)
 

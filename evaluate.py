@@ -14,15 +14,17 @@ from hopgraph.errors import UserError
 from hopgraph.locking import locked
 from hopgraph.model.prediction import Prediction
 from hopgraph.model.scoring.baselines import BASELINES, FACT_BASELINES
+from hopgraph.model.scoring.decisions import DecisionScorecard
 from hopgraph.model.scoring.multihop import SCORECARDS, CustomScorecard, HotpotScorecard, format_multihop
-from hopgraph.model.scoring.rouge import RougeScorecard, compare, format_rouge, read_predictions
+from hopgraph.model.scoring.rouge import RougeScorecard, beyond_rouge, compare, format_rouge, read_predictions
 from hopgraph.model.settings import flag
 from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.datasets import SUPPORT
 from hopgraph.pipeline.shards import Row, ShardFolder, read_rows
 from hopgraph.report.evaluation import Extremes, Log, evaluation_page
 
-if TYPE_CHECKING:  # training/run.py is imported where it is used, so that a baseline needs no torch
+if TYPE_CHECKING:  # these are imported where they are used, so that a baseline needs no torch
+    from hopgraph.model.scoring.entailment import SupportScorecard
     from hopgraph.model.training.run import Run
 
 Predict = Callable[[Iterable[Row]], Iterator[Prediction]]
@@ -37,6 +39,7 @@ def evaluate(
     split: str | None = None,
     limit: int | None = None,
     against: str | None = None,
+    entailment: str | None = None,
     **changes: Any,
 ) -> dict[str, Any]:
     """Write predictions.jsonl, metrics.json and report.html, and give the metrics. Takes the flags."""
@@ -49,7 +52,7 @@ def evaluate(
     if (run is None) == (baseline is None):
         raise UserError("Give either a run or a baseline.")
     opened = None if run is None else _open(run)
-    scorecard = _scorecard(folder, opened.model if opened else str(baseline))
+    scorecard = _scorecard(folder, opened, baseline)
     earlier = read_predictions(against, read_rows(shards, limit=limit)) if against else ()
     others = [scores for pair in earlier if (scores := scorecard.score(*pair))]
     if opened:
@@ -57,6 +60,7 @@ def evaluate(
     else:
         (predict, about), log = _from_baseline(str(baseline), changes), []
 
+    support, decisions = _support_scorecard(entailment, scorecard), DecisionScorecard()
     directory, extremes = Path(output), Extremes()
     unfinished = directory / "predictions.jsonl.tmp"
     rows, asked = tee(read_rows(shards, limit=limit))
@@ -68,7 +72,10 @@ def evaluate(
                 zip(rows, predict(asked), strict=True), "Evaluating", examples, mininterval=1
             ):
                 prediction["reference"] = "\n".join(row["answer"])
+                if support:
+                    prediction["supported"] = support.add(row, prediction)
                 print(json.dumps(prediction), file=file)
+                decisions.add(row, prediction)
                 if (score := scorecard.add(row, prediction)) is not None:
                     extremes.add(score, prediction)
         if others:
@@ -77,7 +84,8 @@ def evaluate(
         if isinstance(scorecard, HotpotScorecard) and is_whole:
             about["rejected"] = scorecard.add_rejected(folder.rejected_questions(split))
 
-        metrics = scorecard.finish(directory) | about
+        metrics = scorecard.finish(directory) | decisions.finish(directory) | about
+        metrics |= support.finish() if support else {}
         unfinished.replace(directory / "predictions.jsonl")
         (directory / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
         (directory / "report.html").write_text(evaluation_page(metrics, log, extremes), encoding="utf-8")
@@ -90,12 +98,28 @@ def _open(run: str) -> "Run":
     return Run(run)
 
 
-def _scorecard(folder: ShardFolder, system: str) -> HotpotScorecard | RougeScorecard:
+def _scorecard(
+    folder: ShardFolder, run: "Run | None", baseline: str | None
+) -> HotpotScorecard | RougeScorecard:
     """A user's records with support get HotpotQA's scores, from a system that gives facts."""
     if folder.scorer in SCORECARDS:
         return SCORECARDS[folder.scorer]()
-    gives_facts = system in FACT_BASELINES or (system in SYSTEMS and SYSTEMS[system].label == SUPPORT)
+    gives_facts = baseline in FACT_BASELINES
+    if run and run.model in SYSTEMS:
+        gives_facts = SYSTEMS[run.model].label == SUPPORT or run.description["settings"].get(
+            "supporting_facts"
+        )
     return CustomScorecard() if gives_facts and SUPPORT in folder.labels else RougeScorecard()
+
+
+def _support_scorecard(model: str | None, scorecard: object) -> "SupportScorecard | None":
+    if model is None:
+        return None
+    if not isinstance(scorecard, RougeScorecard):
+        raise UserError("--entailment judges sentences, and these answers are short spans. Leave it out.")
+    from hopgraph.model.scoring.entailment import SupportScorecard
+
+    return SupportScorecard(model)
 
 
 def _from_run(
@@ -117,7 +141,8 @@ def _from_baseline(name: str, changes: dict[str, Any]) -> tuple[Predict, dict[st
 
 def format_scores(metrics: dict[str, Any]) -> str:
     if not metrics["scored"]:
-        return f"The {metrics['split']} examples have no labels, so they were answered but not scored."
+        unscored = f"The {metrics['split']} examples have no labels, so they were answered but not scored."
+        return "\n".join([unscored, *beyond_rouge(metrics)])
     return format_rouge(metrics) if "rouge1" in metrics else format_multihop(metrics)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..model.graph.edge_types import relation_names
+from ..model.gmqs.settings import paper
 from ..model.graph.edges import adjacency
 from ..pipeline.shards import Row, ShardFolder, oracle_within, read_rows
 
@@ -22,7 +22,7 @@ def main() -> None:
 
 def neighbourhoods(rows: Iterable[Row]) -> dict[str, tuple[float, float]]:
     """Among sentences, without the question and the self-loops."""
-    names, sentences = (*relation_names(), "every pair"), 0
+    names, sentences = (*paper().relation_names, "every pair"), 0
     edges, from_oracle, within_oracle = np.zeros((3, len(names)))
     for row in rows:
         count = len(row["sentences"])

@@ -26,6 +26,11 @@ class Predictor(Protocol):
         """A sentence on what the run's limits drop of this row, or ""."""
 
 
+def evidence_indexes(row: Row, prediction: Prediction) -> list[int]:
+    """Of the evidence among the row's sentences."""
+    return [row["paragraphs"].index(own["paragraph"]) + own["sentence"] for own in prediction["evidence"]]
+
+
 def extracted(row: Row, scores: dict[int, float]) -> Prediction:
     """An answer made of the scored sentences, as written and in the document's order."""
     evidence = []

@@ -3,12 +3,14 @@
 Node 0 is the question, and node n + 1 is sentence n. Shapes: h hop, e edge, s sentence, n node.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+
+LEAST_FALL = 0.005  # of a score, which is shown to two places
 
 
 class Origin(NamedTuple):
@@ -36,19 +38,43 @@ class Trace:
     targets: np.ndarray  # [e]
     weights: list[np.ndarray]  # [h][e], of each edge's message
     origins: list[Origin] = field(default_factory=list)
+    scores_mean: str = ""  # for a person
+    rescore: Callable[[np.ndarray], np.ndarray] | None = None  # from the edges to cut, [e], to new scores
 
     @property
     def nodes(self) -> int:
         return self.targets.max(initial=len(self.scores)) + 1
 
-    def strongest_paths(self, ends: Iterable[int]) -> dict[int, list[Move]]:
+    def needed_path(self, end: int) -> tuple[list[Move], float]:
+        """A path whose edges, once cut, lower the score of the sentence `end`, and by how much. Or ([], 0).
+
+        Attention alone does not show that. So the strongest path that arrives by each relation is tried.
+        """
+        assert self.rescore is not None
+        arrives, best = (self.targets == end) & (self.sources != end), (list[Move](), 0.0)
+        for relation in dict.fromkeys(self.relations[arrives].tolist()):
+            path = self.strongest_paths([end], ~arrives | (self.relations == relation))[end]
+            fall = float(self.scores[end - 1] - self.rescore(self.edges_of(path))[end - 1]) if path else 0
+            if fall >= max(LEAST_FALL, best[1]):
+                best = path, fall
+        return best
+
+    def edges_of(self, path: list[Move]) -> np.ndarray:
+        """[e]: those between its nodes, both ways. Self-loops are left out."""
+        is_on = np.zeros(len(self.sources), bool)
+        for relation, source, target, _ in path:
+            for one, other in {(source, target), (target, source)} - {(source, source)}:
+                is_on |= (self.sources == one) & (self.targets == other) & (self.relations == relation)
+        return is_on
+
+    def strongest_paths(self, ends: Iterable[int], usable: np.ndarray | bool = True) -> dict[int, list[Move]]:
         """For each end, the walk from the question with the largest product of shares, or [] if none."""
         best = np.zeros(self.nodes)  # [n]; in a graph, every node has a self-loop, so each is a target
         best[0] = 1
         hops = []
         for weights in self.weights:
             shares = weights / np.maximum(np.bincount(self.targets, weights), 1e-30)[self.targets]
-            products = best[self.sources] * shares
+            products = best[self.sources] * shares * usable
             order = np.lexsort((-products, self.targets))
             arrivals = order[self.targets[order].searchsorted(np.arange(len(best)))]  # [n], the best edge in
             best = products[arrivals]

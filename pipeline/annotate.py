@@ -41,6 +41,7 @@ def _row(document: Document, resolved: Resolved, fitted: Fitted) -> Row:
         **build_hierarchy(document, resolved.names),
         "answer": document.answer,
         "answer_ids": list(chain.from_iterable(answer_ids)),
+        "decision": document.decision,
         "oracles": find_oracles(document.sentences, document.answer),
         **support_labels(document),
     }

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 # The labels that shards can have, by the name of their column.
-ANSWER, SUPPORT = "answer", "support"
+ANSWER, SUPPORT, DECISION = "answer", "support", "decision"
+DECISIONS = ("yes", "no", "maybe")
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,11 @@ DATASETS = {
 }
 
 
-def describe_labels(dataset: str, has_quotes: bool = False) -> dict[str, object]:
-    """What a manifest says of its labels. A user's records have support only if some quote it."""
+def describe_labels(dataset: str, found: Collection[str] = ()) -> dict[str, object]:
+    """What a manifest says of its labels. `found` are those that records may lack, and some have."""
     own = DATASETS[dataset]
     return {
-        "labels": list(dict.fromkeys([*own.labels, *([SUPPORT] if has_quotes else [])])),
+        "labels": list(dict.fromkeys([*own.labels, *found])),
         "reported_split": own.reported_split,
         "scorer": own.scorer or default_scorer(own.labels),
     }

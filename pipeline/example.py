@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
-    """The labels of multi-hop data sets."""
+    """The labels other than the answer."""
 
     kind: str = ""  # what scores are grouped by, such as "comparison" or "3 hops"
     facts: list[tuple[str, int]] = field(default_factory=list)  # a title, and a sentence's index under it
@@ -15,6 +15,7 @@ class Facts:
     quotes: list[tuple[int | None, str]] = field(default_factory=list)
     aliases: list[str] = field(default_factory=list)  # other right answers
     answerable: bool = True
+    decision: str = ""  # yes, no or maybe, where the answer is the reasoning for one
     label_faults: list[str] = field(default_factory=list)
 
 

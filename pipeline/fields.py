@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .datasets import DECISIONS
 from .example import Rejected
 from .sentences import has_word
 
@@ -37,6 +38,13 @@ def text_list(value: Any, name: str) -> list[str]:
     if not isinstance(value, list):
         raise Rejected("wrong_type", f"the {name} is of type {type(value).__name__}, not a list")
     return [optional_text(item, name) for item in value]
+
+
+def decision_label(value: Any) -> tuple[str, list[str]]:
+    """The decision or "", and its label faults. Spreadsheets and pandas write yes and no as booleans."""
+    text = "" if value is None else str(value).strip().rstrip(".").lower()
+    text = {"true": "yes", "false": "no"}.get(text, text)
+    return (text, []) if text in ("", *DECISIONS) else ("", ["unknown_decision"])
 
 
 def identifier(record: dict[str, Any], names: tuple[str, ...]) -> str:

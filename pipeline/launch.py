@@ -55,7 +55,7 @@ def preprocess(
             finished_plan = workspace.claim(settings, overwrite=overwrite)
             staged = stage(raw, workspace, limit)
             _require_examples(staged, workspace, needs_training=not reused)
-            description |= describe_labels(dataset, staged.has_quotes)
+            description |= describe_labels(dataset, staged.labels)
             files = {name: workspace.stage(data) for name, data in reused.items()}
             plan = checksum(json.dumps([description, vars(staged), files], sort_keys=True).encode())
             job = Job(

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from ..errors import UserError
 from .datasets import SUPPORT, default_scorer, describe_labels
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SPLITS = ("train", "dev", "test")
 MANIFEST = "manifest.json"
 REJECTS = "rejects.jsonl"
@@ -79,9 +79,10 @@ SCHEMA = pa.schema(
         ("label_faults", pa.list_(pa.string())),
         ("aliases", pa.list_(pa.string())),
         ("answerable", pa.bool_()),
+        ("decision", pa.string()),
     ]
 )
-_ABSENT_FROM_FORMAT_1 = {"aliases": [], "answerable": True}  # and what its rows are given
+_NEWER_COLUMNS = {"aliases": [], "answerable": True, "decision": ""}  # and what older rows are given
 
 
 class _MissingFile(UserError):
@@ -118,7 +119,7 @@ class Shard:
                 "Copy it again, or run preprocess again with --overwrite."
             )
         table = pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
-        for name, value in _ABSENT_FROM_FORMAT_1.items():
+        for name, value in _NEWER_COLUMNS.items():
             if name not in table.column_names and name in (columns or SCHEMA.names):
                 field = SCHEMA.field(name)
                 table = table.append_column(field, pa.array([value] * self.rows, field.type))

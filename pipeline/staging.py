@@ -6,8 +6,9 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import count
+from itertools import compress, count
 
+from .datasets import DECISION, SUPPORT
 from .example import Example, Rejected, Skipped, stable_hash
 from .raw_input import Outcome, RawInput
 from .shards import SPLITS
@@ -34,7 +35,7 @@ class Staged:
     read: int
     skipped: dict[str, int]  # by reason
     also_in_train: dict[str, int]  # examples whose document is a training example's too, by split
-    has_quotes: bool  # whether any example quotes its support
+    labels: list[str]  # of those that a record may lack, the ones that any has
 
     def largest_first(self) -> list[str]:
         """The local runner deals chunks out in turn, so in this order its workers get equal shares."""
@@ -51,7 +52,7 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
     numbers = {split: count() for split in SPLITS}
     chunks, examples, rejects, entries = dict[str, int](), dict[str, str](), list[str](), list[dict]()
     sample: list[tuple[int, str, Example]] = []
-    read, skipped, has_quotes = 0, Counter[str](), False
+    read, skipped, found = 0, Counter[str](), set[str]()
 
     def staged(values: list) -> str:
         digest = workspace.stage(json.dumps(values, default=vars).encode())
@@ -76,7 +77,7 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
                 skipped["past_limit"] += 1
             else:
                 seen.execute("INSERT INTO documents VALUES (?, ?)", [_document_hash(outcome), outcome.split])
-                has_quotes |= bool(outcome.quotes)
+                found.update(compress((SUPPORT, DECISION), (outcome.quotes, outcome.decision)))
                 pending[outcome.split].append((file, position, outcome))
                 if len(pending[outcome.split]) == CHUNK_SIZE:
                     flush(outcome.split)
@@ -88,7 +89,7 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
             flush(split)
     topic_sample = staged([example for _, _, example in sorted(sample)])
     rejects.append(staged(entries))
-    return Staged(chunks, examples, rejects, topic_sample, read, dict(skipped), also_in_train, has_quotes)
+    return Staged(chunks, examples, rejects, topic_sample, read, dict(skipped), also_in_train, sorted(found))
 
 
 def _document_hash(example: Example) -> int:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..model.prediction import Prediction
 from ..model.scoring import multihop
 from ..model.scoring.hotpotqa import MEASURES, PARTS
-from ..model.scoring.rouge import ROUGE_TYPES, remarks
+from ..model.scoring.rouge import ROUGE_TYPES, beyond_rouge, remarks
 from .pages import render
 
 SHOWN = 5  # examples at each end
@@ -41,7 +41,9 @@ def evaluation_page(metrics: dict[str, Any], log: Log, extremes: Extremes) -> st
         metrics=metrics,
         columns=ROUGE_TYPES if is_rouge else MEASURES,
         rows=list(_rouge_rows(metrics) if is_rouge else _hotpot_rows(metrics)) if metrics["scored"] else [],
-        remarks=(remarks if is_rouge else multihop.remarks)(metrics) if metrics["scored"] else [],
+        remarks=(remarks if is_rouge else multihop.remarks)(metrics)
+        if metrics["scored"]
+        else beyond_rouge(metrics),
         curves=list(_curves(log)),
         ranked_by="ROUGE-1" if is_rouge else "joint F1",
         examples={"Best": extremes.kept[:half], "Worst": extremes.kept[half:][::-1]},

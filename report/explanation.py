@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from ..model.prediction import Prediction
+from ..model.prediction import Prediction, evidence_indexes
 from ..model.trace import Move, Trace
 from ..pipeline.fitted import Fitted
 from ..pipeline.shards import Row
@@ -13,6 +13,7 @@ from .drawing import draw
 from .pages import DECLINED, Displayed, render
 from .reasons import edge_reason, first_nodes, node_name
 
+ON_ITS_OWN = "Chosen on its own."
 _QUOTES = {"``": "“", "''": "”"}  # as NLTK's tokens have them
 
 
@@ -34,26 +35,33 @@ class Explanation(Displayed):
     @cached_property
     def paths(self) -> dict[int, list[Move]]:
         """By the node of each evidence sentence. A comparison looks its facts up, and so has no paths."""
-        first = self.row["paragraphs"].index
-        nodes = [1 + first(fact["paragraph"]) + fact["sentence"] for fact in self.prediction["evidence"]]
-        return (
-            {node: [] for node in nodes} if "reason" in self.prediction else self.trace.strongest_paths(nodes)
-        )
+        if "reason" in self.prediction:
+            return {node: [] for node in self._evidence}
+        if self.trace.rescore is None:
+            return self.trace.strongest_paths(self._evidence)
+        return {node: path for node, (path, _) in self._needed_paths.items()}
 
     @property
     def remarks(self) -> list[str]:
-        """How an HGN run came to its answer."""
+        """The decision, and how an HGN run came to its answer."""
         hops = [
             node_name(self.row, first_nodes(self.row)[0] + own["paragraph"])
             for own in self.prediction.get("chain", ())
         ]
+        decision = self.prediction.get("decision")
         return [
+            *(
+                [f"Decision: {decision}, from the wording of the question and the document."]
+                if decision
+                else []
+            ),
             *([f"Chain: {' → '.join(hops)}"] if hops else []),
             *filter(None, [self.prediction.get("reason")]),
         ]
 
     def text(self) -> str:
-        lines = [self.prediction["answer"] or DECLINED, "", *self.remarks, "Evidence"]
+        lines = [line + "".join(f" [S{node}]" for node in cited) for line, cited in self._cited_lines()]
+        lines += ["", *self.remarks, "Evidence"]
         for node in self.paths:
             title = self.row["plain_titles"][self.row["paragraphs"][node - 1]]
             where = f"S{node}, {title}" if title else f"S{node}"
@@ -63,6 +71,7 @@ class Explanation(Displayed):
                 for hop in self._hops(node)
                 if hop.move.source != hop.move.target
             ]
+            lines += [f"        {verdict}"] if (verdict := self._verdict(node)) else []
         if nodes := [origin.node for origin in self.trace.origins]:
             asked, own = nodes.count(0), nodes.count(None)
             lines.append(
@@ -78,14 +87,41 @@ class Explanation(Displayed):
             "explanation",
             row=row,
             prediction=self.prediction,
-            answer=self.prediction["answer"] or DECLINED,
+            lines=self._cited_lines(),
             remarks=self.remarks,
             scores=dict(enumerate(self.trace.scores.tolist(), start=1)),
             paragraphs=[(number, list(own)) for number, own in paragraphs],
             evidence={node: self._hops(node) for node in self.paths},
+            verdicts={node: self._verdict(node) for node in self.paths},
+            scores_mean=self.trace.scores_mean,
             origins=[o._replace(word=_QUOTES.get(o.word, o.word)) for o in self.trace.origins],
             has_paragraph_nodes=self.trace.nodes > len(nodes) + 1,
             drawing=draw(row, self.trace, self.paths),
+        )
+
+    @cached_property
+    def _evidence(self) -> list[int]:
+        return [1 + index for index in evidence_indexes(self.row, self.prediction)]
+
+    @cached_property
+    def _needed_paths(self) -> dict[int, tuple[list[Move], float]]:
+        return {node: self.trace.needed_path(node) for node in self._evidence}
+
+    def _cited_lines(self) -> list[tuple[str, list[int]]]:
+        """The answer's sentences, each with the nodes that it cites."""
+        lines = (self.prediction["answer"] or DECLINED).split("\n")
+        citations = self.prediction.get("citations") or [[]] * len(lines)
+        return [
+            (line, [self._evidence[at] for at in own]) for line, own in zip(lines, citations, strict=True)
+        ]
+
+    def _verdict(self, node: int) -> str:
+        """What cutting the path does, for a model that can be asked."""
+        if self.trace.rescore is None:
+            return ""
+        path, fall = self._needed_paths[node]
+        return (
+            f"Without this path it scores {self.trace.scores[node - 1] - fall:.2f}." if path else ON_ITS_OWN
         )
 
     def _hops(self, node: int) -> list[Hop]:

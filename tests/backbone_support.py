@@ -2,7 +2,7 @@
 
 import torch
 import transformers
-from support import CPU, rows_of
+from support import CPU, rows_of, with_open_gates
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from hopgraph.model.gmqs.backbone.task import BackboneTask
@@ -20,10 +20,12 @@ _TEMPLATES = {
 def untrained(folder, model="gmqs-abs-joint", **changes):
     torch.manual_seed(0)
     system = BackboneTask(
-        SYSTEMS[model].variant, from_preset(model, "tiny", {"backbone": folder, **changes}), CPU
+        SYSTEMS[model].variant,
+        from_preset(model, "tiny", {"backbone": folder, "checked_search": False, **changes}),
+        CPU,
     )
     system.network.eval()
-    return system
+    return with_open_gates(system)
 
 
 def save_backbone(family, shards, folder):

@@ -47,9 +47,18 @@ def vocabulary_of(shards):
 
 
 def untrained(shards, model="gmqs-abs-joint", device=CPU, **changes):
+    """With plain search, which the equations and the libraries can be compared with."""
     torch.manual_seed(0)
-    system = WordTask(SYSTEMS[model].variant, replace(tiny(), **changes), vocabulary_of(shards), device)
+    settings = replace(tiny().changed({"checked_search": False}), **changes)
+    system = WordTask(SYSTEMS[model].variant, settings, vocabulary_of(shards), device)
     system.network.eval()
+    return with_open_gates(system)
+
+
+def with_open_gates(system):
+    """An untrained network's hops pass nothing on."""
+    if (gates := system.network.multi_hop.gates) is not None:
+        torch.nn.init.ones_(gates)
     return system
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from ...pipeline.shards import END, PAD, START, UNKNOWN
 
 GPU_CHECK_EVERY = 8  # words between looks at which examples are done; each look makes the host wait
+SHORTFALL = 2.0  # of mean log-probability, for an answer that lacks all of its wanted length
 _NO_WORD = -1
 
 
@@ -26,7 +27,7 @@ class Step(Protocol):
 class SpecialTokens(NamedTuple):
     end: int
     forbidden: Sequence[int]  # with `end`, which is never part of an answer
-    repeat: int  # no run of this many words is written twice
+    repeat: int  # no run of this many words is written twice; 0 allows any
 
 
 _OWN_TOKENS = SpecialTokens(END, (PAD, UNKNOWN, START, END), 3)
@@ -41,10 +42,16 @@ def beam_search(
     max_words: int,
     device: torch.device,
     special: SpecialTokens = _OWN_TOKENS,
+    wanted_words: Tensor | int = 1,
 ) -> list[list[int]]:
-    """Each example's best answer by mean log-probability, without its end token. `min_words` may be [b]."""
+    """Each example's best answer by mean log-probability, without its end token.
+
+    An answer under `wanted_words` is marked down, but may still win. That and `min_words` may be [b].
+    """
     forbidden = torch.tensor(special.forbidden, device=device)
-    fewest = torch.as_tensor(min_words, device=device).expand(examples)
+    fewest, wanted = (
+        torch.as_tensor(own, device=device).expand(examples) for own in (min_words, wanted_words)
+    )
     answers = torch.full((examples, max_words), _NO_WORD, device=device)
     active, parents = torch.arange(examples, device=device), torch.arange(examples * beams, device=device)
     first_beams, words = parents[::beams, None], torch.full_like(parents, START)
@@ -65,6 +72,7 @@ def beam_search(
         if length < max_words:  # an ending counts only if it would have earned a place in the beam
             endings = endings.masked_fill(endings < scores[:, -1:], -torch.inf)
         ending_scores, ending_beams = (endings / (length + 1)).max(dim=1)
+        ending_scores = ending_scores - SHORTFALL * (1 - length / wanted).clamp(min=0)
         is_better = (ending_scores > best_scores) & ~done & (length >= fewest)
         ended = written[first_beams[:count, 0] + ending_beams]
         answers[active, :length] = torch.where(is_better[:, None], ended, answers[active, :length])
@@ -77,8 +85,8 @@ def beam_search(
             if not len(kept):
                 break
             step.keep(kept)
-            active, fewest, scores, best_scores, done, parents, words = (
-                own[kept] for own in (active, fewest, scores, best_scores, done, parents, words)
+            active, fewest, wanted, scores, best_scores, done, parents, words = (
+                own[kept] for own in (active, fewest, wanted, scores, best_scores, done, parents, words)
             )
         parents, words = parents.flatten(), words.flatten()
         written = torch.cat([written[parents], words[:, None]], dim=1)
@@ -90,7 +98,7 @@ def check_every(device: torch.device) -> int:
 
 
 def _forbid_repeats(probabilities: Tensor, written: Tensor, special: SpecialTokens) -> None:
-    if written.size(1) >= special.repeat:
+    if 0 < special.repeat <= written.size(1):
         runs = written.unfold(1, special.repeat, 1)
         same_start = (runs[..., :-1] == written[:, None, 1 - special.repeat :]).all(dim=2)
         probabilities.scatter_(1, runs[..., -1].masked_fill(~same_start, special.end), 0)

@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain, compress, pairwise
+from operator import countOf
 
 import numpy as np
 from torch import Tensor
@@ -32,6 +33,15 @@ class ExpectedHits:
         self.odds_against: dict[tuple[str, ...], float] = dict(zip(zip(words), of_words, strict=True))
         self.odds_against.update(compress(zip(pairwise(words), of_pairs[1:], strict=True), ends_pair[1:]))
         self.falls = falls.tolist()
+
+    def of_last(self, words: tuple[str, ...]) -> float:
+        """What the last of these stems adds."""
+        hits = 0.0
+        if against := self.odds_against.get(words[-1:]):
+            hits += 1 / (1 + against * words.count(words[-1]) ** self.falls[0])
+        if len(words) > 1 and (against := self.odds_against.get(pair := words[-2:])):
+            hits += PAIR_WEIGHT / (1 + against * countOf(pairwise(words), pair) ** self.falls[1])
+        return hits
 
     def __call__(self, text: str) -> float:
         words, hits = stems(text), 0.0

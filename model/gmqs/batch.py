@@ -21,7 +21,10 @@ from .settings import Settings
 from .shapes import FixedShapes, Shape
 
 # The settings that an example's arrays depend on.
-_ENCODING = "max_sentences max_sentence_words max_answer_words multi_hop relations degree_scaling forecast"
+_ENCODING = (
+    "max_sentences max_sentence_words max_answer_words multi_hop relations degree_scaling edge_strengths "
+    "forecast supporting_facts"
+)
 
 
 class Batch(NamedTuple):
@@ -114,7 +117,7 @@ def _edges(examples: Columns, to: Shape) -> Edges:
     loops = np.resize(fillers, to.edges - len(edges.values))
     targets, sources = (torch.from_numpy(np.concatenate([own, loops])) for own in ends)
     types, weights = (_filled(own, to.edges) for own in (edges.values[:, 0], examples["edge_weights"].values))
-    return Edges(types, targets, sources, weights)
+    return Edges(types, targets, sources, weights, _filled(examples["edge_features"].values, to.edges))
 
 
 class BoundedBatcher(Batcher):

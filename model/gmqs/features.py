@@ -6,7 +6,14 @@ from typing import Any, TypedDict
 import numpy as np
 
 from ...pipeline.shards import END, UNKNOWN, Row, oracle_within
-from ..graph.edges import HIERARCHY, adjacency, edge_columns, hierarchy_within, normalised_edges
+from ..graph.edges import (
+    HIERARCHY,
+    adjacency,
+    edge_columns,
+    edge_features,
+    hierarchy_within,
+    normalised_edges,
+)
 from .ngrams import NGrams, find_ngrams, stemmed
 from .settings import Settings
 from .shapes import Shape
@@ -31,6 +38,7 @@ class Example(TypedDict):
     labels: np.ndarray  # per sentence
     edges: np.ndarray  # [edge, 3]: type, target, source
     edge_weights: np.ndarray
+    edge_features: np.ndarray
     ngram_firsts: np.ndarray  # the fields of `NGrams`
     ngram_ranks: np.ndarray
     ngram_labels: np.ndarray
@@ -39,7 +47,7 @@ class Example(TypedDict):
 
 
 def columns(settings: Settings) -> list[str]:
-    own = ["word_ids", "paragraphs", "relevance", "similarities", "answer_ids", "oracles"]
+    own = ["word_ids", "paragraphs", "relevance", "similarities", "answer_ids", "oracles", "support"]
     if settings.multi_hop == "hgn":
         return [*own, "sentences", "plain_titles", "entities", *edge_columns(HIERARCHY)]
     return [*own, *edge_columns(settings.relation_names)]
@@ -71,8 +79,11 @@ def example_of(
     """From tokens of any kind. `words` and `lengths` are the question's, and then each sentence's."""
     asked, sentences, features = lengths[0], len(lengths) - 1, _word_features(words, lengths[0])
     labels = np.zeros(sentences, np.float32)
-    labels[oracle_within(row, sentences)] = 1
-    edges, weights, groups = _graph(row, sentences, settings)
+    if settings.supporting_facts:
+        labels[[index for index in row["support"] if index < sentences]] = 1
+    else:
+        labels[oracle_within(row, sentences)] = 1
+    edges, weights, strengths, groups = _graph(row, sentences, settings)
     return Example(
         question=words[:asked].astype(np.int32),
         document=words[asked:].astype(np.int32),
@@ -85,6 +96,7 @@ def example_of(
         labels=labels,
         edges=edges,
         edge_weights=weights,
+        edge_features=strengths,
         ngram_firsts=ngrams.firsts.astype(np.int32),
         ngram_ranks=ngrams.ranks.astype(np.int32),
         ngram_labels=ngrams.labels,
@@ -98,14 +110,19 @@ def kept_nodes(nodes: list[list], settings: Settings) -> list[list]:
     return [node[: settings.max_sentence_words] or [UNKNOWN] for node in nodes[: settings.max_sentences + 1]]
 
 
-def _graph(row: Row, sentences: int, settings: Settings) -> tuple[Any, Any, int]:
-    """Edges, their weights, and the number of paragraph and entity nodes."""
+def _graph(row: Row, sentences: int, settings: Settings) -> tuple[Any, Any, Any, int]:
+    """Edges, their weights and their features, and the number of paragraph and entity nodes."""
+    names, groups = settings.relation_names, 0
     if settings.multi_hop == "hgn":
-        return *hierarchy_within(row, sentences), len(row["plain_titles"]) + len(row["entities"])
-    edges, weights = normalised_edges(adjacency(row, sentences, settings.relation_names))
+        edges, groups = hierarchy_within(row, sentences), len(row["plain_titles"]) + len(row["entities"])
+    else:
+        edges = normalised_edges(adjacency(row, sentences, names))
+    features = np.zeros(len(edges.weights), np.int8)
+    if settings.multi_hop == "rgat" and settings.edge_strengths:
+        features = edge_features(row, sentences, names, edges)
     if settings.multi_hop == "rgat" and not settings.degree_scaling:
-        weights.fill(1)
-    return edges, weights, 0
+        edges.weights.fill(1)
+    return *edges, features, groups
 
 
 def _word_features(words: np.ndarray, question_length: int) -> np.ndarray:

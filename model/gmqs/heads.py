@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .batch import Batch
+from .decision import DecisionModel
 from .hops import hop_module
 from .settings import Settings, Variant
 
@@ -76,6 +77,7 @@ def ngram_loss(odds: NGramOdds, batch: Batch) -> Tensor:
 class Reading(NamedTuple):
     words: Tensor  # H̃ [p, d]
     sentences: Tensor  # o_s [n, d]
+    nodes: Tensor  # h [b + n, d], before the hops
 
 
 class Reasoner(nn.Module):
@@ -87,11 +89,12 @@ class Reasoner(nn.Module):
         self.multi_hop = hop_module(settings)
         self.extractor = nn.Linear(settings.width, 1) if self.has_labels else None
         self.forecaster = NGramHead(settings.width) if self.has_labels and settings.forecast else None
+        self.decision = DecisionModel() if settings.decision else None
         self.extract_weight = settings.extract_weight if variant.is_joint else 1.0
 
     def reason(self, words: Tensor, nodes: Tensor, batch: Batch) -> Reading:
         """From H̃ [p, d] and h [b + n, d]."""
-        return Reading(words, self.multi_hop(nodes, batch)[batch.questions.mask.size(0) :])
+        return Reading(words, self.multi_hop(nodes, batch)[batch.questions.mask.size(0) :], nodes)
 
     def sentence_logits(self, reading: Reading) -> Tensor:
         """Eq. 18 before its sigmoid, [n]."""

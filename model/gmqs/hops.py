@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from ..data.ragged import Ragged
-from ..graph.edges import HIERARCHY
+from ..graph.edges import EDGE_FEATURES, HIERARCHY
 from ..graph.rgat import RGAT
 from ..graph.rgcn import RGCN
 from ..graph.typed_attention import TypedAttention, TypedEdges
@@ -28,6 +28,9 @@ class MultiHop(nn.Module):
         self.norms = None
         if settings.residual_hops:  # eq. 16 alone blurs a sentence with its neighbours
             self.norms = nn.ModuleList(nn.LayerNorm(settings.width) for _ in self.hops)
+        self.gates = None
+        if settings.residual_hops and settings.gated_hops and self.hops:  # untrained messages are noise
+            self.gates = nn.Parameter(torch.zeros(len(self.hops), settings.width))
 
     def forward(self, nodes: Tensor, batch: Batch) -> Tensor:
         """From h [b + n, d] to o [b + n, d]."""
@@ -36,7 +39,7 @@ class MultiHop(nn.Module):
         return nodes
 
     def join(self, hop: int, nodes: Tensor, gathered: Tensor) -> Tensor:
-        gathered = self.dropout(gathered)
+        gathered = self.dropout(gathered if self.gates is None else self.gates[hop] * gathered)
         return gathered if self.norms is None else self.norms[hop](nodes + gathered)
 
 
@@ -44,8 +47,8 @@ def hop_module(settings: Settings) -> MultiHop:
     width, relations, hops = settings.width, len(settings.relation_names), range(settings.hops)
     match settings.multi_hop:
         case "rgat":
-            heads = settings.graph_heads
-            return MultiHop(settings, (RGAT(width, heads, relations, settings.scatter) for _ in hops))
+            shape = width, settings.graph_heads, relations, settings.scatter
+            return MultiHop(settings, (RGAT(*shape, EDGE_FEATURES * settings.edge_strengths) for _ in hops))
         case "rgcn":
             return MultiHop(settings, (RGCN(width, relations, settings.scatter) for _ in hops))
         case "mhpgm":
@@ -83,7 +86,7 @@ class Hierarchical(MultiHop):
         super().__init__(settings, (TypedAttention(*shape) for _ in range(settings.hops)))
 
     def forward(self, nodes: Tensor, batch: Batch) -> Tensor:
-        count, (types, targets, sources, weights) = nodes.size(0), batch.edges
+        count, (types, targets, sources, weights, _) = nodes.size(0), batch.edges
         nodes = torch.cat([nodes, nodes.new_zeros(batch.groups.size(0), nodes.size(1))])
         nodes = nodes.index_add(0, targets, nodes.index_select(0, sources) * weights[:, None])
         for index, hop in enumerate(self.hops):

@@ -33,7 +33,7 @@ class GMQS(Reasoner):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         reading, likelihoods = self.read(batch), None
         if self.generator is not None:
-            context = self.generator.remember(*reading, batch)
+            context = self.generator.remember(reading.words, reading.sentences, batch)
             choice = self.generator(batch.answer_words, batch.answers, context)
             likelihoods = log_likelihood(
                 choice, context.source.words[batch.answers.rows()], batch.answer_words

@@ -54,10 +54,20 @@ class Settings(LoopSettings):
     pointer_width: int = without_backbone(512, "inner size of the pointers and the gate", at_most=4_096)
     cues: bool = setting(False, "add features of position and word overlap, and a copy bias")
     residual_hops: bool = setting(False, "add each hop to its input, and normalise")
+    gated_hops: bool = setting(False, "scale each residual hop by a gate that starts at zero")
+    edge_strengths: bool = setting(False, "give rgat each edge's strength and direction as a feature")
     tied_embeddings: bool = without_backbone(False, "use the word embeddings as the output layer")
     forecast: bool = setting(False, "add a head that predicts the answer's n-grams and length")
     guide: bool = without_backbone(False, "paragraph coverage: lead each sentence to the next paragraph")
     extract_weight: float = setting(0.5, "λ, the extractor's share of a joint loss", TUNING, at_least=0)
+
+    # Labels
+    supporting_facts: bool = setting(
+        False, "gmqs-ext learns these, not the ROUGE oracle (default: on for the multi-hop data sets)"
+    )
+    decision: bool = setting(
+        False, "also answer yes, no or maybe (default: on if the shards have that label)", TUNING
+    )
 
     # Backbone
     backbone: str = setting("", "a Hugging Face model, by name or folder, as the encoder and the generator")
@@ -73,14 +83,20 @@ class Settings(LoopSettings):
     beam_size: int = setting(10, "beam size", GENERATING, at_most=100)
     min_answer_words: int = setting(30, "fewest tokens in a generated answer", GENERATING, at_most=1_000)
     max_answer_words: int = setting(100, "most tokens in a generated answer", GENERATING, at_most=1_000)
-    forecast_pull: float = with_backbone(
+    forecast_pull: float = setting(
         0.0, "guided decoding: how far to favour the predicted n-grams", GENERATING, at_least=0, at_most=10
+    )
+    checked_search: bool = setting(
+        False, "end freely, with no repeated phrase, broken word or number that the source lacks", GENERATING
+    )
+    splice_cost: float = without_backbone(
+        0.0, "how far checked search keeps to the source's own wording", GENERATING, at_least=0, at_most=20
     )
     whole_sentences: bool = setting(False, "drop a last sentence that the limit cut short", GENERATING)
 
     # Execution
     batch_tokens: int = setting(
-        32_768, "most padded document tokens at once; larger batches are split", TUNING
+        32_768, "most padded document tokens at once; larger batches are split", ANSWERING
     )
     scatter: str = setting("native", "scatter operations", ANSWERING, choices=("native", "torch-scatter"))
     compile: bool = without_backbone(False, "compile the training step, in a few fixed shapes", TUNING)
@@ -98,8 +114,10 @@ class Settings(LoopSettings):
                 f"For hgn, --graph-heads ({self.graph_heads}) must divide --width ({self.width})."
             )
         self.relation_names  # noqa: B018  (refuses an unknown one)
-        if not (self.top_k or self.forecast):
+        if not (self.top_k or self.forecast or self.supporting_facts):
             raise UserError("--top-k 0 needs a run that is trained with --forecast. Give --top-k a number.")
+        if (self.splice_cost or self.forecast_pull) and not (self.checked_search or self.backbone):
+            raise UserError("With no backbone, --splice-cost and --forecast-pull need --checked-search.")
         if self.min_answer_words > self.max_answer_words:
             raise UserError(
                 f"--min-answer-words ({self.min_answer_words}) must not exceed --max-answer-words "
@@ -120,10 +138,12 @@ class Settings(LoopSettings):
         """A setting that is not given moves out of the way of one that is."""
         fewest = min(self.min_answer_words, max(1, changes.get("max_answer_words", sys.maxsize)))
         most = max(self.max_answer_words, changes.get("min_answer_words", 0))
-        top_k = self.top_k or (0 if changes.get("forecast", True) else Settings.top_k)
-        return replace(
-            self, **{"min_answer_words": fewest, "max_answer_words": most, "top_k": top_k, **changes}
-        )
+        can_choose = changes.get("forecast", True) or changes.get("supporting_facts", self.supporting_facts)
+        top_k = self.top_k or (0 if can_choose else Settings.top_k)
+        moved: dict[str, Any] = {"min_answer_words": fewest, "max_answer_words": most, "top_k": top_k}
+        if changes.get("checked_search") is False and not self.backbone:
+            moved |= {"splice_cost": 0.0, "forecast_pull": 0.0}
+        return replace(self, **moved | changes)
 
     def for_answering(self) -> "Settings":
         if not self.whole_documents:
@@ -154,11 +174,16 @@ def base() -> Settings:
         whole_documents=True,
         cues=True,
         residual_hops=True,
+        gated_hops=True,
+        edge_strengths=True,
         degree_scaling=False,
         tied_embeddings=True,
         forecast=True,
         guide=True,
         top_k=0,
+        checked_search=True,
+        splice_cost=4.0,
+        forecast_pull=2.0,
         whole_sentences=True,
         min_answer_words=10,
         max_answer_words=160,
@@ -225,5 +250,12 @@ def from_preset(model: str, preset: str, changes: dict[str, Any]) -> Settings:
             epochs=4,
             dev_every=500,
             dev_examples=300,
+            splice_cost=0.0,
+            forecast_pull=settings.forecast_pull
+            * (model == "gmqs-abs-joint" and changes.get("forecast", True)),
+        )
+    if changes.get("supporting_facts") and preset != "paper":  # a short answer has no n-grams to forecast
+        settings = replace(
+            settings, supporting_facts=True, forecast=False, relations=f"{settings.relations},title"
         )
     return settings.changed(changes)

@@ -3,6 +3,7 @@
 Shapes: a answer step, s source word, q question word.
 """
 
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 import numpy as np
@@ -10,17 +11,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...pipeline.shards import END, Row, Vocabulary
+from ...pipeline.shards import END, SPECIAL_WORDS, Row, Vocabulary
+from ...stems import stems
 from ..data.arrays import stack
 from ..data.ragged import Ragged
-from ..decoding.beam_search import beam_search
+from ..decoding.beam_search import Step, beam_search
+from ..decoding.checked import Check, CheckedStep, WordChecker
 from ..decoding.detokenise import SENTENCE_ENDS, cased_words, detokenise
+from ..decoding.guided import ExpectedHits
 from ..devices import to_device
 from ..trace import Origin
 from .batch import Batch, WordBatcher, collate
 from .decoder import Context, Generator, Stepper
 from .features import Example, encode, kept_nodes
-from .heads import NGramOdds
+from .heads import NGramOdds, Reading
 from .network import GMQS
 from .pointer import Choice
 from .predicting import GmqsTask, Output
@@ -46,26 +50,39 @@ class WordTask(GmqsTask):
 
     def answer_batch(self, rows: list[Row], examples: list[Example]) -> Output:
         network, batch = self.network.eval(), to_device(collate(stack(examples)), self.device)
-        reading, answers, context = network.read(batch), [], None
-        odds = network.ngram_odds(reading, batch)
-        if self.variant.is_abstractive and network.generator:
-            context = network.generator.remember(*reading, batch)
-            answers = self.search(context, odds)
-        if network.extractor is None and network.generator and context:
-            scores = _pointer_shares(network.generator, answers, context, batch)
-        else:
-            scores = network.sentence_logits(reading).float().sigmoid()
-        return Output(scores, odds, answers, context)
+        reading, answers = network.read(batch), []
+        if self.variant.is_abstractive:
+            odds = network.ngram_odds(reading, batch)
+            checks = self._checks(rows, examples, odds) if self.settings.checked_search else []
+            answers = self.search(self._context(reading, batch), odds, checks)
+            if checks and self.settings.splice_cost:
+                answers = list(map(_trimmed, answers, checks))
+        return self.scored(reading, batch, answers)
 
-    def search(self, context: Context, odds: NGramOdds | None = None) -> list[list[int]]:
+    def scored(self, reading: Reading, batch: Batch, answers: list[list[int]]) -> Output:
+        """An extractor takes no part in a generated answer, so that is scored by the pointer."""
+        if not (self.variant.is_abstractive and self.network.generator):
+            return super().scored(reading, batch, answers)
+        context = self._context(reading, batch)
+        scores = _pointer_shares(self.network.generator, answers, context, batch)
+        return Output(scores, None, answers, reading, batch, context)
+
+    def scores_mean(self) -> str:
+        if self.variant.is_abstractive:
+            return "the sentence's share of the pointer's attention to the document, over the whole answer"
+        return super().scores_mean()
+
+    def search(
+        self, context: Context, odds: NGramOdds | None = None, checks: Sequence[Check] = ()
+    ) -> list[list[int]]:
         assert self.network.generator is not None
+        step: Step = Stepper(self.network.generator, context, self.settings.beam_size)
         return beam_search(
-            Stepper(self.network.generator, context, self.settings.beam_size),
+            CheckedStep(step, checks) if checks else step,
             examples=len(context.source.words),
             beams=self.settings.beam_size,
-            min_words=self.least_words(odds),
-            max_words=self.settings.max_answer_words,
             device=self.device,
+            **self.lengths(odds),
         )
 
     def text(self, answer: list[int], row: Row) -> str:
@@ -87,17 +104,53 @@ class WordTask(GmqsTask):
             reads += f", and the first {caps.max_sentences} sentences. --whole-documents reads on"
         return f"{dropped:,} of {read + dropped:,} tokens were not read: this run reads {reads}."
 
+    def _context(self, reading: Reading, batch: Batch) -> Context:
+        assert self.network.generator is not None
+        return self.network.generator.remember(reading.words, reading.sentences, batch)
+
+    def _copied(self, row: Row) -> list[int]:
+        """The shard's ids of the words that can only be copied, in the order that `encode` numbers them."""
+        size, nodes = self.batcher.vocabulary_size, kept_nodes(row["word_ids"], self.answering)
+        return sorted({word for node in nodes for word in node if word >= size})
+
     def _shard_ids(self, answer: list[int], row: Row) -> list[int]:
-        """Undo `encode`'s numbering of the copied words."""
-        size = self.batcher.vocabulary_size
-        copied = sorted(
-            {word for node in kept_nodes(row["word_ids"], self.answering) for word in node if word >= size}
-        )
+        size, copied = self.batcher.vocabulary_size, self._copied(row)
         return [word if word < size else copied[word - size] for word in answer]
+
+    def _checks(self, rows: list[Row], examples: list[Example], odds: NGramOdds | None) -> list[Check]:
+        settings, checks = self.settings, []
+        all_odds = odds.by_example([len(own["document"]) for own in examples]) if odds else []
+        for index, (row, example) in enumerate(zip(rows, examples, strict=True)):
+            nodes = [node[: self.answering.max_sentence_words] or [""] for node in row["tokens"]]
+            nodes, hits = nodes[: 1 + len(example["labels"])], None
+            if all_odds and settings.forecast_pull:
+                token_stems = np.array(["".join(stems(token)) for token in chain(*nodes[1:])], object)
+                hits = ExpectedHits(token_stems, example["ngram_ranks"], *all_odds[index][:2])
+            checker = WordChecker(nodes, settings.splice_cost, hits, settings.forecast_pull)
+            checks.append(Check(checker, self._pieces(row)))
+        return checks
+
+    def _pieces(self, row: Row) -> Callable[[int, int], str | None]:
+        """For `CheckedStep`. The space says that a word is finished."""
+        spelled = dict(zip(chain(*row["word_ids"]), chain(*row["tokens"]), strict=True))
+        size, copied = self.batcher.vocabulary_size, [spelled[word] for word in self._copied(row)]
+
+        def piece(last: int, word: int) -> str | None:
+            if word < len(SPECIAL_WORDS) or word >= size + len(copied):
+                return "" if word == END else None
+            return f"{self.vocabulary.words[word] if word < size else copied[word - size]} "
+
+        return piece
+
+
+def _trimmed(answer: list[int], check: Check) -> list[int]:
+    assert isinstance(check.checker, WordChecker)
+    words = [str(check.piece_of(0, word)).strip().lower() for word in answer]
+    return [answer[at] for at in check.checker.splices.kept(words)]
 
 
 def _pointer_shares(generator: Generator, answers: list[list[int]], context: Context, batch: Batch) -> Tensor:
-    """gmqs-abs has no extractor. A sentence's score is its mean share of α̂ over the answer."""
+    """Each sentence's mean share of α̂ over the answer."""
     choice, steps = _replay(generator, answers, context)
     copy = choice.copy[:, batch.questions.mask.size(1) :]
     shares = batch.documents.pack(steps.mean(F.normalize(copy, p=1, dim=1, eps=1e-30)))

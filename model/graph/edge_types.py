@@ -3,6 +3,7 @@
 Node 0 is the question, and node n + 1 is sentence n. The paragraphs follow, and then the entities.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...pipeline import shards
-from ...pipeline.shards import NO_TOPIC, Row
+from ...pipeline.shards import NO_TOPIC, QUALIFIER, Row
 
 if TYPE_CHECKING:  # it imports gensim, which only explaining needs
     from ...pipeline.fitted import Fitted
@@ -28,6 +29,8 @@ class EdgeType:
     build: Callable[[Row, int], ArrayLike]
     reason: Callable[[Row, int, int, "Fitted"], str]  # why these two nodes are joined
     is_relation: bool = False  # it joins only the question and sentences, so --relations may name it
+    # Of a relation: how closely each two nodes are joined, from 0 to 1, as [node, node]. By default, Â.
+    strengths: Callable[[Row, int], np.ndarray] | None = None
 
 
 def node_text(row: Row, node: int) -> str:
@@ -40,6 +43,16 @@ def _most_similar(row: Row, sentences: int) -> ArrayLike:
     for node, neighbours in enumerate(row["neighbours"][:sentences], start=1):
         pairs += [(node, 1 + other) for other in neighbours if other < sentences][:1]
     return pairs
+
+
+def _cosines(row: Row, sentences: int) -> np.ndarray:
+    cosines = np.zeros((sentences + 1, sentences + 1), np.float32)
+    cosines[0, 1:] = row["relevance"][:sentences]
+    for one in range(sentences):
+        for other, cosine in zip(row["neighbours"][one], row["similarities"][one], strict=True):
+            if other < sentences:
+                cosines[one + 1, other + 1] = cosine
+    return np.maximum(cosines, cosines.T)
 
 
 def _shared_words(row: Row, one: int, other: int, fitted: "Fitted") -> str:
@@ -69,10 +82,15 @@ def _topic_words(row: Row, one: int, other: int, fitted: "Fitted") -> str:
 
 def _same_cluster(row: Row, sentences: int) -> ArrayLike:
     """Eq. 12."""
-    members = np.zeros((len(row["clusters"]), len(row["topics"])), np.float32)
+    return np.argwhere(np.triu(_shared_clusters(row, sentences), 1))
+
+
+def _shared_clusters(row: Row, sentences: int) -> np.ndarray:
+    """A thing that only two sentences mention joins them more closely than one that all do."""
+    members = np.zeros((len(row["clusters"]), sentences + 1), np.float32)
     for own, cluster in zip(members, row["clusters"], strict=True):
         own[[mention["node"] for mention in cluster if mention["node"] <= sentences]] = 1
-    return np.argwhere(np.triu(members.T @ members, 1))
+    return members.T @ (members / (members.sum(axis=1, keepdims=True) - 1).clip(min=1))
 
 
 def _mentions(row: Row, one: int, other: int, fitted: "Fitted") -> str:
@@ -101,6 +119,28 @@ def _entity_bridges(row: Row, sentences: int) -> ArrayLike:
     ]
 
 
+def _title_links(row: Row, sentences: int) -> ArrayLike:
+    """The question or a sentence is joined to the sentences of each paragraph whose title it mentions."""
+    at, first = shards.EDGE_TYPES.index("hyperlink"), 1 + len(row["paragraphs"])
+    mentions = np.zeros((first, len(row["plain_titles"])), bool)
+    mentions[row["edge_sources"][at], np.array(row["edge_targets"][at], int) - first] = True
+    mentions[0] = [_names_title(row["question"], title) for title in row["plain_titles"]]
+    return np.argwhere(mentions[: sentences + 1, row["paragraphs"][:sentences]]) + np.array([0, 1])
+
+
+def _names_title(text: str, title: str) -> bool:
+    name = re.escape(QUALIFIER.sub("", title))
+    return bool(name and re.search(rf"(?<!\w){name}(?!\w)", text, re.IGNORECASE))
+
+
+def _title(row: Row, one: int, other: int, fitted: "Fitted") -> str:
+    one, other = sorted((one, other))
+    title = row["plain_titles"][row["paragraphs"][other - 1]]
+    if not _names_title(node_text(row, one), title):
+        title = row["plain_titles"][row["paragraphs"][one - 1]]
+    return f"one mentions the other's title, “{title}”"
+
+
 def _stored(name: str, reason: str) -> EdgeType:
     """One that the pipeline found. `reason` may quote the edge's paragraph or entity, as {}."""
     at = shards.EDGE_TYPES.index(name)
@@ -113,9 +153,11 @@ def _stored(name: str, reason: str) -> EdgeType:
 
 EDGE_TYPES = {
     # GMQS's relations
-    "semantic": EdgeType(("neighbours",), _most_similar, _shared_words, is_relation=True),
+    "semantic": EdgeType(
+        ("neighbours", "relevance", "similarities"), _most_similar, _shared_words, True, _cosines
+    ),
     "topical": EdgeType(("topics",), _same_topic, _topic_words, is_relation=True),
-    "coreference": EdgeType(("clusters", "topics"), _same_cluster, _mentions, is_relation=True),
+    "coreference": EdgeType(("clusters",), _same_cluster, _mentions, True, _shared_clusters),
     # HGN's hierarchy
     "question-paragraph": _stored("question-paragraph", "the question is joined to every paragraph"),
     "question-entity": _stored("question-entity", "the question names “{}”"),
@@ -129,6 +171,12 @@ EDGE_TYPES = {
         ("entities", "edge_sources", "edge_targets"),
         _entity_bridges,
         lambda row, one, other, fitted: f"two paragraphs name “{node_text(row, max(one, other))}”",
+    ),
+    "title": EdgeType(
+        ("question", "paragraphs", "plain_titles", "edge_sources", "edge_targets"),
+        _title_links,
+        _title,
+        is_relation=True,
     ),
 }
 

@@ -16,6 +16,8 @@ HIERARCHY = shards.EDGE_TYPES  # the HGN paper's seven
 SELF_LOOP = "self-loop"  # in a typed graph, the type after the last
 # A topic or a cluster is a clique, so in a longer document each sentence keeps only its nearest neighbours.
 _CLIQUES_UP_TO, _NEIGHBOURS_EACH_WAY = 256, 64
+_STRENGTH_STEPS = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.45, 0.7])
+EDGE_FEATURES = 5 * (len(_STRENGTH_STEPS) + 1)  # five directions, each at every strength
 _MEMBERSHIPS = [HIERARCHY.index(name) for name in ("paragraph-sentence", "sentence-entity")]
 
 
@@ -52,6 +54,17 @@ def normalised_edges(linked: np.ndarray) -> EdgeList:
     ends = np.argwhere(linked).astype(np.int32)
     (relation, target, source), scale = ends.T, linked.sum(axis=2, dtype=np.float32) ** -0.5
     return EdgeList(ends, scale[relation, target] * scale[relation, source])
+
+
+def edge_features(row: Row, sentences: int, names: Sequence[str], edges: EdgeList) -> np.ndarray:
+    """[e], a number under `EDGE_FEATURES` for each edge's strength and direction. Not in the paper."""
+    (relation, target, source), strengths = edges.ends.T, edges.weights.copy()
+    for number, name in enumerate(names):
+        if measure := EDGE_TYPES[name].strengths:
+            is_own = relation == number
+            strengths[is_own] = measure(row, sentences)[target[is_own], source[is_own]]
+    directions = np.select([source == target, source == 0, target == 0, source < target], range(4), 4)
+    return (5 * _STRENGTH_STEPS.searchsorted(strengths) + directions).astype(np.int8)
 
 
 def typed_edges(row: Row, names: Sequence[str] = HIERARCHY) -> np.ndarray:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from .segments import segment_operations
 
 LEAKY_SLOPE = 0.2  # as in the original GAT
+_SCORE_SCALE = 10  # so that a few hundred of Adam's steps can move a bias far enough to matter
 
 
 class Edges(NamedTuple):
@@ -19,6 +20,7 @@ class Edges(NamedTuple):
     targets: Tensor  # [e], i in the equations
     sources: Tensor  # [e], j
     weights: Tensor  # [e], Â of eq. 14
+    features: Tensor | None = None  # [e], which of its relation's embeddings each has
 
 
 class RGAT(nn.Module):
@@ -26,16 +28,23 @@ class RGAT(nn.Module):
 
     α_ij = softmax over j in N_i^r of LeakyReLU(Â_ij ω_rᵀ [W_r h_i ‖ W_r h_j])    (eq. 15)
     h_i' = ReLU(Σ_r 1/K Σ_k Σ_j α_ij Â_ij W_rk h_j)                                (eq. 16)
+
+    With `features`, an edge's own embedding is added to its message, and its own bias to its scores.
     """
 
-    def __init__(self, width: int, heads: int, relations: int, scatter: str = "native") -> None:
+    def __init__(
+        self, width: int, heads: int, relations: int, scatter: str = "native", features: int = 0
+    ) -> None:
         super().__init__()
-        self.heads, self.relations = heads, relations
+        self.heads, self.relations, self.features = heads, relations, features
         self.segments = segment_operations(scatter)
         self.projection = nn.Linear(width, relations * heads * width, bias=False)  # every W_rk
         self.attention = nn.Parameter(torch.randn(relations, heads, 2, width) * width**-0.5)  # every ω_rk
         # Averaging over heads shrinks the signal, and so does Â. Without this gain three hops erase it.
         nn.init.normal_(self.projection.weight, std=(2 * heads / width) ** 0.5)
+        if features:
+            self.feature_messages = nn.Parameter(torch.randn(relations * features, width))
+            self.feature_scores = nn.Parameter(torch.zeros(relations * features, heads))
 
     def forward(self, nodes: Tensor, edges: Edges) -> Tensor:
         """[n, d] to [n, d]. Nodes are projected first and gathered after, so no edge needs a matrix."""
@@ -45,11 +54,21 @@ class RGAT(nn.Module):
         rows = sources[:, None] * self.heads + torch.arange(self.heads, device=nodes.device)
         table = projected.flatten(0, 2).type_as(shares)
         messages = F.embedding_bag(rows, table, per_sample_weights=shares, mode="sum")
-        return F.relu(self.segments.sum(messages, edges.targets, nodes.size(0)))
+        gathered = self.segments.sum(messages, edges.targets, nodes.size(0))
+        if self.features:  # a node's attention to each feature is summed first, so no edge needs a vector
+            kinds = self.feature_messages.size(0)
+            cells = edges.targets * kinds + self._kinds(edges)
+            attention = self.segments.sum(shares.sum(dim=1, keepdim=True), cells, nodes.size(0) * kinds)
+            gathered = gathered + attention.view(-1, kinds) @ self.feature_messages
+        return F.relu(gathered)
 
     def edge_weights(self, nodes: Tensor, edges: Edges) -> Tensor:
         """α Â [e], averaged over the heads."""
         return self._attend(nodes, edges)[1].sum(dim=1)
+
+    def _kinds(self, edges: Edges) -> Tensor:
+        assert edges.features is not None
+        return edges.relations * self.features + edges.features
 
     def _attend(self, nodes: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
         """W h as [n, r, k, d], and α Â / K as [e, k]."""
@@ -62,7 +81,8 @@ class RGAT(nn.Module):
 
         halves = torch.einsum("nrkd,rkhd->hnrk", projected, self.attention).flatten(1, 2).type_as(weights)
         scores = halves[0].index_select(0, targets) + halves[1].index_select(0, sources)  # [e, k]
-        alpha = self.segments.softmax(
-            F.leaky_relu(weights * scores, LEAKY_SLOPE), targets, count * self.relations
-        )
+        scores = F.leaky_relu(weights * scores, LEAKY_SLOPE)
+        if self.features:
+            scores = scores + _SCORE_SCALE * self.feature_scores.index_select(0, self._kinds(edges))
+        alpha = self.segments.softmax(scores, targets, count * self.relations)
         return projected, alpha * weights / self.heads

@@ -22,13 +22,18 @@ def find_faults(row: Row, answer: str) -> list[bool]:
 
 def repeats_itself(answer: str) -> bool:
     """It stutters ("salt and salt"), says a long phrase twice, or has two sentences that are much alike."""
-    words, sentences = stems(answer), [set(stems(line)) for line in answer.split("\n")]
+    words = stems(answer)
     phrases = list(zip(*(words[start:] for start in range(_LONG_PHRASE)), strict=False))
     return (
         bool(_STUTTER.search(answer))
         or len(set(phrases)) < len(phrases)
-        or any(a and len(a & b) >= _SHARED_WORDS * len(a | b) for a, b in combinations(sentences, 2))
+        or any(are_alike(*pair) for pair in combinations(answer.split("\n"), 2))
     )
+
+
+def are_alike(one: str, other: str) -> bool:
+    ones, others = set(stems(one)), set(stems(other))
+    return bool(ones) and len(ones & others) >= _SHARED_WORDS * len(ones | others)
 
 
 def _numbers(text: str) -> set[float]:

@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 
 from ...pipeline.shards import TWIN, YES_NO, Row
-from ..prediction import Prediction
+from ..prediction import Prediction, evidence_indexes
 from .baselines import FACT_BASELINES
 from .hotpotqa import MEASURES, NAMES, PARTS, best_answer_scores, support_scores, with_joint
 from .rouge import summarise
+
+
+def support_f1(row: Row, prediction: Prediction) -> float:
+    return support_scores(evidence_indexes(row, prediction), row["support"])["f1"]
 
 
 class HotpotScorecard:
@@ -89,12 +93,8 @@ class CustomScorecard(HotpotScorecard):
     def score(self, row: Row, prediction: Prediction) -> list[float] | None:
         if not row["support"] or not row["answer"]:
             return None
-        facts = [
-            row["paragraphs"].index(own["paragraph"]) + own["sentence"] for own in prediction["evidence"]
-        ]
-        return with_joint(
-            best_answer_scores(prediction["answer"], row), support_scores(facts, row["support"])
-        )
+        support = support_scores(evidence_indexes(row, prediction), row["support"])
+        return with_joint(best_answer_scores(prediction["answer"], row), support)
 
     def write_leaderboard(self, directory: Path) -> None:
         """There is none."""

@@ -21,6 +21,11 @@ from .faults import FAULTS, find_faults
 ROUGE_TYPES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 RESAMPLES = 1_000
 _PLACE = ("title", "paragraph", "sentence")  # of a piece of evidence
+_JUDGED = {
+    "answers": "of the answers",
+    "references": "of the references",
+    "wrong_documents": "of the answers, against a wrong document",
+}
 
 
 class Rouge:
@@ -107,6 +112,7 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
         f"{answers[name]:.1f}% of the answers {fault}, and {references[name]:.1f}% of the references."
         for name, fault in FAULTS.items()
     ]
+    lines += beyond_rouge(metrics)
     if unreadable := metrics.get("unreadable_references"):
         lines.append(
             f"Warning: ROUGE reads only a to z, so it sees few or no words in {unreadable:,} references."
@@ -115,6 +121,27 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
         layout = "{} {:+.2f} ({:+.2f} to {:+.2f})"
         cells = (layout.format(name, paired[name], *paired["intervals"][name]) for name in ROUGE_TYPES)
         lines.append(f"Paired differences from {paired['folder']}: {', '.join(cells)}.")
+    return lines
+
+
+def beyond_rouge(metrics: dict[str, Any]) -> list[str]:
+    """The decisions and the entailment score, where there are any."""
+    lines, spread = [], "{:.1f} ({:.1f}-{:.1f})".format
+    if own := metrics.get("decisions"):
+        accuracy, f1 = (spread(metrics[name], *own["intervals"][name]) for name in ("accuracy", "macro_f1"))
+        lines.append(
+            f"Yes, no or maybe, on {own['scored']:,} examples: accuracy {accuracy} and macro-F1 {f1}. "
+            "Always yes: {accuracy:.1f} and {macro_f1:.1f}.".format(**own["always_yes"])
+        )
+    if own := metrics.get("entailment"):
+        shares = (
+            f"{spread(own[texts]['supported'], *own[texts]['intervals']['supported'])} {whose}"
+            for texts, whose in _JUDGED.items()
+            if texts in own
+        )
+        lines.append(
+            f"Percent of sentences that the document supports, by {own['model']}: {'; '.join(shares)}."
+        )
     return lines
 
 

@@ -24,7 +24,7 @@ from ...pipeline.shards import FITTED, read_fitted, read_versioned
 from . import checksums
 from .distributed import barrier, rank
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DESCRIPTION, LOG = "run.json", "log.jsonl"
 BACKBONE, READER = "backbone", "reader"  # the folders of their configurations and tokenizers
 EVENTS = "tensorboard"

@@ -5,14 +5,14 @@ from typing import Any
 
 from ...errors import UserError
 from ..example import Example, Rejected, split_by_hash
-from ..fields import identifier, optional_text
+from ..fields import decision_label, identifier, optional_text
 from ..own_text import own_example
 from ..sentences import has_word, split_paragraphs
 from ..shards import NO_ANSWER
 from .cells import answer_text, document_text, quoted_lines
 from .layout import Layout, field_name
 
-COLUMNS = ("id", "question", "document", "answer", "support", "split")
+COLUMNS = ("id", "question", "document", "answer", "support", "decision", "split")
 _SPLITS = {"train": "train", "training": "train", "test": "test"}
 _SPLITS |= dict.fromkeys(("dev", "val", "valid", "validation"), "dev")
 
@@ -30,7 +30,7 @@ class Custom:
             name="custom",
             alternatives=(tuple(self.names[column] for column in needed),),
             optional=tuple(self.names.values()),
-            labels=(self.names["answer"], self.names["support"]),
+            labels=(self.names["answer"], self.names["support"], self.names["decision"]),
             remedy="Name your own columns with --question-column, --document-column and --answer-column.",
         )
 
@@ -53,10 +53,12 @@ class Custom:
             quotes, faults = [] if is_taken else quoted_lines(record.get(self.names["support"])), []
         except Rejected:  # the record still has a use, and the field may mean something else
             quotes, faults = [], ["malformed_support"]
+        decision, unknown = decision_label(record.get(self.names["decision"]))
         return replace(
             example,
             split=_SPLITS[split] if split else split_by_hash(example.id),
             answer="\n".join(split_paragraphs(answer)),
             quotes=[(None, quote) for quote in quotes if has_word(quote)],
-            label_faults=faults + ([] if has_word(answer) else [NO_ANSWER]),
+            decision=decision,
+            label_faults=faults + unknown + ([] if has_word(answer) else [NO_ANSWER]),
         )

@@ -10,7 +10,7 @@ from typing import Any
 from ...errors import UserError
 from .. import storage
 from ..example import Example, Rejected, split_by_hash
-from ..fields import identifier, required_text, text_list
+from ..fields import decision_label, identifier, required_text, text_list
 from ..sentences import normalise
 from .layout import Layout
 from .records import open_text, refusing_unreadable
@@ -22,6 +22,7 @@ class PubMedQA:
     layout = Layout(
         name="PubMedQA",
         alternatives=(("question", "contexts", "long_answer"), ("question", "context", "long_answer")),
+        optional=("final_decision",),
         labels=("long_answer",),
     )
     side_files: tuple[str, ...] = (TEST_IDS,)
@@ -65,7 +66,10 @@ class PubMedQA:
     def example(self, record: dict[str, Any], file: str) -> Example:
         example = self.question(record)
         answer = normalise(required_text(record["long_answer"], "answer"))
-        return replace(example, split=self._split(example.id), answer=answer)
+        decision, faults = decision_label(record.get("final_decision"))
+        return replace(
+            example, split=self._split(example.id), answer=answer, decision=decision, label_faults=faults
+        )
 
     def _split(self, key: str) -> str:
         if self.test_ids is None:

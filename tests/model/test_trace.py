@@ -6,6 +6,7 @@ import pytest
 import torch
 from support import batch_of, untrained
 
+from hopgraph.model.gmqs.hops import hop_module
 from hopgraph.model.graph.rgat import RGAT, Edges
 from hopgraph.model.graph.typed_attention import TypedAttention, TypedEdges
 from hopgraph.model.trace import Trace
@@ -74,9 +75,50 @@ def test_a_words_origin_follows_the_pointers_switch(shards, rows, source):
 
 @torch.no_grad()
 def test_a_trace_has_the_networks_own_scores_and_every_hop(shards, rows):
-    system = untrained(shards, "gmqs-ext", hops=3)
+    system = untrained(shards, "gmqs-ext", hops=3, top_k=3)
     prediction, trace = system.trace(rows[0])
     scores = system.network.sentence_logits(system.network.read(batch_of(system, rows[:1]))).sigmoid()
     assert trace.scores.tolist() == scores.tolist()
     assert [prediction] == list(system.predict(rows[:1]))
     assert len({weights.tobytes() for weights in trace.weights}) == 3
+
+
+@pytest.mark.parametrize(
+    ("model", "top_k", "deciding"),
+    [("gmqs-ext", 0, "forecaster"), ("gmqs-ext", 3, "extractor"), ("gmqs-abs-joint", 0, "generator")],
+)
+@torch.no_grad()
+def test_the_scores_come_from_the_part_that_decides(shards, rows, model, top_k, deciding):
+    for part in {"forecaster", "extractor", deciding} - (
+        {"forecaster"} if deciding == "generator" else set()
+    ):
+        system = untrained(shards, model, top_k=top_k)
+        before = system.trace(rows[0])[1].scores
+        for weights in getattr(system.network, part).parameters():
+            weights *= -2
+        assert (system.trace(rows[0])[1].scores != before).any() == (part == deciding)
+
+
+@pytest.mark.parametrize("model", ["gmqs-ext", "gmqs-abs-joint"])
+def test_closed_gates_let_nothing_through_and_so_no_path_is_needed(shards, rows, model):
+    system = untrained(shards, model)
+    system.network.multi_hop = hop_module(system.settings).eval()
+    _, trace = system.trace(rows[0])
+    assert trace.rescore(trace.sources != trace.targets) == pytest.approx(trace.scores)
+    assert all(trace.strongest_paths([1]).values())
+    assert trace.needed_path(1) == ([], 0)
+
+
+def test_the_needed_path_is_the_one_whose_cut_costs_most():
+    sources, targets = np.array([[0, 0], [1, 1], [2, 2], [0, 2], [0, 1], [1, 2]]).T
+    trace = Trace(
+        scores=np.array([0.5, 0.9]),
+        relations=np.array(["r"] * 5 + ["s"]),
+        sources=sources,
+        targets=targets,
+        weights=[np.array([1, 1, 1, 9, 1, 1])] * 2,
+        rescore=lambda cut: np.array([0.5 + 0.2 * cut[4], 0.9 - 0.1 * cut[3] - 0.6 * cut[5]]),
+    )
+    path, fall = trace.needed_path(2)
+    assert ([move[:3] for move in path], fall) == ([("r", 0, 1), ("s", 1, 2)], pytest.approx(0.6))
+    assert trace.needed_path(1) == ([], 0)  # cutting its path raises its score

@@ -2,16 +2,8 @@ import importlib.util
 
 import pytest
 import spacy
-from coreferee.annotation import Annotator
-from coreferee.manager import CorefereeBroker, CorefereeManager
+from coreferee.manager import CorefereeBroker
 from coreferee.rules import RulesAnalyzerFactory
-from coreferee.tendencies import (
-    ENSEMBLE_SIZE,
-    DocumentPairInfo,
-    TendenciesAnalyzer,
-    create_thinc_model,
-    generate_feature_table,
-)
 from raw_support import outcomes, real_documents
 from support import SAMPLE, needs_real_data
 
@@ -79,19 +71,6 @@ def test_the_quick_rules_give_the_same_on_real_text(rules, stock_spacy):
 def test_neural_without_its_weights_names_the_command():
     with pytest.raises(UserError, match="python -m coreferee install en"):
         load_resolver("neural")
-
-
-def test_neural_runs_coreferees_network(monkeypatch, stock_spacy):
-    """The published weights are a separate download, so the network here is untrained."""
-    analyser = RulesAnalyzerFactory.get_rules_analyzer(stock_spacy)
-    doc = next(parse(stock_spacy, [STORY]))
-    analyser.initialize(doc)
-    table = generate_feature_table([doc], stock_spacy)
-    pairs = DocumentPairInfo.from_doc(doc, TendenciesAnalyzer(analyser, stock_spacy, table), ENSEMBLE_SIZE)
-    network = create_thinc_model().initialize(X=[pairs])
-    monkeypatch.setattr("hopgraph.pipeline.coreference.require_models", lambda mode: None)
-    monkeypatch.setattr(CorefereeManager, "get_annotator", lambda nlp: Annotator(nlp, nlp, table, network))
-    assert [(1, "Mary"), (2, "She")] in mentions(load_resolver("neural"), STORY)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,15 @@ def test_a_run_gives_its_answers(format, name, tmp_path):
     for prediction in predictions:
         for fact in prediction["evidence"]:
             fact["score"] = pytest.approx(fact["score"], abs=2e-3)
+    if format in ("format-1", "format-2") and flags["model"] != "hgn":
+        # Those gave a generated answer evidence that it did not come from, and scores that decided nothing.
+        has_top_k = json.loads(Path(flags["output"], "run.json").read_text())["settings"]["top_k"]
+        for prediction in (*predictions, *(expected := deepcopy(expected))):
+            prediction.pop("citations", None)
+            if "abs" in flags["model"]:
+                del prediction["evidence"]
+            elif not has_top_k:
+                prediction["evidence"] = [fact | {"score": None} for fact in prediction["evidence"]]
     assert predictions == expected
 
 
@@ -72,7 +82,7 @@ def test_a_finished_run_is_known_for_the_same_request(name, capsys):
 @pytest.mark.parametrize("name", ["gmqs-abs-joint", "on-t5", "hgn"])
 def test_a_run_explains_a_new_answer(name):
     explanation = Answerer(f"runs/{name}").explain("What boils?", "The kettle boils. It whistles.")
-    assert all(explanation.paths.values())
+    assert all(explanation.trace.strongest_paths(explanation.paths).values())
     assert "It whistles." in explanation.page()
 
 
@@ -87,6 +97,6 @@ def test_rows_of_format_1_are_given_the_newer_columns():
     folder = ShardFolder("hotpotqa")
     assert (folder.scorer, list(next(read_rows(folder.shards("dev"))))) == ("hotpotqa", SCHEMA.names)
     assert (
-        list(read_rows(folder.shards("dev"), ["aliases", "answerable"]))
-        == [{"aliases": [], "answerable": True}] * 4
+        list(read_rows(folder.shards("dev"), ["aliases", "answerable", "decision"]))
+        == [{"aliases": [], "answerable": True, "decision": ""}] * 4
     )

@@ -1,7 +1,7 @@
 """GMQS on a backbone, as the trainer and the evaluator see it."""
 
 import re
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from ....errors import UserError
 from ....pipeline.shards import Row
 from ...data.arrays import stack
 from ...decoding.beam_search import SpecialTokens, Step, beam_search
+from ...decoding.checked import Check, CheckedStep, Checker
 from ...decoding.guided import ExpectedHits, GuidedStep
 from ...devices import has_bf16, to_device
 from ...pretrained import commit_of, load_model, load_tokenizer, loading
@@ -20,10 +21,11 @@ from ..heads import NGramOdds
 from ..predicting import GmqsTask, Output
 from ..settings import Settings, Variant
 from .network import BackboneNetwork, Stepper
+from .spelling import Spelling, is_word
 from .windows import WindowBatcher, WindowExample
 
-REPEAT = 6  # tokens that may not recur. Three would forbid a long word's second mention, and break it.
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\bvs\.)(?<!\bDr\.)(?<!\bMr\.)\s+(?=[A-Z])|\s*\n\s*")
+REPEAT = 6  # tokens that may not recur in unchecked search. Three would break a long word's second mention.
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\bvs\.)(?<!\bv\.)(?<!\bDr\.)(?<!\bMr\.)\s+(?=[A-Z])|\s*\n\s*")
 
 
 class BackboneTask(GmqsTask):
@@ -49,6 +51,7 @@ class BackboneTask(GmqsTask):
         self.batcher = WindowBatcher(
             settings, self.tokenizer, window, tasks.get("summarization", {}).get("prefix") or ""
         )
+        self.piece_of, self.is_word = cache(self.batcher.decode), cache(partial(is_word, self.batcher))
         self.network = BackboneNetwork(variant, settings, backbone, self.batcher).to(device)
         if settings.forecast_pull and not (self.variant.is_abstractive and self.network.forecaster):
             raise UserError("--forecast-pull needs a gmqs-abs-joint run that is trained with --forecast.")
@@ -88,27 +91,38 @@ class BackboneTask(GmqsTask):
 
     def answer_batch(self, rows: list[Row], examples: list[WindowExample]) -> Output:
         batch = to_device(self.batcher.training_batch(stack(examples)), self.device)
-        network, answers, beams = self.network.eval(), [], self.settings.beam_size
-        reading, states = network.read(batch)
-        odds = network.ngram_odds(reading, batch.graph)
-        if self.variant.is_abstractive:
-            # The model's table may have spare rows, as T5's does, or lack a special token, as BART's may.
-            size = self.config.vocab_size
-            forbidden = [token for token in self.batcher.specials if token < size]
-            forbidden += range(len(self.tokenizer), size)
-            step: Step = Stepper(network, network.source(reading, states, batch), beams)
-            if odds and self.settings.forecast_pull:
-                step = self._guided(step, odds, rows, examples)
-            answers = beam_search(
-                step,
-                examples=len(rows),
-                beams=beams,
-                min_words=self.least_words(odds),
-                max_words=self.settings.max_answer_words,
-                device=self.device,
-                special=SpecialTokens(self.tokenizer.eos_token_id, forbidden, REPEAT),
-            )
-        return Output(network.sentence_logits(reading).float().sigmoid(), odds, answers)
+        reading, states = self.network.eval().read(batch)
+        output = self.scored(reading, batch.graph, [])
+        if not self.variant.is_abstractive:
+            return output
+        # The model's table may have spare rows, as T5's does, or lack a special token, as BART's may.
+        size, beams, is_checked = (
+            self.config.vocab_size,
+            self.settings.beam_size,
+            self.settings.checked_search,
+        )
+        specials = self.batcher.specials - ({self.tokenizer.unk_token_id} if is_checked else set())
+        forbidden = [*(token for token in specials if token < size), *range(len(self.tokenizer), size)]
+        step: Step = Stepper(self.network, self.network.source(reading, states, batch), beams)
+        if output.odds and self.settings.forecast_pull:
+            step = self._guided(step, output.odds, rows, examples)
+        if is_checked:
+            step = CheckedStep(step, list(map(self._check, rows)))
+        answers = beam_search(
+            step,
+            examples=len(rows),
+            beams=beams,
+            device=self.device,
+            special=SpecialTokens(self.tokenizer.eos_token_id, forbidden, 0 if is_checked else REPEAT),
+            **self.lengths(output.odds),
+        )
+        return output._replace(answers=answers)
+
+    def _check(self, row: Row) -> Check:
+        return Check(Checker([row["question"], *row["sentences"]], self.is_word), self._spelling(row).piece)
+
+    def _spelling(self, row: Row) -> Spelling:
+        return Spelling(self.batcher, self.piece_of, row)
 
     def _guided(self, step: Step, odds: NGramOdds, rows: list[Row], examples: list[WindowExample]) -> Step:
         all_odds = odds.by_example([len(own["document"]) for own in examples])
@@ -116,10 +130,12 @@ class BackboneTask(GmqsTask):
             ExpectedHits(self.batcher.tokenise(row)[1], example["ngram_ranks"], log_odds, falls)
             for row, example, (log_odds, falls, _) in zip(rows, examples, all_odds, strict=True)
         ]
-        return GuidedStep(step, hits, cache(self.batcher.decode), self.settings.forecast_pull)
+        return GuidedStep(step, hits, self.piece_of, self.settings.forecast_pull)
 
     def text(self, answer: list[int], row: Row) -> str:
-        return _SENTENCE_BREAK.sub("\n", self.tokenizer.decode(answer).strip())
+        is_checked = self.settings.checked_search
+        text = self._spelling(row).text(answer) if is_checked else self.tokenizer.decode(answer)
+        return _SENTENCE_BREAK.sub("\n", text.strip())
 
     def unread(self, row: Row) -> str:
         example, window, notes = self.encode(row), self.batcher.window, []

@@ -49,9 +49,12 @@ class WindowBatch(NamedTuple):
 
 class WindowBatcher(BoundedBatcher):
     def __init__(self, settings: Settings, tokenizer: Any, window: int, prefix: str) -> None:
-        super().__init__(settings, [checksum(tokenizer.backend_tokenizer.to_str().encode()), window, prefix])
+        super().__init__(
+            settings,
+            [checksum(tokenizer.backend_tokenizer.to_str().encode()), window, prefix, settings.decision],
+        )
         self.tokenizer, self.window = tokenizer, window
-        self.columns = [*self.columns, "question", "sentences", "answer"]
+        self.columns = [*self.columns, "question", "sentences", "answer", "decision"]
         self.specials = set(tokenizer.all_special_ids)
         # The special tokens around two texts, such as [CLS] … [SEP] … [SEP].
         pair = tokenizer("a", "b")
@@ -93,10 +96,12 @@ class WindowBatcher(BoundedBatcher):
     def tokenise(self, row: Row) -> tuple[list[list[int]], np.ndarray]:
         """The tokens of the question, each sentence and the answer, and a stem for each of the document's."""
         first, *later = row["sentences"]
-        texts = [row["question"], first, *(f" {text}" for text in later), " ".join(row["answer"])]
+        # The generator is told the decision, so that it writes the reasoning for that one.
+        told = f" The answer is {row['decision']}." if self.settings.decision and row["decision"] else ""
+        texts = [row["question"] + told, first, *(f" {text}" for text in later), " ".join(row["answer"])]
         encoded = self.tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
         token_stems = _token_stems(texts[1:-1], encoded.offset_mapping[1:-1])
-        return list(map(self._as_text, encoded.input_ids)), token_stems
+        return list(map(self.as_text, encoded.input_ids)), token_stems
 
     def training_batch(self, examples: Columns, random: np.random.Generator | None = None) -> WindowBatch:
         def tensor(name: str) -> Tensor:
@@ -118,12 +123,12 @@ class WindowBatcher(BoundedBatcher):
             sources=sources,
         )
 
-    def decode(self, token: int) -> str:
-        """What it adds to a text. Decoded alone, it would lose the space before it."""
+    def decode(self, *tokens: int) -> str:
+        """What they add to a text. Decoded alone, they would lose the space before them."""
         before = self.tokenizer.encode("a", add_special_tokens=False)
-        return self.tokenizer.decode([*before, token], skip_special_tokens=True).lstrip()[1:]
+        return self.tokenizer.decode([*before, *tokens], skip_special_tokens=True).lstrip()[1:]
 
-    def _as_text(self, tokens: list[int]) -> list[int]:
+    def as_text(self, tokens: list[int]) -> list[int]:
         """A user's "[SEP]" is no special token. It is read as an unknown token, and so is a blank text."""
         unknown = self.tokenizer.unk_token_id or self.tokenizer.pad_token_id
         return [unknown if token in self.specials else token for token in tokens] or [unknown]

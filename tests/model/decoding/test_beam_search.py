@@ -61,7 +61,7 @@ def test_no_trigram_repeats_and_no_unknown_word_is_written():
 
 def context_of(system, rows):
     batch = batch_of(system, rows)
-    return system.network.generator.remember(*system.network.read(batch), batch)
+    return system.network.generator.remember(*system.network.read(batch)[:2], batch)
 
 
 def uncached(system, row):
@@ -194,4 +194,4 @@ def test_a_sentence_that_the_limit_cut_short_is_dropped(
     system = untrained(shards, whole_sentences=whole_sentences, **limits)
     monkeypatch.setattr(system, "search", lambda *_: [answer])
     (prediction,) = system.predict(rows[:1])
-    assert len(prediction["answer"].splitlines()) == len(prediction["evidence"]) == lines
+    assert len(prediction["answer"].splitlines()) == len(prediction["citations"]) == lines

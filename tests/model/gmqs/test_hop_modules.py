@@ -11,7 +11,7 @@ from hopgraph.model.graph.edge_types import relation_names
 from hopgraph.model.graph.edges import adjacency
 from hopgraph.pipeline.fitted import Fitted
 from hopgraph.pipeline.shards import ShardFolder
-from hopgraph.report.explanation import Explanation
+from hopgraph.report.explanation import ON_ITS_OWN, Explanation
 
 every_module = pytest.mark.parametrize("multi_hop", HOP_MODULES)
 
@@ -89,8 +89,9 @@ def test_an_explanation_shows_only_the_edges_that_the_module_reads(shards, multi
     row, fitted = rows_of(shards)[0], Fitted.from_files(ShardFolder(str(shards)).fitted_files())
     explanation = Explanation(row, *system.trace(row), fitted)
     trace, has_graph = explanation.trace, multi_hop in ("rgat", "rgcn", "hgn")
-    assert all(explanation.paths.values()) == has_graph
-    assert ("No path from the question" in explanation.page()) != has_graph
+    assert all(trace.strongest_paths(explanation.paths).values()) == has_graph
+    assert explanation.page().count(ON_ITS_OWN) == sum(not path for path in explanation.paths.values())
+    assert has_graph or not any(explanation.paths.values())
     assert not np.isin(trace.targets, [5, 6]).any()  # the sentences that were not read
     if multi_hop != "hgn":
         assert set(trace.relations) == ({"semantic", "topical"} if has_graph else set())

@@ -17,6 +17,7 @@ PAPER_LIKE = {
     "guide": False,
     "degree_scaling": True,
     "residual_hops": False,
+    "edge_strengths": False,
     "tied_embeddings": False,
     "sentence_layers": 2,
     "decoder_layers": 2,
@@ -25,7 +26,7 @@ both_forms = pytest.mark.parametrize("form", [{}, PAPER_LIKE], ids=["ours", "pap
 
 
 def probabilities(network, batch):
-    context = network.generator.remember(*network.read(batch), batch)
+    context = network.generator.remember(*network.read(batch)[:2], batch)
     choice = network.generator(batch.answer_words, batch.answers, context)
     return distribution(choice, context.source.words[batch.answers.rows()])
 

@@ -1,10 +1,11 @@
+import math
+
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
-from hopgraph.model.graph.edge_types import relation_names
-from hopgraph.model.graph.edges import adjacency, normalised_edges
+from hopgraph.model.graph.edges import adjacency, edge_features, normalised_edges
 from hopgraph.model.graph.rgat import RGAT, Edges
 from hopgraph.model.graph.segments import segment_operations
 
@@ -57,12 +58,26 @@ def test_rgat_is_the_papers_equations_in_values_and_gradients(backend):
     torch.testing.assert_close(*gradients, atol=1e-6, rtol=1e-6)
 
 
+def test_an_edges_feature_adds_to_its_message_and_to_its_score(backend):
+    torch.manual_seed(0)
+    layer, h = RGAT(width=4, heads=1, relations=2, scatter=backend, features=3), torch.randn(3, 4)
+    with torch.no_grad():
+        layer.attention.zero_()
+        layer.feature_scores[3 + 2] = math.log(3) / 10
+    edges = Edges(*torch.tensor([[1, 1], [0, 0], [1, 2]]), torch.ones(2), torch.tensor([0, 2]))
+    messages = layer.projection(h)[1:, 4:] + layer.feature_messages[[3, 5]]
+    torch.testing.assert_close(layer(h, edges)[0], (torch.tensor([0.25, 0.75]) @ messages).relu())
+
+
 def test_softmax_survives_large_scores(backend):
     scores, segments = torch.tensor([[1000.0], [1000.0], [-1000.0]]), torch.tensor([0, 0, 2])
     assert segment_operations(backend).softmax(scores, segments, 3).flatten().tolist() == [0.5, 0.5, 1]
 
 
+RELATIONS = ["semantic", "topical", "coreference"]
 ROW = {
+    "relevance": [0, 0.5, 0, 0],
+    "similarities": [[0.9, 0.15], [0.15], [], [0.9]],
     "neighbours": [[3, 1], [0], [], [0]],
     "topics": [2, -1, 2, -1, 2],
     "clusters": [[{"node": 0}, {"node": 3}], [{"node": 1}, {"node": 4}]],
@@ -70,7 +85,7 @@ ROW = {
 
 
 def pairs(sentences):
-    linked = adjacency(ROW, sentences, relation_names())
+    linked = adjacency(ROW, sentences, RELATIONS)
     assert (linked == linked.transpose(0, 2, 1)).all()
     assert linked.diagonal(axis1=1, axis2=2).all()
     return [[tuple(pair) for pair in np.argwhere(np.triu(relation, 1)).tolist()] for relation in linked]
@@ -81,6 +96,19 @@ def test_the_three_relations():
     assert semantic == [(0, 1), (0, 2), (0, 3), (0, 4), (1, 2), (1, 4)]
     assert topical == [(0, 2), (0, 4), (2, 4)]
     assert coreference == [(0, 3), (1, 4)]
+
+
+def test_edges_differ_by_strength_and_by_direction():
+    edges = normalised_edges(adjacency(ROW, 4, RELATIONS))
+    features = dict(
+        zip(map(tuple, edges.ends.tolist()), edge_features(ROW, 4, RELATIONS, edges), strict=True)
+    )
+    assert features[0, 1, 0] < features[0, 2, 0]  # the question's, by relevance
+    assert features[0, 1, 2] < features[0, 1, 4]  # by similarity
+    assert (
+        len({features[0, 1, 4], features[0, 4, 1], features[0, 0, 2], features[0, 2, 0], features[0, 1, 1]})
+        == 5
+    )
 
 
 def test_a_cap_drops_the_edges_of_later_sentences():

@@ -1,0 +1,91 @@
+"""What GMQS's graph is worth: gmqs-ext with it and without it, paired by seed.
+
+    python -m hopgraph.benchmarks.graph_trial --data SHARDS --max-steps 200
+
+Finished runs and their scores are kept, so the same command goes on after an interruption.
+"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..model.gmqs.settings import Settings
+from ..model.scoring.multihop import support_f1
+from ..model.scoring.rouge import Rouge
+from ..model.systems import load_predictor
+from ..model.training.run import Run
+from ..pipeline.shards import Row, ShardFolder, read_rows
+from ..train import train
+
+Changes = dict[str, Any]
+_NO_GRAPH = {"multi_hop": "none"}
+# Each comparison has the changes that both of its runs share, and those of the one with the graph.
+FOR_ROUGE: dict[str, tuple[Changes, Changes]] = {
+    "The preset": ({}, {}),
+    "No cues": ({"cues": False}, {}),
+    "No forecast": ({"forecast": False}, {}),
+    "No cues and no forecast": ({"cues": False, "forecast": False}, {}),
+}
+FOR_FACTS: dict[str, tuple[Changes, Changes]] = {
+    "The preset": ({}, {}),
+    "No title edges": ({}, {"relations": Settings.relations}),
+    "No gate and no edge strengths": ({}, {"gated_hops": False, "edge_strengths": False}),
+}
+
+
+def trial(data: list[str], output: str, max_steps: int, seeds: int, limit: int | None) -> Iterator[str]:
+    """The table's lines. The runs learn from all of `data`, and are scored on each one's reported split."""
+    folders = list(map(ShardFolder, data))
+    tests = [list(read_rows(own.shards(own.reported_split), limit=limit)) for own in folders]
+    length: Changes = {"max_steps": max_steps, "epochs": max_steps, "patience": max_steps, "dev_examples": 64}
+
+    def scores(changes: Changes) -> np.ndarray:
+        """[folder, seed]."""
+        name = "-".join(f"{key}-{value}" for key, value in changes.items()).lower() or "preset"
+        runs = [str(Path(output, name, str(seed))) for seed in range(seeds)]
+        for seed, run in enumerate(runs):
+            train(model="gmqs-ext", preset="small", data=data, output=run, seed=seed, **length, **changes)
+        return np.array([_score(run, tests) for run in runs]).T
+
+    yield "| | Data | No graph | Graph | Paired gain | Spread | Gain / spread |\n" + "|---" * 7 + "|"
+    for name, (shared, graph) in (FOR_ROUGE if folders[0].scorer == "rouge" else FOR_FACTS).items():
+        for path, off, on in zip(data, scores(shared | _NO_GRAPH), scores(shared | graph), strict=True):
+            yield f"| {name} | {Path(path).name} | {compared(off, on)} |"
+
+
+def compared(off: np.ndarray, on: np.ndarray) -> str:
+    """The spread is the larger of the two standard deviations between seeds."""
+    gain, spread = (on - off).mean(), max(off.std(ddof=1), on.std(ddof=1))
+    ratio = f"{gain / spread:.1f}" if spread else ""
+    return f"{off.mean():.2f} | {on.mean():.2f} | {gain:+.2f} | {spread:.2f} | {ratio}"
+
+
+def _score(run: str, tests: list[list[Row]]) -> list[float]:
+    """Support F1 or ROUGE-1, whichever the run was trained for."""
+    path = Path(run, f"scores-of-{sum(map(len, tests))}.json")
+    if not path.exists():
+        opened, rouge = Run(run), Rouge(["rouge1"])
+        predict, scores = load_predictor(opened, {}).predict, []
+        for rows in tests:
+            if opened.description["settings"]["supporting_facts"]:
+                own = list(map(support_f1, rows, predict(rows)))
+            else:
+                pairs = zip(rows, predict(rows), strict=True)
+                own = [rouge("\n".join(row["answer"]), given["answer"])[0] for row, given in pairs]
+            scores.append(float(np.mean(own)))
+        path.write_text(json.dumps(scores))
+    return json.loads(path.read_text())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", required=True, nargs="+", metavar="SHARDS")
+    parser.add_argument("--output", default="build/graph_trial", help="for the runs")
+    parser.add_argument("--max-steps", required=True, type=int, help="of each training")
+    parser.add_argument("--seeds", type=int, default=3, choices=range(2, 11), metavar="N")
+    parser.add_argument("--limit", type=int, help="examples scored of each folder (default: all)")
+    print("", *trial(**vars(parser.parse_args())), sep="\n")

@@ -1,0 +1,68 @@
+"""A backbone's tokens as text, with what it copied spelled as in the source.
+
+A tokenizer loses characters: T5's has no "<" or "±", and reads "m²" as "m2".
+Shapes: a answer token, s source token.
+"""
+
+from collections.abc import Callable
+from itertools import groupby
+
+import numpy as np
+
+from ....pipeline.shards import Row
+from .windows import WindowBatcher
+
+_COPIED = 3  # tokens in a row that are the source's too
+_SUFFIXES = ("", "s", "es", "d", "ed", "ing", "ly")
+
+
+def is_word(batcher: WindowBatcher, word: str) -> bool:
+    """Whether the tokenizer has it whole, but for a suffix."""
+    roots = {word.removesuffix(suffix) for suffix in _SUFFIXES} - {""}
+    return len(word) == 1 or any(len(batcher.tokenizer.tokenize(f" {root}")) == 1 for root in roots)
+
+
+class Spelling:
+    def __init__(self, batcher: WindowBatcher, piece_of: Callable[[int], str], row: Row) -> None:
+        """`piece_of` gives what a token adds to a text."""
+        self.batcher, self.piece_of, self.unknown = batcher, piece_of, batcher.tokenizer.unk_token_id
+        text = " ".join([row["question"], *row["sentences"]])
+        encoded = batcher.tokenizer(
+            text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )
+        self.tokens = batcher.as_text(encoded.input_ids)
+        self.lost: dict[int, str] = {}  # by place: the source's text, where the token's is another
+        read = 0  # one character may become several tokens
+        for place, (token, (start, end)) in enumerate(zip(self.tokens, encoded.offset_mapping, strict=False)):
+            if (piece := piece_of(token)).strip() or token == self.unknown:
+                spelled, read = text[max(start, read) : end].strip(), end
+                if spelled != piece.strip():
+                    self.lost[place] = " " * piece.startswith(" ") + spelled
+        self.lost_after = {(self.tokens[at - 1], self.tokens[at]): own for at, own in self.lost.items()}
+
+    def piece(self, last: int, token: int) -> str | None:
+        """For `CheckedStep`. The unknown token may stand only where the source has it."""
+        if token in self.batcher.specials:
+            return " " if token == self.batcher.tokenizer.eos_token_id else self.lost_after.get((last, token))
+        return self.lost_after.get((last, token), self.piece_of(token))
+
+    def text(self, answer: list[int]) -> str:
+        is_same = np.equal.outer(answer, self.tokens)  # [a, s]
+        runs = _run_lengths(is_same) + _run_lengths(is_same[::-1, ::-1])[::-1, ::-1] - 1
+        spelled = [
+            self.lost.get(int(own.argmax())) if own.max() >= _COPIED or token == self.unknown else None
+            for token, own in zip(answer, runs, strict=True)
+        ]
+        text = ""
+        for is_plain, group in groupby(zip(answer, spelled, strict=True), lambda pair: pair[1] is None):
+            tokens, pieces = zip(*group, strict=True)
+            text += self.batcher.decode(*tokens) if is_plain else "".join(pieces)
+        return text
+
+
+def _run_lengths(is_same: np.ndarray) -> np.ndarray:
+    """[a, s]: how many tokens in a row are the same, up to these two."""
+    runs = is_same.astype(np.int32)
+    for row in range(1, len(runs)):
+        runs[row, 1:] *= 1 + runs[row - 1, :-1]
+    return runs

@@ -1,0 +1,43 @@
+"""What a backbone copies is spelled as in the source, though T5's tokenizer lacks many characters."""
+
+import pytest
+from support import CASES
+
+from hopgraph.errors import UserError
+from hopgraph.model.gmqs.backbone.spelling import Spelling, is_word
+from hopgraph.model.gmqs.backbone.windows import WindowBatcher
+from hopgraph.model.gmqs.settings import Settings
+from hopgraph.model.pretrained import load_tokenizer, loading
+
+SENTENCES = (CASES / "text/copied-words.txt").read_text().splitlines()
+SENTENCES += ["Age ≥ 70 gave 5 ± 2 µg/m² of NFκB, or ½ of TGF-β.", "It fell (p≥0.10) or rose (p<0.01)."]
+
+
+@pytest.fixture(scope="module")
+def spelling():
+    try:
+        with loading(name := "google/flan-t5-small"):
+            batcher = WindowBatcher(Settings(), load_tokenizer(name), 512, "")
+    except UserError as error:
+        pytest.skip(f"needs Hugging Face: {error}")
+    return Spelling(batcher, batcher.decode, {"question": "Why?", "sentences": SENTENCES})
+
+
+def tokens(spelling, text):
+    return spelling.batcher.tokenizer.encode(text, add_special_tokens=False)
+
+
+@pytest.mark.parametrize("text", [*SENTENCES, "So it rose (p<0.01), and we saw 2 of them."])
+def test_copied_text_is_spelled_as_in_the_source(spelling, text):
+    assert spelling.text(tokens(spelling, text)) == f" {text}"
+
+
+def test_the_unknown_token_may_stand_only_where_the_source_has_it(spelling):
+    *_, hyphen, unknown = tokens(spelling, "TGF-β")
+    assert spelling.piece(hyphen, unknown) == "β"
+    assert spelling.piece(tokens(spelling, "dog")[-1], unknown) is None
+
+
+def test_a_word_is_one_token_and_perhaps_a_suffix(spelling):
+    words = ["infection", "infections", "a", "ourocomial"]
+    assert [is_word(spelling.batcher, word) for word in words] == [True, True, True, False]

@@ -46,6 +46,7 @@ def ablate(
         "dev_every": -(-max_steps // _CURVE_POINTS),
         "patience": max_steps,
         "epochs": max_steps,
+        "supporting_facts": False,  # the runs are compared by ROUGE
     } | changes
     full, outcomes = from_preset(model, preset, changes), []
     if full.multi_hop not in ("rgat", "rgcn") or not full.hops:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 import pytest
@@ -36,6 +36,22 @@ needs_real_data = pytest.mark.skipif(not REAL_DATA.exists(), reason=f"no real da
 
 def read_json_lines(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def trial_records(column="decision"):
+    """Invented trials, whose wording gives away yes, no or maybe."""
+    findings = {"yes": "It significantly improved {}.", "no": "It did not change {}.", "maybe": "Only some had {}."}
+    splits = {"sleep": "train", "growth": "train", "mood": "train", "appetite": "dev", "memory": "test"}
+    return [
+        {
+            "question": f"Does {drink} help {effect}?",
+            "document": f"We gave {drink} to adults. {findings[decision].format(effect)}",
+            "answer": f"That is the effect of {drink}.",
+            column: decision,
+            "split": splits[effect],
+        }
+        for drink, effect, decision in product(["tea", "milk"], splits, findings)
+    ]
 
 
 def rows_of(shards, split="train"):

@@ -1,13 +1,12 @@
 """Yes, no or maybe: from a user's records to the scores."""
 
 import json
-from itertools import product
 
 import numpy as np
 import pytest
 from backbone_support import save_backbone, untrained
 from raw_support import outcomes
-from support import evaluate, hopgraph, rows_of
+from support import evaluate, hopgraph, rows_of, trial_records
 
 from hopgraph.answer import Answerer
 from hopgraph.model.scoring.decisions import decision_scores
@@ -16,28 +15,11 @@ from hopgraph.model.training.run import Run
 from hopgraph.pipeline.launch import preprocess
 from hopgraph.train import train
 
-FINDINGS = {
-    "yes": "It significantly improved {}.",
-    "no": "It did not change {}.",
-    "maybe": "Only some had {}.",
-}
-SPLITS = {"sleep": "train", "growth": "train", "mood": "train", "appetite": "dev", "memory": "test"}
-
 
 @pytest.fixture(scope="module")
 def trials(extractive_run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trials")
-    records = [
-        {
-            "question": f"Does {drink} help {effect}?",
-            "document": f"We gave {drink} to adults. {FINDINGS[decision].format(effect)}",
-            "answer": f"That is the effect of {drink}.",
-            "verdict": decision,
-            "split": SPLITS[effect],
-        }
-        for drink, effect, decision in product(["tea", "milk"], SPLITS, FINDINGS)
-    ]
-    (folder / "trials.json").write_text(json.dumps(records))
+    (folder / "trials.json").write_text(json.dumps(trial_records("verdict")))
     options = {
         "fitted": str(extractive_run),
         "coreference": "lexical",

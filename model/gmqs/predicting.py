@@ -154,13 +154,13 @@ class GmqsTask(Task):
         def rescore(is_cut: np.ndarray) -> np.ndarray:
             """Only the hops and the heads run again. The answer stays as it is."""
             kept, (words, _, before_hops) = torch.from_numpy(~is_cut).to(self.device), output.reading
-            batch = output.batch._replace(edges=Edges(*(own[kept] for own in output.batch.edges)))  # type: ignore[index]
+            edges: Any = output.batch.edges
+            batch = output.batch._replace(edges=Edges(*(own[kept] for own in edges)))
             with inference(self.device, self.width):
                 cut = self.scored(self.network.reason(words, before_hops, batch), batch, output.answers)
             if cut.odds and self._selects_by_ngrams:
-                return expected_shares(
-                    example, *cut.odds.by_example([len(example["document"])])[0][:2], chosen
-                )
+                ((log_odds, falls, _),) = cut.odds.by_example([len(example["document"])])
+                return expected_shares(example, log_odds, falls, chosen)
             return cut.scores.cpu().numpy()
 
         return next(self._predictions([row], [example], output)), Trace(
@@ -202,10 +202,8 @@ class GmqsTask(Task):
             if self._selects_by_ngrams:
                 log_odds, falls, length = all_odds[index]
                 chosen = select(example, log_odds, falls, min(length, self.settings.max_answer_words))
-                yield (
-                    _distinct(chosen, row),
-                    expected_shares(example, log_odds, falls, _distinct(chosen, row)),
-                )
+                chosen = _distinct(chosen, row)
+                yield chosen, expected_shares(example, log_odds, falls, chosen)
             elif top_k or self.variant.is_abstractive:
                 yield _distinct(_ranked(scores), row)[:top_k], scores
             else:
@@ -224,7 +222,7 @@ class GmqsTask(Task):
             yield extracted(row, {at: float(scores[at]) for at in chosen}) | written | decided
 
     def _finished_text(self, answer: list[int], row: Row) -> str:
-        """Checked search may leave nothing, if it refuses every way to go on."""
+        """Empty if checked search refused every way to go on. The best-scored sentence then answers."""
         text = self.text(answer, row)
         is_cut = len(answer) == self.settings.max_answer_words and not text.endswith(SENTENCE_ENDS)
         text = text.rsplit("\n", 1)[0] if is_cut and self.settings.whole_sentences else text

@@ -56,7 +56,7 @@ class WordTask(GmqsTask):
             checks = self._checks(rows, examples, odds) if self.settings.checked_search else []
             answers = self.search(self._context(reading, batch), odds, checks)
             if checks and self.settings.splice_cost:
-                answers = list(map(_trimmed, answers, checks))
+                answers = list(map(self._trimmed, answers, checks))
         return self.scored(reading, batch, answers)
 
     def scored(self, reading: Reading, batch: Batch, answers: list[list[int]]) -> Output:
@@ -130,6 +130,13 @@ class WordTask(GmqsTask):
             checks.append(Check(checker, self._pieces(row)))
         return checks
 
+    def _trimmed(self, answer: list[int], check: Check) -> list[int]:
+        assert isinstance(check.checker, WordChecker)
+        words = [str(check.piece_of(0, word)).strip().lower() for word in answer]
+        if len(answer) == self.settings.max_answer_words and self.settings.whole_sentences:
+            words = words[: max((at + 1 for at, own in enumerate(words) if own in SENTENCE_ENDS), default=None)]
+        return [answer[at] for at in check.checker.splices.kept(words)]
+
     def _pieces(self, row: Row) -> Callable[[int, int], str | None]:
         """For `CheckedStep`. The space says that a word is finished."""
         spelled = dict(zip(chain(*row["word_ids"]), chain(*row["tokens"]), strict=True))
@@ -141,12 +148,6 @@ class WordTask(GmqsTask):
             return f"{self.vocabulary.words[word] if word < size else copied[word - size]} "
 
         return piece
-
-
-def _trimmed(answer: list[int], check: Check) -> list[int]:
-    assert isinstance(check.checker, WordChecker)
-    words = [str(check.piece_of(0, word)).strip().lower() for word in answer]
-    return [answer[at] for at in check.checker.splices.kept(words)]
 
 
 def _pointer_shares(generator: Generator, answers: list[list[int]], context: Context, batch: Batch) -> Tensor:

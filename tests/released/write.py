@@ -18,7 +18,7 @@ from pathlib import Path
 
 from backbone_support import save_backbone
 from hotpot_support import question, save_language_model
-from support import SAMPLE, interrupt_at, is_compared, read_json_lines
+from support import SAMPLE, interrupt_at, is_compared, read_json_lines, trial_records
 
 from hopgraph.evaluate import evaluate
 from hopgraph.pipeline.launch import preprocess
@@ -40,6 +40,8 @@ RUNS = {
     "msg": OWN | {"model": "gmqs-ext", "multi_hop": "msg"},
     "on-bert": ON_BACKBONE | {"model": "gmqs-ext", "backbone": "bert"},
     "on-t5": ON_BACKBONE | {"model": "gmqs-abs-joint", "backbone": "t5", "forecast_pull": 1.0},
+    "facts": NARROW | {"model": "gmqs-ext", "data": ["hotpotqa"], "vocabulary_size": 150},
+    "decisions": OWN | {"model": "gmqs-abs-joint", "data": ["decisions"]},
     "hgn": HGN | {"reader_encoder": "encoder", "reader_strategy": "adapters", "reader_adapter_width": 4},
     "hgn-selector": HGN | {"stage": "selector"},
     "unfinished": OWN | {"model": "gmqs-abs-joint", "max_steps": 9},
@@ -55,6 +57,9 @@ def write_shards():
         Path(f"raw/{split}.json").write_text(json.dumps([question(number) for number in numbers]))
     preprocess(dataset="hotpotqa", input="raw", output="hotpotqa", coreference="lexical", workers=1)
     shutil.rmtree("raw")
+    Path("raw.json").write_text(json.dumps(trial_records()))
+    preprocess(dataset="custom", input="raw.json", output="decisions", coreference="lexical", workers=1)
+    Path("raw.json").unlink()
 
 
 def write_run(name, flags, scratch):

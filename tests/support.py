@@ -40,7 +40,11 @@ def read_json_lines(path):
 
 def trial_records(column="decision"):
     """Invented trials, whose wording gives away yes, no or maybe."""
-    findings = {"yes": "It significantly improved {}.", "no": "It did not change {}.", "maybe": "Only some had {}."}
+    findings = {
+        "yes": "It significantly improved {}.",
+        "no": "It did not change {}.",
+        "maybe": "Only some had {}.",
+    }
     splits = {"sleep": "train", "growth": "train", "mood": "train", "appetite": "dev", "memory": "test"}
     return [
         {

@@ -22,7 +22,8 @@ def ask(run, *flags, documents=(BREAD,)):
 def without_scores(prediction):
     """Batch neighbours move a score in its seventh digit, and that can change how it is rounded."""
     evidence = [fact | {"score": pytest.approx(fact["score"], abs=2e-4)} for fact in prediction["evidence"]]
-    return {"question": prediction["question"], "answer": prediction["answer"], "evidence": evidence}
+    kept = {key: value for key, value in prediction.items() if key not in ("id", "reference")}
+    return kept | {"evidence": evidence}
 
 
 @pytest.mark.parametrize("fixture", ["run", "extractive_run"])

@@ -54,14 +54,19 @@ def test_every_variant_learns_and_answers(shards, tmp_path, model):
         for name in ROUGE_TYPES
     )
     for row, prediction in zip(rows_of(shards, "test"), predictions, strict=True):
-        assert list(prediction) == ["id", "question", "answer", "evidence", "reference"]
+        citations = ["citations"] * model.startswith("gmqs-abs")
+        assert list(prediction) == ["id", "question", "answer", "evidence", *citations, "reference"]
         assert (prediction["id"], prediction["reference"]) == (row["id"], "\n".join(row["answer"]))
         evidence = [row["sentences"][2 * e["paragraph"] + e["sentence"]] for e in prediction["evidence"]]
         assert evidence == [e["text"] for e in prediction["evidence"]]
-        assert len(evidence) == min(len(prediction["answer"].splitlines()), len(row["sentences"]))
-        assert (prediction["answer"] == "\n".join(evidence)) == model.startswith("gmqs-ext")
+        cited = prediction.get("citations") or [[at] for at in range(len(evidence))]
+        assert len(cited) == len(prediction["answer"].splitlines())
+        assert {at for own in cited for at in own} == set(range(len(evidence)))
+        assert citations or prediction["answer"] == "\n".join(evidence)
     _, predictions = evaluate(shards, tmp_path / "test", "--run", tmp_path / "run", "--top-k", 4)
-    assert {len(prediction["evidence"]) for prediction in predictions} == {4}
+    for prediction in predictions:  # a generated answer's sources are added to the best four
+        cited = {at for own in prediction.get("citations", []) for at in own}
+        assert 4 <= len(prediction["evidence"]) <= 4 + len(cited)
 
 
 def test_the_joint_variants_differ_only_in_how_they_answer(shards, tmp_path):

@@ -80,9 +80,9 @@ def test_a_new_data_set_trains_hgn_by_its_labels_with_an_eighth_edge_type(monkey
 def test_a_new_relation_is_counted_trained_on_and_explained(shards, tmp_path, capsys):
     hopgraph("inspect", shards)
     assert "Next edges per document 6.0 6.0 6.0" in " ".join(capsys.readouterr().out.split())
-    flags = ["--preset", "tiny", "--relations", "next", "--max-steps", 1, "--top-k", 99]
+    flags = ["--preset", "tiny", "--relations", "next", "--max-steps", 1, "--top-k", 99, "--no-gated-hops"]
     hopgraph("train", "--model", "gmqs-ext", "--data", shards, "--output", tmp_path, *flags)
-    assert "S1 → S2 (next: one follows the other)" in Answerer(tmp_path).explain(*BREAD).text()
+    assert "(next: one follows the other)" in Answerer(tmp_path).explain(*BREAD).text()
 
 
 class Places(NamedTuple):

@@ -131,11 +131,13 @@ class WordTask(GmqsTask):
         return checks
 
     def _trimmed(self, answer: list[int], check: Check) -> list[int]:
+        """Whole, if too little would be left."""
         assert isinstance(check.checker, WordChecker)
         words = [str(check.piece_of(0, word)).strip().lower() for word in answer]
-        if len(answer) == self.settings.max_answer_words and self.settings.whole_sentences:
-            words = words[: max((at + 1 for at, own in enumerate(words) if own in SENTENCE_ENDS), default=None)]
-        return [answer[at] for at in check.checker.splices.kept(words)]
+        ends = [at + 1 for at, word in enumerate(words) if word in SENTENCE_ENDS]
+        is_cut = len(answer) == self.settings.max_answer_words and self.settings.whole_sentences
+        kept = check.checker.splices.kept(words[: ends[-1]] if is_cut and ends else words)
+        return [answer[at] for at in kept] if len(kept) >= self.settings.min_answer_words else answer
 
     def _pieces(self, row: Row) -> Callable[[int, int], str | None]:
         """For `CheckedStep`. The space says that a word is finished."""

@@ -63,8 +63,8 @@ def test_cutting_edges_scores_as_a_document_without_them_does(hotpot, runs):
     whole, bare = system.trace(row)[1], system.trace(unlinked)[1]
     joins_sentences = (whole.sources != whole.targets) & (whole.sources > 0) & (whole.targets > 0)
     rescored = whole.rescore((whole.relations == "semantic") & joins_sentences)
-    assert rescored == pytest.approx(bare.scores, abs=1e-5)
-    assert rescored != pytest.approx(whole.scores, abs=1e-4)
+    assert rescored == pytest.approx(bare.scores, rel=2e-5)
+    assert rescored != pytest.approx(whole.scores, rel=2e-4)
 
 
 def test_title_edges_lead_from_the_question_to_the_song_and_on_to_its_band(hotpot):

@@ -106,8 +106,11 @@ class WordChecker(Checker):
     def extend(self, draft: Draft, piece: str) -> tuple[Draft, float] | None:
         if not (longer := super().extend(draft, piece)) or not piece:
             return longer
-        words, added = longer[0].words, 0.0
-        stretch, is_splice = self.splices.extend(draft.stretch, piece.strip().lower())
+        words, added, stretch, is_splice = longer[0].words, 0.0, draft.stretch, False
+        if self.splice_cost:
+            if not (joined := self.splices.extend(stretch, piece.strip().lower())):
+                return None
+            stretch, is_splice = joined
         if self.hits:
             added = sum(self.hits.of_last(words[: end + 1]) for end in range(len(draft.words), len(words)))
         return longer[0]._replace(stretch=stretch), self.pull * added - self.splice_cost * is_splice

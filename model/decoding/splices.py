@@ -20,13 +20,26 @@ _OPENS_PHRASE = _PAUSES | frozenset(
 )
 _NEGATIONS = frozenset({"not", "n't", "never", "no", "avoid", "without"})
 _NEGATED = 4  # words after one
+_MODALS = frozenset("will 'll would can could should may might must".split())  # noqa: SIM905
+_BEFORE_VERB = (
+    _PAUSES
+    | _MODALS
+    | frozenset(
+        "to and or then so but also always just please first now even instead you do not n't never".split()  # noqa: SIM905
+    )
+)
+# After a splice, one of these shows that the spliced words were the subject of another sentence.
+_FINITE_VERBS = _MODALS | {"is", "are", "'re", "was", "were", "has", "had", "does"}
+_TAIL = 6  # most words from a splice to the end of its sentence
 
 
 class Stretch(NamedTuple):
     """Of the sentence that is being written."""
 
-    places: tuple[int, ...] | None = None  # of its last word, wherever the source has all since a splice
+    places: tuple[int, ...] = ()  # of its last word, wherever the source has all since a splice
     is_negated: bool = False
+    length: int = 0
+    first_splice: int = 0  # the length before it, or 0
 
 
 class Splices:
@@ -43,22 +56,26 @@ class Splices:
                 self.negated.add(place)
             reach = _NEGATED if word in _NEGATIONS else 0 if word in _PAUSES else reach - 1
 
-    def extend(self, stretch: Stretch, word: str) -> tuple[Stretch, bool]:
-        """With one more word, in lower case; and whether that makes a splice."""
-        places, is_negated = stretch.places, stretch.is_negated or word in _NEGATIONS
+    def extend(self, stretch: Stretch, word: str) -> tuple[Stretch, bool] | None:
+        """With one more word, in lower case, and whether that makes a splice. None if it would be garbled."""
+        places, is_negated, length, first_splice = stretch
         if word in SENTENCE_ENDS:
-            return Stretch(), not self._is_whole(stretch)
-        if followed := tuple(at + 1 for at in places or () if self.words[at + 1] == word):
-            return Stretch(followed, is_negated), False
-        # The first word may change its form, as from "using" to "Use".
-        starts = self.stem_places.get(_stem(word)) if places is None else self.places.get(word)
-        kept = tuple(at for at in starts or () if is_negated or at not in self.negated)
-        return Stretch(kept, is_negated), places is not None
+            return (Stretch(), not self._is_whole(stretch)) if length > 1 else None
+        is_negated = is_negated or word in _NEGATIONS
+        followed = tuple(at + 1 for at in places if self.words[at + 1] == word)
+        is_splice = bool(length) and not followed
+        if not followed:
+            starts = self.places.get(word, []) if length else self._openings(word)
+            followed = tuple(at for at in starts if is_negated or at not in self.negated)
+        first_splice = first_splice or length * is_splice
+        if first_splice and (word in _FINITE_VERBS or length - first_splice >= _TAIL):
+            return None
+        return Stretch(followed, is_negated, length + 1, first_splice), is_splice
 
     def kept(self, words: Sequence[str]) -> list[int]:
-        """The places of an answer's words, once each sentence is cut back to before its second splice.
+        """The places of an answer's words, once each sentence is cut back to where it was last whole.
 
-        The last may have none, since that is where search pads an answer to its length.
+        It may have one splice, and the last none, since that is where search pads an answer to its length.
         """
         ends = [at + 1 for at, word in enumerate(words) if word in SENTENCE_ENDS]
         ends += [] if len(words) in ends else [len(words)]
@@ -69,19 +86,31 @@ class Splices:
                 kept += [*range(start, start + length), *range(end - has_stop, end)]
         return kept
 
+    def _openings(self, word: str) -> list[int]:
+        """Where the source has it as a verb, as far as the word before can tell, or in another form."""
+
+        def can_open(at: int) -> bool:
+            before = self.words[at - 1]
+            if word == "be" and before in _MODALS:  # "can be cold" is no advice
+                return False
+            return self.words[at] != word or before in _BEFORE_VERB or before.endswith("ly")
+
+        return list(filter(can_open, self.stem_places.get(_stem(word), ())))
+
     def _sound_length(self, words: Sequence[str], allowed: int) -> int:
         """A splice after the first word does not count: that is how "Choose" or "Use" opens a step."""
         stretch, whole = Stretch(), 0
         for at, word in enumerate(words):
-            stretch, is_splice = self.extend(stretch, word)
-            if (allowed := allowed - (is_splice and at > 1)) < 0:
-                return whole
+            longer = self.extend(stretch, word)
+            if not longer or (allowed := allowed - (longer[1] and at > 1)) < 0:
+                break
+            stretch = longer[0]
             if at and word not in _OPENS_PHRASE and self._is_whole(stretch):
                 whole = at + 1
-        return len(words)
+        return 0 if whole and words[0] in ("if", "when") and "," not in words[:whole] else whole
 
     def _is_whole(self, stretch: Stretch) -> bool:
-        return any(self.words[at + 1] in _OPENS_PHRASE for at in stretch.places or ())
+        return any(self.words[at + 1] in _OPENS_PHRASE for at in stretch.places)
 
 
 def _stem(word: str) -> str:

@@ -120,21 +120,29 @@ def test_a_wanted_length_is_reached_only_by_words_that_are_likely(going_on, answ
         ("Put the dough in a damp towel.", 1),
         ("Don't open the oven.", 0),
         ("Open the oven.", 3),  # the source has it only after a negation
+        ("Place, using a damp towel.", 1),  # there it is a noun
+        ("Be hot.", 1),  # only "can be"
+        ("Put the oven can be hot.", None),
+        ("Open a dough in a warm place, using.", None),  # runs on after a splice
+        ("Put.", None),
     ],
 )
 def test_a_splice_is_where_a_sentence_leaves_its_source(sentence, splices):
     source = ["Put the dough in a warm place, using a damp towel.", "Don't open the oven."]
+    source += ["Ovens can be hot."]
     counter, stretch, found = Splices(list(map(tokenize, source))), Stretch(), 0
     for word in tokenize(sentence.lower()):
-        stretch, is_splice = counter.extend(stretch, word)
-        found += is_splice
-    assert (found, stretch) == (splices, Stretch())
+        if not (longer := counter.extend(stretch, word)):
+            found = None
+            break
+        stretch, found = longer[0], found + longer[1]
+    assert found == splices
 
 
 def test_a_sentence_is_cut_back_to_before_it_is_garbled():
     source = ["Put the dough in a warm place, using a damp towel.", "Leave a tray in the oven."]
     once, twice = "put the dough in a damp towel .", "put the dough in a damp towel , using a tray ."
-    words = f"{twice} {once} choose a tray . put the oven towel . {once}".split()
+    words = f"{twice} {once} choose a tray . put the oven towel . if a tray . {once}".split()
     kept = Splices(list(map(tokenize, source))).kept(words)
     assert (
         " ".join(words[at] for at in kept) == f"{once} {once} choose a tray . put the oven . put the dough ."

@@ -251,7 +251,7 @@ def from_preset(model: str, preset: str, changes: dict[str, Any]) -> Settings:
             dev_every=500,
             dev_examples=300,
             splice_cost=0.0,
-            forecast_pull=0.0,  # it raises a backbone's ROUGE by making it go round in a phrase
+            forecast_pull=0.0,
         )
     if changes.get("supporting_facts") and preset != "paper":  # a short answer has no n-grams to forecast
         settings = replace(

@@ -55,6 +55,7 @@ def test_a_path_is_shown_only_where_cutting_it_lowers_the_score(hotpot, runs):
     assert "Without this path it scores" in with_graph.text()
     for shown in (without.text(), without.page()):
         assert shown.count(ON_ITS_OWN) == len(without.paths) > 0
+    assert ["<h2>The graph</h2>" in own.page() for own in (with_graph, without)] == [True, False]
 
 
 def test_cutting_edges_scores_as_a_document_without_them_does(hotpot, runs):

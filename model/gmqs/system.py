@@ -52,7 +52,7 @@ def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None
     ):
         print(
             f"{examples:,} examples are too few to learn to write from, so expect spliced phrases. Add "
-            "--backbone google/flan-t5-small, or train --model gmqs-ext."
+            "--backbone google-t5/t5-small, or train --model gmqs-ext."
         )
     run = training.start([STAGE], task.settings, Settings(), **task.describe_pretrained())
     if STAGE not in run.finished:

@@ -81,7 +81,11 @@ def test_the_length_can_be_set(run, extractive_run):
         Answerer(run, max_answer_words=10**9)
 
 
-def test_a_long_document_is_read_whole_or_the_answer_says_what_was_not(extractive_run):
+def test_a_long_document_is_read_whole_or_the_answer_says_what_was_not(extractive_run, monkeypatch):
+    # Every path counts as needed, so that there is a graph to draw.
+    monkeypatch.setattr(
+        "hopgraph.model.trace.Trace.needed_path", lambda trace, end: (trace.strongest_paths([end])[end], 0.1)
+    )
     text = "\n\n".join(f"Step {n} is to knead the dough well for ten minutes." for n in range(1_000))
     whole = Answerer(extractive_run).explain(QUESTION, text)
     assert (len(whole.trace.scores), "warning" in whole.prediction) == (1_000, False)

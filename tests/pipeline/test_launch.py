@@ -29,7 +29,7 @@ def articles(path, count):
 
 def test_the_manifest_describes_the_folder(shards):
     manifest = json.loads((shards / "manifest.json").read_text())
-    assert manifest["format_version"] == 2
+    assert manifest["format_version"] == 3
     assert manifest["counts"] == {"read": 28, "written": 28, "rejected": 0, "skipped": 0}
     assert {"apache-beam", "nltk", "gensim"} <= set(manifest["libraries"])
     assert {s["path"]: s["size"] for s in manifest["shards"]} == {
@@ -195,7 +195,7 @@ def test_damaged_and_newer_shards_are_refused(shards, tmp_path):
     (out / "dev/00000.parquet").write_bytes((out / "test/00000.parquet").read_bytes())
     with pytest.raises(UserError, match=r"dev/00000\.parquet is damaged"):
         rows_of(out, "dev")
-    (out / "manifest.json").write_text('{"format_version": 3}')
+    (out / "manifest.json").write_text('{"format_version": 4}')
     with pytest.raises(UserError, match="Upgrade hopgraph"):
         ShardFolder(str(out))
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hopgraph.errors import UserError
-from hopgraph.model.devices import default_preset
+from hopgraph.model.devices import choose_device, default_preset
 from hopgraph.model.gmqs.settings import HOP_MODULES, Settings, from_preset
 from hopgraph.model.scoring.rouge import Rouge
 from hopgraph.model.systems import find_system, load_predictor
@@ -33,6 +33,7 @@ def ablate(
     seed: int = 0,
     split: str = "test",
     limit: int | None = None,
+    device: str = "auto",
     overwrite: bool = False,
     **changes: Any,
 ) -> str:
@@ -40,7 +41,7 @@ def ablate(
     rows = [row for row in read_rows(ShardFolder(data[0]).shards(split), limit=limit) if row["answer"]]
     if not rows:
         raise UserError(f"{data[0]} has no {split} examples with answers, so nothing could be compared.")
-    preset = preset or default_preset()
+    preset = preset or default_preset(choose_device(device))
     # Every variant takes the same steps, so none may stop early.
     changes = {
         "dev_every": -(-max_steps // _CURVE_POINTS),
@@ -64,10 +65,11 @@ def ablate(
             output=run,
             preset=preset,
             max_steps=max_steps,
+            device=device,
             overwrite=overwrite,
             **flags,
         )
-        outcomes.append(_outcome(variant, run, rows))
+        outcomes.append(_outcome(variant, Run(run, device), rows))
     table = tabulate(outcomes)
     Path(output, "table.md").write_text(table + "\n", encoding="utf-8")
     plot_ablation(outcomes, full, rows, Path(output))
@@ -100,21 +102,20 @@ def variants(model: str, full: Settings, seed: int) -> Iterator[Variant]:
         yield Variant(f"{'No' if is_on else 'With'} {name.replace('_', ' ')}", {name: not is_on})
 
 
-def _outcome(variant: Variant, run: str, rows: list[Row]) -> Outcome:
+def _outcome(variant: Variant, run: Run, rows: list[Row]) -> Outcome:
     """Scores are kept with the run, and hold for as long as it and the examples are the same."""
-    opened, path = Run(run), Path(run, "scores.json")
-    description = opened.description
+    path, description = Path(run.folder, "scores.json"), run.description
     about = {"run": description, "ids": [row["id"] for row in rows]}
     kept = {}
     with suppress(FileNotFoundError, ValueError):
         kept = json.loads(path.read_text())
     if kept.get("about") != about:
-        rouge, predictions = Rouge(list(MEASURES)), load_predictor(opened, {}).predict(rows)
+        rouge, predictions = Rouge(list(MEASURES)), load_predictor(run, {}).predict(rows)
         scores = [
             rouge("\n".join(row["answer"]), p["answer"]) for row, p in zip(rows, predictions, strict=True)
         ]
         kept = {"about": about, "scores": scores}
         (unfinished := path.with_suffix(".tmp")).write_text(json.dumps(kept))
         unfinished.replace(path)
-    curve = {entry["step"]: entry["dev"] for entry in read_log(run) if "dev" in entry}
+    curve = {entry["step"]: entry["dev"] for entry in read_log(run.folder) if "dev" in entry}
     return Outcome(variant, np.array(kept["scores"]), curve, sum(description["finished"].values()))

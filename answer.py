@@ -40,6 +40,7 @@ class Answerer:
         documents: str | Path | Sequence[str | Path] | None = None,
         reader: str | None = None,
         coreference: str | None = None,
+        device: str = "auto",
         **changes: Any,
     ) -> None:
         if index is not None and documents is not None:
@@ -51,6 +52,7 @@ class Answerer:
                 f"{flag(settings[0])} is a setting of a trained run. Give --run, or leave it out."
             )
         self._reader, self._index, rows = reader and str(reader), None, None
+        self._device = device
         if index is not None:
             from hopgraph.pipeline.index.tables import Index
 
@@ -61,7 +63,7 @@ class Answerer:
             paths = [documents] if isinstance(documents, str | Path) else documents
             rows, notes = rows_of_paths([str(path) for path in paths])
             sys.stderr.writelines(f"{printable(note)}\n" for note in notes)
-        self._run = None if run is None else _TrainedRun(str(run), coreference, changes)
+        self._run = None if run is None else _TrainedRun(str(run), coreference, device, changes)
         if rows:
             self._index = self._search.index_of(rows)
 
@@ -119,9 +121,12 @@ class Answerer:
 
     @cached_property
     def _search(self) -> "SearchSystem":
+        from hopgraph.model.devices import choose_device
         from hopgraph.model.hgn.search.system import SearchSystem
 
-        return SearchSystem(self._index.embedder if self._index else {}, self._reader)
+        return SearchSystem(
+            self._index.embedder if self._index else {}, self._reader, choose_device(self._device)
+        )
 
     def _find(self, question: str, texts: list[Text] | None) -> Any:
         question = optional_text(own_question(question), "question", _SEARCHED_CHARACTERS)
@@ -146,12 +151,12 @@ class Answerer:
 
 
 class _TrainedRun:
-    def __init__(self, folder: str, coreference: str | None, changes: dict[str, Any]) -> None:
+    def __init__(self, folder: str, coreference: str | None, device: str, changes: dict[str, Any]) -> None:
         from hopgraph.model.training.run import Run
         from hopgraph.pipeline.coreference import load_resolver
         from hopgraph.pipeline.fitted import Fitted
 
-        opened = Run(folder)
+        opened = Run(folder, device)
         self.system, self.gives_spans = (
             load_predictor(opened, changes),
             SYSTEMS[opened.model].label == SUPPORT,

@@ -221,6 +221,11 @@ def _parser() -> argparse.ArgumentParser:
     _add_columns(answer, ("id", "question", "document"))
     _add_settings(answer, SYSTEMS, Phase.GENERATING)
 
+    for computing in (index, train, evaluate, ablate, answer):
+        computing.add_argument(
+            "--device", metavar="NAME", help="cpu, cuda or cuda:N (default: a CUDA GPU if there is one)"
+        )
+
     add = command("download", "Fetch a public data set, or spaCy's model.").add_argument
     public = [name for name, dataset in DATASETS.items() if dataset.hub_files or dataset.manual_download]
     add("name", choices=(*public, "spacy-model"), help="what to fetch")

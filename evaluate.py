@@ -40,6 +40,7 @@ def evaluate(
     limit: int | None = None,
     against: str | None = None,
     entailment: str | None = None,
+    device: str = "auto",
     **changes: Any,
 ) -> dict[str, Any]:
     """Write predictions.jsonl, metrics.json and report.html, and give the metrics. Takes the flags."""
@@ -51,7 +52,7 @@ def evaluate(
         raise UserError(f"{data} has no {split} examples. `hopgraph inspect {data}` shows what it has.")
     if (run is None) == (baseline is None):
         raise UserError("Give either a run or a baseline.")
-    opened = None if run is None else _open(run)
+    opened = None if run is None else _open(run, device)
     scorecard = _scorecard(folder, opened, baseline)
     earlier = read_predictions(against, read_rows(shards, limit=limit)) if against else ()
     others = [scores for pair in earlier if (scores := scorecard.score(*pair))]
@@ -60,7 +61,7 @@ def evaluate(
     else:
         (predict, about), log = _from_baseline(str(baseline), changes), []
 
-    support, decisions = _support_scorecard(entailment, scorecard), DecisionScorecard()
+    support, decisions = _support_scorecard(entailment, scorecard, device), DecisionScorecard()
     directory, extremes = Path(output), Extremes()
     unfinished = directory / "predictions.jsonl.tmp"
     rows, asked = tee(read_rows(shards, limit=limit))
@@ -92,10 +93,10 @@ def evaluate(
     return metrics
 
 
-def _open(run: str) -> "Run":
+def _open(run: str, device: str) -> "Run":
     from hopgraph.model.training.run import Run
 
-    return Run(run)
+    return Run(run, device)
 
 
 def _scorecard(
@@ -112,14 +113,15 @@ def _scorecard(
     return CustomScorecard() if gives_facts and SUPPORT in folder.labels else RougeScorecard()
 
 
-def _support_scorecard(model: str | None, scorecard: object) -> "SupportScorecard | None":
+def _support_scorecard(model: str | None, scorecard: object, device: str) -> "SupportScorecard | None":
     if model is None:
         return None
     if not isinstance(scorecard, RougeScorecard):
         raise UserError("--entailment judges sentences, and these answers are short spans. Leave it out.")
+    from hopgraph.model.devices import choose_device
     from hopgraph.model.scoring.entailment import SupportScorecard
 
-    return SupportScorecard(model)
+    return SupportScorecard(model, choose_device(device))
 
 
 def _from_run(

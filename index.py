@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from hopgraph.errors import printable
@@ -13,16 +14,23 @@ _RECORDS_NAMED = 10  # every file that is left out is named, but a file may have
 
 
 def index(
-    *, input: str, output: str, workers: int | None = None, beam_flags: Sequence[str] = ()
+    *,
+    input: str,
+    output: str,
+    workers: int | None = None,
+    device: str = "auto",
+    beam_flags: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Make or update an index, and give its manifest. The arguments are the command's flags."""
-    return build_index(str(input), str(output), _load_embedder, workers, beam_flags)
+    return build_index(str(input), str(output), partial(_load_embedder, device), workers, beam_flags)
 
 
-def _load_embedder() -> Embedder:
-    from hopgraph.model.hgn.search import rankers  # here, so that bad input is refused without torch
+def _load_embedder(device: str) -> Embedder:
+    # Imported here, so that bad input is refused without torch.
+    from hopgraph.model.devices import choose_device
+    from hopgraph.model.hgn.search import rankers
 
-    return rankers.Embedder()
+    return rankers.Embedder(choose_device(device))
 
 
 def describe_index(folder: str, manifest: dict[str, Any]) -> str:

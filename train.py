@@ -11,7 +11,7 @@ import torch
 
 from hopgraph.errors import UserError
 from hopgraph.locking import locked
-from hopgraph.model.devices import best_device, default_preset
+from hopgraph.model.devices import choose_device, default_preset
 from hopgraph.model.settings import flag
 from hopgraph.model.systems import find_system
 from hopgraph.model.training.distributed import process_group, rank
@@ -31,6 +31,7 @@ def train(
     max_steps: int | None = None,
     max_minutes: float | None = None,
     seed: int = 0,
+    device: str = "auto",
     overwrite: bool = False,
     **changes: Any,
 ) -> dict[str, dict[str, float]]:
@@ -52,8 +53,9 @@ def train(
                 f"{model} learns from {system.label} labels, and {folder.path} has none. "
                 f"Give it shards of --dataset {suitable}, or of records with a `{system.label}` column."
             )
-    start = _read_start(init, model, preset, output, folders[0]) if init else None
-    preset = preset or (start.description["preset"] if start else default_preset())
+    chosen_device = choose_device(device)
+    start = _read_start(Run(init, device), model, preset, output, folders[0]) if init else None
+    preset = preset or (start.description["preset"] if start else default_preset(chosen_device))
     limits: dict[str, Any] = {"seed": seed, "max_steps": max_steps, "max_minutes": max_minutes}
     description = {"model": model, "preset": preset, "init": init, "data": list(data), **limits}
     manifest, shards = folders[0].manifest, [folder.manifest["shards"] for folder in folders]
@@ -62,18 +64,17 @@ def train(
 
     torch.manual_seed(seed)
     with (
-        process_group(),
+        process_group(chosen_device),
         nullcontext() if rank() else locked(output),
         closing(RunWriter(Path(output), description, overwrite)) as run,
     ):
         request = {"model": model, "preset": preset, "init": start, **limits}
-        system.train(Training(folders=folders, run=run, device=best_device(), **request), changes)
+        system.train(Training(folders=folders, run=run, device=chosen_device, **request), changes)
     return run.best
 
 
-def _read_start(init: str, model: str, preset: str | None, output: str, data: ShardFolder) -> Run:
-    start = Run(init)
-    description = start.description
+def _read_start(start: Run, model: str, preset: str | None, output: str, data: ShardFolder) -> Run:
+    init, description = start.folder, start.description
     for name, given in (("model", model), ("preset", preset)):
         if given not in (None, description[name]):
             raise UserError(f"{init} was trained with --{name} {description[name]}, and --init keeps that.")

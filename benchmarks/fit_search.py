@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from ..model.devices import choose_device
 from ..model.hgn.comparing.rules import RULES
 from ..model.hgn.search.answering import SURE, candidate_answers, compared, probability, search_features
 from ..model.hgn.search.chain import ChainSearch, Route
@@ -37,7 +38,7 @@ def main() -> None:
         "--only", choices=("ranking", "confidence", "comparisons"), help="default: one after the other"
     )
     arguments = parser.parse_args()
-    system = SearchSystem({}, None)
+    system = SearchSystem({}, None, choose_device())
     asked = [own for pool in training_pools(arguments.data) for own in _asked(pool, system)]
     if arguments.only in (None, "ranking"):
         WEIGHTS.update({name: fit_ranking(own) for name, own in _rankings(asked).items()})

@@ -19,7 +19,7 @@ import torch
 
 from ..errors import UserError
 from ..model.data.loader import LocalBatch
-from ..model.devices import best_device, to_device
+from ..model.devices import choose_device, to_device
 from ..model.gmqs.settings import PRESETS
 from ..pipeline.shards import ShardFolder
 from .models import Bench, steps_on
@@ -90,7 +90,7 @@ def _measure(shards: str, preset: str, side: str, answer: Any) -> None:
         for parts, size in batches
     ]
     work = steps_on(task, on_device)
-    for _ in range(2 * (best_device().type == "cuda")):  # a CUDA graph is recorded only after a warm-up
+    for _ in range(2 * (choose_device().type == "cuda")):  # a CUDA graph is recorded only after a warm-up
         work()
     started, examples = time.perf_counter(), 0
     while time.perf_counter() - started < _TIMED_SECONDS:

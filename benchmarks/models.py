@@ -15,7 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from ..model.data.arrays import stack
 from ..model.data.loader import Loader, LocalBatch
 from ..model.data.splits import TrainingData
-from ..model.devices import Packed, autocast, best_device, has_bf16, inference, to_device
+from ..model.devices import Packed, autocast, choose_device, has_bf16, inference, to_device
 from ..model.gmqs.batch import collate
 from ..model.gmqs.settings import Settings, paper
 from ..model.gmqs.task import WordTask
@@ -47,11 +47,11 @@ class Bench:
     def ours(self, **changes: Any) -> WordTask:
         vocabulary = Vocabulary.from_json(ShardFolder(self.shards).fitted_files()[VOCABULARY])
         return WordTask(
-            SYSTEMS["gmqs-abs-joint"].variant, replace(self.settings, **changes), vocabulary, best_device()
+            SYSTEMS["gmqs-abs-joint"].variant, replace(self.settings, **changes), vocabulary, choose_device()
         )
 
     def bart(self) -> peers.BartTask:
-        return peers.BartTask(self.settings, self.ours().batcher, best_device())
+        return peers.BartTask(self.settings, self.ours().batcher, choose_device())
 
     def loader(self, task: Task) -> Loader:
         shards = ShardFolder(self.shards).shards("train")
@@ -62,7 +62,9 @@ class Bench:
 
 
 def compare(shards: str, work: Path, repeats: int, compile: bool) -> dict[str, Any]:
-    bench = Bench(shards, replace(paper(), compile=compile), steps=3 if best_device().type == "cpu" else 100)
+    bench = Bench(
+        shards, replace(paper(), compile=compile), steps=3 if choose_device().type == "cpu" else 100
+    )
     results: dict[str, Any] = {"sides": {}}
 
     def pair(library: str, ours: dict[str, Side], theirs: dict[str, tuple[str, Side]]) -> None:
@@ -204,7 +206,7 @@ def _graph_layer(
     passes: int = RGAT_PASSES,
     size: int | None = None,
 ) -> Work:
-    settings, device, rows = bench.settings, best_device(), bench.rows(size or bench.settings.batch_size)
+    settings, device, rows = bench.settings, choose_device(), bench.rows(size or bench.settings.batch_size)
     batch = to_device(collate(stack(list(map(bench.ours().encode, rows)))), device)
     relations = len(settings.relation_names)
     layer = (
@@ -223,7 +225,7 @@ def _graph_layer(
 
 def _matmul_flops() -> float:
     """The best of several products of large square matrices, in the training precision."""
-    device = best_device()
+    device = choose_device()
     side = 2048 if device.type == "cpu" else 8192
     matrix = torch.randn(
         side, side, device=device, dtype=torch.bfloat16 if has_bf16(device) else torch.float32

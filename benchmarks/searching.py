@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..answer import Answerer
+from ..model.devices import choose_device
 from ..model.hgn.search.chain import ChainSearch, Found
 from ..model.hgn.search.system import SearchSystem
 from ..model.scoring.hotpotqa import answer_scores
@@ -80,7 +81,7 @@ def recall(collections: Path) -> None:
     two_hop = [own for own in manuals if own["kind"] == "two-hop"]
     inputs = {"2wiki": "2wiki/corpus.jsonl", "manuals": "manuals/docs"}
     indexes = [Index.open(_indexed(collections / path, name)) for name, path in inputs.items()]
-    system, kinds = SearchSystem(indexes[0].embedder, None), set(EDGE_KINDS)
+    system, kinds = SearchSystem(indexes[0].embedder, None, choose_device()), set(EDGE_KINDS)
     embedder, cross_encoder = system.embedder, system.cross_encoder
     vars(embedder)["embed"], vars(cross_encoder)["score"] = _kept(embedder.embed), _kept(cross_encoder.score)
     choices = {"all": kinds, "none": set()} | {f"all but {kind}": kinds - {kind} for kind in EDGE_KINDS}

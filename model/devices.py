@@ -1,8 +1,13 @@
 """Where the work runs, in what precision and with which kernels, and how a batch gets there."""
 
+import os
+import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import torch
@@ -10,18 +15,69 @@ import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
+from ..errors import UserError
+
 Tensors = TypeVar("Tensors", bound=tuple)
+
+NVIDIA_DEVICE = Path("/dev/nvidiactl")  # the driver makes it, whatever torch can use
+_CUDA_12_BUILDS = "https://download.pytorch.org/whl/cu126"
 
 # In a narrower network, or a smaller product, converting the tensors costs more than oneDNN saves.
 _LEAST_WIDTH, _LEAST_PRODUCTS = 512, 1 << 23
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def choose_device(name: str = "auto") -> torch.device:
+    """From --device. With auto, that is a CUDA GPU if this torch can use one, and otherwise the CPU."""
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        raise UserError(f"--device must be auto, cpu, cuda or cuda:N, not {name!r}.")
+    if name == "cpu":
+        return torch.device(name)
+    device = torch.device("cuda" if name == "auto" else name)
+    if torch.cuda.is_available() and (device.index or 0) >= (count := torch.cuda.device_count()):
+        raise UserError(f"There is no {name}. The GPUs here are numbered from 0 to {count - 1}.")
+    obstacle = _gpu_obstacle(device)
+    if torch.cuda.is_available() and not obstacle:
+        return device
+    if name != "auto":
+        raise UserError(obstacle or "No CUDA GPU is visible here. Use --device cpu.")
+    if obstacle:
+        _say_once(f"{obstacle}\nUntil then, the CPU is used.")
+    return torch.device("cpu")
 
 
-def default_preset() -> str:
-    return "base" if best_device().type == "cuda" else "small"
+def _gpu_obstacle(device: torch.device) -> str:
+    """Why this torch cannot use a GPU that is present, with the remedy. Otherwise ""."""
+    if torch.cuda.is_available():
+        major, minor = torch.cuda.get_device_capability(device)
+        # Compiled kernels serve later GPUs of their generation, and PTX ("compute") serves all later ones.
+        built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+        if not built or any(
+            (int(first), int(second)) <= (major, minor) and (kind == "compute" or int(first) == major)
+            for kind, first, second in built
+        ):
+            return ""
+        cause = f"has no kernels for its compute capability, {major}.{minor}"
+    elif not NVIDIA_DEVICE.exists() or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return ""
+    elif torch.version.cuda:
+        cause = f"needs a driver for CUDA {torch.version.cuda}"
+    else:
+        cause = "was built for CPUs only"
+    version = torch.__version__.partition("+")[0]
+    return (
+        f"An NVIDIA GPU is present, but torch {version} {cause}. Install a build that fits it, from "
+        "https://pytorch.org/get-started/locally/. This one serves GPUs from the V100 to the H100, with any "
+        f"driver for CUDA 12: pip install --force-reinstall torch=={version} --index-url {_CUDA_12_BUILDS}"
+    )
+
+
+@cache
+def _say_once(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def default_preset(device: torch.device) -> str:
+    return "base" if device.type == "cuda" else "small"
 
 
 def has_bf16(device: torch.device) -> bool:

@@ -8,9 +8,24 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor
 
 from ..errors import UserError
+
+# Of every model that a default names, so that an update on the Hub changes no result.
+REVISIONS = {
+    "FacebookAI/roberta-base": "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
+    "cross-encoder/ms-marco-MiniLM-L6-v2": "233902d25c440f23af6f7d6e94d2946bac0bee0a",
+    "cross-encoder/nli-deberta-v3-xsmall": "a150876415327c80daeff35ca6f68f5ed8cf5c24",
+    "deepset/roberta-base-squad2": "adc3b06f79f797d1c575d5479d6f5efe54a9e3b4",
+    "google/flan-t5-base": "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
+    "google/flan-t5-small": "0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+}
+_CONFIG = ("config.json",)
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_VOCABULARIES = ("tokenizer.json", "merges.txt", "vocab.txt")
 
 
 @contextmanager
@@ -33,27 +48,48 @@ def loading(name: str) -> Iterator[None]:
         transformers.logging.set_verbosity(verbosity)
 
 
-def commit_of(name: str, revision: str | None) -> str | None:
+def commit_of(name: str, revision: str | None = None) -> str | None:
     """The hub's cache keeps each commit's files in a folder named after it."""
-    config = transformers.utils.cached_file(name, "config.json", revision=revision)
+    config = transformers.utils.cached_file(name, "config.json", **_source(name, revision, _CONFIG))
     return None if Path(name).is_dir() or config is None else Path(config).parent.name
 
 
-def load_model(kind: Any, config: Any, name: str | None, **options: Any) -> Any:
+def load_config(name: str, revision: str | None = None) -> Any:
+    source = _source(name, revision, _CONFIG)
+    return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False, **source)
+
+
+def load_model(kind: Any, config: Any, name: str | None, revision: str | None = None, **options: Any) -> Any:
     """`kind` is an Auto class. With no `name`, the weights are left for the caller to load."""
-    options |= {"dtype": torch.float32, "trust_remote_code": False}
+    options = {"dtype": torch.float32, "trust_remote_code": False} | options
     if name is None:
         return kind.from_config(config, **options)
     # transformers would otherwise swap in GPU kernels from the Hub, which are downloaded code.
-    return kind.from_pretrained(name, config=config, use_kernels=False, **options)
+    options |= {"use_kernels": False, **_source(name, revision, _WEIGHTS)}
+    return kind.from_pretrained(name, config=config, **options)
+
+
+def load_any_tokenizer(name: str, revision: str | None = None) -> Any:
+    source = _source(name, revision, _VOCABULARIES)
+    return transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False, **source)
 
 
 def load_tokenizer(name: str, revision: str | None = None) -> Any:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+    """One that pads batches and gives offsets."""
+    tokenizer = load_any_tokenizer(name, revision)
     if tokenizer.pad_token is None or not tokenizer.is_fast:
         raise UserError(f"{name} has no padding token or no fast tokenizer. Choose an encoder such as BERT.")
     tokenizer.padding_side = "right"
     return tokenizer
+
+
+def _source(name: str, revision: str | None, files: tuple[str, ...]) -> dict[str, Any]:
+    """Once one of `files` is cached, the Hub is not asked. With no network, asking takes minutes to fail."""
+    if Path(name).exists():
+        return {}
+    revision = revision or REVISIONS.get(name)
+    is_cached = any(isinstance(try_to_load_from_cache(name, file, revision=revision), str) for file in files)
+    return {"revision": revision, "local_files_only": is_cached}
 
 
 def fingerprint(weights: Iterable[Tensor]) -> str:

@@ -19,7 +19,7 @@ from hopgraph.model.prediction import extracted
 from hopgraph.model.settings import LoopSettings, flags_of
 from hopgraph.model.systems import SYSTEMS, System
 from hopgraph.model.training.optimiser import Task
-from hopgraph.model.training.run import load_weights
+from hopgraph.model.training.weights import load_weights
 from hopgraph.pipeline.datasets import ANSWER, DATASETS, SUPPORT, Dataset
 
 BREAD = ("How to Bake Bread", (SAMPLE / "bread.txt").read_text())

@@ -9,11 +9,11 @@ from ...errors import UserError
 from ...pipeline.datasets import ANSWER, DECISION, SUPPORT
 from ...pipeline.shards import VOCABULARY, Vocabulary
 from ..data.splits import TrainingData
-from ..devices import best_device
 from ..settings import Phase
 from ..training.distributed import rank
 from ..training.loop import Training
-from ..training.run import BACKBONE, Run, load_weights
+from ..training.run import BACKBONE, Run
+from ..training.weights import load_weights
 from . import decision
 from .predicting import GmqsTask
 from .settings import Settings, Variant, check_changes, from_preset
@@ -79,7 +79,7 @@ def load(run: Run, variant: Variant, changes: dict[str, Any], phase: Phase | Non
     phase = phase or (Phase.GENERATING if variant.is_abstractive else Phase.ANSWERING)
     check_changes(changes, phase, run.model, bool(saved.backbone))
     settings = saved.changed({"scatter": "native", "compile": False, **changes})
-    task = _build(variant, settings, run.fitted_files(), best_device(), Path(run.folder, BACKBONE))
+    task = _build(variant, settings, run.fitted_files(), run.device, Path(run.folder, BACKBONE))
     # Fine-tuning may add the decision, or drop it.
     network, fresh = task.network, decision.DecisionModel().to(task.device)
     network.decision = fresh if saved.decision else None

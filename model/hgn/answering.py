@@ -12,7 +12,7 @@ from torch import nn
 
 from ...pipeline.shards import YES_NO, Row
 from ..devices import inference, to_device
-from ..pretrained import commit_of, load_model, load_tokenizer, loading
+from ..pretrained import commit_of, load_config, load_model, load_tokenizer, loading
 from ..scoring.hotpotqa import best_answer_scores, support_scores
 from ..training import distributed
 from ..training.optimiser import Task
@@ -58,13 +58,11 @@ class ReaderTask(Task):
         self.settings, self.selector, self.device = settings, selector, selector.device
         kind, name = transformers.AutoModelForQuestionAnswering, str(saved or settings.encoder)
         with loading(name):
-            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+            config = load_config(name)
             config.num_labels = 2  # start and end, whatever the checkpoint classified
             model, tokenizer = load_model(kind, config, None if saved else name), load_tokenizer(name)
         with loading(settings.judge):
-            self.judge_revision = judge_revision or (
-                commit_of(settings.judge, None) if settings.judge else None
-            )
+            self.judge_revision = judge_revision or (commit_of(settings.judge) if settings.judge else None)
         self.fine_tuning = FineTuning(model.base_model, settings)
         self.batcher = PassageBatcher(settings, tokenizer)
         self.network = Reader(settings, model, "token_type_ids" in tokenizer.model_input_names).to(
@@ -136,7 +134,7 @@ class ReaderTask(Task):
 
     @cached_property
     def _judge(self) -> readers.Reader:
-        return readers.load_reader(self.settings.judge, self.judge_revision)
+        return readers.load_reader(self.settings.judge, self.device, self.judge_revision)
 
     def _answers(self, rows: list[Row], selections: list[Selection]) -> list[Answer]:
         judge = (lambda prompts: self._judge.read(prompts)) if self.settings.judge else None  # loaded at need

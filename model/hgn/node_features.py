@@ -20,7 +20,7 @@ from ...errors import UserError
 from ...pipeline.shards import Row
 from ..data.arrays import cache_folder
 from ..devices import attention_backends, has_bf16
-from ..pretrained import commit_of, fingerprint, load_model, load_tokenizer, loading
+from ..pretrained import commit_of, fingerprint, load_config, load_model, load_tokenizer, loading
 from .settings import SelectorSettings
 
 COLUMNS = ("id", "question", "sentences", "paragraphs", "plain_titles", "entities", "entity_paragraphs")
@@ -99,12 +99,12 @@ class NodeEncoder:
         self.settings, self.device, name = settings, device, settings.encoder
         with loading(name):
             revision = commit_of(name, revision)
-            config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+            config = load_config(name, revision)
             self.is_ranker = config.num_labels == 1 and "SequenceClassification" in str(config.architectures)
             kind = (
                 transformers.AutoModelForSequenceClassification if self.is_ranker else transformers.AutoModel
             )
-            model, report = load_model(kind, config, name, revision=revision, output_loading_info=True)
+            model, report = load_model(kind, config, name, revision, output_loading_info=True)
             self.tokenizer = load_tokenizer(name, revision)
         # An unused pooler that the checkpoint lacks is filled at random.
         stored = [weight for key, weight in model.named_parameters() if key not in report["missing_keys"]]

@@ -12,13 +12,13 @@ from ...errors import UserError
 from ...pipeline.datasets import SUPPORT
 from ...pipeline.shards import Row, read_rows
 from ..data.splits import TrainingData
-from ..devices import best_device
 from ..pretrained import fingerprint
 from ..settings import Phase, refuse_unfit
 from ..training import distributed
 from ..training.loop import Training
 from ..training.optimiser import Task
-from ..training.run import Run, load_weights
+from ..training.run import Run
+from ..training.weights import load_weights
 from .answering import ReaderTask
 from .predicting import HgnSystem
 from .selector import SelectorTask, identity
@@ -48,7 +48,7 @@ def _load_selector(run: Run, settings: HgnSettings) -> SelectorTask:
     if SELECTOR not in run.description["best"]:
         raise UserError(f"{run.folder} has no selector yet: training ended before it. Repeat that command.")
     encoder = run.description["encoder"]
-    selector = SelectorTask(settings.selector, best_device(), encoder["revision"], settings.ranker)
+    selector = SelectorTask(settings.selector, run.device, encoder["revision"], settings.ranker)
     if selector.encoder.identity["sha256"] != encoder["sha256"]:
         raise UserError(
             f"{settings.selector.encoder} has other weights than {run.folder} was trained with. "
@@ -106,7 +106,7 @@ def _starting_settings(training: Training) -> HgnSettings:
 
 
 def _open_selector_run(folder: str, training: Training, changes: dict[str, Any]) -> Run:
-    run = Run(folder)
+    run = Run(folder, str(training.device))
     if SELECTOR not in run.description["stages"]:
         raise UserError(f"--selector needs an hgn run, and {folder} is {run.model}.")
     if any(name.startswith(("selector_", "ranker_")) for name in changes):

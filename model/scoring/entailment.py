@@ -4,14 +4,15 @@ from collections import deque
 from typing import Any
 
 import numpy as np
+import torch
 import transformers
 
 from ...errors import UserError
 from ...pipeline.shards import Row
 from ..decoding.citations import Citer
-from ..devices import best_device, inference
+from ..devices import inference
 from ..prediction import Prediction
-from ..pretrained import load_model, load_tokenizer, loading
+from ..pretrained import load_config, load_model, load_tokenizer, loading
 from .rouge import summarise
 
 _TOKENS = 256  # of a premise and a sentence together
@@ -21,10 +22,10 @@ _APART = 20  # examples back to the wrong document, as neighbours often share a 
 class SupportScorecard:
     """It also scores the references, and the answers against wrong documents, as a check on the model."""
 
-    def __init__(self, name: str) -> None:
-        self.name, self.device = name, best_device()
+    def __init__(self, name: str, device: torch.device) -> None:
+        self.name, self.device = name, device
         with loading(name):
-            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+            config = load_config(name)
             labels = [at for at, label in config.id2label.items() if label.lower().startswith("entail")]
             if not labels:
                 raise UserError(

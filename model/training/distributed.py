@@ -11,11 +11,13 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ...errors import UserError
+
 _TIMEOUT = timedelta(hours=12)  # the others wait while one makes the arrays, or computes node features
 
 
 @contextmanager
-def process_group() -> Iterator[None]:
+def process_group(device: torch.device) -> Iterator[None]:
     """Only rank 0 prints."""
     if not dist.is_torchelastic_launched():
         yield
@@ -23,7 +25,9 @@ def process_group() -> Iterator[None]:
     # An optimiser would import this later, and its default arguments would then keep the group alive.
     # Gloo's threads would outlast `destroy_process_group`, and could abort the process as it ends.
     import_module("torch.distributed.nn")
-    if has_gpu := torch.cuda.is_available():
+    if has_gpu := device.type == "cuda":
+        if device.index is not None:
+            raise UserError("Under torchrun, each process takes its own GPU. Use --device cuda.")
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     dist.init_process_group("cpu:gloo,cuda:nccl" if has_gpu else "gloo", timeout=_TIMEOUT)
     try:

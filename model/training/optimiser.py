@@ -105,8 +105,10 @@ class Optimiser:
         for number, (batch, share) in enumerate(parts, start=1):
             if self.has_cuda_graphs:
                 torch.compiler.cudagraph_mark_step_begin()
-            with self.losses.no_sync() if world_size() > 1 and number < len(parts) else nullcontext():
-                with attention_backends(), autocast(self.device, self.in_bf16):
+            is_early = world_size() > 1 and number < len(parts)
+            # A checkpointed layer runs again in the backward pass, and must choose the same attention kernel.
+            with self.losses.no_sync() if is_early else nullcontext(), attention_backends():
+                with autocast(self.device, self.in_bf16):
                     losses = self.losses(batch)
                 (losses["loss"] * (share * world_size())).backward()  # DDP divides by the world size
             for name, loss in losses.items():

@@ -3,7 +3,6 @@
 A run has one network for each of its stages: "gmqs", or HGN's "shortlist", "ranker", "selector" and "reader".
 """
 
-import copy
 import json
 import os
 import shutil
@@ -16,13 +15,14 @@ from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_model, save_model
 from torch.utils.tensorboard import SummaryWriter
 
 from ...errors import UserError
 from ...pipeline.shards import FITTED, read_fitted, read_versioned
+from ..devices import choose_device
 from . import checksums
 from .distributed import barrier, rank
+from .weights import save_weights, weights_path
 
 FORMAT_VERSION = 3
 DESCRIPTION, LOG = "run.json", "log.jsonl"
@@ -39,15 +39,11 @@ _LAYOUT_FILES += ["spiece.model", "tokenizer.model"]
 _Settings = TypeVar("_Settings")
 
 
-def weights_path(folder: str | Path, stage: str) -> Path:
-    return Path(folder, f"{stage}.safetensors")
-
-
 class Run:
     """A run that has weights, opened for reading."""
 
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+    def __init__(self, folder: str, device: str = "auto") -> None:
+        self.folder, self.device = folder, choose_device(device)  # where its networks are to be loaded
         self.description = about = read_versioned(folder, DESCRIPTION, FORMAT_VERSION, "train", _FIELDS)
         self.model: str = about["model"]
         if not about["best"]:
@@ -84,30 +80,6 @@ def read_log(folder: str) -> list[dict[str, Any]]:
     if damaged := len(lines) - len(entries):
         print(f"{path} has {damaged:,} damaged lines, which are left out.", file=sys.stderr)
     return entries
-
-
-def load_weights(network: torch.nn.Module, folder: str, stage: str) -> None:
-    path = weights_path(folder, stage)
-    try:
-        if path.exists() and not checksums.is_whole(path):
-            raise RuntimeError("it is damaged: its checksum has changed")
-        _untie_as_saved(network, path)
-        load_model(network, path)
-    except (SafetensorError, FileNotFoundError, RuntimeError) as error:
-        cause = str(error).splitlines()[0]
-        raise UserError(f"{path} cannot be loaded ({cause}). Copy the run again.") from error
-
-
-def _untie_as_saved(network: torch.nn.Module, path: Path) -> None:
-    """flan-t5's configuration ties an output layer that its weights keep apart. A tied one is saved once."""
-    with safe_open(path, "pt") as file:
-        saved, seen = set(file.keys()), set()
-    for name, weight in list(network.named_parameters(remove_duplicate=False)):
-        if name in saved and weight in seen:
-            owner, _, attribute = name.rpartition(".")
-            setattr(network.get_submodule(owner), attribute, copy.deepcopy(weight))
-        elif name in saved:
-            seen.add(weight)
 
 
 @dataclass
@@ -188,11 +160,7 @@ class RunWriter:
             self._plot(entry)
 
     def keep(self, network: torch.nn.Module, best: dict[str, float], stage: str) -> None:
-        def write(path: Path) -> None:
-            save_model(network, str(path), dict(checksums.BLANK))
-            checksums.seal(path)
-
-        self._replace(weights_path("", stage), write)
+        self._replace(weights_path("", stage), lambda path: save_weights(network, path))
         self.best[stage] = best
         self._describe()
 

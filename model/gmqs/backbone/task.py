@@ -16,7 +16,7 @@ from ...decoding.beam_search import SpecialTokens, Step, beam_search
 from ...decoding.checked import Check, CheckedStep, Checker
 from ...decoding.guided import ExpectedHits, GuidedStep
 from ...devices import has_bf16, to_device
-from ...pretrained import commit_of, load_model, load_tokenizer, loading
+from ...pretrained import commit_of, load_config, load_model, load_tokenizer, loading
 from ..heads import NGramOdds
 from ..predicting import GmqsTask, Output
 from ..settings import Settings, Variant
@@ -41,8 +41,8 @@ class BackboneTask(GmqsTask):
         super().__init__(variant, settings, device)
         name = str(saved or settings.backbone)
         with loading(name):
-            self.config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-            self.tokenizer, self.revision = load_tokenizer(name), commit_of(name, None)
+            self.config = load_config(name)
+            self.tokenizer, self.revision = load_tokenizer(name), commit_of(name)
             backbone = self._backbone(name, is_saved=bool(saved))
         self.width = max(self.width, self.config.hidden_size)
         positions = getattr(self.config, "max_position_embeddings", settings.window)

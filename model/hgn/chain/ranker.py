@@ -18,7 +18,7 @@ from ....pipeline.shards import Row
 from ...data.arrays import Columns, Example, as_json, from_json
 from ...data.loader import Batcher
 from ...devices import inference, to_device
-from ...pretrained import load_model, load_tokenizer, loading
+from ...pretrained import load_config, load_model, load_tokenizer, loading
 from ...scoring.hotpotqa import support_scores
 from ...training import distributed
 from ...training.optimiser import Task
@@ -140,12 +140,10 @@ class RankerTask(Task):
     ) -> None:
         self.settings, self.device, self.shortlist = settings, device, ShortlistTask(settings, device)
         with loading(encoder):
-            config = transformers.AutoConfig.from_pretrained(
-                encoder, revision=revision, trust_remote_code=False
-            )
+            config = load_config(encoder, revision)
             config.num_labels = 1
             kind = transformers.AutoModelForSequenceClassification
-            model = load_model(kind, config, encoder, revision=revision, ignore_mismatched_sizes=True)
+            model = load_model(kind, config, encoder, revision, ignore_mismatched_sizes=True)
             tokenizer = load_tokenizer(encoder, revision)
         self.batcher = RankerBatcher(settings, tokenizer)
         self.network = Ranker(model, "token_type_ids" in tokenizer.model_input_names, settings.dropout).to(

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 import transformers
 
-from ...devices import best_device, has_bf16, inference
-from ...pretrained import commit_of, load_tokenizer, loading
+from ...devices import has_bf16, inference
+from ...pretrained import commit_of, load_config, load_model, load_tokenizer, loading
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -16,11 +16,10 @@ _TOKENS = 256  # of one input
 _BATCH_TOKENS = {"cpu": 1_024, "cuda": 65_536}  # on a CPU, small batches have less padding and stay in cache
 
 
-def load_frozen(kind: Any, name: str, revision: str | None = None) -> Any:
+def load_frozen(kind: Any, name: str, device: torch.device, revision: str | None = None) -> Any:
     """In bf16 where the processor has it."""
-    device = best_device()
-    options = {"dtype": torch.bfloat16 if has_bf16(device) else torch.float32, "revision": revision}
-    return kind.from_pretrained(name, trust_remote_code=False, use_kernels=False, **options).to(device).eval()
+    dtype = torch.bfloat16 if has_bf16(device) else torch.float32
+    return load_model(kind, load_config(name, revision), name, revision, dtype=dtype).to(device).eval()
 
 
 def batches(tokens: Any, tokenizer: Any, device: torch.device) -> Iterator[tuple[list[int], Any]]:
@@ -34,12 +33,12 @@ def batches(tokens: Any, tokenizer: Any, device: torch.device) -> Iterator[tuple
 
 
 class Embedder:
-    def __init__(self, name: str | None = None, revision: str | None = None) -> None:
+    def __init__(self, device: torch.device, name: str | None = None, revision: str | None = None) -> None:
         name = name or EMBEDDER
         with loading(name):
-            self.identity = {"name": name, "revision": revision or commit_of(name, None)}
+            self.identity = {"name": name, "revision": revision or commit_of(name)}
             self.tokenizer = load_tokenizer(name, revision)
-            self.model = load_frozen(transformers.AutoModel, name, revision)
+            self.model = load_frozen(transformers.AutoModel, name, device, revision)
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors: the mean over each text's tokens."""
@@ -53,10 +52,10 @@ class Embedder:
 
 
 class CrossEncoder:
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device) -> None:
         with loading(CROSS_ENCODER):
             self.tokenizer = load_tokenizer(CROSS_ENCODER)
-            self.model = load_frozen(transformers.AutoModelForSequenceClassification, CROSS_ENCODER)
+            self.model = load_frozen(transformers.AutoModelForSequenceClassification, CROSS_ENCODER, device)
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         """How well each text answers its question, as a logit from about -11 to 11."""

@@ -13,7 +13,7 @@ from ....errors import UserError
 from ....pipeline.sentences import Span, has_word
 from ....pipeline.shards import YES_NO
 from ...devices import inference
-from ...pretrained import load_tokenizer, loading
+from ...pretrained import load_any_tokenizer, load_config, load_tokenizer, loading
 from .rankers import load_frozen
 
 READER = "google/flan-t5-base"
@@ -54,15 +54,15 @@ def whole_words(text: str, start: int, end: int) -> Span:
     return start, end
 
 
-def load_reader(name: str | None = None, revision: str | None = None) -> Reader:
+def load_reader(name: str | None, device: torch.device, revision: str | None = None) -> Reader:
     name = name or READER
     with loading(name):
-        config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+        config = load_config(name, revision)
         architecture = (config.architectures or [""])[0]
         if architecture.endswith("ForQuestionAnswering"):
-            return ExtractiveReader(name, revision)
+            return ExtractiveReader(name, device, revision)
         if config.is_encoder_decoder or architecture.endswith(("ForCausalLM", "LMHeadModel")):
-            return GenerativeReader(name, config.is_encoder_decoder, revision)
+            return GenerativeReader(name, config.is_encoder_decoder, device, revision)
     raise UserError(
         f"{name} is not trained to answer questions or to write text. "
         f"Give --reader a model such as {READER} or deepset/roberta-base-squad2."
@@ -72,9 +72,9 @@ def load_reader(name: str | None = None, revision: str | None = None) -> Reader:
 class ExtractiveReader:
     """It points at a start and an end, or at the first token for no answer. It cannot say yes or no."""
 
-    def __init__(self, name: str, revision: str | None = None) -> None:
+    def __init__(self, name: str, device: torch.device, revision: str | None) -> None:
         self.tokenizer = load_tokenizer(name, revision)
-        self.model = load_frozen(transformers.AutoModelForQuestionAnswering, name, revision)
+        self.model = load_frozen(transformers.AutoModelForQuestionAnswering, name, device, revision)
 
     def read(self, prompts: Sequence[Prompt]) -> list[Reply]:
         return [Reply("", None, 0, 0) if own.is_yes_no else self._read(own) for own in prompts]
@@ -107,12 +107,12 @@ class ExtractiveReader:
 class GenerativeReader:
     """It may write only some stretch of the context. Its wish to decline is noted, not obeyed."""
 
-    def __init__(self, name: str, is_encoder_decoder: bool, revision: str | None = None) -> None:
+    def __init__(
+        self, name: str, is_encoder_decoder: bool, device: torch.device, revision: str | None
+    ) -> None:
         kind = transformers.AutoModelForSeq2SeqLM if is_encoder_decoder else transformers.AutoModelForCausalLM
-        self.model = load_frozen(kind, name, revision)
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(
-            name, revision=revision, trust_remote_code=False
-        )
+        self.model = load_frozen(kind, name, device, revision)
+        self.tokenizer = load_any_tokenizer(name, revision)
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         self.tokenizer.padding_side = "right" if is_encoder_decoder else "left"
         stops = self.model.generation_config.eos_token_id or self.tokenizer.eos_token_id

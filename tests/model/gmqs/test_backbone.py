@@ -15,7 +15,7 @@ from hopgraph.answer import Answerer
 from hopgraph.model.data.arrays import stack
 from hopgraph.model.gmqs.backbone import network
 from hopgraph.model.gmqs.backbone.task import REPEAT
-from hopgraph.model.training.run import load_weights
+from hopgraph.model.training.weights import load_weights
 from hopgraph.stems import stems
 from hopgraph.train import train
 

@@ -120,7 +120,7 @@ import weakref
 import torch
 from hopgraph.model.training.distributed import barrier, process_group
 
-with process_group():
+with process_group(torch.device("cpu")):
     group = weakref.ref(torch.distributed.group.WORLD)
     torch.optim.AdamW([torch.nn.Parameter(torch.ones(2))]).step()
     barrier()

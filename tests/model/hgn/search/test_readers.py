@@ -7,6 +7,7 @@ import torch
 import transformers
 from backbone_support import save_backbone
 from hotpot_support import save_language_model
+from support import CPU
 
 from hopgraph.errors import UserError
 from hopgraph.model.hgn.search.answering import is_yes_no
@@ -26,7 +27,7 @@ def untrained(kind, shards, folder, seed):
         model = transformers.GPT2LMHeadModel(config) if kind == "causal" else None
     if model:
         model.save_pretrained(folder)
-    return load_reader(str(folder))
+    return load_reader(str(folder), CPU)
 
 
 @pytest.mark.parametrize("kind", ["extractive", "encoder-decoder", "causal"])
@@ -47,7 +48,7 @@ def test_an_answer_is_whole_words_of_an_allowed_sentence(kind, shards, tmp_path)
 
 def test_a_model_that_cannot_answer_is_refused(tmp_path):
     with pytest.raises(UserError, match="not trained to answer"):
-        load_reader(save_language_model(tmp_path))
+        load_reader(save_language_model(tmp_path), CPU)
 
 
 @pytest.mark.parametrize(

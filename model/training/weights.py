@@ -1,0 +1,55 @@
+"""A network's weights as a safetensors file.
+
+safetensors' own `save_model` and `load_model` find tied weights by their storage. So they refuse an LSTM on a
+GPU, whose weights are parts of one cuDNN buffer. Here weights are tied if they are the same parameter.
+"""
+
+import copy
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from ...errors import UserError
+from . import checksums
+
+
+def weights_path(folder: str | Path, stage: str) -> Path:
+    return Path(folder, f"{stage}.safetensors")
+
+
+def save_weights(network: nn.Module, path: Path) -> None:
+    """A tied weight is saved once."""
+    state = network.state_dict(keep_vars=True)
+    names = {weight: name for name, weight in sorted(state.items(), reverse=True)}
+    copies = {name: weight.detach().to("cpu", copy=True).contiguous() for weight, name in names.items()}
+    save_file(copies, path, dict(checksums.BLANK))
+    checksums.seal(path)
+
+
+def load_weights(network: nn.Module, folder: str, stage: str) -> None:
+    path = weights_path(folder, stage)
+    try:
+        if path.exists() and not checksums.is_whole(path):
+            raise RuntimeError("it is damaged: its checksum has changed")
+        saved = load_file(path)
+        _untie_as_saved(network, set(saved))
+        state = network.state_dict(keep_vars=True)
+        by_weight = {state[name]: values for name, values in saved.items() if name in state}
+        tied = {name: by_weight[weight] for name, weight in state.items() if weight in by_weight}
+        network.load_state_dict(tied | saved)
+    except (SafetensorError, FileNotFoundError, RuntimeError) as error:
+        cause = str(error).splitlines()[0]
+        raise UserError(f"{path} cannot be loaded ({cause}). Copy the run again.") from error
+
+
+def _untie_as_saved(network: nn.Module, saved: set[str]) -> None:
+    """flan-t5's configuration ties an output layer that its weights keep apart."""
+    seen = set()
+    for name, weight in list(network.named_parameters(remove_duplicate=False)):
+        if name in saved and weight in seen:
+            owner, _, attribute = name.rpartition(".")
+            setattr(network.get_submodule(owner), attribute, copy.deepcopy(weight))
+        elif name in saved:
+            seen.add(weight)

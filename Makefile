@@ -39,9 +39,15 @@ $(INSTALLED): requirements.lock setup.cfg
 	$(BIN)/pip show --quiet en_core_web_md 2>/dev/null || $(HOPGRAPH) download spacy-model
 	touch $@
 
-# Compiles for about five minutes, against the installed torch.
+# Compiles for about five minutes, against the installed torch. Left to itself, it builds for the CPU alone
+# when it finds no CUDA toolkit. With FORCE_CUDA=1 it fails instead. pip's cache may hold such a build.
 torch-scatter: $(INSTALLED)
-	CXXFLAGS=-g0 $(BIN)/pip install --quiet --no-build-isolation torch-scatter==2.1.2
+	gpu=$$($(BIN)/python -c 'from hopgraph.model.devices import choose_device; print(int(choose_device().type == "cuda"))') && \
+	if [ $$gpu = 1 ]; then \
+		$(BIN)/python -c 'import sys, torch.utils.cpp_extension as tools; sys.exit(not tools.CUDA_HOME and "There is a GPU, but no CUDA toolkit to build torch-scatter for it. Install one, and set CUDA_HOME.")' && \
+		rebuild="--force-reinstall --no-deps --no-cache-dir"; \
+	fi && \
+	FORCE_CUDA=$$gpu CXXFLAGS=-g0 $(BIN)/pip install --quiet --no-build-isolation $$rebuild torch-scatter==2.1.2
 
 dataflow: .venv/.dataflow
 
@@ -62,7 +68,7 @@ demo: $(INSTALLED)
 	@echo "The sample is small and model-written. It shows the workflow, not the quality."
 	$(HOPGRAPH) preprocess --dataset wikihow --input sample --output build/demo/shards --overwrite
 	$(HOPGRAPH) inspect build/demo/shards
-	$(HOPGRAPH) train --model gmqs-abs-joint --preset tiny --data build/demo/shards --output build/demo/run --overwrite $(ARGS)
+	$(HOPGRAPH) train --model gmqs-ext --preset tiny --data build/demo/shards --output build/demo/run --overwrite $(ARGS)
 	$(HOPGRAPH) evaluate --run build/demo/run --data build/demo/shards --output build/demo/run/test
 	$(HOPGRAPH) answer --run build/demo/run --question "How to Bake Bread" --document sample/bread.txt --explain build/demo/answer.html
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from hopgraph.errors import UserError
 from hopgraph.model.devices import choose_device, default_preset
+from hopgraph.model.gmqs.defaults import choose_backbone
 from hopgraph.model.gmqs.settings import HOP_MODULES, Settings, from_preset
 from hopgraph.model.scoring.rouge import Rouge
 from hopgraph.model.systems import find_system, load_predictor
@@ -41,7 +42,8 @@ def ablate(
     rows = [row for row in read_rows(ShardFolder(data[0]).shards(split), limit=limit) if row["answer"]]
     if not rows:
         raise UserError(f"{data[0]} has no {split} examples with answers, so nothing could be compared.")
-    preset = preset or default_preset(choose_device(device))
+    chosen_device = choose_device(device)
+    preset = preset or default_preset(chosen_device)
     # Every variant takes the same steps, so none may stop early.
     changes = {
         "dev_every": -(-max_steps // _CURVE_POINTS),
@@ -49,7 +51,12 @@ def ablate(
         "epochs": max_steps,
         "supporting_facts": False,  # the runs are compared by ROUGE
     } | changes
-    full, outcomes = from_preset(model, preset, changes), []
+    parts, examples = (
+        find_system(model).variant,
+        sum(shard.rows for path in data for shard in ShardFolder(path).shards("train")),
+    )
+    backbone = choose_backbone(parts, preset, changes, examples, chosen_device.type == "cpu").name
+    full, outcomes = from_preset(model, preset, changes | {"backbone": backbone}, parts.is_abstractive), []
     if full.multi_hop not in ("rgat", "rgcn") or not full.hops:
         raise UserError(
             "The full model needs a graph to take apart: --multi-hop rgat or rgcn, and some --hops."
@@ -96,7 +103,7 @@ def variants(model: str, full: Settings, seed: int) -> Iterator[Variant]:
             yield Variant(f"λ = {weight:g}", {"extract_weight": weight})
 
     switches = {"residual_hops": True, "degree_scaling": full.multi_hop == "rgat", "cues": True}
-    switches |= {"forecast": parts.has_extractor, "guide": parts.has_generator and not full.backbone}
+    switches |= {"forecast": parts.has_extractor, "guide": parts.has_generator}
     for name in filter(switches.get, switches):
         is_on = getattr(full, name)
         yield Variant(f"{'No' if is_on else 'With'} {name.replace('_', ' ')}", {name: not is_on})

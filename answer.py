@@ -178,17 +178,17 @@ class _TrainedRun:
         from hopgraph.report.explanation import Explanation
 
         prediction, trace = self.system.trace(row := self.row(document))
-        return Explanation(row, self._with_warning(prediction, row), trace, self.fitted)
+        return Explanation(row, self._as_shown(prediction, row), trace, self.fitted)
 
     def answer_rows(self, rows: Iterator[Row]) -> Iterator[dict[str, Any]]:
         while group := list(islice(rows, _ANSWERED_TOGETHER)):
             predictions = self.system.predict(row for row in group if "error" not in row)
-            yield from (
-                row if "error" in row else self._with_warning(next(predictions), row) for row in group
-            )
+            yield from (row if "error" in row else self._as_shown(next(predictions), row) for row in group)
 
-    def _with_warning(self, prediction: Prediction, row: Row) -> Prediction:
-        return prediction | ({"warning": unread} if (unread := self.system.unread(row)) else {})
+    def _as_shown(self, prediction: Prediction, row: Row) -> Prediction:
+        """Without the text that was found broken or contradicted, which only `evaluate` has a use for."""
+        shown = {name: value for name, value in prediction.items() if name not in ("generated", "replaced")}
+        return shown | ({"warning": unread} if (unread := self.system.unread(row)) else {})
 
 
 def _each(

@@ -10,12 +10,11 @@ from hopgraph import __version__
 from hopgraph.errors import UserError, explaining_failures, printable
 from hopgraph.model.gmqs.settings import Variant
 from hopgraph.model.scoring.baselines import BASELINES, FACT_BASELINES
-from hopgraph.model.settings import PRESET_NAMES, Phase, flag
+from hopgraph.model.settings import ENTAILMENT_MODEL, PRESET_NAMES, Phase, flag
 from hopgraph.model.systems import SYSTEMS, System
 from hopgraph.pipeline.datasets import DATASETS
 
 _COREFERENCE = ("rules", "neural", "lexical")
-ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 _PRESET_HELP = "the settings to start from (default: base with a GPU, small without)"
 
 
@@ -152,7 +151,7 @@ def _parser() -> argparse.ArgumentParser:
         "--max-minutes",
         type=_duration,
         metavar="N",
-        help="end, and fit the learning rate to, N minutes (default: no limit)",
+        help="end, and fit the learning rate to, N minutes (default: 35 for GMQS's small preset on a CPU)",
     )
     add("--seed", type=_whole, metavar="N", help="the random seed (default: 0)")
     add("--overwrite", action="store_true", help="replace the run in RUN")
@@ -227,7 +226,11 @@ def _parser() -> argparse.ArgumentParser:
         )
 
     add = command("download", "Fetch a public data set, or spaCy's model.").add_argument
-    public = [name for name, dataset in DATASETS.items() if dataset.hub_files or dataset.manual_download]
+    public = [
+        name
+        for name, dataset in DATASETS.items()
+        if dataset.hub_files or dataset.addresses or dataset.manual_download
+    ]
     add("name", choices=(*public, "spacy-model"), help="what to fetch")
     add("--output", metavar="FOLDER", help="for a data set (default: data/raw/NAME)")
     return parser

@@ -6,10 +6,13 @@ import sys
 import sysconfig
 import tempfile
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import urlretrieve
+from zipfile import ZipFile
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.coreference import SPACY_MODEL
-from hopgraph.pipeline.datasets import DATASETS
+from hopgraph.pipeline.datasets import DATASETS, Dataset
 
 SPACY_MODEL_VERSION = "3.8.0"
 
@@ -29,34 +32,55 @@ def download(name: str, output: str | None = None) -> str:
         )
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} holds files already. Give --output an empty folder.")
-    _fetch(dataset.hub_repository, dataset.hub_files, folder)
+    _fetch(dataset, folder)
     return f"Downloaded {name} to {folder}."
 
 
-def _fetch(repository: str, files: tuple[str, ...], folder: Path) -> None:
+def _fetch(dataset: Dataset, folder: Path) -> None:
     """The folder appears only when it is whole, or half a data set would be taken for all of it.
 
-    Each file is saved with "-" for "/".
+    A file of the Hub is saved with "-" for "/".
     """
     from huggingface_hub import hf_hub_download
 
     partial = folder.with_name(f"{folder.name}.partial")  # kept, so that another try goes on from here
+    fetched = {}
     try:
-        fetched = [
-            hf_hub_download(repository, file, repo_type="dataset", local_dir=partial) for file in files
-        ]
+        for address in dataset.addresses:
+            fetched |= _fetch_address(address, dataset.unzipped, partial)
+        for file in dataset.hub_files:
+            path = hf_hub_download(dataset.hub_repository, file, repo_type="dataset", local_dir=partial)
+            fetched[file.replace("/", "-")] = Path(path)
     except Exception as error:  # the hub's client lets its HTTP library's own errors through
-        address = f"https://huggingface.co/datasets/{repository}/resolve/main"
-        wanted = "".join(f"\n  {address}/{file}  as  {file.replace('/', '-')}" for file in files)
         cause = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0].rstrip(".")
         raise UserError(
-            f"The download failed ({cause}). Get these, and put them in {folder}:{wanted}"
+            f"The download failed ({cause}). Get these, and put them in {folder}:{_wanted(dataset)}"
         ) from error
     (whole := partial / "whole").mkdir(exist_ok=True)
-    for file, path in zip(files, fetched, strict=True):
-        Path(path).replace(whole / file.replace("/", "-"))
+    for name, path in fetched.items():
+        path.replace(whole / name)
     whole.replace(folder)
     shutil.rmtree(partial)
+
+
+def _fetch_address(address: str, unzipped: tuple[str, ...], folder: Path) -> dict[str, Path]:
+    """The file, or those of an archive that are named in `unzipped`, by their names."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / Path(urlsplit(address).path).name
+    urlretrieve(address, path)  # it raises if the file is cut short
+    if path.suffix != ".zip":
+        return {path.name: path}
+    with ZipFile(path) as archive:
+        members = {Path(member).name: member for member in archive.namelist()}
+        return {name: Path(archive.extract(members[name], folder)) for name in unzipped}
+
+
+def _wanted(dataset: Dataset) -> str:
+    hub = f"https://huggingface.co/datasets/{dataset.hub_repository}/resolve/main"
+    lines = [f"{hub}/{file}  as  {file.replace('/', '-')}" for file in dataset.hub_files]
+    lines += dataset.addresses
+    lines += [f"  and from that archive, {', '.join(dataset.unzipped)}"] if dataset.unzipped else []
+    return "".join(f"\n  {line}" for line in lines)
 
 
 def _install_spacy_model() -> None:

@@ -30,6 +30,8 @@ def explaining_failures() -> Iterator[None]:
         is_full = isinstance(error, RuntimeError) and re.search("can't allocate|out of memory", str(error))
         if is_full or isinstance(error, MemoryError):
             raise UserError(
-                "Memory ran out. Use a smaller model, batch or input, or fewer --workers."
+                "Memory ran out. For a run, repeat the command with a lower --batch-tokens, or for hgn "
+                "--reader-batch-tokens: training goes on from its last save, with the same batches. "
+                "Otherwise use a smaller model or input, or fewer --workers."
             ) from error
         raise

@@ -67,6 +67,8 @@ def evaluate(
     rows, asked = tee(read_rows(shards, limit=limit))
     examples = min(available, limit or available)
     about |= {"data": data, "split": split, "examples": examples}
+    if split_method := folder.manifest.get("split_method"):
+        about["split_method"] = split_method
     with locked(str(directory)):
         with unfinished.open("w", encoding="utf-8") as file:
             for row, prediction in tqdm(

@@ -9,10 +9,14 @@ TARGETS = {
     "preprocess_vs_plain_loop": 2,
     "lexical_vs_plain_loop": 20,
     "two_workers_vs_one": 1.7,
+    "backbone_vs_fine_tuning": 1,
+    "backbone_vs_generate": 1.3,
     "train_vs_bart": 1.5,
     "search_vs_generate": 2,
     "rgat_vs_gatconv": 1,
 }
+
+_PARTS = ("preprocessing", "backbone", "paper")
 
 
 def main() -> None:
@@ -25,24 +29,29 @@ def main() -> None:
     )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--compile", action="store_true", help="compile both training steps")
+    parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS, help="default: all")
     arguments = parser.parse_args()
     if arguments.data and not (arguments.data / "wikihow").is_dir():
         parser.error(f"{arguments.data}/wikihow is not a folder. Set DATA to the folder that holds wikihow/.")
 
     work = Path("build/bench").resolve()
-    results: dict[str, Any] = {"sides": {}}
+    shards, parts = arguments.shards or str(work / "lexical"), []
     # Imported late, so that --shards needs none of the pipeline's libraries.
-    if arguments.data:
+    if arguments.data and "preprocessing" in arguments.only:
         from . import preprocessing
 
-        results = preprocessing.compare(arguments.data.resolve(), work, arguments.articles, arguments.repeats)
-    from . import models
+        parts.append(
+            preprocessing.compare(arguments.data.resolve(), work, arguments.articles, arguments.repeats)
+        )
+    from . import backbone, models
 
-    measured = models.compare(
-        arguments.shards or str(work / "lexical"), work, arguments.repeats, arguments.compile
-    )
-    sides = results.pop("sides") | measured.pop("sides")
-    results |= measured
+    if "backbone" in arguments.only:
+        parts.append(backbone.compare(shards, work, arguments.repeats))
+    if "paper" in arguments.only:
+        parts.append(models.compare(shards, work, arguments.repeats, arguments.compile))
+    sides = {name: side for part in parts for name, side in part.pop("sides").items()}
+    results = {name: value for part in parts for name, value in part.items()}
+    work.mkdir(parents=True, exist_ok=True)
     work.with_suffix(".json").write_text(json.dumps(results | {"sides": sides}, indent=1) + "\n")
     print(_report(results, sides))
 

@@ -51,7 +51,7 @@ def _largest_step_gib() -> float:
     config = transformers.AutoConfig.from_pretrained(settings.encoder)
     with torch.device("meta"):
         reader = Reader(settings, transformers.AutoModelForQuestionAnswering.from_config(config), False)
-        ids = torch.zeros(settings.batch_size, MAX_TOKENS, dtype=torch.long)
+        ids = torch.zeros(settings.batch_tokens // MAX_TOKENS, MAX_TOKENS, dtype=torch.long)
         spans, facts = ids[:, None] > ids[:, :, None], ids[:, : settings.sentences].float()
         mask = ~spans[:, None]  # a mask of two dimensions would be read, which the meta device cannot do
         with PeakMemory() as counted:

@@ -27,7 +27,7 @@ from ..model.training.run import read_log
 from ..pipeline.shards import VOCABULARY, Row, ShardFolder, Vocabulary, read_rows
 from ..train import train
 from . import peers
-from .timing import Side, Work, measure
+from .timing import Side, Work, measure, wait_for_gpu
 
 ANSWER_WORDS = 60  # WikiHow's average. Both searches are made to write exactly this many.
 SEARCH_BATCH = 16
@@ -112,16 +112,11 @@ def warmed_up(step: Callable[[Any], object], batches: list, examples: int) -> Wo
     def run() -> int:
         for batch in batches:
             step(batch)
-        _wait_for_gpu()
+        wait_for_gpu()
         return examples
 
     run()
     return run
-
-
-def _wait_for_gpu() -> None:
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
 
 
 def _loading(bench: Bench) -> Work:
@@ -162,7 +157,7 @@ def _training(bench: Bench, side: Callable[[Bench], Task]) -> Work:
         for batch in islice(batches, bench.steps * (1 if task.device.type == "cpu" else 10)):
             optimiser.step(batch.parts, 1e-4)
             examples += batch.examples
-        _wait_for_gpu()
+        wait_for_gpu()
         batches.close()
         return examples
 

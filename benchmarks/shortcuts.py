@@ -33,7 +33,7 @@ def main() -> None:
         task = bench.ours()
         step = steps_on(task, list(islice(bench.loader(task).batches(task.device), steps)))
         searcher = bench.ours(max_answer_words=20)
-        search = warmed_up(lambda rows: list(searcher.predict(rows)), [bench.rows(size)], size)  # noqa: B023
+        search = warmed_up(lambda rows: list(searcher.predict(rows, False)), [bench.rows(size)], size)  # noqa: B023
         for kind, work, plain in (("step", step, _TANH), ("search", search, IN_SEARCH)):
             for name, saving in savings(work, plain, arguments.repeats).items():
                 print(f"{preset} {kind}: {name}: {saving:.0%}", flush=True)

@@ -36,6 +36,11 @@ def measure(sides: Mapping[str, Side], repeats: int) -> dict[str, dict[str, Any]
     }
 
 
+def wait_for_gpu() -> None:
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
+        torch.cuda.synchronize()
+
+
 def run_hopgraph(*arguments: str) -> None:
     subprocess.run([Path(sys.executable).with_name("hopgraph"), *arguments], check=True, capture_output=True)
 

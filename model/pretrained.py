@@ -23,6 +23,7 @@ REVISIONS = {
     "google/flan-t5-small": "0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab",
     "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 }
+_BATCH_TOKENS = {"cpu": 1_024, "cuda": 65_536}  # on a CPU, small batches have less padding and stay in cache
 _CONFIG = ("config.json",)
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _VOCABULARIES = ("tokenizer.json", "merges.txt", "vocab.txt")
@@ -81,6 +82,16 @@ def load_tokenizer(name: str, revision: str | None = None) -> Any:
         raise UserError(f"{name} has no padding token or no fast tokenizer. Choose an encoder such as BERT.")
     tokenizer.padding_side = "right"
     return tokenizer
+
+
+def padded_batches(tokens: Any, tokenizer: Any, device: torch.device) -> Iterator[tuple[list[int], Any]]:
+    """Inputs of like length, padded, with their places in `tokens`."""
+    order = sorted(range(len(tokens["input_ids"])), key=lambda at: -len(tokens["input_ids"][at]))
+    while order:
+        size = max(1, _BATCH_TOKENS[device.type] // len(tokens["input_ids"][order[0]]))
+        places, order = order[:size], order[size:]
+        own = {name: [tokens[name][at] for at in places] for name in tokenizer.model_input_names}
+        yield places, tokenizer.pad(own, return_tensors="pt").to(device)
 
 
 def _source(name: str, revision: str | None, files: tuple[str, ...]) -> dict[str, Any]:

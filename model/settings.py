@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from ..errors import UserError
 
 PRESET_NAMES = ("tiny", "small", "base", "paper")
+ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 
 
 class Phase(IntEnum):

@@ -16,6 +16,8 @@ class Dataset:
     scorer: str = ""  # whose official scores it gets; by default HotpotQA's if it has support, or else ROUGE
     hub_repository: str = ""  # the Hugging Face data set that `hopgraph download` fetches
     hub_files: tuple[str, ...] = ()
+    addresses: tuple[str, ...] = ()  # of more files to fetch
+    unzipped: tuple[str, ...] = ()  # the names to take out of a zip archive among those
     manual_download: str = ""  # or what to get by hand
 
 
@@ -25,8 +27,9 @@ DATASETS = {
         labels=(ANSWER, SUPPORT),
         reported_split="dev",
         scorer="2wiki",
-        hub_repository="xanhho/2WikiMultihopQA",
-        hub_files=("train.parquet", "dev.parquet"),
+        # The authors' own archive. Copies on the Hub lack the aliases, and the `answer_id` that finds them.
+        addresses=("https://www.dropbox.com/s/ms2m13252h6xubs/data_ids_april7.zip?dl=1",),
+        unzipped=("train.json", "dev.json", "id_aliases.json"),
     ),
     "custom": Dataset("hopgraph.pipeline.sources.custom:Custom"),
     "hotpotqa": Dataset(
@@ -52,6 +55,10 @@ DATASETS = {
         "hopgraph.pipeline.sources.pubmedqa:PubMedQA",
         hub_repository="qiaojin/PubMedQA",
         hub_files=("pqa_artificial/train-00000-of-00001.parquet", "pqa_labeled/train-00000-of-00001.parquet"),
+        addresses=(  # the Hub lacks the official test ids
+            "https://raw.githubusercontent.com/pubmedqa/pubmedqa/3e7616d288b52edaf38f5fd5c59821c7806bde86"
+            "/data/test_ground_truth.json",
+        ),
     ),
     "wikihow": Dataset(
         "hopgraph.pipeline.sources.wikihow:WikiHow",

@@ -56,6 +56,8 @@ def preprocess(
             staged = stage(raw, workspace, limit)
             _require_examples(staged, workspace, needs_training=not reused)
             description |= describe_labels(dataset, staged.labels)
+            if split_method := getattr(raw.source, "split_method", None):
+                description["split_method"] = split_method
             files = {name: workspace.stage(data) for name, data in reused.items()}
             plan = checksum(json.dumps([description, vars(staged), files], sort_keys=True).encode())
             job = Job(

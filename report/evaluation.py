@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..model.prediction import Prediction
 from ..model.scoring import multihop
 from ..model.scoring.hotpotqa import MEASURES, PARTS
-from ..model.scoring.rouge import ROUGE_TYPES, beyond_rouge, remarks
+from ..model.scoring.rouge import ROUGE_TYPES, beyond_rouge, remarks, systems_of
 from .pages import render
 
 SHOWN = 5  # examples at each end
@@ -55,7 +55,7 @@ def _cells(scores: dict[str, Any], names: tuple[str, ...], prefix: str = "") -> 
 
 
 def _rouge_rows(metrics: dict[str, Any]) -> Iterator[tuple[str, list]]:
-    for system, scores in ({metrics["system"]: metrics} | metrics["baselines"]).items():
+    for system, scores in systems_of(metrics).items():
         yield system, _cells(scores, ROUGE_TYPES)
 
 

@@ -110,6 +110,11 @@ class Explanation(Displayed):
     def _cited_lines(self) -> list[tuple[str, list[int]]]:
         """The answer's sentences, each with the nodes that it cites."""
         lines = (self.prediction["answer"] or DECLINED).split("\n")
+        if quoted := self.prediction.get("quoted"):
+            lines = [
+                f"“{line}” (quoted)" if is_quoted else line
+                for line, is_quoted in zip(lines, quoted, strict=True)
+            ]
         citations = self.prediction.get("citations") or [[]] * len(lines)
         return [
             (line, [self._evidence[at] for at in own]) for line, own in zip(lines, citations, strict=True)

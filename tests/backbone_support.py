@@ -21,7 +21,9 @@ def untrained(folder, model="gmqs-abs-joint", **changes):
     torch.manual_seed(0)
     system = BackboneTask(
         SYSTEMS[model].variant,
-        from_preset(model, "tiny", {"backbone": folder, "checked_search": False, **changes}),
+        from_preset(
+            model, "tiny", {"backbone": folder, "checked_search": False, "forecast_pull": 0.0, **changes}
+        ),
         CPU,
     )
     system.network.eval()
@@ -50,6 +52,13 @@ def save_backbone(family, shards, folder):
     _model(
         family, {"vocab_size": pieces.get_vocab_size(), "pad_token_id": 0, "eos_token_id": 1}
     ).save_pretrained(folder)
+    return str(folder)
+
+
+def save_judge(shards, folder):
+    config = transformers.AutoConfig.from_pretrained(save_backbone("bert", shards, folder))
+    config.id2label = dict(enumerate(["contradiction", "entailment", "neutral"]))
+    transformers.BertForSequenceClassification(config).save_pretrained(folder)
     return str(folder)
 
 

@@ -1,5 +1,11 @@
+import hashlib
+import os
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
 import pytest
-from support import SAMPLE, rows_of
+from support import CPU, SAMPLE, rows_of
 
 from hopgraph.train import train
 
@@ -44,6 +50,48 @@ def handbook(handbook_index):
     return Answerer(index=handbook_index)
 
 
+@pytest.fixture(scope="session")
+def entailment():
+    """The default judge, which downloads on first use."""
+    from hopgraph.errors import UserError
+    from hopgraph.model.entailment import Entailment
+    from hopgraph.model.settings import ENTAILMENT_MODEL
+
+    try:
+        return Entailment(ENTAILMENT_MODEL, CPU)
+    except UserError as error:
+        pytest.skip(f"needs Hugging Face: {error}")
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """A stand-in on loopback, for child processes. It serves its `files`, and lists what is `asked`."""
+    files, asked = {}, []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            data = files.get(self.path, b"")
+            self.send_response(200 if data else 404)
+            self.send_header("Content-Length", str(len(data)))
+            self.send_header("ETag", f'"{hashlib.sha1(data).hexdigest()}"')
+            self.send_header("X-Repo-Commit", "0" * 40)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(files.get(self.path, b""))
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("HF_ENDPOINT", address := f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield SimpleNamespace(files=files, asked=asked, address=address)
+        server.shutdown()
+
+
 @pytest.fixture
 def rows(shards):
     """Training rows that differ in every length, so that each kind of padding occurs."""
@@ -59,7 +107,8 @@ def rows(shards):
 @pytest.fixture(scope="session")
 def run(shards, tmp_path_factory):
     path = tmp_path_factory.mktemp("trained") / "run"
-    train(model="gmqs-abs-joint", data=[str(shards)], output=str(path), preset="tiny", max_steps=12)
+    flags = {"preset": "tiny", "max_steps": 12, "judge": "none"}  # so that it needs no download
+    train(model="gmqs-abs-joint", data=[str(shards)], output=str(path), **flags)
     return path
 
 

@@ -70,7 +70,7 @@ def test_evaluate_gives_paired_differences_from_an_earlier_evaluation(shards, tm
     assert oracle["against"]["rouge1"] == pytest.approx(oracle["rouge1"] - lead["rouge1"], abs=0.011)
     assert oracle["faults"]["answers"]["unsupported_numbers"] == 0
     assert "Paired differences from" in capsys.readouterr().out
-    assert "of the answers repeat themselves" in (tmp_path / "oracle" / "report.html").read_text()
+    assert "Paired differences from" in (tmp_path / "oracle" / "report.html").read_text()
     for flags, message in (
         (["--split", "dev", "--against", tmp_path / "lead"], "other examples"),
         (["--against", shards], "missing"),

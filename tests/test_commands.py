@@ -130,7 +130,9 @@ def test_dev_is_scored_in_the_training_precision(shards, tmp_path, monkeypatch, 
 def test_a_moved_run_gives_its_dev_score_again(shards, tmp_path):
     train(shards, tmp_path / "run", "--max-steps", 6, "--precision", "fp32", model="gmqs-abs-joint")
     moved = shutil.move(tmp_path / "run", tmp_path / "moved")
-    metrics, _ = evaluate(shards, tmp_path / "dev", "--run", moved, "--split", "dev")
+    metrics = evaluate(shards, tmp_path / "dev", "--run", moved, "--split", "dev", "--judge", "none")[0][
+        "as_generated"
+    ]
     best = json.loads((moved / "run.json").read_text())["best"]["gmqs"]
     assert (metrics["rouge1"] + metrics["rouge2"]) / 2 == pytest.approx(best["dev"], abs=0.01)
 
@@ -197,7 +199,7 @@ def test_training_and_evaluating_import_neither_beam_nor_spacy_nor_gensim(shards
     loaded = loaded_after(
         "from hopgraph.train import train; from hopgraph.evaluate import evaluate\n"
         f"train(model='gmqs-abs', data=['{shards}'], output='{tmp_path}', preset='tiny', max_steps=1)\n"
-        f"evaluate(run='{tmp_path}', data='{shards}', output='{tmp_path}/test')"
+        f"evaluate(run='{tmp_path}', data='{shards}', output='{tmp_path}/test', judge='none')"
     )
     assert "torch" in loaded
     assert not loaded & {"apache_beam", "spacy", "gensim", "coreferee", "transformers"}
@@ -219,21 +221,3 @@ def test_every_package_is_in_the_wheel():
     ]
     names = {".".join(["hopgraph", *folder.relative_to(ROOT).parts]) for folder in folders}
     assert set(setup["options"]["packages"].split()) == names | {"hopgraph"}
-
-
-def test_a_generator_with_few_examples_and_no_backbone_is_warned_of(shards, tmp_path, capsys):
-    for model, is_warned in {"gmqs-abs": True, "gmqs-ext": False}.items():
-        hopgraph(
-            "train",
-            "--model",
-            model,
-            "--preset",
-            "tiny",
-            "--max-steps",
-            1,
-            "--data",
-            shards,
-            "--output",
-            tmp_path / model,
-        )
-        assert ("Add --backbone" in capsys.readouterr().out) == is_warned

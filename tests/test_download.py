@@ -1,76 +1,173 @@
-"""Downloads, from a stand-in for the hub on loopback."""
+"""Downloads, from a stand-in on loopback, and the job that follows them, in the real data's proportions."""
 
-import hashlib
-import os
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import io
+import json
+import zipfile
+from collections import Counter
+from urllib.parse import urlsplit
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from support import hopgraph, python
+from hotpot_support import musique_question, question
+from support import evaluate, hopgraph, python, read_json_lines, rows_of
 
+from hopgraph.model.data.splits import TrainingData
+from hopgraph.model.gmqs import decision
+from hopgraph.pipeline import staging
 from hopgraph.pipeline.datasets import DATASETS
+from hopgraph.pipeline.launch import preprocess
+from hopgraph.pipeline.shards import ShardFolder
 from hopgraph.pipeline.sources.hotpotqa import split_by_name
 
-HUB = {name: (own.hub_repository, own.hub_files) for name, own in DATASETS.items() if own.hub_files}
+# Every address is moved to the stand-in, and keeps its path.
+DOWNLOAD = """
+import dataclasses, os, re, sys
+from hopgraph.cli import main
+from hopgraph.pipeline.datasets import DATASETS
+for name, dataset in DATASETS.items():
+    moved = [re.sub("https://[^/]+", os.environ["HF_ENDPOINT"], address) for address in dataset.addresses]
+    DATASETS[name] = dataclasses.replace(dataset, addresses=moved)
+main(["download", *sys.argv[1:]])
+"""
+FINDINGS = {"yes": "It significantly rose.", "no": "It did not change.", "maybe": "Only some had it."}
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """The files that it serves, by path."""
-    files = {}
+def download(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    return lambda name, folder: python("-c", DOWNLOAD, name, "--output", folder)
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            data = files.get(self.path, b"")
-            self.send_response(200 if data else 404)
-            self.send_header("Content-Length", str(len(data)))
-            self.send_header("ETag", f'"{hashlib.sha1(data).hexdigest()}"')
-            self.send_header("X-Repo-Commit", "0" * 40)
-            self.end_headers()
 
-        def do_GET(self):
-            self.do_HEAD()
-            self.wfile.write(files.get(self.path, b""))
+def paths_of(name):
+    dataset = DATASETS[name]
+    paths = [f"/datasets/{dataset.hub_repository}/resolve/main/{file}" for file in dataset.hub_files]
+    return paths + [
+        urlsplit(address)._replace(scheme="", netloc="").geturl() for address in dataset.addresses
+    ]
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        for name in [
-            name for name in os.environ if name.startswith("HF_") or name.lower().endswith("_proxy")
-        ]:
-            monkeypatch.delenv(name)
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
-        monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield files
-        server.shutdown()
+
+def shards_of(name, raw):
+    preprocess(dataset=name, input=str(raw), output=str(raw / "../shards"), coreference="lexical", workers=1)
+    return raw.parent / "shards"
 
 
 def test_each_files_name_gives_its_split():
     for name in ("2wiki", "hotpotqa", "musique"):
-        assert {split_by_name(file.replace("/", "-")) for file in HUB[name][1]} == {"train", "dev"}
+        files = DATASETS[name].hub_files or DATASETS[name].unzipped
+        assert {split_by_name(file.replace("/", "-")) for file in files} == {"train", "dev"}
 
 
-@pytest.mark.parametrize("name", ["musique", "pubmedqa"])
-def test_a_data_set_arrives_whole_or_the_message_says_what_to_get(name, hub, tmp_path):
-    (repository, files), folder = HUB[name], tmp_path / "raw"
-    command = ("-c", "from hopgraph.cli import main; main()", "download", name, "--output", folder)
-    served = {f"/datasets/{repository}/resolve/main/{file}": file.encode() for file in files}
-    hub.update(list(served.items())[:-1])
-    failed = python(*command)
+@pytest.mark.parametrize(("name", "files"), [("musique", 2), ("pubmedqa", 3)])
+def test_a_data_set_arrives_whole_or_the_message_says_what_to_get(name, files, hub, download, tmp_path):
+    served, folder = {path: path.encode() for path in paths_of(name)}, tmp_path / "raw"
+    hub.files.update(list(served.items())[:-1])
+    failed = download(name, folder)
     assert (failed.returncode, folder.exists(), "Traceback" in failed.stderr) == (1, False, False)
     assert all(wanted in failed.stderr for wanted in (*served, f"put them in {folder}"))
 
-    hub.update(served)
+    hub.files.update(served)
     if name == "pubmedqa":  # a link to an empty folder on another disk
         (tmp_path / "disk").mkdir()
         folder.symlink_to(tmp_path / "disk")
-    assert python(*command).returncode == 0
-    assert {path.name: path.read_text() for path in folder.iterdir()} == {
-        f.replace("/", "-"): f for f in files
-    }
-    assert "holds files already" in python(*command).stderr
+    assert download(name, folder).returncode == 0
+    assert sorted(path.read_text() for path in folder.iterdir()) == sorted(served)
+    assert len(served) == files
+    assert "holds files already" in download(name, folder).stderr
 
 
 def test_wikihow_names_its_files_and_their_place(tmp_path):
     with pytest.raises(SystemExit, match=rf"wikihowAll\.csv.*all_test\.txt.*put them in {tmp_path}"):
         hopgraph("download", "wikihow", "--output", tmp_path)
+
+
+def abstracts(first_id, decisions):
+    records = [
+        {
+            "pubid": id,
+            "question": "Does tea help?",
+            "context": {"contexts": [FINDINGS[label]]},
+            "long_answer": "So it is.",
+            "final_decision": label,
+        }
+        for id, label in enumerate(decisions, start=first_id)
+    ]
+    pq.write_table(pa.Table.from_pylist(records), file := io.BytesIO())
+    return file.getvalue()
+
+
+def test_pubmedqa_is_tested_on_its_official_ids_and_learns_maybe(
+    hub, download, tmp_path, monkeypatch, capsys
+):
+    """A fiftieth of it, and of each limit: PQA-A comes first, is 93% yes, and never says maybe."""
+    monkeypatch.setattr(staging, "CHUNK_SIZE", 10)
+    monkeypatch.setattr(decision, "_MOST_EXAMPLES", 400)
+    monkeypatch.setattr(decision, "_LEAST_OTHERS", 20)
+    artificial = abstracts(1_000, (["yes"] * 13 + ["no"]) * 300)
+    labelled = abstracts(0, ["yes", "maybe", "no", "yes"] * 5)
+    test_ids = json.dumps(dict.fromkeys(map(str, range(10)), "yes")).encode()
+    hub.files.update(zip(paths_of("pubmedqa"), (artificial, labelled, test_ids), strict=True))
+    assert download("pubmedqa", tmp_path / "raw").returncode == 0
+    shards = shards_of("pubmedqa", tmp_path / "raw")
+    assert [row["id"] for row in rows_of(shards, "test")] == list(map(str, range(10)))
+
+    fitted = list(decision.rows_to_fit(TrainingData.read([ShardFolder(str(shards))], 1)))
+    counts = Counter(row["decision"] for row in fitted)
+    assert counts["maybe"] >= 1
+    assert counts["yes"] < 2 * counts["no"] < 40
+    hopgraph(
+        "train",
+        "--model",
+        "gmqs-ext",
+        "--preset",
+        "tiny",
+        "--max-steps",
+        1,
+        "--dev-examples",
+        1,
+        "--data",
+        shards,
+        "--output",
+        tmp_path / "run",
+    )
+    metrics, _ = evaluate(shards, tmp_path / "test", "--run", tmp_path / "run")
+    assert metrics["accuracy"] >= 70
+    for text in (capsys.readouterr().out, (tmp_path / "test" / "report.html").read_text()):
+        assert "Split: the official test ids" in text
+
+
+def test_pubmedqa_without_its_ids_says_that_its_split_is_not_the_official_one(tmp_path):
+    (raw := tmp_path / "raw").mkdir()
+    (raw / "all.parquet").write_bytes(abstracts(0, ["yes"] * 40))
+    metrics, _ = evaluate(shards_of("pubmedqa", raw), tmp_path / "test", "--baseline", "lead3")
+    assert "not the official one" in metrics["split_method"]
+
+
+def test_2wikis_aliases_count_after_a_download(hub, download, tmp_path):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for split in ("train", "dev", "test"):
+            records = [question(len(split)) | {"answer_id": "Q1"}]
+            archive.writestr(f"data_ids/{split}.json", json.dumps(records))
+            archive.writestr(f"__MACOSX/data_ids/._{split}.json", "?")
+        archive.writestr(
+            "data_ids/id_aliases.json", '{"Q_id": "Q1", "aliases": ["Old Town"], "demonyms": []}'
+        )
+    hub.files[paths_of("2wiki")[0]] = file.getvalue()
+    raw = tmp_path / "raw"
+    assert download("2wiki", raw).returncode == 0
+    assert sorted(path.name for path in raw.iterdir()) == ["dev.json", "id_aliases.json", "train.json"]
+    assert [row["aliases"] for row in rows_of(shards_of("2wiki", raw), "dev")] == [["Old Town"]]
+
+
+def test_musiques_predictions_are_in_the_gold_files_order_with_its_rejects(tmp_path, monkeypatch):
+    monkeypatch.setattr(staging, "CHUNK_SIZE", 2)
+    gold = [musique_question(number) for number in (9, 3, 7, 1, 8, 2, 5)]
+    for place in (0, 3):
+        gold[place]["question"] = ""
+    (raw := tmp_path / "raw").mkdir()
+    for split, records in {"train": [musique_question(20)], "dev": gold}.items():
+        (raw / f"{split}.jsonl").write_text("".join(f"{json.dumps(record)}\n" for record in records))
+    metrics, _ = evaluate(shards_of("musique", raw), tmp_path / "dev", "--baseline", "title-links")
+    predicted = read_json_lines(tmp_path / "dev" / "musique_predictions.jsonl")
+    assert ([line["id"] for line in predicted], metrics["rejected"]) == ([record["id"] for record in gold], 2)

@@ -20,6 +20,7 @@ from ...pipeline.shards import Row, Shard
 from ..devices import Packed
 from .arrays import Arrays, Columns, Example, cached_arrays
 from .sampler import GlobalBatch, micro_batches, sample
+from .splits import kept_rows
 
 GPU_WORKERS = 3  # processes that prepare batches for each GPU. A CPU needs its cores to train.
 _SHARDS_PER_WORKER = 4  # fewer do not repay its start
@@ -64,8 +65,7 @@ def encode_shards(shards: list[Shard], left_out: frozenset[str], batcher: Batche
 
 
 def _encode_shard(left_out: frozenset[str], batcher: Batcher, shard: Shard) -> list[Example]:
-    rows = shard.read(list({"id", *batcher.columns})).to_pylist()
-    return [batcher.encode(row) for row in rows if row["id"] not in left_out]
+    return list(map(batcher.encode, kept_rows(shard, list({"id", *batcher.columns}), left_out)))
 
 
 class LocalBatch(NamedTuple):

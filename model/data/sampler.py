@@ -35,3 +35,12 @@ def micro_batches(
         return [examples]
     halves = np.array_split(examples[sizes[examples, 0].argsort(kind="stable")], 2)
     return [part for half in halves for part in micro_batches(half, sizes, fits)]
+
+
+def sorted_batches(
+    examples: np.ndarray, sizes: np.ndarray, batch_size: int, fits: Callable[[np.ndarray], bool]
+) -> Iterator[np.ndarray]:
+    """For answering: each of `examples` once, with others of similar length."""
+    order = examples[sizes[examples, 0].argsort(kind="stable")]
+    for start in range(0, len(order), batch_size):
+        yield from micro_batches(order[start : start + batch_size], sizes, fits)

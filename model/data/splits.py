@@ -1,11 +1,12 @@
 """Which rows train a run, and which choose its checkpoint."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, zip_longest
 
 from ...errors import UserError
-from ...pipeline.datasets import ANSWER
+from ...pipeline.datasets import ANSWER, DECISION
 from ...pipeline.shards import NO_ANSWER, TWIN, Row, Shard, ShardFolder, checksum, read_rows
 
 HELD_OUT_SHARE = 8  # one labelled question in this many, up to --dev-examples
@@ -57,7 +58,7 @@ class TrainingData:
                 without_answer.add(row["id"])
             elif not all(row[label] for label in labels):
                 unlabelled.add(row["id"])
-        labelled = sorted({*ids} - unlabelled - without_answer, key=lambda key: checksum(key.encode()))
+        labelled = sorted({*ids} - unlabelled - without_answer, key=_shuffled)
         if len(labelled) < 2:
             raise UserError(
                 f"Only {len(labelled)} of the {len(ids):,} training questions have usable "
@@ -72,11 +73,48 @@ class TrainingData:
         dev_rows = [row for row in read_rows(shards) if row["id"] in held_out]
         return cls(shards, frozenset(held_out | unlabelled), dev_rows, frozenset(without_answer))
 
+    def count(self) -> int:
+        return sum(shard.rows for shard in self.shards) - len(self.left_out)
+
+    def ids_by_preference(self) -> tuple[list[str], list[str]]:
+        """For a sample: the ids from shards that hold every decision, and then the others, both shuffled.
+
+        Labels made by rule may lack a decision, and outnumber people's: PQA-A never says "maybe", and is
+        nearly all of PubMedQA. The others take turns by decision, so that the commonest cannot fill a sample.
+        """
+        by_shard = [list(replace(self, shards=[shard]).rows(["id", DECISION])) for shard in self.shards]
+        decisions = [{row[DECISION] for row in rows} - {""} for rows in by_shard]
+        every, preferred, others = set().union(*decisions), list[str](), defaultdict[str, list[str]](list)
+        for rows, held in zip(by_shard, decisions, strict=True):
+            for row in rows:
+                (preferred if held == every else others[row[DECISION]]).append(row["id"])
+        turns = zip_longest(*(sorted(ids, key=_shuffled) for ids in others.values()))
+        return sorted(preferred, key=_shuffled), [id for turn in turns for id in turn if id is not None]
+
+    def only(self, ids: Iterable[str]) -> "TrainingData":
+        kept, shards, left_out = set(ids), [], set[str]()
+        for shard in self.shards:
+            held = set(shard.read(["id"])["id"].to_pylist())
+            if held & kept:
+                shards.append(shard)
+                left_out |= held - kept
+        return replace(self, shards=shards, left_out=frozenset(left_out))
+
     def without(self, ids: Iterable[str]) -> "TrainingData":
         return replace(self, left_out=self.left_out.union(ids))
 
     def rows(self, columns: Sequence[str] | None = None) -> Iterator[Row]:
-        return (row for row in read_rows(self.shards, columns) if row["id"] not in self.left_out)
+        for shard in self.shards:
+            yield from kept_rows(shard, columns, self.left_out)
+
+
+def kept_rows(shard: Shard, columns: Sequence[str] | None, left_out: frozenset[str]) -> list[Row]:
+    table = shard.read(columns)
+    return table.filter([id not in left_out for id in table["id"].to_pylist()]).to_pylist()
+
+
+def _shuffled(id: str) -> str:
+    return checksum(id.encode())
 
 
 def _shards(folders: list[ShardFolder], split: str) -> list[Shard]:

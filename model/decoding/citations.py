@@ -34,7 +34,7 @@ class Citer:
                 break
             cited.append(best)
             left = [pair for pair in left if pair[1] not in self.ngrams[best] and pair[1] not in self.asked]
-        return sorted(cited)
+        return cited
 
 
 def _words(text: str) -> list[str]:

@@ -1,85 +1,72 @@
 """Guided decoding (--forecast-pull): search favours the n-grams that the n-gram head expects in the answer.
 
 Not in the paper. The likeliest wording is seldom the one with the most of the answer's content.
-Shapes: w document token, 2 a word and a pair.
+Shapes: b example, k beam, w document token, c candidate, v vocabulary, 2 a word and a pair.
 """
 
-import math
-from collections import Counter
-from collections.abc import Callable, Sequence
-from itertools import chain, compress, pairwise
-from operator import countOf
-
-import numpy as np
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ...stems import stems
+from ..gmqs.batch import Batch
+from ..gmqs.heads import NGramOdds
+from ..gmqs.ngrams import NO_STEM
 from .beam_search import Step
 from .selection import PAIR_WEIGHT
 
 _CANDIDATES = 8  # the likeliest next tokens of each beam; no other gains anything
 
 
-class ExpectedHits:
-    """The words and pairs that a text should share with the answer, weighted as `select` weighs them."""
-
-    def __init__(
-        self, token_stems: np.ndarray, ranks: np.ndarray, log_odds: np.ndarray, falls: np.ndarray
-    ) -> None:
-        """`token_stems` is [w], and `ranks` and `log_odds` are [w, 2]."""
-        seen = ranks[:, 0] > 0
-        words, ends_pair = token_stems[seen].tolist(), ranks[seen, 1] > 0
-        of_words, of_pairs = np.exp(-log_odds[seen]).T.tolist()
-        self.odds_against: dict[tuple[str, ...], float] = dict(zip(zip(words), of_words, strict=True))
-        self.odds_against.update(compress(zip(pairwise(words), of_pairs[1:], strict=True), ends_pair[1:]))
-        self.falls = falls.tolist()
-
-    def of_last(self, words: tuple[str, ...]) -> float:
-        """What the last of these stems adds."""
-        hits = 0.0
-        if against := self.odds_against.get(words[-1:]):
-            hits += 1 / (1 + against * words.count(words[-1]) ** self.falls[0])
-        if len(words) > 1 and (against := self.odds_against.get(pair := words[-2:])):
-            hits += PAIR_WEIGHT / (1 + against * countOf(pairwise(words), pair) ** self.falls[1])
-        return hits
-
-    def __call__(self, text: str) -> float:
-        words, hits = stems(text), 0.0
-        for ngram, count in Counter(chain(zip(words), pairwise(words))).items():
-            if against := self.odds_against.get(ngram):
-                weight, fall = (1, PAIR_WEIGHT)[len(ngram) - 1], self.falls[len(ngram) - 1]
-                hits += sum(weight / (1 + against * rank**fall) for rank in range(1, count + 1))
-        return hits
-
-
 class GuidedStep:
-    """A `Step` whose probabilities are multiplied by exp(strength × the hits that a token adds)."""
+    """A `Step` whose probabilities are multiplied by exp(pull × the matches that a token should add).
 
-    def __init__(
-        self,
-        step: Step,
-        hits: Sequence[Callable[[str], float]],
-        decode: Callable[[int], str],
-        strength: float,
-    ) -> None:
-        """`hits` has one for each example."""
-        self.step, self.hits, self.decode, self.strength = step, hits, decode, strength
-        self.texts: list[str] = []
+    Tokens are compared by their stems. A word of several tokens gains at its first.
+    """
+
+    def __init__(self, step: Step, odds: NGramOdds, batch: Batch, stem_of: Tensor, pull: float) -> None:
+        """`stem_of` [v] numbers each token's stem, with NO_STEM for punctuation."""
+        self.step, self.stem_of, self.pull, self.falls = step, stem_of, pull, odds.falls.float()
+        documents = batch.documents
+        words = documents.pad(batch.words[batch.questions.cells.size(0) :])
+        self.stems = self._stems(words).masked_fill(~documents.mask, NO_STEM)  # [b, w]
+        places = torch.arange(words.size(1), device=words.device) * (self.stems != NO_STEM)
+        self.stems_before = self.stems.gather(1, F.pad(places.cummax(dim=1).values, (1, -1)))
+        # Each n-gram is counted at its first place.
+        log_odds = odds.log_odds.float().masked_fill(batch.ngram_ranks != 1, -torch.inf)
+        self.log_odds = documents.pad(log_odds).masked_fill(~documents.mask[..., None], -torch.inf)
+        self.written: Tensor | None = None  # [b × k, w, 2], how often each beam has each n-gram
+        self.last = torch.empty(0)  # [b × k], the stem of each beam's last token that has one
 
     def keep(self, examples: Tensor) -> None:
         self.step.keep(examples)
-        self.hits = [self.hits[index] for index in examples.tolist()]
+        self.stems, self.stems_before = self.stems[examples], self.stems_before[examples]
+        self.log_odds = self.log_odds[examples]
 
     def __call__(self, tokens: Tensor, parents: Tensor) -> Tensor:
-        grown = zip(parents.tolist(), tokens.tolist(), strict=True)
-        self.texts = [
-            self.texts[parent] + self.decode(token) if self.texts else "" for parent, token in grown
-        ]
+        if self.written is None:
+            self.written = self.log_odds.new_zeros(len(tokens), *self.log_odds.shape[1:])
+            self.last = torch.full_like(tokens, NO_STEM)
+        else:
+            stems, self.last = self._stems(tokens), self.last[parents]
+            self.written = self.written[parents] + self._matches(stems[:, None])[:, 0]
+            self.last = torch.where(stems == NO_STEM, self.last, stems)
         probabilities = self.step(tokens, parents)
-        likeliest, candidates = probabilities.topk(_CANDIDATES)
-        factors, beams = [], len(tokens) // len(self.hits)
-        for beam, (text, own) in enumerate(zip(self.texts, candidates.tolist(), strict=True)):
-            hits = self.hits[beam // beams]
-            before = hits(text)
-            factors.append([math.exp(self.strength * (hits(text + self.decode(at)) - before)) for at in own])
-        return probabilities.scatter(1, candidates, likeliest * likeliest.new_tensor(factors))
+        likeliest, candidates = probabilities.topk(min(_CANDIDATES, probabilities.size(1)))
+        log_odds = self.log_odds.repeat_interleave(len(tokens) // len(self.stems), dim=0)
+        chances = (log_odds - self.falls * self.written.log1p()).sigmoid()  # of one more in the answer
+        words, pairs = (self._matches(self._stems(candidates)) * chances[:, None]).amax(dim=2).unbind(dim=2)
+        factors = (self.pull * (words + PAIR_WEIGHT * pairs)).exp()
+        return probabilities.scatter_(1, candidates, likeliest * factors)
+
+    def _stems(self, tokens: Tensor) -> Tensor:
+        """A word that can only be copied is its own stem."""
+        size = len(self.stem_of)
+        return torch.where(tokens < size, self.stem_of[tokens.clamp(max=size - 1)], tokens)
+
+    def _matches(self, stems: Tensor) -> Tensor:
+        """From [b × k, c] to [b × k, c, w, 2]: the document's words and pairs that each would complete."""
+        examples = len(self.stems)
+        stems = stems.view(examples, -1, stems.size(1), 1)
+        is_word = (stems == self.stems[:, None, None]) & (stems != NO_STEM)
+        follows = self.last.view(examples, -1, 1, 1) == self.stems_before[:, None, None]
+        return torch.stack([is_word, is_word & follows], dim=4).flatten(0, 1)

@@ -129,8 +129,8 @@ class BoundedBatcher(Batcher):
         self.key = [tokens, [getattr(settings, name) for name in _ENCODING.split()]]
         self.shapes: FixedShapes | None = None
 
-    def fits_memory(self, sizes: np.ndarray) -> bool:
-        shape, most = Shape.of_batch(sizes), self.settings.batch_tokens
+    def fits_memory(self, sizes: np.ndarray, room: int = 1) -> bool:
+        shape, most = Shape.of_batch(sizes), room * self.settings.batch_tokens
         # Our own encoder also pads every sentence. Such a cell takes about half of a token's memory.
         cells = 0 if self.settings.backbone else shape.sentences * shape.longest_sentence
         return shape.examples * shape.longest_document <= most and cells <= 2 * most

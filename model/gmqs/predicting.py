@@ -2,25 +2,28 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ...errors import UserError
 from ...pipeline.shards import Row
-from ..data.sampler import micro_batches
-from ..decoding.citations import Citer
+from ..data.sampler import sorted_batches
+from ..decoding.beam_search import WORD_TOKENS, SpecialTokens, Step, beam_search
 from ..decoding.detokenise import SENTENCE_ENDS
+from ..decoding.guided import GuidedStep
+from ..decoding.judge import Hearing, Line, as_generated, judge
 from ..decoding.selection import expected_shares, select, select_facts
 from ..devices import inference
 from ..graph.edges import HIERARCHY, SELF_LOOP
 from ..graph.rgat import Edges
 from ..prediction import Prediction, extracted
-from ..scoring.faults import are_alike
 from ..scoring.multihop import support_f1
 from ..scoring.rouge import Rouge
 from ..trace import Origin, Trace, recording
@@ -31,16 +34,23 @@ from .features import Example
 from .heads import NGramOdds, Reading, Reasoner
 from .settings import Settings, Variant
 
+if TYPE_CHECKING:
+    from ..entailment import Entailment
+
 LEAST_LENGTH = 1.15  # of a generated answer in tokens, for each word that the n-gram head predicts
 
 
 class Output(NamedTuple):
     scores: Tensor  # of the batch's sentences
     odds: NGramOdds | None
-    answers: list[list[int]]  # if they are generated
+    candidates: list[list[list[int]]]  # if it generates, each example's finished answers, best first
     reading: Reading
     batch: Batch
     context: Any = None  # what they were generated from
+
+    @property
+    def answers(self) -> list[list[int]]:
+        return [own[0] for own in self.candidates]
 
 
 def _ranked(scores: np.ndarray) -> list[int]:
@@ -61,6 +71,8 @@ class GmqsTask(Task):
     batcher: BoundedBatcher
     gives_answers = True
     sorted_together = 1_024  # rows put in order of length, to be answered in batches
+    least_answered_together = 1
+    answering_room = 1  # times --batch-tokens
 
     def __init__(self, variant: Variant, settings: Settings, device: torch.device) -> None:
         self.variant, self.settings, self.device, self.is_compiled = (
@@ -82,12 +94,17 @@ class GmqsTask(Task):
     def text(self, answer: list[int], row: Row) -> str:
         """One sentence a line."""
 
+    @property
+    @abstractmethod
+    def stem_of(self) -> Tensor:
+        """For guided decoding, a number for the stem of each token that it can write."""
+
     @abstractmethod
     def unread(self, row: Row) -> str: ...
 
-    def scored(self, reading: Reading, batch: Batch, answers: list[list[int]]) -> Output:
+    def scored(self, reading: Reading, batch: Batch, candidates: list[list[list[int]]]) -> Output:
         scores, odds = self.network.sentence_logits(reading), self.network.ngram_odds(reading, batch)
-        return Output(scores.float().sigmoid(), odds, answers, reading, batch)
+        return Output(scores.float().sigmoid(), odds, candidates, reading, batch)
 
     def scores_mean(self) -> str:
         if self.variant.is_abstractive:
@@ -99,6 +116,10 @@ class GmqsTask(Task):
             )
         return "the extractor's chance that the sentence belongs in the answer"
 
+    def is_word(self, word: str) -> bool:
+        """Whether it may be written though the source lacks it. Word pieces can spell what is no word."""
+        return True
+
     def word_origins(self, output: Output, row: Row) -> list[Origin]:
         return []
 
@@ -109,32 +130,41 @@ class GmqsTask(Task):
     def save_pretrained_layout(self, folder: Path) -> None:
         """All of a pretrained model but its weights, so that the run does not need that model again."""
 
-    def lengths(self, odds: NGramOdds | None) -> dict[str, Any]:
-        """For `beam_search`, which favours short answers. Unchecked, it is held to the predicted length."""
-        fewest, most = self.settings.min_answer_words, self.settings.max_answer_words
+    def search(
+        self, step: Step, batch: Batch, odds: NGramOdds | None, special: SpecialTokens = WORD_TOKENS
+    ) -> list[list[list[int]]]:
+        """Search favours short answers. Unchecked, it is held to the predicted length."""
+        settings = self.settings
+        fewest, most = settings.min_answer_words, settings.max_answer_words
         lengths: dict[str, Any] = {"min_words": fewest, "max_words": most}
         if odds is not None:
-            name = "wanted_words" if self.settings.checked_search else "min_words"
+            name = "wanted_words" if settings.checked_search else "min_words"
             lengths[name] = (LEAST_LENGTH * odds.log_lengths.exp()).clamp(fewest, most)
-        return lengths
+            if settings.forecast_pull:
+                step = GuidedStep(step, odds, batch, self.stem_of, settings.forecast_pull)
+        shape = {"examples": len(batch.questions.mask), "beams": settings.beam_size}
+        return beam_search(step, device=self.device, special=special, **shape, **lengths)
 
     def dev_score(self, rows: list[Row]) -> float:
-        """The mean of ROUGE-1 and ROUGE-2. ROUGE-L would take longer than the answers do."""
+        """The mean of ROUGE-1 and ROUGE-2, as generated. ROUGE-L would take longer than the answers do."""
         if self.settings.supporting_facts:
             return distributed.mean(list(map(support_f1, rows, self.predict(rows))))
-        rouge, pairs = Rouge(("rouge1", "rouge2")), zip(rows, self.predict(rows), strict=True)
+        rouge, pairs = (
+            Rouge(("rouge1", "rouge2")),
+            zip(rows, self.predict(rows, is_judged=False), strict=True),
+        )
         return distributed.mean([fmean(rouge("\n".join(row["answer"]), p["answer"])) for row, p in pairs])
 
-    def predict(self, rows: Iterable[Row]) -> Iterator[Prediction]:
+    def predict(self, rows: Iterable[Row], is_judged: bool = True) -> Iterator[Prediction]:
         rows = map(self._decided, rows)
         while group := list(islice(rows, self.sorted_together)):
             examples = list(map(self.encode, group))
             predictions: dict[int, Prediction] = {}
-            for chosen in self._batches(examples):
+            for chosen in self.batches(examples):
                 own = [group[index] for index in chosen], [examples[index] for index in chosen]
                 with inference(self.device, self.width):
                     output = self.answer_batch(*own)
-                predictions.update(zip(chosen, self._predictions(*own, output), strict=True))
+                predictions.update(zip(chosen, self._predictions(*own, output, is_judged), strict=True))
             yield from (predictions[index] for index in range(len(group)))
 
     def trace(self, row: Row) -> tuple[Prediction, Trace]:
@@ -157,19 +187,21 @@ class GmqsTask(Task):
             edges: Any = output.batch.edges
             batch = output.batch._replace(edges=Edges(*(own[kept] for own in edges)))
             with inference(self.device, self.width):
-                cut = self.scored(self.network.reason(words, before_hops, batch), batch, output.answers)
+                cut = self.scored(self.network.reason(words, before_hops, batch), batch, output.candidates)
             if cut.odds and self._selects_by_ngrams:
                 ((log_odds, falls, _),) = cut.odds.by_example([len(example["document"])])
                 return expected_shares(example, log_odds, falls, chosen)
             return cut.scores.cpu().numpy()
 
-        return next(self._predictions([row], [example], output)), Trace(
+        prediction = next(self._predictions([row], [example], output))
+        is_as_generated = prediction.get("generated", prediction["answer"]) == prediction["answer"]
+        return prediction, Trace(
             scores=scores,
             relations=np.array(names)[types],
             sources=sources,
             targets=targets,
             weights=weights,
-            origins=origins,
+            origins=origins if is_as_generated else [],
             scores_mean=self.scores_mean(),
             rescore=rescore,
         )
@@ -180,16 +212,17 @@ class GmqsTask(Task):
 
     def _decided(self, row: Row) -> Row:
         """With the predicted decision in place of the label, which nothing that answers may see."""
-        return row | {"decision": self.network.decision(row) if self.network.decision else ""}
+        decision, sentence = self.network.decision(row) if self.network.decision else ("", 0)
+        return row | {"decision": decision, "deciding_sentence": sentence}
 
-    def _batches(self, examples: list[Example]) -> Iterator[np.ndarray]:
+    def batches(self, examples: list[Example]) -> Iterator[np.ndarray]:
         """Of similar lengths. A document of many sentences goes alone, as its edges are quadratic."""
-        sizes, size = np.concatenate([example["size"] for example in examples]), self.settings.batch_size
-        order = sizes[:, 0].argsort(kind="stable")
-        is_long = np.array([len(examples[index]["labels"]) > self.settings.max_sentences for index in order])
-        yield from order[is_long, None]
-        for start in range(0, (~is_long).sum(), size):
-            yield from micro_batches(order[~is_long][start : start + size], sizes, self.batcher.fits_memory)
+        sizes = np.concatenate([example["size"] for example in examples])
+        size = max(self.settings.batch_size, self.least_answered_together)
+        fits = partial(self.batcher.fits_memory, room=self.answering_room)
+        is_long = np.array([len(example["labels"]) > self.settings.max_sentences for example in examples])
+        yield from np.flatnonzero(is_long)[:, None]
+        yield from sorted_batches(np.flatnonzero(~is_long), sizes, size, fits)
 
     def _choices(
         self, rows: list[Row], examples: list[Example], output: Output
@@ -209,27 +242,68 @@ class GmqsTask(Task):
             else:
                 yield _distinct(select_facts(scores), row), scores
 
-    def _predictions(self, rows: list[Row], examples: list[Example], output: Output) -> Iterator[Prediction]:
-        for index, (chosen, scores) in enumerate(self._choices(rows, examples, output)):
-            row, written = rows[index], dict[str, Any]()
-            if self.variant.is_abstractive:
-                text = self._finished_text(output.answers[index], row) or row["sentences"][scores.argmax()]
-                cite = Citer(row["question"], {at: row["sentences"][at] for at in _ranked(scores)})
-                cited = list(map(cite, text.split("\n")))
-                chosen = sorted({*chosen, *chain.from_iterable(cited)}) or _ranked(scores)[:1]
-                written = {"answer": text, "citations": [list(map(chosen.index, own)) for own in cited]}
+    def _predictions(
+        self, rows: list[Row], examples: list[Example], output: Output, is_judged: bool = True
+    ) -> Iterator[Prediction]:
+        choices = list(self._choices(rows, examples, output))
+        written = self._written(rows, [scores for _, scores in choices], output, is_judged)
+        for row, (chosen, scores), (lines, remarks) in zip(rows, choices, written, strict=True):
+            if lines:
+                chosen = (
+                    sorted({*chosen, *chain.from_iterable(line.sources for line in lines)})
+                    or _ranked(scores)[:1]
+                )
+                citations = [[chosen.index(source) for source in line.sources] for line in lines]
+                remarks = {"answer": "\n".join(line.text for line in lines), "citations": citations} | remarks
             decided = {"decision": row["decision"]} if row["decision"] else {}
-            yield extracted(row, {at: float(scores[at]) for at in chosen}) | written | decided
+            yield extracted(row, {index: float(scores[index]) for index in chosen}) | remarks | decided
 
-    def _finished_text(self, answer: list[int], row: Row) -> str:
-        """Empty if checked search refused every way to go on. The best-scored sentence then answers."""
+    def _written(
+        self, rows: list[Row], scores: list[np.ndarray], output: Output, is_judged: bool
+    ) -> list[tuple[list[Line], dict[str, Any]]]:
+        """The lines of each generated answer, and what its prediction says of their checking."""
+        if not self.variant.is_abstractive:
+            return [([], {})] * len(rows)
+        hearings = [
+            Hearing(
+                question=row["question"],
+                sentences=row["sentences"],
+                ranking=_ranked(of_row),
+                candidates=[self._sentences(answer, row) for answer in candidates],
+                decision=row["decision"],
+                deciding_sentence=row["deciding_sentence"],
+            )
+            for row, of_row, candidates in zip(rows, scores, output.candidates, strict=True)
+        ]
+        if not (is_judged and self.settings.checked_search):
+            return [(as_generated(hearing), {}) for hearing in hearings]
+        return [
+            (
+                lines,
+                {
+                    "quoted": [line.is_quoted for line in lines],
+                    "generated": "\n".join(hearing.candidates[0]),
+                    "replaced": [{"text": text, "reason": reason} for text, reason in replaced],
+                },
+            )
+            for hearing, (lines, replaced) in zip(
+                hearings, judge(hearings, self._entailment, self.is_word), strict=True
+            )
+        ]
+
+    def _sentences(self, answer: list[int], row: Row) -> list[str]:
         text = self.text(answer, row)
         is_cut = len(answer) == self.settings.max_answer_words and not text.endswith(SENTENCE_ENDS)
         text = text.rsplit("\n", 1)[0] if is_cut and self.settings.whole_sentences else text
-        if not self.settings.checked_search:
-            return text
-        kept: list[str] = []
-        for sentence in text.split("\n"):  # search compares phrases, and not whole sentences
-            if not any(are_alike(sentence, earlier) for earlier in kept):
-                kept.append(sentence)
-        return "\n".join(kept)
+        return text.split("\n") if text else []
+
+    @cached_property
+    def _entailment(self) -> "Entailment | None":
+        if self.settings.judge == "none":
+            return None
+        from ..entailment import Entailment  # here, so that training needs no transformers
+
+        try:
+            return Entailment(self.settings.judge, self.device)
+        except UserError as error:
+            raise UserError(f"{error} That is --judge; --judge none answers without one.") from error

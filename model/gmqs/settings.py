@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from ...errors import UserError
-from ..settings import LoopSettings, Phase, chosen_names, flags_of, refuse_unfit, setting
+from ..settings import ENTAILMENT_MODEL, LoopSettings, Phase, chosen_names, flags_of, refuse_unfit, setting
 
 HOP_MODULES = ("rgat", "rgcn", "mhpgm", "msg", "hgn", "none")
 TUNING, GENERATING, ANSWERING = Phase.FINE_TUNING, Phase.GENERATING, Phase.ANSWERING
@@ -58,7 +58,7 @@ class Settings(LoopSettings):
     edge_strengths: bool = setting(False, "give rgat each edge's strength and direction as a feature")
     tied_embeddings: bool = without_backbone(False, "use the word embeddings as the output layer")
     forecast: bool = setting(False, "add a head that predicts the answer's n-grams and length")
-    guide: bool = without_backbone(False, "paragraph coverage: lead each sentence to the next paragraph")
+    guide: bool = setting(False, "paragraph coverage: lead each sentence to the next paragraph")
     extract_weight: float = setting(0.5, "λ, the extractor's share of a joint loss", TUNING, at_least=0)
 
     # Labels
@@ -70,10 +70,21 @@ class Settings(LoopSettings):
     )
 
     # Backbone
-    backbone: str = setting("", "a Hugging Face model, by name or folder, as the encoder and the generator")
+    backbone: str = setting(
+        "",
+        "a Hugging Face model, by name or folder, as the encoder and the generator; or none "
+        "(default: auto, which takes one where a generator could not learn to write from nothing)",
+    )
     window: int = with_backbone(512, "most tokens that the backbone reads at once", at_least=32)
     backbone_rate: float = with_backbone(
         0.7, "its learning rate, in --learning-rate × its weights' size", TUNING, at_least=0
+    )
+    backbone_frozen: float = with_backbone(
+        0.0,
+        "the share of its encoder's layers, from the lowest, that is not trained",
+        TUNING,
+        at_least=0,
+        at_most=1,
     )
 
     # Answers
@@ -87,11 +98,9 @@ class Settings(LoopSettings):
         0.0, "guided decoding: how far to favour the predicted n-grams", GENERATING, at_least=0, at_most=10
     )
     checked_search: bool = setting(
-        False, "end freely, with no repeated phrase, broken word or number that the source lacks", GENERATING
+        False, "end freely, and quote the source in place of a broken or contradicted sentence", GENERATING
     )
-    splice_cost: float = without_backbone(
-        0.0, "how far checked search keeps to the source's own wording", GENERATING, at_least=0, at_most=20
-    )
+    judge: str = setting(ENTAILMENT_MODEL, "the NLI model of checked search, or none", GENERATING)
     whole_sentences: bool = setting(False, "drop a last sentence that the limit cut short", GENERATING)
 
     # Execution
@@ -116,8 +125,6 @@ class Settings(LoopSettings):
         self.relation_names  # noqa: B018  (refuses an unknown one)
         if not (self.top_k or self.forecast or self.supporting_facts):
             raise UserError("--top-k 0 needs a run that is trained with --forecast. Give --top-k a number.")
-        if (self.splice_cost or self.forecast_pull) and not (self.checked_search or self.backbone):
-            raise UserError("With no backbone, --splice-cost and --forecast-pull need --checked-search.")
         if self.min_answer_words > self.max_answer_words:
             raise UserError(
                 f"--min-answer-words ({self.min_answer_words}) must not exceed --max-answer-words "
@@ -141,8 +148,6 @@ class Settings(LoopSettings):
         can_choose = changes.get("forecast", True) or changes.get("supporting_facts", self.supporting_facts)
         top_k = self.top_k or (0 if can_choose else Settings.top_k)
         moved: dict[str, Any] = {"min_answer_words": fewest, "max_answer_words": most, "top_k": top_k}
-        if changes.get("checked_search") is False and not self.backbone:
-            moved |= {"splice_cost": 0.0, "forecast_pull": 0.0}
         return replace(self, **moved | changes)
 
     def for_answering(self) -> "Settings":
@@ -182,7 +187,6 @@ def base() -> Settings:
         guide=True,
         top_k=0,
         checked_search=True,
-        splice_cost=4.0,
         forecast_pull=2.0,
         whole_sentences=True,
         min_answer_words=10,
@@ -238,7 +242,8 @@ def defaults(preset: str) -> dict[str, Any]:
     return vars(PRESETS[preset]())
 
 
-def from_preset(model: str, preset: str, changes: dict[str, Any]) -> Settings:
+def from_preset(model: str, preset: str, changes: dict[str, Any], generates: bool = False) -> Settings:
+    """`changes` has the backbone's name, or "" for none. `generates` is for a run that answers by search."""
     settings, has_backbone = PRESETS[preset](), bool(changes.get("backbone"))
     check_changes(changes, Phase.BUILDING, model, has_backbone)
     if has_backbone:  # its steps are dear, and it needs few
@@ -250,8 +255,16 @@ def from_preset(model: str, preset: str, changes: dict[str, Any]) -> Settings:
             epochs=4,
             dev_every=500,
             dev_examples=300,
-            splice_cost=0.0,
-            forecast_pull=0.0,
+            batch_tokens=4_096,
+        )
+    if has_backbone and generates and preset == "small":  # for the few hundred steps that a CPU can take
+        settings = replace(
+            settings,
+            batch_size=4,
+            learning_rate=4e-3,
+            backbone_rate=0.3,
+            backbone_frozen=0.75,
+            batch_tokens=2_048,
         )
     if changes.get("supporting_facts") and preset != "paper":  # a short answer has no n-grams to forecast
         settings = replace(

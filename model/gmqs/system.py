@@ -1,5 +1,6 @@
 """GMQS's entry in the table of models: train a run, or open one."""
 
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,24 +16,22 @@ from ..training.loop import Training
 from ..training.run import BACKBONE, Run
 from ..training.weights import load_weights
 from . import decision
+from .defaults import CPU_EXAMPLES, CPU_MINUTES, choose_backbone
 from .predicting import GmqsTask
 from .settings import Settings, Variant, check_changes, from_preset
 from .task import WordTask
 
 STAGE = "gmqs"  # as a run's files and its log name it
-FEWEST_TO_WRITE = 10_000  # training examples, for a generator that starts from nothing
-# Runs of format 2 had none of these.
-_NEWER_SWITCHES = ("gated_hops", "edge_strengths", "supporting_facts", "decision", "checked_search")
 
 
 def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None:
-    unasked = _unasked(training, variant)
+    by_labels, about = _by_labels(training, variant), dict[str, Any]()
     if training.init:
-        added = {"decision": True} if unasked["decision"] else {}
+        added = {"decision": True} if by_labels["decision"] else {}
         task = load(training.init, variant, added | changes, Phase.FINE_TUNING)
     else:
-        settings = from_preset(training.model, training.preset, unasked | changes)
-        task = _build(variant, settings, training.folders[0].fitted_files(), training.device)
+        settings, about = _settings(training, variant, changes, by_labels)
+        task = _build(variant, settings, changes, training.folders[0].fitted_files(), training.device)
     label = SUPPORT if task.settings.supporting_facts else ANSWER
     if label == SUPPORT and (
         variant.has_generator or any(label not in own.labels for own in training.folders)
@@ -40,37 +39,60 @@ def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None
         raise UserError("--supporting-facts needs --model gmqs-ext, and shards with support labels.")
     data = TrainingData.read(training.folders, task.settings.dev_examples, label)
     if task.network.decision is not None:
-        if learned := task.network.decision.fit(data.rows(decision.COLUMNS)):
+        if learned := task.network.decision.fit(decision.rows_to_fit(data)):
             print(f"Fitted the decision (yes, no or maybe) to {learned:,} examples.")
         elif not task.network.decision.weights.any():
             raise UserError("No training example has a decision of yes, no or maybe. Add --no-decision.")
-    examples = sum(shard.rows for shard in data.shards) - len(data.left_out)
-    if (
-        variant.is_abstractive
-        and not (task.settings.backbone or training.init)
-        and examples < FEWEST_TO_WRITE
-    ):
-        print(
-            f"{examples:,} examples are too few to learn to write from, so expect spliced phrases. Add "
-            "--backbone google-t5/t5-small, or train --model gmqs-ext."
-        )
-    run = training.start([STAGE], task.settings, Settings(), **task.describe_pretrained())
+    minutes, epochs = training.max_minutes, None
+    if _has_cpu_budget(training, changes):
+        minutes, about["cpu_budget"] = CPU_MINUTES, True
+        if task.settings.backbone and variant.is_abstractive:
+            data, epochs = _within_budget(data, task.settings.epochs)
+    run = training.start([STAGE], task.settings, Settings(), **about, **task.describe_pretrained())
     if STAGE not in run.finished:
         if rank() == 0 and not run.best:
             task.save_pretrained_layout(run.folder / BACKBONE)
-        training.fit(task, data, STAGE, training.max_minutes)
+        training.fit(task, data, STAGE, minutes, epochs)
 
 
-def _unasked(training: Training, variant: Variant) -> dict[str, Any]:
-    """Settings that follow from the shards. A run that goes on keeps off those that are newer than it."""
+def _by_labels(training: Training, variant: Variant) -> dict[str, Any]:
+    """Settings that follow from the shards."""
     has_facts = all(folder.scorer != "rouge" for folder in training.folders)
-    settings = {
+    return {
         "supporting_facts": has_facts and not variant.has_generator,
         "decision": any(DECISION in folder.labels for folder in training.folders),
     }
-    if not training.run.overwrite and (saved := training.run.earlier.get("settings")):
-        settings |= {name: False for name in _NEWER_SWITCHES if name not in saved}
-    return settings
+
+
+def _settings(
+    training: Training, variant: Variant, changes: dict[str, Any], by_labels: dict[str, Any]
+) -> tuple[Settings, dict[str, Any]]:
+    """And what the run's description is to say of them."""
+    examples = sum(shard.rows for folder in training.folders for shard in folder.shards("train"))
+    choice = choose_backbone(variant, training.preset, changes, examples, training.device.type == "cpu")
+    if older := training.older_settings:
+        given = {"backbone": choice.name} if "backbone" in changes else {}
+        check_changes(changes, Phase.BUILDING, training.model, bool((older | given).get("backbone")))
+        return Settings(**older).changed(changes | given), {}
+    changes = by_labels | changes | {"backbone": choice.name}
+    settings = from_preset(training.model, training.preset, changes, variant.is_abstractive)
+    if variant.is_abstractive:
+        print(choice)
+    return settings, {"backbone_reason": choice.reason}
+
+
+def _has_cpu_budget(training: Training, changes: dict[str, Any]) -> bool:
+    """Any flag that says how long to train lifts it."""
+    is_lifted = training.max_steps or training.max_minutes or "epochs" in changes or training.older_settings
+    return training.preset == "small" and training.device.type == "cpu" and not is_lifted
+
+
+def _within_budget(data: TrainingData, epochs: int) -> tuple[TrainingData, int]:
+    """As many whole epochs as fit, or one over a sample."""
+    if (examples := data.count()) <= CPU_EXAMPLES:
+        return data, min(epochs, CPU_EXAMPLES // examples)
+    print(f"A CPU has time for {CPU_EXAMPLES:,} of the {examples:,} examples. --epochs 1 trains on them all.")
+    return data.only(islice(chain(*data.ids_by_preference()), CPU_EXAMPLES)), 1
 
 
 def load(run: Run, variant: Variant, changes: dict[str, Any], phase: Phase | None = None) -> GmqsTask:
@@ -79,7 +101,7 @@ def load(run: Run, variant: Variant, changes: dict[str, Any], phase: Phase | Non
     phase = phase or (Phase.GENERATING if variant.is_abstractive else Phase.ANSWERING)
     check_changes(changes, phase, run.model, bool(saved.backbone))
     settings = saved.changed({"scatter": "native", "compile": False, **changes})
-    task = _build(variant, settings, run.fitted_files(), run.device, Path(run.folder, BACKBONE))
+    task = _build(variant, settings, changes, run.fitted_files(), run.device, Path(run.folder, BACKBONE))
     # Fine-tuning may add the decision, or drop it.
     network, fresh = task.network, decision.DecisionModel().to(task.device)
     network.decision = fresh if saved.decision else None
@@ -91,12 +113,17 @@ def load(run: Run, variant: Variant, changes: dict[str, Any], phase: Phase | Non
 def _build(
     variant: Variant,
     settings: Settings,
+    changes: dict[str, Any],
     fitted: dict[str, bytes],
     device: torch.device,
     saved: Path | None = None,
 ) -> GmqsTask:
     if not settings.backbone:
         return WordTask(variant, settings, Vocabulary.from_json(fitted[VOCABULARY]), device)
+    if changes.get("forecast_pull") and not (
+        variant.is_abstractive and variant.is_joint and settings.forecast
+    ):
+        raise UserError("--forecast-pull needs a gmqs-abs-joint run that is trained with --forecast.")
     from .backbone.task import BackboneTask  # here, so that other runs need no transformers
 
     return BackboneTask(variant, settings, device, saved)

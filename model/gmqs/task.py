@@ -3,7 +3,7 @@
 Shapes: a answer step, s source word, q question word.
 """
 
-from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -11,21 +11,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...pipeline.shards import END, SPECIAL_WORDS, Row, Vocabulary
-from ...stems import stems
+from ...pipeline.shards import END, Row, Vocabulary
 from ..data.arrays import stack
 from ..data.ragged import Ragged
-from ..decoding.beam_search import Step, beam_search
-from ..decoding.checked import Check, CheckedStep, WordChecker
 from ..decoding.detokenise import SENTENCE_ENDS, cased_words, detokenise
-from ..decoding.guided import ExpectedHits
 from ..devices import to_device
 from ..trace import Origin
 from .batch import Batch, WordBatcher, collate
 from .decoder import Context, Generator, Stepper
 from .features import Example, encode, kept_nodes
-from .heads import NGramOdds, Reading
+from .heads import Reading
 from .network import GMQS
+from .ngrams import stem_ids
 from .pointer import Choice
 from .predicting import GmqsTask, Output
 from .settings import Settings, Variant
@@ -50,40 +47,28 @@ class WordTask(GmqsTask):
 
     def answer_batch(self, rows: list[Row], examples: list[Example]) -> Output:
         network, batch = self.network.eval(), to_device(collate(stack(examples)), self.device)
-        reading, answers = network.read(batch), []
-        if self.variant.is_abstractive:
-            odds = network.ngram_odds(reading, batch)
-            checks = self._checks(rows, examples, odds) if self.settings.checked_search else []
-            answers = self.search(self._context(reading, batch), odds, checks)
-            if checks and self.settings.splice_cost:
-                answers = list(map(self._trimmed, answers, checks))
-        return self.scored(reading, batch, answers)
+        reading, candidates = network.read(batch), []
+        if self.variant.is_abstractive and network.generator:
+            step = Stepper(network.generator, self._context(reading, batch), self.settings.beam_size)
+            candidates = self.search(step, batch, network.ngram_odds(reading, batch))
+        return self.scored(reading, batch, candidates)
 
-    def scored(self, reading: Reading, batch: Batch, answers: list[list[int]]) -> Output:
+    def scored(self, reading: Reading, batch: Batch, candidates: list[list[list[int]]]) -> Output:
         """An extractor takes no part in a generated answer, so that is scored by the pointer."""
         if not (self.variant.is_abstractive and self.network.generator):
-            return super().scored(reading, batch, answers)
-        context = self._context(reading, batch)
+            return super().scored(reading, batch, candidates)
+        context, answers = self._context(reading, batch), [own[0] for own in candidates]
         scores = _pointer_shares(self.network.generator, answers, context, batch)
-        return Output(scores, None, answers, reading, batch, context)
+        return Output(scores, None, candidates, reading, batch, context)
 
     def scores_mean(self) -> str:
         if self.variant.is_abstractive:
             return "the sentence's share of the pointer's attention to the document, over the whole answer"
         return super().scores_mean()
 
-    def search(
-        self, context: Context, odds: NGramOdds | None = None, checks: Sequence[Check] = ()
-    ) -> list[list[int]]:
-        assert self.network.generator is not None
-        step: Step = Stepper(self.network.generator, context, self.settings.beam_size)
-        return beam_search(
-            CheckedStep(step, checks) if checks else step,
-            examples=len(context.source.words),
-            beams=self.settings.beam_size,
-            device=self.device,
-            **self.lengths(odds),
-        )
+    @cached_property
+    def stem_of(self) -> Tensor:
+        return torch.tensor(stem_ids(self.vocabulary)[: self.batcher.vocabulary_size], device=self.device)
 
     def text(self, answer: list[int], row: Row) -> str:
         return detokenise(self._shard_ids(answer, row), row, self.vocabulary)
@@ -116,40 +101,6 @@ class WordTask(GmqsTask):
     def _shard_ids(self, answer: list[int], row: Row) -> list[int]:
         size, copied = self.batcher.vocabulary_size, self._copied(row)
         return [word if word < size else copied[word - size] for word in answer]
-
-    def _checks(self, rows: list[Row], examples: list[Example], odds: NGramOdds | None) -> list[Check]:
-        settings, checks = self.settings, []
-        all_odds = odds.by_example([len(own["document"]) for own in examples]) if odds else []
-        for index, (row, example) in enumerate(zip(rows, examples, strict=True)):
-            nodes = [node[: self.answering.max_sentence_words] or [""] for node in row["tokens"]]
-            nodes, hits = nodes[: 1 + len(example["labels"])], None
-            if all_odds and settings.forecast_pull:
-                token_stems = np.array(["".join(stems(token)) for token in chain(*nodes[1:])], object)
-                hits = ExpectedHits(token_stems, example["ngram_ranks"], *all_odds[index][:2])
-            checker = WordChecker(nodes, settings.splice_cost, hits, settings.forecast_pull)
-            checks.append(Check(checker, self._pieces(row)))
-        return checks
-
-    def _trimmed(self, answer: list[int], check: Check) -> list[int]:
-        """Whole, if too little would be left."""
-        assert isinstance(check.checker, WordChecker)
-        words = [str(check.piece_of(0, word)).strip().lower() for word in answer]
-        ends = [at + 1 for at, word in enumerate(words) if word in SENTENCE_ENDS]
-        is_cut = len(answer) == self.settings.max_answer_words and self.settings.whole_sentences
-        kept = check.checker.splices.kept(words[: ends[-1]] if is_cut and ends else words)
-        return [answer[at] for at in kept] if len(kept) >= self.settings.min_answer_words else answer
-
-    def _pieces(self, row: Row) -> Callable[[int, int], str | None]:
-        """For `CheckedStep`. The space says that a word is finished."""
-        spelled = dict(zip(chain(*row["word_ids"]), chain(*row["tokens"]), strict=True))
-        size, copied = self.batcher.vocabulary_size, [spelled[word] for word in self._copied(row)]
-
-        def piece(last: int, word: int) -> str | None:
-            if word < len(SPECIAL_WORDS) or word >= size + len(copied):
-                return "" if word == END else None
-            return f"{self.vocabulary.words[word] if word < size else copied[word - size]} "
-
-        return piece
 
 
 def _pointer_shares(generator: Generator, answers: list[list[int]], context: Context, batch: Batch) -> Tensor:

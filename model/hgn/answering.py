@@ -11,6 +11,7 @@ import transformers
 from torch import nn
 
 from ...pipeline.shards import YES_NO, Row
+from ..data.sampler import sorted_batches
 from ..devices import inference, to_device
 from ..pretrained import commit_of, load_config, load_model, load_tokenizer, loading
 from ..scoring.hotpotqa import best_answer_scores, support_scores
@@ -149,9 +150,10 @@ class ReaderTask(Task):
             self.batcher.for_answering(row, selection.to_read(self.settings.sentences))
             for row, selection in zip(rows, selections, strict=True)
         ]
-        order, answers = sorted(range(len(rows)), key=lambda index: len(passages[index].offsets)), {}
-        for start in range(0, len(order), self.settings.batch_size):
-            chosen = order[start : start + self.settings.batch_size]
+        sizes, answers = np.array([len(passage.offsets) for passage in passages], int)[:, None], {}
+        for chosen in sorted_batches(
+            np.arange(len(rows)), sizes, self.settings.batch_size, self.batcher.fits
+        ):
             batch = to_device(self.batcher.collate([passages[index] for index in chosen]), self.device)
             with inference(self.device):
                 logits = self.network.read(batch)

@@ -63,8 +63,12 @@ class PassageBatcher(Batcher):
         characters = len(row["question"]) + sum(map(len, sentences))
         return {
             "row": as_json(row | {"sentences": sentences, "chosen": chosen}),
-            "size": np.array([[characters]]),
+            "size": np.array([[characters, len(self.for_answering(row, chosen).offsets)]]),
         }
+
+    def fits(self, sizes: np.ndarray) -> bool:
+        """The last measure is the number of tokens."""
+        return len(sizes) * sizes[:, -1].max() <= self.settings.batch_tokens
 
     def training_batch(self, examples: Columns, random: np.random.Generator) -> PassageBatch:
         return self.collate([self.permuted(row, random) for row in from_json(examples["row"])])

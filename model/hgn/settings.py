@@ -80,6 +80,9 @@ class ReaderSettings(LoopSettings):
     layers: int = setting(2, "last layers that the unfreeze strategy releases, one by one")
     adapter_width: int = setting(32, "d, the inner size of an adapter", at_most=4_096)
     sentences: int = setting(3, "most sentences read", Phase.ANSWERING)
+    batch_tokens: int = setting(
+        6_144, "most padded tokens at once; larger batches are split", Phase.ANSWERING
+    )
     by_paragraph: bool = setting(False, "keep a paragraph's sentences together, and permute the paragraphs")
     verifies: bool = setting(False, "also score the facts that it reads, and whether they hold an answer")
     compares: bool = setting(False, "settle comparisons of dates, counts and countries in code")

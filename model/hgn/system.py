@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import tee
+from itertools import chain, tee
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +76,11 @@ def train(training: Training, variant: None, changes: dict[str, Any]) -> None:
         raise UserError(
             "The reader alone trains on another run's selector: --stage reader goes with --selector RUN."
         )
-    settings, source = _starting_settings(training).changed(changes), None
+    older = training.older_settings
+    settings, source = (
+        (HgnSettings.from_dict(older) if older else PRESETS[training.preset]()).changed(changes),
+        None,
+    )
     if given:
         source = _open_selector_run(given, training, changes)
         saved = source.settings(HgnSettings.from_dict)
@@ -87,22 +91,6 @@ def train(training: Training, variant: None, changes: dict[str, Any]) -> None:
     # Made before the long work, so that a mistake in its settings shows at once.
     reader = ReaderTask(settings.reader, selector) if stage != SELECTOR else None
     _fit(training, HgnSystem(settings, selector, reader), source)
-
-
-def _goes_on_in_format_1(training: Training) -> bool:
-    earlier = training.run.earlier
-    return (
-        earlier.get("format_version") == 1
-        and earlier["model"] == training.model
-        and not training.run.overwrite
-    )
-
-
-def _starting_settings(training: Training) -> HgnSettings:
-    """The presets have changed since format 1, but the command that began such a run goes on with it."""
-    if _goes_on_in_format_1(training):
-        return HgnSettings.from_dict(training.run.earlier["settings"])
-    return PRESETS[training.preset]()
 
 
 def _open_selector_run(folder: str, training: Training, changes: dict[str, Any]) -> Run:
@@ -126,8 +114,6 @@ def _fit(training: Training, system: HgnSystem, source: Run | None = None) -> No
     stages = [*tasks, READER] if reader else [*tasks]
     about: dict[str, Any] = {"encoder": selector.encoder.identity, "judge": reader and reader.judge_revision}
     about["given_selector"] = source and source.description["best"][SELECTOR]
-    if _goes_on_in_format_1(training):
-        about["format_version"] = 1
     run = training.start(stages, settings, paper(), **about)
     if stages[-1] in run.finished:
         return
@@ -173,17 +159,21 @@ def _compute_node_features(selector: SelectorTask, data: TrainingData) -> None:
 
 def _rank_sentences(selector: SelectorTask, reader: ReaderTask, data: TrainingData) -> list[str]:
     """The reader trains on the selector's choices. Gives the comparisons, which it need not learn."""
-    batcher, count, settled = reader.batcher, reader.settings.sentences, []
+    batcher, count, settled, rankings = reader.batcher, reader.settings.sentences, [], {}
     weights = (
         own for task in _selecting_tasks(selector).values() for own in task.network.state_dict().values()
     )
     batcher.key = [selector.batcher.key, fingerprint(weights), count]
-    total = sum(shard.rows for shard in data.shards) - len(data.left_out)
-    rows, ranked = tee(_shown(data.rows(selector.batcher.columns), "Selecting", total))
+    shards = data.shards[distributed.rank() :: distributed.world_size()]  # the ranks share out the work
+    rows = replace(data, shards=shards).rows(selector.batcher.columns)
+    rows, ranked = tee(_shown(rows, "Selecting", sum(shard.rows for shard in shards)))
     for row, selection in zip(rows, selector.select(ranked, by_labels=True), strict=True):
-        batcher.rankings[identity(row)] = selection.to_read(count)
+        rankings[identity(row)] = selection.to_read(count)
         if reader.compared(row, selection):
             settled.append(row["id"])
+    settled = list(chain.from_iterable(distributed.all_gather(settled)))
+    for of_rank in distributed.all_gather(rankings):
+        batcher.rankings |= of_rank
     return settled if len(settled) < len(batcher.rankings) else []
 
 

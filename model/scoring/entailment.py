@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 import torch
-import transformers
 
-from ...errors import UserError
 from ...pipeline.shards import Row
 from ..decoding.citations import Citer
-from ..devices import inference
+from ..decoding.claims import framed, is_advice
+from ..entailment import Entailment
 from ..prediction import Prediction
-from ..pretrained import load_config, load_model, load_tokenizer, loading
 from .rouge import summarise
 
-_TOKENS = 256  # of a premise and a sentence together
+_ADVICE_FRAME = "You should"  # true advice passes in it; the judge's own frame is better at refuting
 _APART = 20  # examples back to the wrong document, as neighbours often share a subject
 
 
@@ -23,17 +21,7 @@ class SupportScorecard:
     """It also scores the references, and the answers against wrong documents, as a check on the model."""
 
     def __init__(self, name: str, device: torch.device) -> None:
-        self.name, self.device = name, device
-        with loading(name):
-            config = load_config(name)
-            labels = [at for at, label in config.id2label.items() if label.lower().startswith("entail")]
-            if not labels:
-                raise UserError(
-                    f"{name} has no `entailment` label. Give --entailment a model trained on NLI."
-                )
-            self.tokenizer, self.entailment = load_tokenizer(name), labels[0]
-            kind = transformers.AutoModelForSequenceClassification
-            self.model = load_model(kind, config, name).to(self.device).eval()
+        self.name, self.entailment = name, Entailment(name, device)
         self.shares: dict[str, list[list[float]]] = {"answers": [], "references": [], "wrong_documents": []}
         self.earlier: deque[list[str]] = deque(maxlen=_APART)
 
@@ -41,30 +29,26 @@ class SupportScorecard:
         """Gives, for each line of the answer, whether it is supported."""
         lines, document = prediction["answer"].split("\n"), row["sentences"]
         judged = {
-            "answers": self.supported(lines, document),
-            "references": self.supported(row["answer"], document),
+            "answers": self.supported(lines, document, row["question"]),
+            "references": self.supported(row["answer"], document, row["question"]),
         }
         if wrong := next((other for other in self.earlier if other != document), None):
-            judged["wrong_documents"] = self.supported(lines, wrong)
+            judged["wrong_documents"] = self.supported(lines, wrong, row["question"])
         self.earlier.append(document)
         for texts, verdicts in judged.items():
             if verdicts:
                 self.shares[texts].append([100 * float(np.mean(verdicts))])
         return judged["answers"]
 
-    def supported(self, sentences: list[str], document: list[str]) -> list[bool]:
+    def supported(self, sentences: list[str], document: list[str], question: str = "") -> list[bool]:
         """A sentence's premise is the few of the document's that have most of its words."""
-        cite = Citer("", dict(enumerate(document)))
-        premises = [" ".join(document[at] for at in cite(sentence)) for sentence in sentences]
-        return [
-            bool(premise) and self._entails(premise, own)
-            for premise, own in zip(premises, sentences, strict=True)
-        ]
-
-    def _entails(self, premise: str, sentence: str) -> bool:
-        pair = self.tokenizer(premise, sentence, truncation=True, max_length=_TOKENS, return_tensors="pt")
-        with inference(self.device, self.model.config.hidden_size):
-            return int(self.model(**pair.to(self.device)).logits.argmax()) == self.entailment
+        cite, claims = Citer("", dict(enumerate(document))), []
+        for sentence in sentences:
+            premise = " ".join(document[index] for index in sorted(cite(sentence)))
+            is_framed = sentence not in document and is_advice(sentence, question, self.entailment.is_word)
+            claims.append((premise, framed(sentence, _ADVICE_FRAME) if is_framed else sentence))
+        verdicts = self.entailment(claims)
+        return [bool(claim[0]) and verdicts[claim].is_entailed for claim in claims]
 
     def finish(self) -> dict[str, Any]:
         shares = {texts: summarise(own, ["supported"]) for texts, own in self.shares.items() if own}

@@ -115,6 +115,7 @@ class MusiqueScorecard(HotpotScorecard):
         # By id: whether it was answered just if it has an answer, and its scores if it has one.
         self.pairs: dict[str, list[tuple[bool, list[float] | None]]] = defaultdict(list)
         self.declined: list[list[float]] = []  # of the unanswerable questions
+        self.lines: list[tuple[str, str, list]] = []  # for the leaderboard: an id, an answer and paragraphs
 
     def facts(self, prediction: Prediction) -> list:
         return sorted({own["paragraph"] for own in prediction["evidence"]})
@@ -128,20 +129,23 @@ class MusiqueScorecard(HotpotScorecard):
     def add(self, row: Row, prediction: Prediction) -> float | None:
         is_right = bool(prediction["answer"]) == row["answerable"]
         self.pairs[row["id"].removesuffix(TWIN)].append((is_right, self.score(row, prediction)))
+        self.lines.append((row["id"].removesuffix(TWIN), prediction["answer"], self.facts(prediction)))
         if not row["answerable"]:
             self.declined.append([100 * is_right])
         return super().add(row, prediction)
 
+    def add_rejected(self, questions: Iterable[dict[str, str]]) -> int:
+        """The official scorer pairs lines by their place, so each goes back to its line of the gold file."""
+        questions = sorted(questions, key=_line_number)
+        for question in questions:
+            self.lines.insert(_line_number(question) - 1, (question["id"], "", []))
+        return super().add_rejected(questions)
+
     def write_leaderboard(self, directory: Path) -> None:
         with (directory / "musique_predictions.jsonl").open("w") as file:
-            for id, (answer, paragraphs) in self.given.items():
-                line = {"id": id.removesuffix(TWIN), "predicted_answer": answer}
-                print(
-                    json.dumps(
-                        line | {"predicted_support_idxs": paragraphs, "predicted_answerable": bool(answer)}
-                    ),
-                    file=file,
-                )
+            for id, answer, paragraphs in self.lines:
+                line = {"id": id, "predicted_answer": answer, "predicted_support_idxs": paragraphs}
+                print(json.dumps(line | {"predicted_answerable": bool(answer)}), file=file)
 
     def finish(self, directory: Path) -> dict[str, Any]:
         metrics = super().finish(directory)
@@ -158,6 +162,11 @@ class MusiqueScorecard(HotpotScorecard):
             means = np.mean(groups, axis=0).round(2).tolist()
             metrics |= dict(zip(_GROUP_NAMES, means, strict=True))
         return metrics
+
+
+def _line_number(rejected: dict[str, str]) -> int:
+    """From a position such as "line 12"."""
+    return int(rejected["position"].split()[-1])
 
 
 _MUSIQUE_NAMES = {"answer_em": "em", "answer_f1": "f1", "support_f1": "sp_f1"}

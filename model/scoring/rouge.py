@@ -1,6 +1,7 @@
 """ROUGE F1 by rouge-score, with stemming, and bootstrap intervals. Scores run from 0 to 100."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
@@ -14,6 +15,7 @@ from rouge_score.rouge_scorer import RougeScorer
 from ...errors import UserError
 from ...pipeline.shards import Row
 from ...stems import stems
+from ..decoding.judge import REASONS
 from ..prediction import Prediction
 from .baselines import BASELINES
 from .faults import FAULTS, find_faults
@@ -61,6 +63,8 @@ class RougeScorecard:
         self.baselines: dict[str, list[list[float]]] = {name: [] for name in BASELINES}
         self.faults: dict[str, list[list[bool]]] = {"answers": [], "references": []}
         self.unreadable = 0  # references
+        self.as_generated: list[list[float]] = []  # of answers that were checked before they were shown
+        self.sentences: Counter[str] = Counter()  # of those, by why they gave way, or "" if they stayed
 
     def score(self, row: Row, prediction: Prediction) -> list[float] | None:
         return self.rouge("\n".join(row["answer"]), prediction["answer"]) if row["answer"] else None
@@ -72,7 +76,13 @@ class RougeScorecard:
         reference = "\n".join(row["answer"])
         self.unreadable += sum(map(len, stems(reference))) < sum(map(str.isalpha, reference)) / 3
         self.scores.append(self.rouge(reference, prediction["answer"]))
-        self.faults["answers"].append(find_faults(row, prediction["answer"]))
+        generated = prediction.get("generated", prediction["answer"])
+        if "generated" in prediction:
+            self.as_generated.append(self.rouge(reference, generated))
+            self.sentences[""] += prediction["quoted"].count(False)
+            self.sentences.update(sentence["reason"] for sentence in prediction["replaced"])
+        # Checking removes these faults, so among the shown answers their rates would say nothing.
+        self.faults["answers"].append(find_faults(row, generated))
         self.faults["references"].append(find_faults(row, reference))
         for name, baseline in BASELINES.items():
             self.baselines[name].append(self.rouge(reference, baseline(row)["answer"]))
@@ -89,7 +99,23 @@ class RougeScorecard:
                 texts: summarise(100 * np.array(found), list(FAULTS)) for texts, found in self.faults.items()
             },
             "baselines": {name: summarise(s) for name, s in self.baselines.items()},
+        } | self._checking()
+
+    def _checking(self) -> dict[str, Any]:
+        if not self.as_generated:
+            return {}
+        counts = {reason: self.sentences[reason] for reason in REASONS}
+        counts = {"all": sum(counts.values())} | counts
+        replaced = {
+            name: round(100 * count / max(1, self.sentences.total()), 2) for name, count in counts.items()
         }
+        return {"as_generated": summarise(self.as_generated), "replaced": replaced}
+
+
+def systems_of(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The rows of the table, by their labels."""
+    generated = {"  as generated": metrics["as_generated"]} if "as_generated" in metrics else {}
+    return {metrics["system"]: metrics} | generated | metrics["baselines"]
 
 
 def format_rouge(metrics: dict[str, Any]) -> str:
@@ -97,7 +123,7 @@ def format_rouge(metrics: dict[str, Any]) -> str:
         f"ROUGE F1 with 95% intervals, on {metrics['scored']:,} {metrics['split']} examples",
         f"{'':20}" + "".join(f"{name:>20}" for name in ROUGE_TYPES),
     ]
-    for system, scores in ({metrics["system"]: metrics} | metrics["baselines"]).items():
+    for system, scores in systems_of(metrics).items():
         cells = (
             "{:.1f} ({:.1f}-{:.1f})".format(scores[name], *scores["intervals"][name]) for name in ROUGE_TYPES
         )
@@ -107,12 +133,16 @@ def format_rouge(metrics: dict[str, Any]) -> str:
 
 def remarks(metrics: dict[str, Any]) -> list[str]:
     """What follows the table."""
-    answers, references = metrics["faults"]["answers"], metrics["faults"]["references"]
-    lines = [
-        f"{answers[name]:.1f}% of the answers {fault}, and {references[name]:.1f}% of the references."
-        for name, fault in FAULTS.items()
-    ]
+    lines = []
+    if replaced := metrics.get("replaced"):
+        reasons = ", ".join(f"{replaced[reason]:.1f}% {reason.replace('_', ' the ')}" for reason in REASONS)
+        lines.append(
+            f"{replaced['all']:.1f}% of the written sentences gave way to the source's: {reasons}. "
+            "The checks cannot see bad grammar, so read some answers."
+        )
     lines += beyond_rouge(metrics)
+    if split_method := metrics.get("split_method"):
+        lines.append(f"Split: {split_method}.")
     if unreadable := metrics.get("unreadable_references"):
         lines.append(
             f"Warning: ROUGE reads only a to z, so it sees few or no words in {unreadable:,} references."

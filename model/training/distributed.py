@@ -61,6 +61,14 @@ def all_reduce(*values: float, op: Any = dist.ReduceOp.SUM) -> list[float]:
     return shared.tolist()
 
 
+def all_gather(value: Any) -> list[Any]:
+    """Every rank's."""
+    values = [value] * world_size()
+    if world_size() > 1:
+        dist.all_gather_object(values, value)
+    return values
+
+
 def barrier() -> None:
     all_reduce(0)
 

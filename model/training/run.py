@@ -24,7 +24,7 @@ from . import checksums
 from .distributed import barrier, rank
 from .weights import save_weights, weights_path
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DESCRIPTION, LOG = "run.json", "log.jsonl"
 BACKBONE, READER = "backbone", "reader"  # the folders of their configurations and tokenizers
 EVENTS = "tensorboard"
@@ -44,7 +44,7 @@ class Run:
 
     def __init__(self, folder: str, device: str = "auto") -> None:
         self.folder, self.device = folder, choose_device(device)  # where its networks are to be loaded
-        self.description = about = read_versioned(folder, DESCRIPTION, FORMAT_VERSION, "train", _FIELDS)
+        self.description = about = _read_description(folder)
         self.model: str = about["model"]
         if not about["best"]:
             raise UserError(
@@ -64,6 +64,17 @@ class Run:
 
     def fitted_files(self) -> dict[str, bytes]:
         return read_fitted(self.folder, self.description["fitted"])
+
+
+def _read_description(folder: str) -> dict[str, Any]:
+    """With an older format's settings as they are now."""
+    description = read_versioned(folder, DESCRIPTION, FORMAT_VERSION, "train", _FIELDS)
+    if description["format_version"] < 4:
+        settings = description["settings"]
+        settings.pop("splice_cost", None)
+        if settings.get("backbone"):  # it was stored, and only the paper's network had it
+            settings["guide"] = False
+    return description
 
 
 def read_log(folder: str) -> list[dict[str, Any]]:
@@ -96,7 +107,7 @@ class RunWriter:
     def __post_init__(self) -> None:
         self.earlier: dict[str, Any] = {}
         if (self.folder / DESCRIPTION).exists():
-            self.earlier = read_versioned(str(self.folder), DESCRIPTION, FORMAT_VERSION, "train", _FIELDS)
+            self.earlier = _read_description(str(self.folder))
         elif self.folder.exists() and any(path.name != _ASIDE for path in self.folder.iterdir()):
             raise UserError(f"{self.folder} holds files that are not a run. Give --output an empty folder.")
         self._differences()  # refuse now what can be refused before a model is loaded
@@ -184,8 +195,8 @@ class RunWriter:
 
     def _differences(self) -> list[str]:
         """From the earlier run, in what is known so far. They are refused if that run has work to lose."""
-        asked = json.loads(json.dumps(self.description))
-        names = [name for name in asked if asked[name] != self.earlier.get(name)]
+        asked, earlier = self._binding(json.loads(json.dumps(self.description))), self._binding(self.earlier)
+        names = [name for name in asked if asked[name] != earlier.get(name)]
         has_work = self.earlier and (self.earlier["best"] or any(self.folder.glob("*.checkpoint")))
         if names and has_work and not self.overwrite:
             raise UserError(
@@ -193,6 +204,16 @@ class RunWriter:
                 "Repeat its command to go on with it, add --overwrite, or change --output."
             )
         return names
+
+    def _binding(self, description: dict[str, Any]) -> dict[str, Any]:
+        """Less the settings that no work so far depends on, so that a run can go on with less memory."""
+        if "settings" not in description or not self.earlier:
+            return description
+        free = {"batch_tokens"}
+        if READER not in self.earlier["best"] and not self.checkpoint_path(READER).exists():
+            free.add(READER)  # it is HGN's last stage, and the one that needs most memory
+        binding = _without(description, {"backbone_reason"})
+        return binding | {"settings": _without(description["settings"], free)}
 
     def _has_weights(self, stage: str) -> bool:
         try:
@@ -256,6 +277,12 @@ def _layouts(description: dict[str, Any]) -> set[str]:
     """The folders where a run keeps a pretrained model's configuration and tokenizer."""
     has_backbone = description.get("settings", {}).get("backbone")
     return {READER}.intersection(description.get("stages", ())) | ({BACKBONE} if has_backbone else set())
+
+
+def _without(settings: Any, names: set[str]) -> Any:
+    if not isinstance(settings, dict):
+        return settings
+    return {name: _without(value, names) for name, value in settings.items() if name not in names}
 
 
 def _with_defaults(saved: Any, defaults: Any) -> Any:

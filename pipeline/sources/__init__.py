@@ -13,7 +13,7 @@ from .layout import Layout
 class Source(Protocol):
     """It is made from the path of the input's folder, where any `side_files` are.
 
-    It may also have `survey`, as `PubMedQA` has, and `unanswered`, as `HotpotQA` has.
+    It may also have `survey` and `split_method`, as `PubMedQA` has, and `unanswered`, as `HotpotQA` has.
     """
 
     layout: Layout

@@ -31,6 +31,12 @@ class PubMedQA:
         path = storage.join(folder, TEST_IDS)
         self.test_ids = _read_test_ids(path) if storage.exists(path) else None
 
+    @property
+    def split_method(self) -> str:
+        if self.test_ids is None:
+            return f"by a hash of the id, not the official one, for lack of the ids in {TEST_IDS}"
+        return f"the official test ids, from {TEST_IDS}"
+
     def survey(self, records: Iterable[dict[str, Any]]) -> None:
         """Before any `example`. The official ids are PQA-L's, and would give PQA-A no test split."""
         if self.test_ids is None:

@@ -49,6 +49,12 @@ class WikiHow:
         self.lists = {split: _read_list(path) for split, path in paths.items() if storage.exists(path)}
         self.numbered: set[str] = set()  # titles read so far, less the digit that was taken for a method's
 
+    @property
+    def split_method(self) -> str:
+        if not self.lists:
+            return "by a hash of the title, not the official one, for lack of its lists"
+        return f"the official lists, from {', '.join(SPLIT_LISTS[split] for split in self.lists)}"
+
     def identify(self, record: dict[str, Any]) -> str:
         return normalise(required_text(record["title"], "question"))
 

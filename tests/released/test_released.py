@@ -18,6 +18,9 @@ BY_FORMAT = {
     own.parent.name: json.loads(own.read_text()) for own in sorted(HERE.glob("format-*/expected.json"))
 }
 EXPECTED = BY_FORMAT["format-1"]
+# Guided decoding and checked search have changed since these were written. Their losses must not.
+SEARCHED_OTHERWISE = {("format-1", "on-t5"), ("format-3", "on-t5"), ("format-3", "decisions")}
+NO_JUDGE = ("--judge", "none")
 every_run = pytest.mark.parametrize(
     ("format", "name"), [(own, name) for own in BY_FORMAT for name in BY_FORMAT[own]]
 )
@@ -39,7 +42,17 @@ def in_a_copy(format, tmp_path, monkeypatch):
 @every_run
 def test_a_run_gives_its_answers(format, name, tmp_path):
     flags, expected = (BY_FORMAT[format][name][own] for own in ("flags", "predictions"))
-    _, predictions = evaluate(flags["data"][0], tmp_path / "answers", "--run", flags["output"])
+    _, predictions = evaluate(
+        flags["data"][0],
+        tmp_path / "answers",
+        "--run",
+        flags["output"],
+        *NO_JUDGE * ("abs" in flags["model"]),
+    )
+    if (format, name) in SEARCHED_OTHERWISE:
+        assert [own["id"] for own in predictions if own["answer"]] == [own["id"] for own in expected]
+        assert [own.get("decision") for own in predictions] == [own.get("decision") for own in expected]
+        return
     for prediction in predictions:
         for fact in prediction["evidence"]:
             fact["score"] = pytest.approx(fact["score"], abs=2e-3)
@@ -74,7 +87,7 @@ def test_an_interrupted_run_goes_on(capsys):
 def test_a_finished_run_is_known_for_the_same_request(name, capsys):
     train(**EXPECTED[name]["flags"])
     assert "holds this run, finished" in capsys.readouterr().out
-    newer = {"selector_edge_types": "hyperlink"} if name == "hgn" else {"batch_tokens": 99}
+    newer = {"selector_edge_types": "hyperlink"} if name == "hgn" else {"hops": 1}
     with pytest.raises(UserError, match="differs in its settings"):
         train(**EXPECTED[name]["flags"], **newer)
 

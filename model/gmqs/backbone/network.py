@@ -1,10 +1,10 @@
 """A backbone's encoder under the graph, and its decoder steered by the graph's scores.
 
-Shapes: b example, k beam, n sentence, c window, s source token, t answer step, a packed steps,
+Shapes: b example, n sentence, c window, s source token, t answer step, a packed steps,
 D the backbone's width, d the graph's, v vocabulary.
 """
 
-from inspect import signature
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -15,6 +15,7 @@ from torch.utils.checkpoint import checkpoint
 from ..encoder import FeatureEmbedding
 from ..heads import Reading, Reasoner
 from ..settings import Settings, Variant
+from .coverage import NO_PARAGRAPH, CoverageBias
 from .windows import WindowBatch, WindowBatcher
 
 _TOKENS_AT_ONCE = 8_192  # more are encoded in turns, and again in the backward pass, to bound memory
@@ -26,6 +27,7 @@ class Source(NamedTuple):
 
     states: Tensor  # [b, s, D]
     bias: Tensor  # [b, 1, 1, s], added to the scores of every cross-attention
+    paragraphs: Tensor  # [b, s], of each token
 
 
 class BackboneNetwork(Reasoner):
@@ -41,11 +43,18 @@ class BackboneNetwork(Reasoner):
         self.extractor = nn.Linear(settings.width, 1)
         nn.init.zeros_(self.extractor.weight)
         nn.init.zeros_(self.extractor.bias)
-        self.log_steering = None
+        self.log_steering, self.coverage = None, None
         if self.generates:
+            self.end = batcher.tokenizer.eos_token_id
             self.prompt = [backbone.config.decoder_start_token_id, *batcher.answer_opening]
             if settings.multi_hop != "none":
                 self.log_steering = nn.Parameter(torch.tensor(_FIRST_STEERING).log())
+            if settings.guide:
+                config = backbone.config
+                heads = getattr(config, "decoder_attention_heads", config.num_attention_heads)
+                self.coverage = CoverageBias(heads, batcher.piece_texts(config.vocab_size))
+        if settings.backbone_frozen:
+            self._freeze(settings.backbone_frozen)
 
     def train(self, mode: bool = True) -> Self:
         """On a CPU the backbone runs without dropout, whose masks are slow to draw there."""
@@ -55,16 +64,7 @@ class BackboneNetwork(Reasoner):
 
     def read(self, batch: WindowBatch) -> tuple[Reading, Tensor]:
         """Also gives the backbone's states of the packed windows."""
-        inputs, rows = (
-            (batch.tokens, batch.windows.mask, batch.segments),
-            _TOKENS_AT_ONCE // batch.tokens.size(1),
-        )
-        if len(batch.tokens) <= rows:
-            padded = self._encode(*inputs)
-        else:
-            turns = zip(*(tensor.split(max(1, rows)) for tensor in inputs), strict=True)
-            padded = torch.cat([checkpoint(self._encode, *turn, use_reentrant=False) for turn in turns])
-        states = batch.windows.pack(padded)
+        states = self._encode_windows(batch)
         words = self.projection(self.state_norm(states.index_select(0, batch.places))).float()
         if self.cues is not None:
             words = words + self.cues(batch.graph)
@@ -84,12 +84,26 @@ class BackboneNetwork(Reasoner):
         priorities = priorities.masked_fill(~batch.sources.mask, -torch.inf)
         kept = priorities.argsort(dim=1, descending=True, stable=True)[:, : self.window].sort(dim=1).values
         bias = bias.masked_fill(~batch.sources.mask, -torch.inf).gather(1, kept)
-        return Source(F.embedding(batch.source.gather(1, kept), states), bias[:, None, None])
+        paragraphs = outlines.pad(batch.graph.paragraphs).gather(1, sentences)
+        paragraphs = paragraphs.masked_fill(is_frame | ~batch.sources.mask, NO_PARAGRAPH).gather(1, kept)
+        return Source(F.embedding(batch.source.gather(1, kept), states), bias[:, None, None], paragraphs)
 
-    def decode(self, source: Source, tokens: Tensor, **caching: Any) -> Any:
-        return self.backbone(
-            encoder_outputs=(source.states,), attention_mask=source.bias, decoder_input_ids=tokens, **caching
+    def ends_sentence(self, tokens: Tensor) -> Tensor:
+        """As far as paragraph coverage needs to know."""
+        return self.coverage.ends_sentence[tokens] if self.coverage else torch.zeros_like(tokens)
+
+    def decode(self, source: Source, tokens: Tensor, written: Tensor, **caching: Any) -> Any:
+        """`written` [b, t] is the number of sentences that the answer has ended, with each token."""
+        bias = source.bias
+        if self.coverage:
+            bias = bias + self.coverage.attention(written, source.paragraphs)
+        output = self.backbone(
+            encoder_outputs=(source.states,), attention_mask=bias, decoder_input_ids=tokens, **caching
         )
+        if self.coverage:
+            ending = self.coverage.ending(written, source.paragraphs).view_as(tokens)
+            output.logits[..., self.end] += ending * self.ends_sentence(tokens)
+        return output
 
     def answer_logits(self, source: Source, batch: WindowBatch) -> Tensor:
         """[a, v], for each token of the answers, given those before it."""
@@ -97,7 +111,8 @@ class BackboneNetwork(Reasoner):
         previous = answers.pad(batch.graph.answer_words)[:, :-1]
         for token in reversed(self.prompt):
             previous = F.pad(previous, (1, 0), value=token)
-        return answers.pack(self.decode(source, previous, use_cache=False).logits[:, len(self.prompt) - 1 :])
+        output = self.decode(source, previous, self.ends_sentence(previous).cumsum(dim=1), use_cache=False)
+        return answers.pack(output.logits[:, len(self.prompt) - 1 :])
 
     def forward(self, batch: WindowBatch) -> dict[str, Tensor]:
         (reading, states), likelihoods = self.read(batch), None
@@ -106,36 +121,30 @@ class BackboneNetwork(Reasoner):
             likelihoods = -F.cross_entropy(logits, batch.graph.answer_words, reduction="none")
         return self.losses(reading, batch.graph, likelihoods)
 
+    def _encode_windows(self, batch: WindowBatch) -> Tensor:
+        """Packed. A CPU reads each window alone, since it gains nothing by a batch and pays for padding."""
+        inputs, mask = (batch.tokens, batch.windows.mask, batch.segments), batch.windows.mask
+        encode: Any = self._encode
+        if mask.numel() > _TOKENS_AT_ONCE:
+            encode = partial(checkpoint, encode, use_reentrant=False)
+        if mask.is_cpu:
+            lengths = enumerate(mask.sum(dim=1).tolist())
+            return torch.cat([encode(*(own[at, None, :end] for own in inputs))[0] for at, end in lengths])
+        turns = zip(*(own.split(max(1, _TOKENS_AT_ONCE // mask.size(1))) for own in inputs), strict=True)
+        return batch.windows.pack(torch.cat([encode(*turn) for turn in turns]))
+
     def _encode(self, tokens: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
-        encoder = self.backbone.get_encoder() if self.generates else self.backbone
         extra = {"token_type_ids": segments} if self.has_segments else {}
-        return encoder(input_ids=tokens, attention_mask=mask, **extra).last_hidden_state
+        return self._encoder()(input_ids=tokens, attention_mask=mask, **extra).last_hidden_state
 
+    def _encoder(self) -> Any:
+        return self.backbone.get_encoder() if self.generates else self.backbone
 
-class Stepper:
-    """Next-token probabilities for `beam_search`, keeping what earlier steps computed."""
-
-    def __init__(self, network: BackboneNetwork, source: Source, beams: int) -> None:
-        self.network, self.beams = network, beams
-        self.source = Source(*(tensor.repeat_interleave(beams, dim=0) for tensor in source))
-        self.cache: Any = None
-        # transformers renamed it between the versions that we run on.
-        self.name = (
-            "cache" if "cache" in signature(network.backbone.forward).parameters else "past_key_values"
-        )
-
-    def keep(self, examples: Tensor) -> None:
-        beams = (examples[:, None] * self.beams + torch.arange(self.beams, device=examples.device)).flatten()
-        self.source = Source(*(tensor[beams] for tensor in self.source))
-        self.cache.cross_attention_cache.reorder_cache(beams)
-
-    def __call__(self, tokens: Tensor, parents: Tensor) -> Tensor:
-        """Beam i continues beam `parents[i]` with `tokens[i]`: [b × k] each, to [b × k, v]."""
-        if self.cache is None:
-            fed = tokens.new_tensor(self.network.prompt).expand(len(tokens), -1)
-        else:
-            fed = tokens[:, None]
-            self.cache.self_attention_cache.reorder_cache(parents)  # an example's beams share their source
-        output = self.network.decode(self.source, fed, use_cache=True, **{self.name: self.cache})
-        self.cache = output[self.name]
-        return output.logits[:, -1].float().softmax(dim=1)
+    def _freeze(self, share: float) -> None:
+        """The token tables and the encoder's lower layers, so that the backward pass ends above them."""
+        encoder = self._encoder().requires_grad_(False)
+        if self.generates:
+            self.backbone.get_output_embeddings().requires_grad_(False)
+        layers = next((list(own) for own in encoder.modules() if isinstance(own, nn.ModuleList)), [])
+        for layer in layers[round(share * len(layers)) :]:
+            layer.requires_grad_(True)

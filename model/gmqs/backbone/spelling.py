@@ -10,6 +10,7 @@ from itertools import groupby
 import numpy as np
 
 from ....pipeline.shards import Row
+from ...decoding.flaws import UNKNOWN_CHARACTER
 from .windows import WindowBatcher
 
 _COPIED = 3  # tokens in a row that are the source's too
@@ -25,7 +26,7 @@ def is_word(batcher: WindowBatcher, word: str) -> bool:
 class Spelling:
     def __init__(self, batcher: WindowBatcher, piece_of: Callable[[int], str], row: Row) -> None:
         """`piece_of` gives what a token adds to a text."""
-        self.batcher, self.piece_of, self.unknown = batcher, piece_of, batcher.tokenizer.unk_token_id
+        self.batcher, self.unknown = batcher, batcher.tokenizer.unk_token_id
         text = " ".join([row["question"], *row["sentences"]])
         encoded = batcher.tokenizer(
             text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
@@ -38,19 +39,12 @@ class Spelling:
                 spelled, read = text[max(start, read) : end].strip(), end
                 if spelled != piece.strip():
                     self.lost[place] = " " * piece.startswith(" ") + spelled
-        self.lost_after = {(self.tokens[at - 1], self.tokens[at]): own for at, own in self.lost.items()}
-
-    def piece(self, last: int, token: int) -> str | None:
-        """For `CheckedStep`. The unknown token may stand only where the source has it."""
-        if token in self.batcher.specials:
-            return " " if token == self.batcher.tokenizer.eos_token_id else self.lost_after.get((last, token))
-        return self.lost_after.get((last, token), self.piece_of(token))
 
     def text(self, answer: list[int]) -> str:
         is_same = np.equal.outer(answer, self.tokens)  # [a, s]
         runs = _run_lengths(is_same) + _run_lengths(is_same[::-1, ::-1])[::-1, ::-1] - 1
         spelled = [
-            self.lost.get(int(own.argmax())) if own.max() >= _COPIED or token == self.unknown else None
+            self._spelled(token, int(own.argmax()), own.max())
             for token, own in zip(answer, runs, strict=True)
         ]
         text = ""
@@ -58,6 +52,12 @@ class Spelling:
             tokens, pieces = zip(*group, strict=True)
             text += self.batcher.decode(*tokens) if is_plain else "".join(pieces)
         return text
+
+    def _spelled(self, token: int, place: int, run: int) -> str | None:
+        """The source's text for a token that is in a `run` of the source's, or None for the token's own."""
+        if token == self.unknown:
+            return self.lost.get(place, UNKNOWN_CHARACTER) if run > 1 else UNKNOWN_CHARACTER
+        return self.lost.get(place) if run >= _COPIED else None
 
 
 def _run_lengths(is_same: np.ndarray) -> np.ndarray:

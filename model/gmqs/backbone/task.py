@@ -1,30 +1,32 @@
 """GMQS on a backbone, as the trainer and the evaluator see it."""
 
 import re
-from functools import cache, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from torch import nn
+from torch import Tensor, nn
 
 from ....errors import UserError
 from ....pipeline.shards import Row
+from ....stems import stems
 from ...data.arrays import stack
-from ...decoding.beam_search import SpecialTokens, Step, beam_search
-from ...decoding.checked import Check, CheckedStep, Checker
-from ...decoding.guided import ExpectedHits, GuidedStep
+from ...decoding.beam_search import SpecialTokens
 from ...devices import has_bf16, to_device
 from ...pretrained import commit_of, load_config, load_model, load_tokenizer, loading
-from ..heads import NGramOdds
+from ..ngrams import NO_STEM
 from ..predicting import GmqsTask, Output
 from ..settings import Settings, Variant
-from .network import BackboneNetwork, Stepper
+from .network import BackboneNetwork
 from .spelling import Spelling, is_word
+from .stepper import Stepper
 from .windows import WindowBatcher, WindowExample
 
 REPEAT = 6  # tokens that may not recur in unchecked search. Three would break a long word's second mention.
+_REPEATED_WORDS = 5  # likewise in checked search; fewer would force false words into true sentences
+_COVERAGE_RATE = 20  # its few weights must grow to several nats within a few hundred steps
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\bvs\.)(?<!\bv\.)(?<!\bDr\.)(?<!\bMr\.)\s+(?=[A-Z])|\s*\n\s*")
 
 
@@ -33,6 +35,8 @@ class BackboneTask(GmqsTask):
     batcher: WindowBatcher
     has_unused_weights = True  # such as BERT's pooler
     sorted_together = 128  # its answers are slow, and progress shows only after each group
+    least_answered_together = 32  # its training batches are small, and search gains by large ones
+    answering_room = 8  # search keeps no activations
 
     def __init__(
         self, variant: Variant, settings: Settings, device: torch.device, saved: Path | None = None
@@ -44,17 +48,13 @@ class BackboneTask(GmqsTask):
             self.config = load_config(name)
             self.tokenizer, self.revision = load_tokenizer(name), commit_of(name)
             backbone = self._backbone(name, is_saved=bool(saved))
-        self.width = max(self.width, self.config.hidden_size)
         positions = getattr(self.config, "max_position_embeddings", settings.window)
         window = min(settings.window, self.tokenizer.model_max_length, positions)
         tasks = getattr(self.config, "task_specific_params", None) or {}  # T5 is told to "summarize: "
         self.batcher = WindowBatcher(
             settings, self.tokenizer, window, tasks.get("summarization", {}).get("prefix") or ""
         )
-        self.piece_of, self.is_word = cache(self.batcher.decode), cache(partial(is_word, self.batcher))
         self.network = BackboneNetwork(variant, settings, backbone, self.batcher).to(device)
-        if settings.forecast_pull and not (self.variant.is_abstractive and self.network.forecaster):
-            raise UserError("--forecast-pull needs a gmqs-abs-joint run that is trained with --forecast.")
 
     def _backbone(self, name: str, is_saved: bool) -> Any:
         can_generate = self.config.is_encoder_decoder
@@ -82,7 +82,9 @@ class BackboneTask(GmqsTask):
         pretrained = list(self.network.backbone.parameters())
         size = torch.stack([weights.detach().std() for weights in pretrained if weights.dim() == 2]).median()
         groups: dict[float, list[nn.Parameter]] = {self.settings.backbone_rate * size.item(): pretrained}
-        known = set(pretrained)
+        coverage = list(self.network.coverage.parameters()) if self.network.coverage else []
+        groups.setdefault(_COVERAGE_RATE, []).extend(coverage)
+        known = {*pretrained, *coverage}
         groups.setdefault(1, []).extend(p for p in self.network.parameters() if p not in known)
         return groups
 
@@ -95,47 +97,48 @@ class BackboneTask(GmqsTask):
         output = self.scored(reading, batch.graph, [])
         if not self.variant.is_abstractive:
             return output
-        # The model's table may have spare rows, as T5's does, or lack a special token, as BART's may.
-        size, beams, is_checked = (
-            self.config.vocab_size,
-            self.settings.beam_size,
-            self.settings.checked_search,
-        )
-        specials = self.batcher.specials - ({self.tokenizer.unk_token_id} if is_checked else set())
-        forbidden = [*(token for token in specials if token < size), *range(len(self.tokenizer), size)]
-        step: Step = Stepper(self.network, self.network.source(reading, states, batch), beams)
-        if output.odds and self.settings.forecast_pull:
-            step = self._guided(step, output.odds, rows, examples)
-        if is_checked:
-            step = CheckedStep(step, list(map(self._check, rows)))
-        answers = beam_search(
-            step,
-            examples=len(rows),
-            beams=beams,
-            device=self.device,
-            special=SpecialTokens(self.tokenizer.eos_token_id, forbidden, 0 if is_checked else REPEAT),
-            **self.lengths(output.odds),
-        )
-        return output._replace(answers=answers)
-
-    def _check(self, row: Row) -> Check:
-        return Check(Checker([row["question"], *row["sentences"]], self.is_word), self._spelling(row).piece)
-
-    def _spelling(self, row: Row) -> Spelling:
-        return Spelling(self.batcher, self.piece_of, row)
-
-    def _guided(self, step: Step, odds: NGramOdds, rows: list[Row], examples: list[WindowExample]) -> Step:
-        all_odds = odds.by_example([len(own["document"]) for own in examples])
-        hits = [
-            ExpectedHits(self.batcher.tokenise(row)[1], example["ngram_ranks"], log_odds, falls)
-            for row, example, (log_odds, falls, _) in zip(rows, examples, all_odds, strict=True)
-        ]
-        return GuidedStep(step, hits, self.piece_of, self.settings.forecast_pull)
+        step = Stepper(self.network, self.network.source(reading, states, batch), self.settings.beam_size)
+        return output._replace(candidates=self.search(step, batch.graph, output.odds, self._special_tokens))
 
     def text(self, answer: list[int], row: Row) -> str:
-        is_checked = self.settings.checked_search
-        text = self._spelling(row).text(answer) if is_checked else self.tokenizer.decode(answer)
+        if self.settings.checked_search:
+            text = Spelling(self.batcher, self._pieces.__getitem__, row).text(answer)
+        else:
+            text = self.tokenizer.decode(answer)
         return _SENTENCE_BREAK.sub("\n", text.strip())
+
+    def is_word(self, word: str) -> bool:
+        return is_word(self.batcher, word)
+
+    @cached_property
+    def stem_of(self) -> Tensor:
+        """A piece that goes on with a word is its own stem, so that it is not taken for a short word."""
+        numbers: dict[Any, int] = {(): NO_STEM}
+        keys = (
+            tuple(stems(piece)) if piece.startswith(" ") or not piece[:1].islower() else piece
+            for piece in self._pieces
+        )
+        return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys], device=self.device)
+
+    @cached_property
+    def _pieces(self) -> list[str]:
+        """The model's table may have spare rows, as T5's does, or lack a special token, as BART's may."""
+        return self.batcher.piece_texts(max(self.config.vocab_size, len(self.tokenizer)))
+
+    @cached_property
+    def _special_tokens(self) -> SpecialTokens:
+        size, end, is_checked = (
+            self.config.vocab_size,
+            self.tokenizer.eos_token_id,
+            self.settings.checked_search,
+        )
+        # Checked search spells the unknown token as the source does.
+        specials = self.batcher.specials - ({self.tokenizer.unk_token_id} if is_checked else set())
+        forbidden = [*(token for token in specials if token < size), *range(len(self.tokenizer), size)]
+        if not is_checked:
+            return SpecialTokens(end, forbidden, REPEAT)
+        word_starts = torch.tensor([piece.startswith(" ") for piece in self._pieces], device=self.device)
+        return SpecialTokens(end, forbidden, _REPEATED_WORDS, word_starts)
 
     def unread(self, row: Row) -> str:
         example, window, notes = self.encode(row), self.batcher.window, []

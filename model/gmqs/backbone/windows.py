@@ -67,7 +67,7 @@ class WindowBatcher(BoundedBatcher):
         self.answer_opening = list(takewhile(self.specials.__contains__, tokenizer.encode("a")))
 
     def encode(self, row: Row) -> WindowExample:
-        (question, *sentences, answer), token_stems = self.tokenise(row)
+        (question, *sentences, answer), token_stems = self._tokenise(row)
         question, document = question[: self.window // 2], np.fromiter(chain.from_iterable(sentences), int)
         lengths, words = np.array([len(question), *map(len, sentences)]), np.concatenate([question, document])
 
@@ -93,7 +93,7 @@ class WindowBatcher(BoundedBatcher):
             source_sentences=np.pad(owners, (len(head), len(closing)), constant_values=-1),
         )
 
-    def tokenise(self, row: Row) -> tuple[list[list[int]], np.ndarray]:
+    def _tokenise(self, row: Row) -> tuple[list[list[int]], np.ndarray]:
         """The tokens of the question, each sentence and the answer, and a stem for each of the document's."""
         first, *later = row["sentences"]
         # The generator is told the decision, so that it writes the reasoning for that one.
@@ -127,6 +127,13 @@ class WindowBatcher(BoundedBatcher):
         """What they add to a text. Decoded alone, they would lose the space before them."""
         before = self.tokenizer.encode("a", add_special_tokens=False)
         return self.tokenizer.decode([*before, *tokens], skip_special_tokens=True).lstrip()[1:]
+
+    def piece_texts(self, size: int) -> list[str]:
+        """`decode` of each token. `size` is that of the model's table, which may have spare rows."""
+        before, known = self.tokenizer.encode("a", add_special_tokens=False), min(size, len(self.tokenizer))
+        pairs = [[*before, token] for token in range(known)]
+        texts = self.tokenizer.backend_tokenizer.decode_batch(pairs, skip_special_tokens=True)
+        return [text.lstrip()[1:] for text in texts] + [""] * (size - known)
 
     def as_text(self, tokens: list[int]) -> list[int]:
         """A user's "[SEP]" is no special token. It is read as an unknown token, and so is a blank text."""

@@ -6,7 +6,7 @@ from support import CPU, answered, batch_of, untrained
 from hopgraph.model import devices
 from hopgraph.model.data.ragged import Ragged
 from hopgraph.model.decoding import beam_search as searching
-from hopgraph.model.decoding.beam_search import beam_search
+from hopgraph.model.decoding.beam_search import SpecialTokens, beam_search
 from hopgraph.model.gmqs.decoder import Stepper
 from hopgraph.model.gmqs.heads import NGramOdds
 from hopgraph.model.gmqs.pointer import distribution
@@ -28,13 +28,17 @@ class Remembering:
         return torch.stack([self.next_word(answer) for answer in self.answers])
 
 
-def search_table(table, default=None, *, beams=2, min_words=1, max_words=8):
+def search_table(table, default=None, *, beams=2, **options):
+    return candidates_of(table, default, beams=beams, **options)[0]
+
+
+def candidates_of(table, default=None, *, beams=2, **options):
     def next_word(answer):
         chances = table.get(answer, default or {END: 1.0})
         return torch.tensor([chances.get(word, 0.0) for word in range(7)])
 
-    limits = {"min_words": min_words, "max_words": max_words}
-    return beam_search(Remembering(next_word), examples=1, beams=beams, device=CPU, **limits)[0]
+    options = {"min_words": 1, "max_words": 8} | options
+    return beam_search(Remembering(next_word), examples=1, beams=beams, device=CPU, **options)[0]
 
 
 def test_a_beam_finds_what_greedy_search_misses():
@@ -57,6 +61,26 @@ def test_length_limits():
 def test_no_trigram_repeats_and_no_unknown_word_is_written():
     answer = search_table({}, {UNKNOWN: 0.6, A: 0.3, B: 0.07, C: 0.03}, beams=1)
     assert answer == [A, A, A, B, A, A, C, A]
+
+
+def test_the_other_finished_answers_follow_the_best():
+    table = {(): {A: 0.5, B: 0.3, C: 0.2}}
+    assert candidates_of(table, beams=3) == [[A], [B], [C]]
+    assert candidates_of({(): {A: 1.0}}, beams=3) == [[A]]
+
+
+@pytest.mark.parametrize(("going_on", "answer"), [(0.4, [A, B, C]), (1e-4, [A, C])])
+def test_a_wanted_length_is_reached_only_by_words_that_are_likely(going_on, answer):
+    table = {(): {A: 1.0}, (A,): {C: 1 - going_on, B: going_on}, (A, B): {C: 1.0}}
+    assert (search_table(table), search_table(table, wanted_words=3)) == ([A, C], answer)
+
+
+def test_a_repeat_is_refused_at_the_start_of_a_word_and_never_inside_one():
+    """A word is A, or B with C after it. Two words may not recur."""
+    wished = [A, B, C, B, C, A, B, C]
+    table = {tuple(wished[:length]): {word: 0.9, END: 0.1} for length, word in enumerate(wished)}
+    special = SpecialTokens(END, [END], 2, torch.arange(7) != C)
+    assert search_table(table, beams=1, special=special) == [A, B, C, B, C, A]
 
 
 def context_of(system, rows):
@@ -96,8 +120,8 @@ def test_cached_steps_equal_uncached_ones_when_beams_swap(shards, rows):
 def test_batched_cached_search_equals_uncached_search(shards, rows):
     system = untrained(shards, beam_size=3, min_answer_words=3, max_answer_words=12)
     limits = {"beams": 3, "min_words": 3, "max_words": 12, "device": CPU}
-    expected = [beam_search(Remembering(uncached(system, row)), examples=1, **limits)[0] for row in rows]
-    assert system.search(context_of(system, rows)) == expected
+    expected = [beam_search(Remembering(uncached(system, row)), examples=1, **limits)[0][0] for row in rows]
+    assert answered(system, rows).answers == expected
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
@@ -139,7 +163,7 @@ def test_a_beam_of_one_is_greedy_search(shards, rows):
     system.network.generator.pointer.vocabulary.bias[END] = 3.5  # so that some answers end by choice
     expected = [greedy(uncached(system, row), 3, 20) for row in rows]
     assert len({len(answer) for answer in expected}) > 1
-    assert system.search(context_of(system, rows)) == expected
+    assert answered(system, rows).answers == expected
 
 
 @torch.no_grad()
@@ -148,7 +172,9 @@ def test_each_answer_is_held_to_its_own_forecast_length(shards, rows):
     system.network.generator.pointer.vocabulary.bias[END] = 50
     system.network.generator.pointer.switch.bias[0] = 20  # so that it ends as soon as it may
     forecast = NGramOdds(None, None, (torch.tensor([0.1, 5.5, 11.5, 99]) / LEAST_LENGTH).log())
-    assert list(map(len, system.search(context_of(system, rows[:4]), forecast))) == [2, 6, 12, 20]
+    step = Stepper(system.network.generator, context_of(system, rows[:4]), system.settings.beam_size)
+    candidates = system.search(step, batch_of(system, rows[:4]), forecast)
+    assert [len(best) for best, *_ in candidates] == [2, 6, 12, 20]
 
 
 @pytest.mark.parametrize("guide", [True, False])
@@ -178,7 +204,7 @@ def test_finished_examples_are_dropped_and_the_host_looks_only_now_and_then(
 def test_between_those_looks_search_reads_nothing_back(shards, rows, monkeypatch):
     """Tensors on the meta device have no values, so the first read raises."""
     meta, stepped = torch.device("meta"), []
-    system = untrained(shards, device=meta)
+    system = untrained(shards, device=meta, checked_search=True, forecast_pull=2.0)
     system.network.generator.pointer.register_forward_pre_hook(lambda *_: stepped.append(1))
     with pytest.raises((NotImplementedError, RuntimeError), match="nonzero"):
         answered(system, rows)
@@ -192,6 +218,6 @@ def test_a_sentence_that_the_limit_cut_short_is_dropped(
     answer = [*rows[0]["word_ids"][1], *rows[0]["word_ids"][2][:3]]
     limits = {"min_answer_words": 1, "max_answer_words": len(answer) + limit, "min_word_examples": 1}
     system = untrained(shards, whole_sentences=whole_sentences, **limits)
-    monkeypatch.setattr(system, "search", lambda *_: [answer])
+    monkeypatch.setattr(system, "search", lambda *_: [[answer]])
     (prediction,) = system.predict(rows[:1])
     assert len(prediction["answer"].splitlines()) == len(prediction["citations"]) == lines

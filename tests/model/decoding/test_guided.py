@@ -1,4 +1,4 @@
-"""A backbone's search, drawn towards the forecast."""
+"""Search, drawn towards the n-grams that the n-gram head expects."""
 
 import math
 
@@ -6,12 +6,19 @@ import numpy as np
 import pytest
 import torch
 from backbone_support import save_backbone, untrained
+from support import hopgraph
 
-from hopgraph.errors import UserError
+from hopgraph.model.data.ragged import Ragged
 from hopgraph.model.decoding import guided
-from hopgraph.model.decoding.guided import ExpectedHits, GuidedStep
+from hopgraph.model.decoding.guided import GuidedStep
 from hopgraph.model.decoding.selection import PAIR_WEIGHT
+from hopgraph.model.gmqs.batch import Batch
+from hopgraph.model.gmqs.heads import NGramOdds
+from hopgraph.model.gmqs.ngrams import NO_STEM, find_ngrams
 from hopgraph.stems import stems
+
+WORDS = [".", "boil", "boiled", "soup", "stir", "bread", "start"]
+STEM_OF = torch.tensor([NO_STEM, 1, 1, 3, 4, 5, 6])
 
 
 @pytest.fixture(scope="module")
@@ -19,52 +26,72 @@ def t5(shards, tmp_path_factory):
     return save_backbone("t5", shards, tmp_path_factory.mktemp("t5"))
 
 
+class Even:
+    def __call__(self, tokens, parents):
+        return torch.ones(len(tokens), len(WORDS))
+
+    def keep(self, examples):
+        pass
+
+
+def guided_by(*documents):
+    """Each word of a document has even odds, and each pair odds of 1 to 3. The question is "bread"."""
+    sentences = [
+        [[WORDS.index(word) for word in text.split()] for text in document] for document in documents
+    ]
+    words = [np.concatenate(document) for document in sentences]
+    ranks = [
+        find_ngrams(STEM_OF.numpy()[tokens], np.array(list(map(len, document))), np.zeros(0, int)).ranks
+        for tokens, document in zip(words, sentences, strict=True)
+    ]
+    batch = Batch(**dict.fromkeys(Batch._fields))._replace(
+        words=torch.tensor(np.concatenate([[5] * len(words), *words])),
+        ngram_ranks=torch.tensor(np.concatenate(ranks)),
+        questions=Ragged.from_lengths(np.ones(len(words), int)),
+        documents=Ragged.from_lengths(np.array(list(map(len, words)))),
+    )
+    log_odds = torch.tensor([0, -math.log(3)]).expand(len(batch.ngram_ranks), 2)
+    return GuidedStep(Even(), NGramOdds(log_odds, torch.ones(2), None), batch, STEM_OF, pull=1)
+
+
+def tokens(text):
+    return torch.tensor([WORDS.index(word) for word in text.split()])
+
+
 @pytest.mark.parametrize(
-    ("text", "words", "pairs"),
+    ("written", "word", "gain"),
     [
-        ("Boil", 1 / 2, 0),
-        ("boil, boil", 1 / 2 + 1 / 3, 0),
-        ("Boiled soup", 1, 1 / 4),
-        ("soup boil", 1, 0),
-        ("soup. Stir", 1, 0),  # the document has these in two sentences
-        ("bread", 0, 0),
+        ("", "boil", 1 / 2),
+        ("boil .", "boiled", 1 / 3),  # a second time
+        ("boil", "soup", 1 / 2 + PAIR_WEIGHT / 4),
+        ("boil soup boil", "soup", 1 / 3 + PAIR_WEIGHT / 7),
+        ("soup", "boil", 1 / 2),
+        ("soup", "stir", 1 / 2),  # the document has these in two sentences
+        ("", "bread", 0),  # only the question has it
+        ("soup", ".", 0),
     ],
 )
-def test_expected_hits_count_stems_as_rouge_does(t5, rows, text, words, pairs):
-    sentences = ["Boiling soups.", "Stir."] + ["Wait."] * (len(rows[0]["sentences"]) - 2)
-    batcher, row = untrained(t5).batcher, rows[0] | {"sentences": sentences}
-    ranks = batcher.encode(row)["ngram_ranks"]
-    hits = ExpectedHits(
-        batcher.tokenise(row)[1], ranks, np.tile([0, -math.log(3)], (len(ranks), 1)), np.ones(2)
-    )
-    assert hits(text) == pytest.approx(words + PAIR_WEIGHT * pairs)
+def test_a_token_gains_the_matches_that_it_is_expected_to_add(written, word, gain):
+    step = guided_by(["boiled soup .", "stir ."])
+    for token in tokens(f"start {written}"):
+        factors = step(token[None], torch.tensor([0]))
+    assert factors[0, WORDS.index(word)].log().item() == pytest.approx(gain, abs=1e-6)
 
 
-def test_each_beam_is_pulled_by_its_own_text_and_example():
-    hits = [lambda text: text.count("ab"), lambda text: text.count("bc")]
-    step = GuidedStep(lambda pieces, _: torch.ones(4, 8), hits, "abcdefgh".__getitem__, strength=math.log(2))
-    assert (step(torch.zeros(4, dtype=torch.long), torch.arange(4)) == 1).all()
-    doubled = step(torch.tensor([0, 1, 0, 1]), torch.tensor([0, 0, 2, 2])) == 2
-    assert doubled.nonzero().tolist() == [[0, 1], [3, 2]]
-    step(torch.tensor([2, 1, 2, 2]), torch.tensor([1, 0, 3, 3]))
-    assert step.texts == ["bc", "ab", "bc", "bc"]
-
-
-def test_an_example_keeps_its_own_hits_when_another_is_dropped():
-    def even(tokens, parents):
-        return torch.ones(len(tokens), 8)
-
-    even.keep = lambda examples: None
-    hits = [lambda text: text.count("ab"), lambda text: text.count("bc")]
-    step = GuidedStep(even, hits, "abcdefgh".__getitem__, strength=math.log(2))
-    step(torch.zeros(4, dtype=torch.long), torch.arange(4))
+def test_each_beam_is_pulled_by_its_own_past_and_example_when_another_is_dropped():
+    step, soup = guided_by(["stir ."], ["boil soup ."]), WORDS.index("soup")
+    step(tokens("start start start start"), torch.arange(4))
+    factors = step(tokens("boil soup soup stir"), torch.tensor([0, 0, 2, 2]))
+    assert factors[:, soup].log().tolist() == pytest.approx([0, 0, 1 / 3, 1 / 2])
     step.keep(torch.tensor([1]))
-    assert (step(torch.tensor([0, 1]), torch.tensor([2, 2])) == 2).nonzero().tolist() == [[1, 2]]
+    factors = step(tokens("boil ."), torch.tensor([3, 2]))
+    assert factors[:, soup].log().tolist() == pytest.approx([1 / 2 + PAIR_WEIGHT / 4, 1 / 3])
 
 
 def test_pieces_spell_their_text(t5):
     system, text = untrained(t5), " Knead the dough, unhurriedly."
-    assert "".join(map(system.batcher.decode, system.tokenizer.encode(text))) == text
+    pieces = system.batcher.piece_texts(system.config.vocab_size)
+    assert "".join(pieces[token] for token in system.tokenizer.encode(text)) == text
 
 
 def test_pulled_answers_have_more_of_their_documents_words_in_any_batch(t5, rows, monkeypatch):
@@ -79,9 +106,19 @@ def test_pulled_answers_have_more_of_their_documents_words_in_any_batch(t5, rows
     assert [next(system.predict([row]))["answer"] for row in rows[:3]] == [own["answer"] for own in pulled]
 
 
-@pytest.mark.parametrize(
-    ("model", "forecast"), [("gmqs-abs", True), ("gmqs-ext-joint", True), ("gmqs-abs-joint", False)]
-)
-def test_a_pull_is_refused_where_it_would_do_nothing(t5, model, forecast):
-    with pytest.raises(UserError, match="--forecast-pull needs a gmqs-abs-joint run"):
-        untrained(t5, model, forecast=forecast, forecast_pull=1.0)
+@pytest.mark.parametrize("flags", [["gmqs-abs"], ["gmqs-ext-joint"], ["gmqs-abs-joint", "--no-forecast"]])
+def test_a_pull_is_refused_where_it_would_do_nothing(t5, shards, tmp_path, flags):
+    with pytest.raises(SystemExit, match="--forecast-pull needs a gmqs-abs-joint run"):
+        hopgraph(
+            "train",
+            "--data",
+            shards,
+            "--output",
+            tmp_path,
+            "--backbone",
+            t5,
+            "--forecast-pull",
+            1,
+            "--model",
+            *flags,
+        )

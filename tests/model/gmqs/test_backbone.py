@@ -14,6 +14,8 @@ from support import SAMPLE, answered, evaluate, hopgraph, interrupt_at, weights_
 from hopgraph.answer import Answerer
 from hopgraph.model.data.arrays import stack
 from hopgraph.model.gmqs.backbone import network
+from hopgraph.model.gmqs.backbone.coverage import NO_PARAGRAPH, CoverageBias
+from hopgraph.model.gmqs.backbone.stepper import Stepper
 from hopgraph.model.gmqs.backbone.task import REPEAT
 from hopgraph.model.training.weights import load_weights
 from hopgraph.stems import stems
@@ -29,6 +31,8 @@ def backbone(shards, tmp_path_factory):
 
 def with_scores(system):
     torch.nn.init.normal_(system.network.extractor.weight)
+    for weights in system.network.coverage.parameters() if system.network.coverage else ():
+        torch.nn.init.normal_(weights)
     return system
 
 
@@ -89,7 +93,7 @@ def test_an_encoder_gets_the_input_that_its_tokenizer_would_give(backbone, rows)
 @generators
 @pytest.mark.parametrize("multi_hop", ["rgat", "none"])
 def test_the_graphs_scores_steer_the_decoder_and_learn_from_it(backbone, rows, family, multi_hop):
-    system = untrained(backbone(family), "gmqs-abs", multi_hop=multi_hop)
+    system = untrained(backbone(family), "gmqs-abs", multi_hop=multi_hop, guide=False)
     batch = batch_of(system, rows)
     before = system.network(batch)["loss"]
     after = with_scores(system).network(batch)["loss"]
@@ -102,16 +106,37 @@ def test_the_graphs_scores_steer_the_decoder_and_learn_from_it(backbone, rows, f
 @torch.no_grad()
 def test_cached_steps_equal_uncached_ones_when_beams_swap(backbone, rows, family):
     system = with_scores(untrained(backbone(family)))
-    stepper = network.Stepper(system.network, source_of(system, batch_of(system, rows[:2])), beams=2)
-    written = torch.tensor([system.network.prompt] * 4)
+    source, stop = source_of(system, batch_of(system, rows[:2])), system.tokenizer.convert_tokens_to_ids(".")
+    stepper, written = Stepper(system.network, source, beams=2), torch.tensor([system.network.prompt] * 4)
     cached = stepper(written[:, -1], torch.arange(4))
-    for parents in ([1, 0, 2, 2], [0, 0, 3, 2], [1, 0, 3, 2]):
-        pieces = torch.randint(4, 200, (4,))
+    for step, parents in enumerate(([1, 0, 2, 2], [0, 0, 3, 2], [1, 0, 3, 2])):
+        pieces = torch.randint(4, 200, (4,)).index_fill(0, torch.tensor(step), stop)
         cached = stepper(pieces, torch.tensor(parents))
         written = torch.cat([written[parents], pieces[:, None]], dim=1)
-    torch.testing.assert_close(
-        cached, system.network.decode(stepper.source, written).logits[:, -1].softmax(1), atol=1e-4, rtol=1e-3
-    )
+    copied = network.Source(*(tensor.repeat_interleave(2, dim=0) for tensor in source))
+    plain = system.network.decode(copied, written, (written == stop).cumsum(dim=1)).logits[:, -1].softmax(1)
+    torch.testing.assert_close(cached, plain, atol=1e-4, rtol=1e-3)
+
+
+@torch.no_grad()
+def test_coverage_leads_each_sentence_to_its_paragraph_and_ends_after_the_last():
+    coverage = CoverageBias(heads=1, pieces=["a", "."])
+    coverage.by_offset[2], coverage.by_paragraphs_left[0] = 1, 5
+    written, paragraphs = torch.tensor([[0, 1, 2]]), torch.tensor([[NO_PARAGRAPH, 0, 0, 1]])
+    assert coverage.attention(written, paragraphs)[0, 0].tolist() == [
+        [0, 1, 1, 0],
+        [0, 0, 0, 1],
+        [0, 0, 0, 0],
+    ]
+    assert coverage.ending(written, paragraphs).tolist() == [[0, 0, 5]]
+
+
+def test_frozen_layers_get_no_gradient_and_the_rest_do(backbone, rows):
+    system = with_scores(untrained(backbone("t5"), backbone_frozen=0.5))
+    system.network(batch_of(system, rows))["loss"].backward()
+    model = system.network.backbone
+    parts = (model.shared, *model.encoder.block, model.decoder.block[0], system.network.coverage)
+    assert [next(part.parameters()).grad is not None for part in parts] == [False, False, True, True, True]
 
 
 @generators
@@ -119,7 +144,7 @@ def test_cached_steps_equal_uncached_ones_when_beams_swap(backbone, rows, family
 def test_the_examples_that_are_kept_go_on_as_they_would_have(backbone, rows, family):
     system = with_scores(untrained(backbone(family)))
     source = source_of(system, batch_of(system, rows[:3]))
-    whole, fewer = (network.Stepper(system.network, source, beams=2) for _ in range(2))
+    whole, fewer = (Stepper(system.network, source, beams=2) for _ in range(2))
     tokens, parents, kept = torch.arange(10, 16), torch.tensor([1, 0, 2, 2, 5, 4]), [0, 1, 4, 5]
     for stepper in (whole, fewer) * 2:
         stepper(tokens, parents)
@@ -211,7 +236,14 @@ def test_pieces_have_the_words_that_rouge_counts_and_none_of_a_users_marks(backb
 )
 def test_a_run_resumes_and_then_answers_without_its_backbone(backbone, shards, tmp_path, family, model):
     folder = shutil.copytree(backbone(family), tmp_path / "model")
-    flags = {"model": model, "data": [str(shards)], "preset": "tiny", "max_steps": 4, "dev_examples": 2}
+    flags = {
+        "model": model,
+        "data": [str(shards)],
+        "preset": "tiny",
+        "max_steps": 4,
+        "dev_examples": 2,
+        "judge": "none",
+    }
     whole, resumed = (flags | {"output": str(tmp_path / name), "backbone": str(folder)} for name in "ab")
     train(**whole)
     with interrupt_at(2, 2), pytest.raises((KeyboardInterrupt, SystemExit)):
@@ -237,8 +269,8 @@ def test_a_run_resumes_and_then_answers_without_its_backbone(backbone, shards, t
     [
         (["--model", "gmqs-abs", "--backbone", "BERT"], "is only an encoder"),
         (
-            ["--model", "gmqs-ext", "--backbone", "BERT", "--guide"],
-            "--guide does not apply to gmqs-ext with a",
+            ["--model", "gmqs-ext", "--backbone", "BERT", "--tied-embeddings"],
+            "--tied-embeddings does not apply to gmqs-ext with a",
         ),
         (["--model", "gmqs-ext", "--window", 64], "--window does not apply to gmqs-ext without a backbone"),
         (["--model", "gmqs-ext", "--backbone", SAMPLE], "cannot be loaded"),

@@ -103,7 +103,7 @@ def steps_row(rng):
 
 @pytest.mark.parametrize("guide", [True, False])
 def test_only_the_guide_takes_the_paragraphs_in_order_and_then_stops(guide):
-    search = {"min_answer_words": 1, "max_answer_words": 9, "splice_cost": 0}  # its sentences are one word
+    search = {"min_answer_words": 1, "max_answer_words": 9, "checked_search": False}
     results = trained("gmqs-abs", steps_row, 120, guide=guide, cues=False, **search)
     right = sum(
         p["answer"] == "\n".join(f"Name{name}." for name in row["answer_ids"][::2]) for row, p in results

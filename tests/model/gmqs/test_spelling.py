@@ -33,9 +33,9 @@ def test_copied_text_is_spelled_as_in_the_source(spelling, text):
 
 
 def test_the_unknown_token_may_stand_only_where_the_source_has_it(spelling):
-    *_, hyphen, unknown = tokens(spelling, "TGF-β")
-    assert spelling.piece(hyphen, unknown) == "β"
-    assert spelling.piece(tokens(spelling, "dog")[-1], unknown) is None
+    *before, unknown = tokens(spelling, "TGF-β")
+    assert spelling.text([*before, unknown]) == " TGF-β"
+    assert spelling.text([*tokens(spelling, "dog"), unknown]) == " dog\ufffd"
 
 
 def test_a_word_is_one_token_and_perhaps_a_suffix(spelling):

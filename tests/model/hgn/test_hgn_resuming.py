@@ -1,11 +1,14 @@
+import re
 import signal
 
 import pytest
+import torch
 from support import hopgraph, interrupt_at, logged, torchrun, weights_of
 
 from hopgraph.model.hgn.answering import ReaderTask
 from hopgraph.model.hgn.chain.ranker import RankerTask
 from hopgraph.model.hgn.chain.shortlist import ShortlistTask
+from hopgraph.model.hgn.reader import Reader
 from hopgraph.model.hgn.selector import SelectorTask
 
 
@@ -45,9 +48,48 @@ def test_every_stage_resumes_bit_for_bit(flags, tmp_path, monkeypatch, capsys):
     assert weights_of(tmp_path / "cut") == weights_of(tmp_path / "whole")
 
 
-def test_two_processes_train_every_stage(flags, tmp_path, monkeypatch):
+def test_out_of_memory_the_reader_goes_on_in_smaller_parts_and_no_stage_is_repeated(
+    flags, tmp_path, monkeypatch, capsys
+):
+    forward, sizes = Reader.forward, []
+
+    def within_memory(reader, batch):
+        if batch.input_ids.numel() > 600:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        sizes.append(len(batch.input_ids))
+        return forward(reader, batch)
+
+    monkeypatch.setattr(Reader, "forward", within_memory)
+    command = ["train", *flags, "--max-steps", 1, "--output", tmp_path]
+    with pytest.raises(SystemExit, match="--reader-batch-tokens"):
+        hopgraph(*command)
+    capsys.readouterr()
+    hopgraph(*command, "--reader-batch-tokens", 600, "--reader-batch-size", 12)
+    assert capsys.readouterr().out.count("Training the") == 1
+    assert max(sizes) < sum(sizes) == logged(tmp_path)[-1]["examples"]
+
+
+COUNTING_SELECTIONS = """
+import os, sys
+from hopgraph.cli import main
+from hopgraph.model.hgn.selector import SelectorTask
+
+def select(task, rows, select=SelectorTask.select, **options):
+    rows = list(rows)
+    if options.get("by_labels"):
+        print(f"selected for {len(rows)} rows", file=sys.__stdout__, flush=True)
+    return select(task, rows, **options)
+
+SelectorTask.select = select
+main(["train", *sys.argv[1:]])
+"""
+
+
+def test_two_processes_train_every_stage_and_select_for_each_row_once(flags, tmp_path, monkeypatch):
+    (script := tmp_path / "counting.py").write_text(COUNTING_SELECTIONS)
     monkeypatch.setenv("HOPGRAPH_CACHE", str(tmp_path / "cold"))
-    torchrun(*flags, "--reader-learning-rate", 1e-3, "--output", tmp_path / "run")
+    printed = torchrun(*flags, "--reader-learning-rate", 1e-3, "--output", tmp_path / "run", script=script)
+    assert sum(map(int, re.findall(r"selected for (\d+)", printed))) == 84
     for stage in ("shortlist", "selector", "reader"):
         first, last = (e for e in logged(tmp_path / "run") if e["stage"] == stage and "loss" in e)
         assert (first["examples"], last["step"]) == (84, 10)

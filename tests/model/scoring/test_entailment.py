@@ -2,11 +2,10 @@
 
 import pytest
 from backbone_support import save_backbone
-from support import evaluate
+from support import CPU, evaluate
 
-from hopgraph.cli import ENTAILMENT_MODEL
-from hopgraph.errors import UserError
 from hopgraph.model.scoring.entailment import SupportScorecard
+from hopgraph.model.settings import ENTAILMENT_MODEL
 
 STUDY = [
     "We followed 300 patients after an injury.",
@@ -16,11 +15,8 @@ STUDY = [
 
 
 @pytest.fixture(scope="module")
-def scorecard():
-    try:
-        return SupportScorecard(ENTAILMENT_MODEL)
-    except UserError as error:
-        pytest.skip(f"needs Hugging Face: {error}")
+def scorecard(entailment):
+    return SupportScorecard(ENTAILMENT_MODEL, CPU)
 
 
 def test_a_paraphrase_is_supported_and_its_opposite_is_not(scorecard):
@@ -31,6 +27,14 @@ def test_a_paraphrase_is_supported_and_its_opposite_is_not(scorecard):
         "Xyzzy.",
     ]
     assert scorecard.supported(sentences, STUDY) == [True, False, False, False]
+
+
+def test_advice_that_reverses_a_warning_is_not_supported(scorecard):
+    document = ["Washing your skin too often can dry it out.", "Drinking plenty of water keeps it moist."]
+    assert scorecard.supported(["Wash your skin too often.", "Drink plenty of water."], document) == [
+        False,
+        True,
+    ]
 
 
 def test_extracts_are_supported_by_their_own_document_alone(scorecard, shards, tmp_path):

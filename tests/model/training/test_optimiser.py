@@ -106,3 +106,16 @@ def test_attention_never_goes_to_cudnn(shards, rows):
 def test_presets_refuse_impossible_changes():
     with pytest.raises(ValueError, match="multiple of 16 and of --heads"):
         replace(small(), heads=3)
+
+
+def test_the_backward_pass_may_use_the_same_attention_kernels_as_the_forward(shards, rows):
+    """A checkpointed layer runs again there."""
+    system, allowed = untrained(shards), []
+
+    def note(*_):
+        allowed.append(torch.backends.cuda.cudnn_sdp_enabled())
+
+    system.network.register_forward_pre_hook(note)
+    system.network.extractor.weight.register_hook(note)
+    Optimiser(system).step([(batch_of(system, rows), 1.0)], 1e-3)
+    assert allowed == [False, False]

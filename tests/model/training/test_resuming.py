@@ -15,7 +15,7 @@ from hopgraph.train import train
 
 # Two folders of 20 examples in batches of 7 make epochs of 6 steps. `tiny` has dropout.
 FLAGS = {"model": "gmqs-abs-joint", "preset": "tiny", "max_steps": 14, "max_answer_words": 12, "dropout": 0.2}
-FLAGS |= {"batch_size": 7}
+FLAGS |= {"batch_size": 7, "judge": "none"}
 
 
 def run(shards, output, **changes):
@@ -135,3 +135,14 @@ def test_a_damaged_checkpoint_is_named(shards, tmp_path):
     os.truncate(tmp_path / "gmqs.checkpoint", 5_000)
     with pytest.raises(UserError, match=r"gmqs\.checkpoint is damaged"):
         run(shards, tmp_path)
+
+
+def test_a_run_goes_on_with_less_memory_and_the_same_batches(shards, whole, tmp_path, capsys):
+    with interrupt_at(2, signal.SIGINT), pytest.raises(KeyboardInterrupt):
+        run(shards, tmp_path)
+    run(shards, tmp_path, batch_tokens=160)
+    assert "Resuming from step 2." in capsys.readouterr().out
+    places = [
+        [(e["step"], e["examples"]) for e in logged(folder) if "dev" in e] for folder in (tmp_path, whole)
+    ]
+    assert places[0] == places[1]

@@ -1,0 +1,147 @@
+"""Checked search (--checked-search): which finished answer is shown, and which of its sentences give way.
+
+Not in the paper. It runs after the search, on a whole batch's answers at once.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..scoring.faults import are_alike
+from .citations import Citer
+from .claims import affirmed, framed, is_advice
+from .flaws import Proofreader
+
+if TYPE_CHECKING:  # it needs transformers
+    from ..entailment import Entailment
+
+# Why a written sentence gives way.
+BROKEN, REPEATED, CONTRADICTED, AGAINST_DECISION = REASONS = (
+    "broken",
+    "repeated",
+    "contradicted",
+    "against_decision",
+)
+
+_ADVICE_FRAME = "It is good to"
+_LIKELY = 0.4  # a probability of contradiction, above which a sentence is not shown
+_RANK_COST = 0.1  # of mean support, from -1 to 1, for each place further down the search's order
+
+
+class Line(NamedTuple):
+    text: str
+    sources: list[int]  # the sentences that it cites
+    is_quoted: bool = False
+
+
+@dataclass
+class Draft:
+    """A sentence that was written, and what was found of it."""
+
+    text: str
+    sources: list[int]
+    fault: str = ""  # one of REASONS
+    support: float = 0  # the chance that its sources entail it, less the chance that they contradict it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hearing:
+    """One question, with its finished answers."""
+
+    question: str
+    sentences: Sequence[str]
+    ranking: list[int]  # of the sentences that were read, best first
+    candidates: list[list[str]]  # the sentences of each, in the search's order
+    decision: str = ""
+    deciding_sentence: int = 0  # the one that did most for the decision
+    drafts: dict[str, Draft] = field(default_factory=dict)  # by text, since candidates share most of theirs
+
+
+class Ruling(NamedTuple):
+    lines: list[Line]
+    replaced: list[tuple[str, str]]  # each sentence of the chosen answer that gave way, and its reason
+
+
+def judge(
+    hearings: Sequence[Hearing], entailment: "Entailment | None", is_word: Callable[[str], bool]
+) -> list[Ruling]:
+    """Without `entailment`, only broken and repeated sentences are found."""
+    for hearing in hearings:
+        _proofread(hearing, is_word)
+    if entailment:
+        _verify(hearings, entailment)
+    return list(map(_rule, hearings))
+
+
+def as_generated(hearing: Hearing) -> list[Line]:
+    """The search's best answer, unchecked. If that is empty, the best-scored sentence."""
+    cite = _citer(hearing)
+    return [Line(text, sorted(cite(text))) for text in hearing.candidates[0]] or [
+        _quote(hearing, Draft("", []))
+    ]
+
+
+def _citer(hearing: Hearing) -> Citer:
+    return Citer(hearing.question, {index: hearing.sentences[index] for index in hearing.ranking})
+
+
+def _proofread(hearing: Hearing, is_word: Callable[[str], bool]) -> None:
+    cite = _citer(hearing)
+    proofreader = Proofreader([hearing.question, *hearing.sentences], is_word)
+    for text in dict.fromkeys(text for candidate in hearing.candidates for text in candidate):
+        is_broken = text not in hearing.sentences and proofreader.is_broken(text)
+        hearing.drafts[text] = Draft(text, cite(text), BROKEN if is_broken else "")
+
+
+def _verify(hearings: Sequence[Hearing], entailment: "Entailment") -> None:
+    """Entailment is not demanded: a good conclusion goes beyond its premises."""
+    of_sources, of_decisions = [], []
+    for hearing in hearings:
+        for draft in (draft for draft in hearing.drafts.values() if not draft.fault):
+            if draft.text not in hearing.sentences and draft.sources:
+                premise = " ".join(hearing.sentences[index] for index in sorted(draft.sources))
+                is_framed = is_advice(draft.text, hearing.question, entailment.is_word)
+                claim = premise, framed(draft.text, _ADVICE_FRAME) if is_framed else draft.text
+                of_sources.append((draft, claim))
+            if hearing.decision:
+                of_decisions.append((draft, (draft.text, affirmed(hearing.question)), hearing.decision))
+    verdicts = entailment(claim for _, claim, *_ in (*of_sources, *of_decisions))
+    for draft, claim, decision in of_decisions:
+        says_yes, says_no = verdicts[claim]
+        if max(says_yes * (decision != "yes"), says_no * (decision != "no")) > _LIKELY:
+            draft.fault = AGAINST_DECISION
+    for draft, claim in of_sources:
+        draft.support = verdicts[claim].entailed - verdicts[claim].contradicted
+        if verdicts[claim].contradicted > _LIKELY:
+            draft.fault = draft.fault or CONTRADICTED
+
+
+def _rule(hearing: Hearing) -> Ruling:
+    def merit(rank: int) -> float:
+        supports = [-1 if fault else draft.support for draft, fault in _faults(hearing, rank)]
+        return fmean(supports or [-1]) - _RANK_COST * rank
+
+    chosen, lines = list(_faults(hearing, max(range(len(hearing.candidates)), key=merit))), list[Line]()
+    for draft, fault in chosen:
+        line = _quote(hearing, draft) if fault else Line(draft.text, sorted(draft.sources))
+        if not any(are_alike(line.text, earlier.text) for earlier in lines):
+            lines.append(line)
+    return Ruling(
+        lines or [_quote(hearing, Draft("", []))], [(draft.text, fault) for draft, fault in chosen if fault]
+    )
+
+
+def _faults(hearing: Hearing, rank: int) -> Iterator[tuple[Draft, str]]:
+    texts = hearing.candidates[rank]
+    for place, text in enumerate(texts):
+        is_repeat = any(are_alike(text, earlier) for earlier in texts[:place])
+        yield hearing.drafts[text], REPEATED if is_repeat else hearing.drafts[text].fault
+
+
+def _quote(hearing: Hearing, draft: Draft) -> Line:
+    """The sentence that has most of its words; or, to agree with the decision, the one that led to that."""
+    index = (draft.sources or hearing.ranking)[0]
+    if draft.fault == AGAINST_DECISION:
+        index = hearing.deciding_sentence
+    return Line(hearing.sentences[index], [index], is_quoted=True)

@@ -4,6 +4,7 @@ Shapes: b example, k beam, t words written, v possible words.
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 import torch
@@ -46,56 +47,94 @@ def beam_search(
     device: torch.device,
     special: SpecialTokens = WORD_TOKENS,
     wanted_words: Tensor | int = 1,
+    with_greedy: bool = False,
 ) -> list[list[list[int]]]:
     """Each example's finished answers, up to `beams`, best first by mean log-probability. None has its end.
 
     An answer under `wanted_words` is marked down, but may still win. That and `min_words` may be [b].
+    With `with_greedy`, `step` has one more beam, for greedy search, whose answer is put second. Beams soon
+    come to share their first sentence, and greedy search often writes another.
     """
-    forbidden = torch.tensor(special.forbidden, device=device)
-    fewest, wanted = (
-        torch.as_tensor(own, device=device).expand(examples) for own in (min_words, wanted_words)
-    )
-    answers = torch.full((examples, beams, max_words), _NO_WORD, device=device)
-    active, parents = torch.arange(examples, device=device), torch.arange(examples * beams, device=device)
-    first_beams, words = parents[::beams, None], torch.full_like(parents, START)
-    written = words.new_empty(examples * beams, 0)
-    scores = torch.full((examples, beams), -torch.inf, device=device)
-    scores[:, 0] = 0  # the beams start out equal, so only one of them may grow
-    answer_scores = torch.full_like(scores, -torch.inf)
-    done = torch.zeros(examples, dtype=torch.bool, device=device)
+    sizes, forbidden = [beams, *[1] * with_greedy], torch.tensor(special.forbidden, device=device)
+    lengths = [torch.as_tensor(words, device=device).expand(examples) for words in (min_words, wanted_words)]
+    searches, width = [_Search(size, max_words, *lengths) for size in sizes], sum(sizes)
+    parents = torch.arange(examples * width, device=device)
+    first_beams, words = parents[::width, None], torch.full_like(parents, START)
+    written = words.new_empty(examples * width, 0)
 
     for length in range(max_words + 1):
-        probabilities, count = step(words, parents), len(active)
-        endings = scores + probabilities[:, special.end].clamp(min=1e-30).log().view(count, beams)
+        probabilities, count = step(words, parents), len(words) // width
+        endings = probabilities[:, special.end].clamp(min=1e-30).log()
         probabilities.index_fill_(1, forbidden, 0)
         _forbid_repeats(probabilities, written, special)
         likeliest, candidates = probabilities.topk(min(beams, probabilities.size(1)))
-        scores, chosen = (scores.view(-1, 1) + likeliest.log()).view(count, -1).topk(beams)
+        by_search = (
+            part.unflatten(0, (count, width)).split(sizes, dim=1)
+            for part in (endings, likeliest.log(), candidates, written)
+        )
+        grown = [search.grow(*parts) for search, *parts in zip(searches, *by_search, strict=True)]
+        places = [beam + first for (beam, _), first in zip(grown, (0, beams), strict=False)]
+        parents = first_beams[:count] + torch.cat(places, dim=1)
+        words = torch.cat([word for _, word in grown], dim=1)
 
-        if length < max_words:  # an ending counts only if it would have earned a place in the beam
-            endings = endings.masked_fill(endings < scores[:, -1:], -torch.inf)
-        endings = endings / (length + 1) - SHORTFALL * (1 - length / wanted[:, None]).clamp(min=0)
-        endings = endings.masked_fill((done | (length < fewest))[:, None], -torch.inf)
-        ended = torch.cat([answers[active, :, :length], written.view(count, beams, length)], dim=1)
-        # Stable, so that an empty place keeps ahead of a beam that may not end.
-        ranked = torch.cat([answer_scores, endings], dim=1).sort(dim=1, descending=True, stable=True)
-        answer_scores = ranked.values[:, :beams]
-        answers[active, :, :length] = ended.take_along_dim(ranked.indices[:, :beams, None], dim=1)
-        done |= (answer_scores[:, 0] >= scores[:, 0] / (length + 1)) & (length >= fewest)
-
-        parents = first_beams[:count] + chosen // candidates.size(1)
-        words = candidates.view(count, -1).gather(1, chosen)
-        if (length + 1) % check_every(device) == 0 and len(kept := (~done).nonzero()[:, 0]) < count:
+        if (length + 1) % check_every(device) == 0:
+            kept = (~(searches[0].done & searches[-1].done)).nonzero()[:, 0]
             if not len(kept):
                 break
-            step.keep(kept)
-            active, fewest, wanted, scores, answer_scores, done, parents, words = (
-                own[kept] for own in (active, fewest, wanted, scores, answer_scores, done, parents, words)
-            )
+            if len(kept) < count:
+                for holder in (step, *searches):
+                    holder.keep(kept)
+                parents, words = parents[kept], words[kept]
         parents, words = parents.flatten(), words.flatten()
         written = torch.cat([written[parents], words[:, None]], dim=1)
-    found = [[[word for word in answer if word != _NO_WORD] for answer in own] for own in answers.tolist()]
-    return [[best, *filter(None, others)] for best, *others in found]
+    found = zip(*(search.finished() for search in searches), strict=True)
+    return [[best, *filter(None, [*chain(*greedy), *others])] for (best, *others), *greedy in found]
+
+
+class _Search:
+    """The scores of one search's beams, and its best finished answers. Both are [b, k]."""
+
+    def __init__(self, beams: int, max_words: int, fewest: Tensor, wanted: Tensor) -> None:
+        examples, device = len(fewest), fewest.device
+        self.fewest, self.wanted, self.active = fewest, wanted, torch.arange(examples, device=device)
+        self.answers = torch.full((examples, beams, max_words), _NO_WORD, device=device)
+        self.answer_scores = torch.full((examples, beams), -torch.inf, device=device)
+        self.scores = self.answer_scores.clone()
+        self.scores[:, 0] = 0  # the beams start out equal, so only one of them may grow
+        self.done = torch.zeros(examples, dtype=torch.bool, device=device)
+
+    def grow(
+        self, endings: Tensor, likeliest: Tensor, words: Tensor, written: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """From the log-probabilities of ending and of each beam's likeliest `words`, to parents and words."""
+        (_, beams, length), endings = written.shape, self.scores + endings
+        self.scores, chosen = (self.scores[..., None] + likeliest).flatten(1).topk(beams)
+        if length < self.answers.size(2):  # an ending counts only if it would have earned a place in the beam
+            endings = endings.masked_fill(endings < self.scores[:, -1:], -torch.inf)
+        endings = endings / (length + 1) - SHORTFALL * (1 - length / self.wanted[:, None]).clamp(min=0)
+        endings = endings.masked_fill((self.done | (length < self.fewest))[:, None], -torch.inf)
+        ended = torch.cat([self.answers[self.active, :, :length], written], dim=1)
+        # Stable, so that an empty place keeps ahead of a beam that may not end.
+        ranked = torch.cat([self.answer_scores, endings], dim=1).sort(dim=1, descending=True, stable=True)
+        self.answer_scores = ranked.values[:, :beams]
+        self.answers[self.active, :, :length] = ended.take_along_dim(ranked.indices[:, :beams, None], dim=1)
+        self.done |= (self.answer_scores[:, 0] >= self.scores[:, 0] / (length + 1)) & (length >= self.fewest)
+        return chosen // words.size(2), words.flatten(1).gather(1, chosen)
+
+    def keep(self, examples: Tensor) -> None:
+        self.active, self.fewest, self.wanted = (
+            self.active[examples],
+            self.fewest[examples],
+            self.wanted[examples],
+        )
+        self.scores, self.answer_scores = self.scores[examples], self.answer_scores[examples]
+        self.done = self.done[examples]
+
+    def finished(self) -> list[list[list[int]]]:
+        return [
+            [[word for word in answer if word != _NO_WORD] for answer in answers]
+            for answers in self.answers.tolist()
+        ]
 
 
 def check_every(device: torch.device) -> int:

@@ -4,14 +4,15 @@ import re
 from collections.abc import Callable
 
 _HOW_TO = re.compile(r"(how|what) (to|(do|can|could|should) (i|we|you|one))\b", re.IGNORECASE)
-# These open a statement, or advice that is negative already.
+_PROHIBITION = re.compile(r"(don['’]t|do not|never) ", re.IGNORECASE)
+# These open a statement.
 _NO_VERBS = frozenset(
-    """a after all although an and any as at because before both but by don each even every for from he her
-    his however i if in it its many most my never no not of on once one or our she since so some that the
+    """a after all although an and any as at because before both but by each even every for from he her
+    his however i if in it its many most my no not of on once one or our she since so some that the
     their there these they this those to unless we what when where whether while with you your""".split()  # noqa: SIM905
 )
 _OPENING = re.compile(
-    r"(?:(?:always|also|just|then|\w+ly),? )?(\w+)(?! not\b| is\b| are\b| was\b| were\b)\b", re.IGNORECASE
+    r"(?:(?:always|also|just|then|\w+ly),? )?(\w+)(?! is\b| are\b| was\b| were\b)\b", re.IGNORECASE
 )
 _AUXILIARY = re.compile(
     r"(?:^|.*[:.;-] )(?:do|does|did|is|are|was|were|can|could|should|will|would|has|have|may|must) ",
@@ -21,6 +22,8 @@ _AUXILIARY = re.compile(
 
 def is_advice(sentence: str, question: str, is_word: Callable[[str], bool]) -> bool:
     """Whether it seems to open with an imperative. A verb is told by its form in -ing being a word."""
+    if _PROHIBITION.match(sentence):
+        return True
     if not (opening := _OPENING.match(sentence)) or (word := opening[1].lower()) in _NO_VERBS:
         return False
     participles = (f"{word}ing", f"{word.removesuffix('e')}ing", f"{word}{word[-1]}ing")
@@ -29,6 +32,8 @@ def is_advice(sentence: str, question: str, is_word: Callable[[str], bool]) -> b
 
 def framed(advice: str, frame: str) -> str:
     """Bare, "Wash too often." passes as entailed by "Washing too often dries the skin."."""
+    if prohibition := _PROHIBITION.match(advice):
+        return f"You should not {advice[prohibition.end() :]}"
     return f"{frame} {advice[0].lower()}{advice[1:]}"
 
 

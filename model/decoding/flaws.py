@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from ...stems import stems
 from ..scoring.faults import STUTTER, numbers_in
@@ -15,7 +16,8 @@ _NUMBER_WORDS = frozenset(
     eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand million
     billion""".split()  # noqa: SIM905
 )
-_CIRCLE_LETTERS = 8  # in the stems of a phrase that a sentence has twice; "of the" and "in a" may recur
+_LONG_STEM = 4  # letters. Shorter words may well recur.
+_SOON = 3  # words
 
 
 class Proofreader:
@@ -45,10 +47,13 @@ class Proofreader:
         return word in _NUMBER_WORDS or not is_known
 
 
-def _circles(sentence: str) -> set[str]:
-    """The words and short phrases that it has twice, as in "Pair ankle boots with ankle boots"."""
-    words = stems(sentence)
-    phrases = Counter(
-        " ".join(words[start : start + size]) for size in (1, 2) for start in range(len(words) - size + 1)
-    )
-    return {phrase for phrase, count in phrases.items() if count > 1 and len(phrase) > _CIRCLE_LETTERS}
+def _circles(sentence: str) -> set[tuple[str, ...]]:
+    """The pairs of long words that it has twice, and the long words that it soon says again.
+
+    As in "Pair ankle boots with any ankle boots", and "Place the rain barrel in the barrel".
+    """
+    words = [word if len(word) >= _LONG_STEM else "" for word in stems(sentence)]
+    pairs = {pair for pair, count in Counter(pairwise(words)).items() if count > 1 and all(pair)}
+    return pairs | {
+        (word,) for place, word in enumerate(words) if word and word in words[place + 1 :][:_SOON]
+    }

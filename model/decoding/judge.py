@@ -140,8 +140,9 @@ def _faults(hearing: Hearing, rank: int) -> Iterator[tuple[Draft, str]]:
 
 
 def _quote(hearing: Hearing, draft: Draft) -> Line:
-    """The sentence that has most of its words; or, to agree with the decision, the one that led to that."""
-    index = (draft.sources or hearing.ranking)[0]
-    if draft.fault == AGAINST_DECISION:
-        index = hearing.deciding_sentence
+    """The sentence that has most of its words, or else the one that led to the decision.
+
+    Where there is a decision, the first would often be the study's aim, which repeats the question.
+    """
+    index = hearing.deciding_sentence if hearing.decision else (draft.sources or hearing.ranking)[0]
     return Line(hearing.sentences[index], [index], is_quoted=True)

@@ -1,7 +1,7 @@
 """From rows to predictions and traces, whichever encoder and generator a GMQS run has."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
@@ -131,10 +131,16 @@ class GmqsTask(Task):
         """All of a pretrained model but its weights, so that the run does not need that model again."""
 
     def search(
-        self, step: Step, batch: Batch, odds: NGramOdds | None, special: SpecialTokens = WORD_TOKENS
+        self,
+        stepper: Callable[[int], Step],
+        batch: Batch,
+        odds: NGramOdds | None,
+        special: SpecialTokens = WORD_TOKENS,
     ) -> list[list[list[int]]]:
-        """Search favours short answers. Unchecked, it is held to the predicted length."""
+        """`stepper` takes a number of beams. Unchecked, search is held to the predicted length."""
         settings = self.settings
+        with_greedy = settings.checked_search and settings.beam_size > 1
+        step = stepper(settings.beam_size + with_greedy)
         fewest, most = settings.min_answer_words, settings.max_answer_words
         lengths: dict[str, Any] = {"min_words": fewest, "max_words": most}
         if odds is not None:
@@ -143,7 +149,9 @@ class GmqsTask(Task):
             if settings.forecast_pull:
                 step = GuidedStep(step, odds, batch, self.stem_of, settings.forecast_pull)
         shape = {"examples": len(batch.questions.mask), "beams": settings.beam_size}
-        return beam_search(step, device=self.device, special=special, **shape, **lengths)
+        return beam_search(
+            step, device=self.device, special=special, with_greedy=with_greedy, **shape, **lengths
+        )
 
     def dev_score(self, rows: list[Row]) -> float:
         """The mean of ROUGE-1 and ROUGE-2, as generated. ROUGE-L would take longer than the answers do."""

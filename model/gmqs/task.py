@@ -3,7 +3,7 @@
 Shapes: a answer step, s source word, q question word.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -49,8 +49,8 @@ class WordTask(GmqsTask):
         network, batch = self.network.eval(), to_device(collate(stack(examples)), self.device)
         reading, candidates = network.read(batch), []
         if self.variant.is_abstractive and network.generator:
-            step = Stepper(network.generator, self._context(reading, batch), self.settings.beam_size)
-            candidates = self.search(step, batch, network.ngram_odds(reading, batch))
+            stepper = partial(Stepper, network.generator, self._context(reading, batch))
+            candidates = self.search(stepper, batch, network.ngram_odds(reading, batch))
         return self.scored(reading, batch, candidates)
 
     def scored(self, reading: Reading, batch: Batch, candidates: list[list[list[int]]]) -> Output:

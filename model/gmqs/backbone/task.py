@@ -1,7 +1,7 @@
 """GMQS on a backbone, as the trainer and the evaluator see it."""
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from ....errors import UserError
 from ....pipeline.shards import Row
 from ....stems import stems
 from ...data.arrays import stack
-from ...decoding.beam_search import SpecialTokens
+from ...decoding.beam_search import WORD_TOKENS, SpecialTokens
 from ...devices import has_bf16, to_device
 from ...pretrained import commit_of, load_config, load_model, load_tokenizer, loading
 from ..ngrams import NO_STEM
@@ -25,7 +25,6 @@ from .stepper import Stepper
 from .windows import WindowBatcher, WindowExample
 
 REPEAT = 6  # tokens that may not recur in unchecked search. Three would break a long word's second mention.
-_REPEATED_WORDS = 5  # likewise in checked search; fewer would force false words into true sentences
 _COVERAGE_RATE = 20  # its few weights must grow to several nats within a few hundred steps
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\bvs\.)(?<!\bv\.)(?<!\bDr\.)(?<!\bMr\.)\s+(?=[A-Z])|\s*\n\s*")
 
@@ -36,7 +35,7 @@ class BackboneTask(GmqsTask):
     has_unused_weights = True  # such as BERT's pooler
     sorted_together = 128  # its answers are slow, and progress shows only after each group
     least_answered_together = 32  # its training batches are small, and search gains by large ones
-    answering_room = 8  # search keeps no activations
+    answering_room = 16  # search keeps no activations, and reads one window of a long document
 
     def __init__(
         self, variant: Variant, settings: Settings, device: torch.device, saved: Path | None = None
@@ -97,8 +96,10 @@ class BackboneTask(GmqsTask):
         output = self.scored(reading, batch.graph, [])
         if not self.variant.is_abstractive:
             return output
-        step = Stepper(self.network, self.network.source(reading, states, batch), self.settings.beam_size)
-        return output._replace(candidates=self.search(step, batch.graph, output.odds, self._special_tokens))
+        stepper = partial(Stepper, self.network, self.network.source(reading, states, batch))
+        return output._replace(
+            candidates=self.search(stepper, batch.graph, output.odds, self._special_tokens)
+        )
 
     def text(self, answer: list[int], row: Row) -> str:
         if self.settings.checked_search:
@@ -138,7 +139,7 @@ class BackboneTask(GmqsTask):
         if not is_checked:
             return SpecialTokens(end, forbidden, REPEAT)
         word_starts = torch.tensor([piece.startswith(" ") for piece in self._pieces], device=self.device)
-        return SpecialTokens(end, forbidden, _REPEATED_WORDS, word_starts)
+        return SpecialTokens(end, forbidden, WORD_TOKENS.repeat, word_starts)
 
     def unread(self, row: Row) -> str:
         example, window, notes = self.encode(row), self.batcher.window, []

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -61,6 +63,17 @@ def test_length_limits():
 def test_no_trigram_repeats_and_no_unknown_word_is_written():
     answer = search_table({}, {UNKNOWN: 0.6, A: 0.3, B: 0.07, C: 0.03}, beams=1)
     assert answer == [A, A, A, B, A, A, C, A]
+
+
+def test_greedy_search_runs_beside_the_beams_and_comes_second():
+    table = {
+        (): {A: 0.4, B: 0.35, C: 0.25},
+        (A,): {A: 0.3, B: 0.2, END: 0.1},
+        (A, A): {END: 0.1, UNKNOWN: 0.9},
+    }
+    best, *others = candidates_of(table)
+    assert candidates_of(table, with_greedy=True) == [[B], [A, A], *others]
+    assert best == [B]
 
 
 def test_the_other_finished_answers_follow_the_best():
@@ -159,7 +172,7 @@ def greedy(next_word, min_words, max_words):
 
 @torch.no_grad()
 def test_a_beam_of_one_is_greedy_search(shards, rows):
-    system = untrained(shards, beam_size=1, min_answer_words=3, max_answer_words=20)
+    system = untrained(shards, beam_size=1, min_answer_words=3, max_answer_words=20, forecast=False)
     system.network.generator.pointer.vocabulary.bias[END] = 3.5  # so that some answers end by choice
     expected = [greedy(uncached(system, row), 3, 20) for row in rows]
     assert len({len(answer) for answer in expected}) > 1
@@ -172,8 +185,8 @@ def test_each_answer_is_held_to_its_own_forecast_length(shards, rows):
     system.network.generator.pointer.vocabulary.bias[END] = 50
     system.network.generator.pointer.switch.bias[0] = 20  # so that it ends as soon as it may
     forecast = NGramOdds(None, None, (torch.tensor([0.1, 5.5, 11.5, 99]) / LEAST_LENGTH).log())
-    step = Stepper(system.network.generator, context_of(system, rows[:4]), system.settings.beam_size)
-    candidates = system.search(step, batch_of(system, rows[:4]), forecast)
+    stepper = partial(Stepper, system.network.generator, context_of(system, rows[:4]))
+    candidates = system.search(stepper, batch_of(system, rows[:4]), forecast)
     assert [len(best) for best, *_ in candidates] == [2, 6, 12, 20]
 
 

@@ -17,7 +17,7 @@ DOCUMENT = [
     [
         ("Preheat the oven.", [0]),
         ("Knead the dough.", [2]),  # copied whole, though another sentence holds it too
-        ("Knead the dough under a damp towel.", [1, 3]),
+        ("Knead the dough under a damp towel.", [3, 1]),  # first the one that has most of them
         ("Knead the dough on a board to bake sourdough bread.", [1]),  # the rest is the question's
         ("Хлеб печётся.", [4]),
         ("Enjoy!", []),

@@ -38,6 +38,7 @@ TRIAL = [
         ("We saw the the risk.", True),
         ("We saw men and men.", True),
         ("It rose in late infection than in late infection.", True),
+        ("It rose in wards than in wards.", True),
         ("It rose in the men, or in the wards.", False),
     ],
 )
@@ -56,8 +57,8 @@ def test_a_copied_sentence_is_not_broken(sentence):
         ("Use a towel.", "Why?", True),
         ("Gently rub it.", "Why?", True),
         ("Overwater it.", "How to grow ferns", True),
-        ("Never rub it.", "How to grow ferns", False),
-        ("Do not rub it.", "How to grow ferns", False),
+        ("Never rub it.", "Why?", True),
+        ("Don’t rub it.", "Why?", True),
         ("The towel helps.", "How to grow ferns", False),
         ("Use was low.", "Why?", False),
         ("Aspirin helps.", "Why?", False),

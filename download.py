@@ -44,13 +44,13 @@ def _fetch(dataset: Dataset, folder: Path) -> None:
     from huggingface_hub import hf_hub_download
 
     partial = folder.with_name(f"{folder.name}.partial")  # kept, so that another try goes on from here
-    fetched = {}
+    fetched: dict[str, Path] = {}
     try:
         for address in dataset.addresses:
             fetched |= _fetch_address(address, dataset.unzipped, partial)
         for file in dataset.hub_files:
-            path = hf_hub_download(dataset.hub_repository, file, repo_type="dataset", local_dir=partial)
-            fetched[file.replace("/", "-")] = Path(path)
+            saved = hf_hub_download(dataset.hub_repository, file, repo_type="dataset", local_dir=partial)
+            fetched[file.replace("/", "-")] = Path(saved)
     except Exception as error:  # the hub's client lets its HTTP library's own errors through
         cause = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0].rstrip(".")
         raise UserError(

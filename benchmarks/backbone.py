@@ -34,13 +34,17 @@ def compare(shards: str, work: Path, repeats: int) -> dict[str, Any]:
         "overwrite": True,
     }
     train(model="gmqs-abs-joint", data=[shards], output=run, **flags)
-    training = {
+    training: dict[str, Callable[[str, str], Work]] = {
         "Backbone training": _train_ours,
         "Plain fine-tuning": partial(_train_plain, is_lightened=False),
         "Lightened fine-tuning": partial(_train_plain, is_lightened=True),
     }
+    searches: dict[str, Callable[[str, str], Work]] = {
+        "Backbone answering": _answer_ours,
+        "Plain generate": _answer_plain,
+    }
     sides: dict[str, Any] = {}
-    for group in (training, {"Backbone answering": _answer_ours, "Plain generate": _answer_plain}):
+    for group in (training, searches):
         sides |= measure({name: partial(side, run, shards) for name, side in group.items()}, repeats)
     ours, plain, lightened, answering, generating = (side["median"] for side in sides.values())
     return {

@@ -82,8 +82,9 @@ def beam_search(
             if not len(kept):
                 break
             if len(kept) < count:
-                for holder in (step, *searches):
-                    holder.keep(kept)
+                step.keep(kept)
+                for search in searches:
+                    search.keep(kept)
                 parents, words = parents[kept], words[kept]
         parents, words = parents.flatten(), words.flatten()
         written = torch.cat([written[parents], words[:, None]], dim=1)

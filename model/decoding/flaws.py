@@ -9,7 +9,9 @@ from ...stems import stems
 from ..scoring.faults import STUTTER, numbers_in
 
 UNKNOWN_CHARACTER = "\ufffd"
-_FINISHED = re.compile(r"[.!?][\"”’')\]]*$")
+CUT_SHORT = "…"  # ends a sentence that the length limit cut
+# A missing full stop alone says nothing: a user's own answers may have none.
+_UNFINISHED = re.compile(rf"([,;:{CUT_SHORT}]|\b(an?|and|at|by|for|from|in|of|or|than|the|to|with))$")
 _WORD = re.compile(r"[^\W\d_]+")
 _NUMBER_WORDS = frozenset(
     """two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen
@@ -33,7 +35,7 @@ class Proofreader:
     def is_broken(self, sentence: str) -> bool:
         stutter = STUTTER.search(sentence)
         return (
-            not _FINISHED.search(sentence)
+            bool(_UNFINISHED.search(sentence))
             or UNKNOWN_CHARACTER in sentence
             or any(sentence.count(opening) != sentence.count(closing) for opening, closing in ("()", "[]"))
             or not numbers_in(sentence) <= self.numbers

@@ -42,7 +42,9 @@ class Draft:
     text: str
     sources: list[int]
     fault: str = ""  # one of REASONS
-    support: float = 0  # the chance that its sources entail it, less the chance that they contradict it
+    # The chance that its sources entail it, less the chance that they contradict it. A copied sentence
+    # is not judged, and so is not favoured.
+    support: float = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,9 +79,8 @@ def judge(
 def as_generated(hearing: Hearing) -> list[Line]:
     """The search's best answer, unchecked. If that is empty, the best-scored sentence."""
     cite = _citer(hearing)
-    return [Line(text, sorted(cite(text))) for text in hearing.candidates[0]] or [
-        _quote(hearing, Draft("", []))
-    ]
+    lines = [Line(text, sorted(cite(text))) for text in hearing.candidates[0]]
+    return lines or [_quote(hearing)]
 
 
 def _citer(hearing: Hearing) -> Citer:
@@ -106,7 +107,7 @@ def _verify(hearings: Sequence[Hearing], entailment: "Entailment") -> None:
                 of_sources.append((draft, claim))
             if hearing.decision:
                 of_decisions.append((draft, (draft.text, affirmed(hearing.question)), hearing.decision))
-    verdicts = entailment(claim for _, claim, *_ in (*of_sources, *of_decisions))
+    verdicts = entailment([claim for _, claim in of_sources] + [claim for _, claim, _ in of_decisions])
     for draft, claim, decision in of_decisions:
         says_yes, says_no = verdicts[claim]
         if max(says_yes * (decision != "yes"), says_no * (decision != "no")) > _LIKELY:
@@ -124,12 +125,10 @@ def _rule(hearing: Hearing) -> Ruling:
 
     chosen, lines = list(_faults(hearing, max(range(len(hearing.candidates)), key=merit))), list[Line]()
     for draft, fault in chosen:
-        line = _quote(hearing, draft) if fault else Line(draft.text, sorted(draft.sources))
+        line = _quote(hearing, draft.sources) if fault else Line(draft.text, sorted(draft.sources))
         if not any(are_alike(line.text, earlier.text) for earlier in lines):
             lines.append(line)
-    return Ruling(
-        lines or [_quote(hearing, Draft("", []))], [(draft.text, fault) for draft, fault in chosen if fault]
-    )
+    return Ruling(lines or [_quote(hearing)], [(draft.text, fault) for draft, fault in chosen if fault])
 
 
 def _faults(hearing: Hearing, rank: int) -> Iterator[tuple[Draft, str]]:
@@ -139,10 +138,10 @@ def _faults(hearing: Hearing, rank: int) -> Iterator[tuple[Draft, str]]:
         yield hearing.drafts[text], REPEATED if is_repeat else hearing.drafts[text].fault
 
 
-def _quote(hearing: Hearing, draft: Draft) -> Line:
-    """The sentence that has most of its words, or else the one that led to the decision.
+def _quote(hearing: Hearing, sources: Sequence[int] = ()) -> Line:
+    """In place of a sentence with these `sources`: the first of them, or the sentence that led to a decision.
 
-    Where there is a decision, the first would often be the study's aim, which repeats the question.
+    Where there is a decision, the first source is often the study's aim, which only repeats the question.
     """
-    index = hearing.deciding_sentence if hearing.decision else (draft.sources or hearing.ranking)[0]
+    index = hearing.deciding_sentence if hearing.decision else (sources or hearing.ranking)[0]
     return Line(hearing.sentences[index], [index], is_quoted=True)

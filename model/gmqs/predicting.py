@@ -17,6 +17,7 @@ from ...pipeline.shards import Row
 from ..data.sampler import sorted_batches
 from ..decoding.beam_search import WORD_TOKENS, SpecialTokens, Step, beam_search
 from ..decoding.detokenise import SENTENCE_ENDS
+from ..decoding.flaws import CUT_SHORT
 from ..decoding.guided import GuidedStep
 from ..decoding.judge import Hearing, Line, as_generated, judge
 from ..decoding.selection import expected_shares, select, select_facts
@@ -302,7 +303,10 @@ class GmqsTask(Task):
     def _sentences(self, answer: list[int], row: Row) -> list[str]:
         text = self.text(answer, row)
         is_cut = len(answer) == self.settings.max_answer_words and not text.endswith(SENTENCE_ENDS)
-        text = text.rsplit("\n", 1)[0] if is_cut and self.settings.whole_sentences else text
+        if is_cut and self.settings.whole_sentences and "\n" in text:
+            text = text.rsplit("\n", 1)[0]
+        elif is_cut and self.settings.checked_search:
+            text += CUT_SHORT
         return text.split("\n") if text else []
 
     @cached_property

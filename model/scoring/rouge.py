@@ -76,7 +76,7 @@ class RougeScorecard:
         reference = "\n".join(row["answer"])
         self.unreadable += sum(map(len, stems(reference))) < sum(map(str.isalpha, reference)) / 3
         self.scores.append(self.rouge(reference, prediction["answer"]))
-        generated = prediction.get("generated", prediction["answer"])
+        generated = prediction["generated" if "generated" in prediction else "answer"]
         if "generated" in prediction:
             self.as_generated.append(self.rouge(reference, generated))
             self.sentences[""] += prediction["quoted"].count(False)

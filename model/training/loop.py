@@ -45,12 +45,9 @@ class Training:
     def older_settings(self) -> dict[str, Any] | None:
         """Of a run that an earlier release began, with other presets. The command that began it goes on."""
         earlier = self.run.earlier
-        is_older = earlier.get("format_version", FORMAT_VERSION) < FORMAT_VERSION
-        return (
-            earlier["settings"]
-            if is_older and earlier["model"] == self.model and not self.run.overwrite
-            else None
-        )
+        is_same = all(earlier.get(name) == getattr(self, name) for name in ("model", "preset"))
+        goes_on = is_same and not self.run.overwrite and earlier["format_version"] < FORMAT_VERSION
+        return earlier["settings"] if goes_on else None
 
     def start(self, stages: list[str], settings: Any, defaults: Any, **more: Any) -> RunWriter:
         """This may replace an earlier run, so call it once the request has proved sound.

@@ -33,6 +33,8 @@ TRIAL = [
         ("We saw infections.", False),
         ("It was ourocomial.", True),
         ("It rose in the", True),
+        ("It rose in severe…", True),
+        ("Late infection", False),
         ("It rose (p<.05.", True),
         ("It rose (p\ufffd.05).", True),
         ("We saw the the risk.", True),

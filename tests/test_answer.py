@@ -22,7 +22,11 @@ def ask(run, *flags, documents=(BREAD,)):
 def without_scores(prediction):
     """Batch neighbours move a score in its seventh digit, and that can change how it is rounded."""
     evidence = [fact | {"score": pytest.approx(fact["score"], abs=2e-4)} for fact in prediction["evidence"]]
-    kept = {key: value for key, value in prediction.items() if key not in ("id", "reference")}
+    kept = {
+        key: value
+        for key, value in prediction.items()
+        if key not in ("id", "reference", "generated", "replaced")
+    }
     return kept | {"evidence": evidence}
 
 
@@ -73,8 +77,14 @@ def test_an_extractive_answer_has_no_sentence_twice(extractive_run):
 def test_the_length_can_be_set(run, extractive_run):
     text = BREAD.read_text()
     assert len(Answerer(extractive_run, top_k=5).answer(QUESTION, text)["answer"].splitlines()) == 5
-    assert len(Answerer(run, max_answer_words=3).explain(QUESTION, text).trace.origins) == 3
-    assert len(Answerer(run, min_answer_words=45).explain(QUESTION, text).trace.origins) == 45
+    assert (
+        len(Answerer(run, max_answer_words=3, checked_search=False).explain(QUESTION, text).trace.origins)
+        == 3
+    )
+    assert (
+        len(Answerer(run, min_answer_words=45, checked_search=False).explain(QUESTION, text).trace.origins)
+        == 45
+    )
     with pytest.raises(UserError, match="--max-answer-words does not apply to a trained gmqs-ext run"):
         Answerer(extractive_run, max_answer_words=3)
     with pytest.raises(UserError, match="at most 1,000"):

@@ -36,7 +36,7 @@ def test_fine_tuning_starts_from_the_run_and_leaves_out_records_with_no_answer(
     assert "18 examples" in capsys.readouterr().out
     before, after = (json.loads((run / "run.json").read_text()) for run in (extractive_run, tmp_path))
     assert after["settings"] == before["settings"] | {"batch_size": 6}
-    first, *_, last = read_json_lines(tmp_path / "log.jsonl")
+    first, last = (entry for entry in read_json_lines(tmp_path / "log.jsonl") if "dev" in entry)
     assert (first["step"], first["dev"], last["step"]) == (0, pytest.approx(before["best"]["gmqs"]["dev"]), 3)
 
 

@@ -75,7 +75,9 @@ def test_the_document_is_shaded_by_the_scores_and_relations_can_be_told_apart(
 
 
 def test_users_text_stays_text_in_an_explanation(run, opened):
-    explanation = Answerer(run).explain(MARKUP, {"<img src=y>": f"Knead it.\n\n{MARKUP}"})
+    explanation = Answerer(run, checked_search=False).explain(
+        MARKUP, {"<img src=y>": f"Knead it.\n\n{MARKUP}"}
+    )
     page = opened(explanation.page())
     assert page.title() == page.inner_text("h1") == page.inner_text("#S2") == MARKUP
     assert page.inner_text("#document h3") == "<img src=y>"
@@ -100,7 +102,12 @@ def test_users_text_stays_text_in_a_chain(handbook, opened):
 def test_the_report_has_the_scores_the_curves_and_both_ends(shards, run, opened, tmp_path):
     metrics, predictions = evaluate(shards, tmp_path, "--run", run)
     page = opened((tmp_path / "report.html").read_text(encoding="utf-8"))
-    assert page.locator("tr > th:first-child").all_inner_texts() == ["", "gmqs-abs-joint", *BASELINES]
+    assert page.locator("tr > th:first-child").all_inner_texts() == [
+        "",
+        "gmqs-abs-joint",
+        "as generated",
+        *BASELINES,
+    ]
     assert page.locator("td").first.inner_text() == "{:.1f} {:.1f}–{:.1f}".format(
         metrics["rouge1"], *metrics["intervals"]["rouge1"]
     )

@@ -56,7 +56,7 @@ class Spelling:
     def _spelled(self, token: int, place: int, run: int) -> str | None:
         """The source's text for a token that is in a `run` of the source's, or None for the token's own."""
         if token == self.unknown:
-            return self.lost.get(place, UNKNOWN_CHARACTER) if run > 1 else UNKNOWN_CHARACTER
+            return self.lost.get(place) if run > 1 else UNKNOWN_CHARACTER
         return self.lost.get(place) if run >= _COPIED else None
 
 

@@ -84,6 +84,17 @@ class Mode(TorchDispatchMode):
         return run(func, args, kwargs or {})
 
 
+def through_cpu(function, outputs_moved):
+    """For recurrent layers, whose kernels are CUDA's own, and whose lengths stay on the CPU."""
+
+    def moved(*args):
+        assert args[0].is_cuda
+        outputs = function(*tree_map_only(torch.Tensor, lambda t: t.cpu(), args))
+        return *(t.to(CUDA) for t in outputs[:outputs_moved]), *outputs[outputs_moved:]
+
+    return moved
+
+
 def install(bf16=True):
     c = torch.cuda
     c._lazy_init, c.is_available, c.current_device = (lambda: None), (lambda: True), (lambda: 0)
@@ -101,6 +112,8 @@ def install(bf16=True):
         (lambda *a, **k: torch.get_rng_state()),
         (lambda s, *a, **k: torch.set_rng_state(s)),
     )
+    for name, outputs_moved in {"_pack_padded_sequence": 1, "_pad_packed_sequence": 1, "lstm": 3}.items():
+        setattr(torch._VF, name, through_cpu(getattr(torch._VF, name), outputs_moved))
     torch._C._set_only_lift_cpu_tensors(True)
     torch.__future__.set_swap_module_params_on_conversion(True)
     torch.autograd.set_multithreading_enabled(False)

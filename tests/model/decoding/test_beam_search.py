@@ -172,7 +172,7 @@ def greedy(next_word, min_words, max_words):
 
 @torch.no_grad()
 def test_a_beam_of_one_is_greedy_search(shards, rows):
-    system = untrained(shards, beam_size=1, min_answer_words=3, max_answer_words=20, forecast=False)
+    system = untrained(shards, beam_size=1, min_answer_words=3, max_answer_words=20, forecast=False, top_k=1)
     system.network.generator.pointer.vocabulary.bias[END] = 3.5  # so that some answers end by choice
     expected = [greedy(uncached(system, row), 3, 20) for row in rows]
     assert len({len(answer) for answer in expected}) > 1

@@ -86,7 +86,8 @@ def copy_row(rng):
 
 
 def test_unknown_words_are_copied_from_the_question_and_the_document():
-    for row, prediction in trained("gmqs-abs", copy_row, steps=200, min_answer_words=1, max_answer_words=4):
+    search = {"min_answer_words": 1, "max_answer_words": 4, "checked_search": False}
+    for row, prediction in trained("gmqs-abs", copy_row, steps=200, **search):
         assert prediction["answer"] == "Name{} Name{}".format(*row["answer_ids"])
         assert prediction["evidence"][0]["sentence"] == row["oracles"][0][0]
 

@@ -54,7 +54,7 @@ def test_out_of_memory_the_reader_goes_on_in_smaller_parts_and_no_stage_is_repea
     forward, sizes = Reader.forward, []
 
     def within_memory(reader, batch):
-        if batch.input_ids.numel() > 600:
+        if batch.input_ids.numel() > 300:
             raise torch.OutOfMemoryError("CUDA out of memory.")
         sizes.append(len(batch.input_ids))
         return forward(reader, batch)
@@ -64,7 +64,7 @@ def test_out_of_memory_the_reader_goes_on_in_smaller_parts_and_no_stage_is_repea
     with pytest.raises(SystemExit, match="--reader-batch-tokens"):
         hopgraph(*command)
     capsys.readouterr()
-    hopgraph(*command, "--reader-batch-tokens", 600, "--reader-batch-size", 12)
+    hopgraph(*command, "--reader-batch-tokens", 300, "--reader-batch-size", 12)
     assert capsys.readouterr().out.count("Training the") == 1
     assert max(sizes) < sum(sizes) == logged(tmp_path)[-1]["examples"]
 

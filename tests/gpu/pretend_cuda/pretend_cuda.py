@@ -95,6 +95,20 @@ def through_cpu(function, outputs_moved):
     return moved
 
 
+def swapping(convert):
+    """Moving a module swaps its parameters for pretend ones. Loading weights must not: LSTMs refuse that."""
+
+    def converted(*args, **kwargs):
+        was_swapping = torch.__future__.get_swap_module_params_on_conversion()
+        torch.__future__.set_swap_module_params_on_conversion(True)
+        try:
+            return convert(*args, **kwargs)
+        finally:
+            torch.__future__.set_swap_module_params_on_conversion(was_swapping)
+
+    return converted
+
+
 def install(bf16=True):
     c = torch.cuda
     c._lazy_init, c.is_available, c.current_device = (lambda: None), (lambda: True), (lambda: 0)
@@ -115,6 +129,6 @@ def install(bf16=True):
     for name, outputs_moved in {"_pack_padded_sequence": 1, "_pad_packed_sequence": 1, "lstm": 3}.items():
         setattr(torch._VF, name, through_cpu(getattr(torch._VF, name), outputs_moved))
     torch._C._set_only_lift_cpu_tensors(True)
-    torch.__future__.set_swap_module_params_on_conversion(True)
+    torch.nn.Module._apply = swapping(torch.nn.Module._apply)
     torch.autograd.set_multithreading_enabled(False)
     Mode().__enter__()

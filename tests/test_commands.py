@@ -27,7 +27,8 @@ from hopgraph.model.training.run import Run
 
 
 def train(shards, output, *flags, model="gmqs-ext"):
-    hopgraph("train", "--model", model, "--data", shards, "--output", output, "--preset", "tiny", *flags)
+    flags = ("--preset", "tiny", "--judge", "none", *flags)  # so that nothing is downloaded
+    hopgraph("train", "--model", model, "--data", shards, "--output", output, *flags)
     return json.loads((output / "run.json").read_text())
 
 

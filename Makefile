@@ -98,7 +98,7 @@ bench-search: $(INSTALLED)
 	$(BIN)/python -m hopgraph.benchmarks.searching --data "$(DATA)" $(ARGS)
 
 fit-search: $(INSTALLED)
-	$(BIN)/python -m hopgraph.benchmarks.fit_search --data "$(DATA)" $(ARGS)
+	$(BIN)/python -m hopgraph.model.search.fitting --data "$(DATA)" $(ARGS)
 
 # It installs nothing. It uses .venv if there is one, and otherwise PYTHON with the trainer's libraries and pytest.
 gpu-check:

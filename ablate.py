@@ -17,6 +17,7 @@ from hopgraph.model.systems import find_system, load_predictor
 from hopgraph.model.training.run import Run, read_log
 from hopgraph.pipeline.shards import Row, ShardFolder, read_rows
 from hopgraph.report.ablation import MEASURES, Outcome, Variant, plot_ablation, tabulate
+from hopgraph.report.outputs import refuse_foreign_files
 from hopgraph.train import train
 
 HOPS = (1, 2, 3, 4)
@@ -62,6 +63,8 @@ def ablate(
             "The full model needs a graph to take apart: --multi-hop rgat or rgcn, and some --hops."
         )
     planned = list(variants(model, full, seed))
+    if not Path(output, planned[0].folder, "scores.json").exists():
+        refuse_foreign_files(Path(output), ("table.md", "hops.png", "curves.png", "pronouns.png"))
     for number, variant in enumerate(planned, start=1):
         print(f"\n{number} of {len(planned)}: {variant.name}", flush=True)
         run = str(Path(output, variant.folder))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from hopgraph.errors import UserError, printable
 from hopgraph.model.prediction import Prediction, Row
+from hopgraph.model.questions import asks_for_verdict
 from hopgraph.model.settings import flag
 from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.datasets import SUPPORT
@@ -21,12 +22,18 @@ from hopgraph.pipeline.fields import identifier, optional_text
 from hopgraph.pipeline.own_text import Documents, Text, own_example, own_question, texts_of
 
 if TYPE_CHECKING:
-    from hopgraph.model.hgn.search.system import SearchSystem
+    from hopgraph.model.search.answering import Form
+    from hopgraph.model.search.chain import ChainSearch, Found
+    from hopgraph.model.search.system import SearchSystem
+    from hopgraph.pipeline.index.sources import Watched
     from hopgraph.report.chain import ChainExplanation
     from hopgraph.report.explanation import Explanation
 
 _ANSWERED_TOGETHER = 256  # records, by a run
-_SEARCHED_CHARACTERS = 1_000  # of a question; the rankers read 256 tokens of it and a passage together
+_SEARCHED_CHARACTERS = 4_000  # of a question
+_MOST_PASSAGES = 100
+
+Sources = str | Sequence[str] | None  # patterns, as in .gitignore
 
 
 class Answerer:
@@ -38,6 +45,8 @@ class Answerer:
         *,
         index: str | Path | None = None,
         documents: str | Path | Sequence[str | Path] | None = None,
+        form: "Form | None" = None,
+        min_confidence: float | None = None,
         reader: str | None = None,
         coreference: str | None = None,
         device: str = "auto",
@@ -45,44 +54,58 @@ class Answerer:
     ) -> None:
         if index is not None and documents is not None:
             raise UserError("Give an index or documents, not both.")
-        if run is not None and reader:
-            raise UserError("A run has its own reader. Leave out --run or --reader.")
+        of_search = {"reader": reader, "form": form, "min_confidence": min_confidence}
+        if run is not None and (given := [name for name, value in of_search.items() if value is not None]):
+            raise UserError(f"A run answers in its own way. Leave out --run or {flag(given[0])}.")
         if run is None and (settings := [*changes, *(["coreference"] if coreference else [])]):
             raise UserError(
                 f"{flag(settings[0])} is a setting of a trained run. Give --run, or leave it out."
             )
-        self._reader, self._index, rows = reader and str(reader), None, None
-        self._device = device
-        if index is not None:
-            from hopgraph.pipeline.index.tables import Index
-
-            self._index = Index.open(str(index))
-        elif documents is not None:
-            from hopgraph.pipeline.index.in_memory import rows_of_paths
-
-            paths = [documents] if isinstance(documents, str | Path) else documents
-            rows, notes = rows_of_paths([str(path) for path in paths])
-            sys.stderr.writelines(f"{printable(note)}\n" for note in notes)
+        if form not in (None, "quote", "short"):
+            raise UserError(f"--form must be quote or short, not {form!r}.")
+        if min_confidence is not None and not 0 <= min_confidence <= 1:
+            raise UserError(f"--min-confidence must be from 0 to 1, not {min_confidence}.")
+        self._form, self._min_confidence = form, min_confidence
+        self._reader, self._device = reader and str(reader), device
+        self._watched: Watched | None = None
+        if index is not None or documents is not None:
+            self._watched = self._open(index, documents)
         self._run = None if run is None else _TrainedRun(str(run), coreference, device, changes)
-        if rows:
-            self._index = self._search.index_of(rows)
 
-    def answer(self, question: str, document: Documents | None = None) -> Prediction:
+    def answer(
+        self, question: str, document: Documents | None = None, *, source: Sources = None
+    ) -> Prediction:
         """`document` is a text, texts by their titles, or passages. Without it, the index is searched."""
-        return self.explain(question, document).prediction
+        return self.explain(question, document, source=source).prediction
 
-    def explain(self, question: str, document: Documents | None = None) -> "Explanation | ChainExplanation":
+    def explain(
+        self, question: str, document: Documents | None = None, *, source: Sources = None
+    ) -> "Explanation | ChainExplanation":
         with refusing():
             if self._run and document is not None:
+                if source:
+                    raise UserError("A run reads the documents whole, so --source cannot choose among them.")
                 return self._run.explain(whole_document(question, document))
-            return self._chain(question, None if document is None else texts_of(document))
+            return self._chain(question, None if document is None else texts_of(document), source)
 
-    def retrieve(self, question: str, document: Documents | None = None) -> list[dict[str, Any]]:
-        """A prediction's `passages`. No reader is loaded."""
-        from hopgraph.model.hgn.search.predicting import passages
+    def retrieve(
+        self, question: str, document: Documents | None = None, *, k: int = 5, source: Sources = None
+    ) -> list[dict[str, Any]]:
+        """The `k` best passages, as a prediction has them. No reader is loaded."""
+        return self.search(question, document, k=k, source=source).prediction["passages"]
 
+    def search(
+        self, question: str, document: Documents | None = None, *, k: int = 5, source: Sources = None
+    ) -> "ChainExplanation":
+        """An explanation with passages and no answer."""
+        if type(k) is not int or not 1 <= k <= _MOST_PASSAGES:
+            raise UserError(f"The number of passages must be from 1 to {_MOST_PASSAGES}, not {k!r}.")
         with refusing():
-            return passages(self._find(question, None if document is None else texts_of(document)))
+            _, found = self._find(question, None if document is None else texts_of(document), source, k)
+        from hopgraph.model.search.answering import Answer
+        from hopgraph.report.chain import ChainExplanation
+
+        return ChainExplanation(found, Answer())
 
     def answer_file(self, dataset: str, input: str, **columns: str) -> Iterator[dict[str, Any]]:
         """Records that have their own documents. Each gives a prediction or an `error`, in order."""
@@ -94,7 +117,7 @@ class Answerer:
             rows = _each(
                 records, source.identify, lambda record: run.row(_tokenised(source.question(record)))
             )
-            return run.answer_rows(rows)
+            return run.answer_rows(rows, may_guess=dataset != "custom")
 
         def searched(record: dict[str, Any]) -> Prediction:
             example = source.question(record)
@@ -106,48 +129,87 @@ class Answerer:
 
         return _each(records, source.identify, searched)
 
-    def answer_questions(self, input: str | Path) -> Iterator[dict[str, Any]]:
-        """Records of a `question`, and perhaps an `id`, for the index. The lines are as `answer_file`'s."""
+    def answer_questions(
+        self, input: str | Path, *, source: Sources = None, retrieve: int | None = None
+    ) -> Iterator[dict[str, Any]]:
+        """Records of a `question`, and perhaps an `id`, for the index. The lines are as `answer_file`'s.
+
+        With `retrieve`, a line has that many `passages` and no answer.
+        """
         from hopgraph.pipeline.raw_input import read_questions
 
         def identify(record: dict[str, Any]) -> str:
             return identifier(record, ("id", "_id"))
 
         def searched(record: dict[str, Any]) -> Prediction:
-            prediction = self._chain(record["question"], None).prediction
+            if retrieve:
+                question = _searched_question(record["question"])
+                prediction = passages_only(self.search(question, k=retrieve, source=source).prediction)
+            else:
+                prediction = self._chain(record["question"], None, source).prediction
             return prediction | {"id": identify(record) or prediction["id"]}
 
         return _each(read_questions(str(input)), identify, searched)
 
     @cached_property
     def _search(self) -> "SearchSystem":
-        from hopgraph.model.devices import choose_device
-        from hopgraph.model.hgn.search.system import SearchSystem
+        from hopgraph.model.search.system import SearchSystem
 
         return SearchSystem(
-            self._index.embedder if self._index else {}, self._reader, choose_device(self._device)
+            self._device, self._reader, **(self._watched.stored.embedder if self._watched else {})
         )
 
-    def _find(self, question: str, texts: list[Text] | None) -> Any:
-        question = optional_text(own_question(question), "question", _SEARCHED_CHARACTERS)
+    def _open(
+        self, index: str | Path | None, documents: str | Path | Sequence[str | Path] | None
+    ) -> "Watched":
+        from hopgraph.pipeline.index.in_memory import watch_paths
+        from hopgraph.pipeline.index.sources import Watched
+
+        if documents is None:
+            return Watched.open(str(index))
+        paths = [documents] if isinstance(documents, str | Path) else documents
+        watched = watch_paths([str(path) for path in paths], lambda: self._search.embedder)
+        _say(watched.notes)
+        return watched
+
+    def _find(
+        self, question: str, texts: list[Text] | None, source: Sources, count: int = 5
+    ) -> tuple["ChainSearch", "Found"]:
+        from hopgraph.pipeline.index.in_memory import from_sources, read_texts
+        from hopgraph.pipeline.index.lookup import Index
+
+        question, watched = _searched_question(question), self._watched
+
+        def search_in(index: Index) -> tuple["ChainSearch", "Found"]:
+            search = self._search.over(from_sources(index, source) if source else index)
+            return search, search.search(question, count)
+
         if texts is not None:
-            from hopgraph.pipeline.index.in_memory import rows_of_texts
-
-            rows = rows_of_texts(texts)
-            return self._search.find(question, self._search.index_of(rows))
-        if self._index is None:
+            documents = read_texts(texts)
+            return search_in(Index.of(documents, self._search.embedder))
+        if watched is None:
             raise UserError("There is nothing to answer from. Give a document, or open an index.")
-        return self._search.find(question, self._index)
+        search, found = search_in(watched.current(self._search.embedder))
+        if any(watched.has_changed(route.passage.source) for route in found.taken):
+            search, found = search_in(watched.current(self._search.embedder, force=True))
+        _say(watched.notes)
+        return search, found
 
-    def _chain(self, question: str, texts: list[Text] | None) -> "ChainExplanation":
-        found = self._find(question, texts)
-        from hopgraph.model.hgn.search.predicting import answer_of_run, as_example
+    def _chain(self, question: str, texts: list[Text] | None, source: Sources = None) -> "ChainExplanation":
+        search, found = self._find(question, texts, source)
+        from hopgraph.model.search.answering import Answer, best_answer
+        from hopgraph.model.search.predicting import answer_of_run, as_example
         from hopgraph.report.chain import ChainExplanation
 
-        if not self._run:
-            return ChainExplanation(found, self._search.read(found))
-        (predicted,) = self._run.system.predict([self._run.row(_tokenised(as_example(found)))])
-        return ChainExplanation(found, answer_of_run(found, predicted, self._run.gives_spans))
+        answer = best_answer(
+            self._search, search, found, "quote" if self._run else self._form, self._min_confidence
+        )
+        if self._run and answer.text:
+            (predicted,) = self._run.answer_rows(iter([self._run.row(_tokenised(as_example(found)))]))
+            answer = answer_of_run(found, predicted, self._run.gives_spans)
+        elif self._run:  # nothing that was found bears on the question
+            answer = Answer()
+        return ChainExplanation(found, answer, self._watched.paths if self._watched and texts is None else {})
 
 
 class _TrainedRun:
@@ -180,15 +242,45 @@ class _TrainedRun:
         prediction, trace = self.system.trace(row := self.row(document))
         return Explanation(row, self._as_shown(prediction, row), trace, self.fitted)
 
-    def answer_rows(self, rows: Iterator[Row]) -> Iterator[dict[str, Any]]:
+    def answer_rows(self, rows: Iterator[Row], may_guess: bool = False) -> Iterator[dict[str, Any]]:
+        """A public data set's scorer gives nothing for a quote, so there a run `may_guess` at a verdict."""
         while group := list(islice(rows, _ANSWERED_TOGETHER)):
             predictions = self.system.predict(row for row in group if "error" not in row)
-            yield from (row if "error" in row else self._as_shown(next(predictions), row) for row in group)
+            yield from (
+                row if "error" in row else self._as_shown(next(predictions), row, may_guess) for row in group
+            )
 
-    def _as_shown(self, prediction: Prediction, row: Row) -> Prediction:
+    def _as_shown(self, prediction: Prediction, row: Row, may_guess: bool = False) -> Prediction:
         """Without the text that was found broken or contradicted, which only `evaluate` has a use for."""
         shown = {name: value for name, value in prediction.items() if name not in ("generated", "replaced")}
+        if self.gives_spans and not may_guess and _is_guess(shown):
+            shown = {name: value for name, value in shown.items() if name not in ("reason", "settled")}
+            shown |= {"answer": "\n".join(fact["text"] for fact in shown["evidence"]), "form": "quote"}
         return shown | ({"warning": unread} if (unread := self.system.unread(row)) else {})
+
+
+def _is_guess(prediction: Prediction) -> bool:
+    """A verdict that no comparison has settled."""
+    is_verdict = (
+        prediction["answer"] in ("yes", "no")
+        or asks_for_verdict(prediction["question"])
+        or "reason" in prediction
+    )
+    return bool(prediction["answer"]) and is_verdict and not prediction.get("settled")
+
+
+def passages_only(prediction: Prediction) -> Prediction:
+    return {name: prediction[name] for name in ("id", "question", "passages")}
+
+
+def _searched_question(question: object) -> str:
+    return optional_text(own_question(question), "question", _SEARCHED_CHARACTERS)
+
+
+def _say(notes: list[str]) -> None:
+    """Each once."""
+    sys.stderr.writelines(f"{printable(note)}\n" for note in notes)
+    notes.clear()
 
 
 def _each(

@@ -1,6 +1,7 @@
 """`hopgraph answer`: one question, questions one after another, or a file of them."""
 
 import os
+import shutil
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -9,31 +10,23 @@ from json import dumps
 from pathlib import Path
 from typing import Any, TextIO
 
-from hopgraph.answer import Answerer, refusing, whole_document
+from hopgraph.answer import Answerer, passages_only, refusing, whole_document
 from hopgraph.errors import UserError, printable
 from hopgraph.pipeline.example import Rejected
 from hopgraph.pipeline.own_text import own_question, read_documents
+from hopgraph.report.outputs import is_answers, is_page, refuse_replacing
 
 
-def answer_one(
-    *,
-    question: str,
-    document: Sequence[str] = (),
-    json: bool = False,
-    explain: str | None = None,
-    **options: Any,
-) -> str:
+def answer_one(*, question: str, **options: Any) -> str:
     """The command for one question. Gives what it prints."""
     with refusing():
         own_question(question)
-    return _asking(document, json, explain, options, question)(question)
+    return _asking(question, **options)(question)
 
 
-def answer_repeatedly(
-    *, document: Sequence[str] = (), json: bool = False, explain: str | None = None, **options: Any
-) -> None:
+def answer_repeatedly(**options: Any) -> None:
     """The command with no question: it takes one from each line of its input."""
-    ask, is_typed = _asking(document, json, explain, options, "Why?"), sys.stdin.isatty()
+    ask, is_typed = _asking("Why?", **options), sys.stdin.isatty()
     if is_typed:
         import readline  # noqa: F401  (gives `input` its editing and history)
 
@@ -41,7 +34,7 @@ def answer_repeatedly(
     while True:
         try:
             if (question := input("\n? " if is_typed else "")).strip():
-                print(ask(question), end="\n" if json or is_typed else "\n\n", flush=True)
+                print(ask(question), end="\n" if options.get("json") or is_typed else "\n\n", flush=True)
         except EOFError:
             return
         except UserError as error:
@@ -51,27 +44,41 @@ def answer_repeatedly(
 
 
 def _asking(
-    paths: Sequence[str], json: bool, page: str | None, options: dict[str, Any], first_question: str
+    first_question: str,
+    document: Sequence[str] = (),
+    json: bool = False,
+    explain: str | None = None,
+    source: Sequence[str] = (),
+    retrieve: int | None = None,
+    **options: Any,
 ) -> Callable[[str], str]:
     """A run reads files whole. Anything else is searched first."""
-    if page:
-        _refuse_replacing(page, "--explain", paths, options)
+    if explain:
+        refuse_replacing(explain, "--explain", document, is_page)
     texts = None
-    if paths and options.get("run") and not any(map(os.path.isdir, paths)):
+    if document and options.get("run") and not any(map(os.path.isdir, document)):
         with refusing():
-            whole_document(first_question, texts := read_documents(paths))
-    answerer = Answerer(**options, documents=paths if paths and not texts else None)
+            whole_document(first_question, texts := read_documents(document))
+    answerer = Answerer(**options, documents=document if document and not texts else None)
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
     def ask(question: str) -> str:
-        explanation = answerer.explain(question, texts)
+        if retrieve:
+            found = answerer.search(question, k=retrieve, source=source)
+            return dumps(passages_only(found.prediction)) if json else printable(found.passages_text(width))
+        explanation = answerer.explain(question, texts, source=source)
         if "warning" in explanation.prediction:
             print(explanation.prediction["warning"], file=sys.stderr)
-        if page:
-            with _replacing(page) as file:
-                file.write(explanation.page())
+        layout: dict[str, Any] = {} if texts else {"width": width}
+        if explain:
+            place: dict[str, Any] = {} if texts else {"folder": Path(explain).parent}
+            with _replacing(explain) as file:
+                file.write(explanation.page(**place))
         if json:
             return dumps(explanation.prediction)
-        return printable(explanation.text() + (f"\n\nWrote the explanation to {page}." if page else ""))
+        return printable(
+            explanation.text(**layout) + (f"\n\nWrote the explanation to {explain}." if explain else "")
+        )
 
     return ask
 
@@ -80,36 +87,24 @@ def answer_many(
     *, input: str, output: str, dataset: str | None = None, document: Sequence[str] = (), **options: Any
 ) -> str:
     """The command for a file of questions."""
-    _refuse_replacing(output, "--output", [input, *document], options)
+    inputs = [input, *document, *(Path(input).iterdir() if os.path.isdir(input) else ())]
+    refuse_replacing(output, "--output", inputs, is_answers)
     columns = {name: options.pop(name) for name in list(options) if name.endswith("_column")}
+    searching = {name: options.pop(name) for name in ("source", "retrieve") if name in options}
     answerer, counts = Answerer(**options, documents=document or None), Counter[str]()
-    lines = answerer.answer_file(dataset, input, **columns) if dataset else answerer.answer_questions(input)
+    lines = (
+        answerer.answer_file(dataset, input, **columns)
+        if dataset
+        else answerer.answer_questions(input, **searching)
+    )
     with _replacing(output) as file:
         for line in lines:
             print(dumps(line), file=file, flush=True)
             counts.update(["declined"] if line.get("answer") == "" else line.keys())
     declined = f", {counts['declined']:,} declined" if counts["declined"] else ""
-    outcomes = f"{counts['answer']:,} answered{declined}, and {counts['error']:,} with an `error`"
+    outcomes = f"{counts['question']:,} answered{declined}, and {counts['error']:,} with an `error`"
     unread = f" {counts['warning']:,} have a `warning` of unread text." if counts["warning"] else ""
     return f"Wrote a line for each record to {output}: {outcomes}.{unread}"
-
-
-def _refuse_replacing(output: str, flag: str, inputs: Sequence[str], options: dict[str, Any]) -> None:
-    if not (path := Path(output)).exists():
-        return
-    if path.is_dir():
-        raise UserError(f"{output} is a folder. Give {flag} a file's name.")
-    if any(
-        own.exists() and (path.samefile(own) or own.resolve() in path.resolve().parents)
-        for own in map(Path, inputs)
-    ):
-        raise UserError(f"{flag} would replace {output}, which is an input. Give it another path.")
-    is_an_answer = path.suffix in (".jsonl", ".html") and path.name not in ("log.jsonl", "rejects.jsonl")
-    for name in ("run", "index"):
-        if options.get(name) and Path(options[name]).resolve() in path.resolve().parents and not is_an_answer:
-            raise UserError(
-                f"{flag} would replace {output}, which is part of the {name}. Give it another path."
-            )
 
 
 @contextmanager

@@ -89,6 +89,11 @@ def _refuse_unfit_request(arguments: dict[str, Any]) -> None:
             "Give --question and --document or --index (which take --json and --explain). For a file of "
             "questions, give --input and --output, with --index, --document or --dataset."
         )
+    if "source" in arguments and "dataset" in places:
+        raise UserError("--source chooses among the files of --index or --document. Leave it out.")
+    answering = ("dataset", "run", "explain", "form", "min_confidence", "reader")
+    if "retrieve" in arguments and (unfit := [name for name in answering if name in arguments]):
+        raise UserError(f"--retrieve gives passages and no answer. Leave out {flag(unfit[0])}.")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -107,6 +112,13 @@ def _parser() -> argparse.ArgumentParser:
     add = index.add_argument
     add("--input", required=True, metavar="FOLDER|FILE", help="documents, or a file of {title, text} records")
     add("--output", required=True, metavar="INDEX", help="the index's folder")
+    add(
+        "--exclude",
+        nargs="+",
+        action="extend",
+        metavar="PATTERN",
+        help="leave out what matches, as in .gitignore (default: only hidden files)",
+    )
     add("--workers", type=_count, metavar="N", help="worker processes (default: one for each core)")
 
     preprocess = command("preprocess", "Turn raw files into Parquet shards with sentence graphs.")
@@ -204,10 +216,36 @@ def _parser() -> argparse.ArgumentParser:
         nargs="+",
         action="extend",
         metavar="FILE|FOLDER",
-        help="or search these: text, Markdown, reST, HTML, PDF or .docx. A run reads files whole.",
+        help="or search these: text, markup, PDF or office files. A run reads files whole.",
     )
     add("--run", metavar="RUN", help="answer with a trained run (default: with pretrained models)")
-    add("--reader", metavar="NAME", help="a Hugging Face model or folder (default: google/flan-t5-base)")
+    add(
+        "--source",
+        nargs="+",
+        action="extend",
+        metavar="PATTERN",
+        help="search only the files that match, as in .gitignore",
+    )
+    add(
+        "--retrieve",
+        nargs="?",
+        const=5,
+        type=_count,
+        metavar="K",
+        help="give the K best passages, and no answer (alone: 5)",
+    )
+    add("--form", choices=("quote", "short"), help="default: a quote, or a few words for a fact that is sure")
+    add(
+        "--min-confidence",
+        type=float,
+        metavar="P",
+        help="decline below this, from 0 to 1 (default: only where nothing found bears on the question)",
+    )
+    add(
+        "--reader",
+        metavar="NAME",
+        help="a Hugging Face model or folder, for short answers (default: google/flan-t5-base)",
+    )
     add("--coreference", choices=_COREFERENCE, help="for --run (default: as the run was trained)")
     add = answer.add_argument_group("one question").add_argument
     add("--question", metavar="TEXT", help="default: ask for questions, one after another")

@@ -22,12 +22,18 @@ from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.datasets import SUPPORT
 from hopgraph.pipeline.shards import Row, ShardFolder, read_rows
 from hopgraph.report.evaluation import Extremes, Log, evaluation_page
+from hopgraph.report.outputs import is_evaluation, refuse_foreign_files
 
 if TYPE_CHECKING:  # these are imported where they are used, so that a baseline needs no torch
     from hopgraph.model.scoring.entailment import SupportScorecard
     from hopgraph.model.training.run import Run
 
 Predict = Callable[[Iterable[Row]], Iterator[Prediction]]
+
+_WRITTEN = (
+    *("metrics.json", "predictions.jsonl", "report.html", "decisions.json"),
+    *("hotpot_predictions.json", "2wiki_predictions.json", "musique_predictions.jsonl"),
+)
 
 
 def evaluate(
@@ -52,6 +58,10 @@ def evaluate(
         raise UserError(f"{data} has no {split} examples. `hopgraph inspect {data}` shows what it has.")
     if (run is None) == (baseline is None):
         raise UserError("Give either a run or a baseline.")
+    if against and Path(against).resolve() == Path(output).resolve():
+        raise UserError("--output would replace the evaluation in --against. Give it another folder.")
+    if not is_evaluation(Path(output)):
+        refuse_foreign_files(Path(output), _WRITTEN)
     opened = None if run is None else _open(run, device)
     scorecard = _scorecard(folder, opened, baseline)
     earlier = read_predictions(against, read_rows(shards, limit=limit)) if against else ()

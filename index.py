@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any
 
 from hopgraph.errors import printable
-from hopgraph.pipeline.index.launch import build_index, describe_left_out
+from hopgraph.pipeline.index.launch import build_index, name_of
+from hopgraph.pipeline.index.notes import left_out_lines, some
 from hopgraph.pipeline.index.tables import Embedder
-from hopgraph.pipeline.shards import REJECTS, read_file
+from hopgraph.pipeline.shards import MANIFEST, REJECTS, read_file
 
 _RECORDS_NAMED = 10  # every file that is left out is named, but a file may have thousands of bad records
 
@@ -17,38 +18,36 @@ def index(
     *,
     input: str,
     output: str,
+    exclude: str | Sequence[str] = (),
     workers: int | None = None,
     device: str = "auto",
     beam_flags: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Make or update an index, and give its manifest. The arguments are the command's flags."""
-    return build_index(str(input), str(output), partial(_load_embedder, device), workers, beam_flags)
+    patterns = [exclude] if isinstance(exclude, str) else exclude
+    return build_index(str(input), str(output), patterns, partial(_embedder, device), workers, beam_flags)
 
 
-def _load_embedder(device: str) -> Embedder:
-    # Imported here, so that bad input is refused without torch.
-    from hopgraph.model.devices import choose_device
-    from hopgraph.model.hgn.search import rankers
+def _embedder(device: str) -> Embedder:
+    from hopgraph.model.search import rankers  # here, so that bad input is refused without torch
 
-    return rankers.Embedder(choose_device(device))
+    return rankers.Embedder(device)
 
 
 def describe_index(folder: str, manifest: dict[str, Any]) -> str:
-    left_out = [json.loads(line) for line in read_file(folder, REJECTS).splitlines()]
-    named = [entry for at, entry in enumerate(left_out) if at < _RECORDS_NAMED or not entry["position"]]
-    lines = [f"Left out {describe_left_out(entry)}." for entry in named]
-    if len(named) < len(left_out):
-        lines.append(f"The other {len(left_out) - len(named):,} are in {folder}/{REJECTS}.")
-    lines += [f"{source} has {warning}." for source, warning in manifest["warnings"].items()]
+    rejects = [json.loads(line) for line in read_file(folder, REJECTS).splitlines()]
+    named = [entry for at, entry in enumerate(rejects) if at < _RECORDS_NAMED or not entry["position"]]
+    lines = left_out_lines(((name_of(entry), entry["detail"]) for entry in named), manifest["dropped"])
+    if len(named) < len(rejects):
+        lines.append(f"The other {len(rejects) - len(named):,} are in {folder}/{REJECTS}.")
+    if removed := manifest["removed"]:
+        lines.append(f"Removed from the index: {some(removed)}. {folder}/{MANIFEST} lists them.")
     counts, changes = manifest["counts"], manifest["changes"]
-    edges = ", ".join(f"{kind} {count:,}" for kind, count in manifest["edges"].items())
     dropped = f"{counts['rejected']:,} rejected, {counts['skipped']:,} skipped"
     kept = f"{changes['new']:,} new or changed, {changes['unchanged']:,} unchanged"
-    forgotten = f"; {changes['forgotten']:,} forgotten" if changes["forgotten"] else ""
     lines += [
         f"{counts['read']:>9,} documents found: {dropped}",
-        f"{counts['written']:>9,} in the index: {kept}{forgotten}",
+        f"{counts['written']:>9,} in the index: {kept}" + f"; {len(removed):,} removed" * bool(removed),
         f"{manifest['passages']:>9,} passages",
-        f"{sum(manifest['edges'].values()):>9,} edges" + (f": {edges}" if edges else ""),
     ]
     return "\n".join(map(printable, lines))

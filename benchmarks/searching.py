@@ -1,170 +1,286 @@
-"""`make bench-search`: what the chain search finds and answers, with and without its edges, and its speed."""
+"""`make bench-search`: the search's answers, beside simpler ways; its speed; and the speed of indexing."""
 
 import argparse
-import json
-import random
 import re
-import shutil
 import statistics
-import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import bm25s
+import Stemmer
 
 from ..answer import Answerer
-from ..model.devices import choose_device
-from ..model.hgn.search.chain import ChainSearch, Found
-from ..model.hgn.search.system import SearchSystem
 from ..model.scoring.hotpotqa import answer_scores
+from ..model.search.chain import Found
+from ..model.search.fitting.memory import Remembering
+from ..model.search.fitting.questions import (
+    LONG_ANSWERS,
+    calibration,
+    half,
+    holds_answer,
+    read_records,
+    word_f1,
+)
+from ..model.search.quoting import QUOTE_WORDS
 from ..pipeline.index.edges import EDGE_KINDS
-from ..pipeline.index.tables import Index, read_manifest
+from ..pipeline.index.lookup import Index
+from .indexing import WORK, indexing, row, seconds
 from .timing import run_hopgraph
-from .training_pools import is_right
 
-WORK = Path("build/bench/search")
-SCALE = 10
+CASES = Path(__file__).parents[1] / "tests/cases/answers"
+_LONGEST_SHORT = 15  # words
 _TIMED_QUESTIONS = 12
 
-Question = dict[str, Any]
+Record = dict[str, Any]
 
 
 def main() -> None:
+    parts: dict[str, Callable[[Path], None]] = {
+        part.__name__: part for part in (indexing, quotes, manuals, cases, multihop, edges, speed)
+    }
     parser = argparse.ArgumentParser(prog="make bench-search", description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="holds collections/2wiki and /manuals")
-    parser.add_argument("--only", choices=("speed", "recall", "answers", "f1"), help="default: all")
-    parser.add_argument("--reader", help="for the answers (default: that of `hopgraph answer`)")
+    parser.add_argument("--data", type=Path, required=True, help="holds collections/")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="default: all")
     arguments = parser.parse_args()
     if not (collections := arguments.data / "collections").is_dir():
         parser.error(f"{collections} is not a folder. Set DATA to the folder that holds collections/.")
-    parts: dict[str, Callable] = {
-        "speed": speed,
-        "recall": recall,
-        "answers": partial(answers, reader=arguments.reader),
-        "f1": partial(answer_f1, reader=arguments.reader),
-    }
-    for name in [arguments.only] if arguments.only else parts:
+    for name in arguments.only:
+        print(flush=True)
         parts[name](collections)
 
 
-def speed(collections: Path) -> None:
-    """The small collection is a tenth of 2wiki, with the evidence of the timed questions."""
-    questions = _records(collections / "2wiki/questions.jsonl")[:_TIMED_QUESTIONS]
-    needed = {fact["title"] for question in questions for fact in question["evidence"]}
-    corpus = _records(whole := collections / "2wiki/corpus.jsonl")
-    random.Random(0).shuffle(corpus)
-    corpus.sort(key=lambda record: record["title"] not in needed)
-    WORK.mkdir(parents=True, exist_ok=True)
-    tenth = WORK / "tenth.jsonl"
-    tenth.write_text("".join(f"{json.dumps(own)}\n" for own in corpus[: len(corpus) // SCALE]))
-    Answerer().answer("What is ready?", "The models are ready.")  # so that no download is timed
-
-    print("| Passages | Indexing | A warm search | A warm answer | A cold answer |\n|---|---|---|---|---|")
-    for name, input in {"tenth": tenth, "2wiki": whole}.items():
-        shutil.rmtree(index := WORK / name, ignore_errors=True)
-        indexing = _seconds(partial(_indexed, input, name))
-        texts, answerer = [own["question"] for own in questions], Answerer(index=index)
-        answerer.answer(texts[0])
-        warm = [
-            statistics.median(_seconds(partial(work, text)) for text in texts)
-            for work in (answerer.retrieve, answerer.answer)
+def quotes(collections: Path) -> None:
+    """On the half of each collection that nothing is fitted to."""
+    row(
+        "Word F1",
+        "Questions",
+        "Ours",
+        "Best passage",
+        "BM25",
+        "Declined: with an answer",
+        "Without",
+        "Right, by confidence",
+    )
+    for name in LONG_ANSWERS:
+        answerer, plain_search = _answerer(collections, name), _bm25(_indexed(collections, name))
+        given = [
+            (question, answerer.answer(question.text))
+            for question in half(collections / name, for_fitting=False)
         ]
-        commands = [partial(run_hopgraph, "answer", f"--index={index}", f"--question={own}") for own in texts]
-        seconds = [indexing, *warm, statistics.median(map(_seconds, commands[:3]))]
-        _row(f"{read_manifest(str(index))['passages']:,}", *(f"{own:.1f} s" for own in seconds))
+        answerable = [pair for pair in given if pair[0].answers]
+        texts = [
+            (found["answer"], found["passages"][0]["text"], plain_search(question.text))
+            for question, found in answerable
+        ]
+        f1s = [
+            [word_f1(text, question.answers) for text in sides]
+            for (question, _), sides in zip(answerable, texts, strict=True)
+        ]
+        declined = [
+            [not found["answer"] for question, found in given if bool(question.answers) == has_answer]
+            for has_answer in (True, False)
+        ]
+        judged = [
+            (
+                found["confidence"],
+                (question.is_short_answer if found["form"] == "short" else question.is_answered_by)(
+                    found["answer"]
+                ),
+            )
+            for question, found in given
+            if found["answer"]
+        ]
+        scores = (f"{100 * statistics.mean(side):.1f}" for side in zip(*f1s, strict=True))
+        row(
+            name,
+            len(given),
+            *scores,
+            *(f"{sum(group)} of {len(group)}" for group in declined),
+            calibration(judged),
+        )
 
 
-def recall(collections: Path) -> None:
-    wiki, manuals = (_records(collections / name / "questions.jsonl") for name in ("2wiki", "manuals"))
-    two_hop = [own for own in manuals if own["kind"] == "two-hop"]
-    inputs = {"2wiki": "2wiki/corpus.jsonl", "manuals": "manuals/docs"}
-    indexes = [Index.open(_indexed(collections / path, name)) for name, path in inputs.items()]
-    system, kinds = SearchSystem(indexes[0].embedder, None, choose_device()), set(EDGE_KINDS)
-    embedder, cross_encoder = system.embedder, system.cross_encoder
-    vars(embedder)["embed"], vars(cross_encoder)["score"] = _kept(embedder.embed), _kept(cross_encoder.score)
-    choices = {"all": kinds, "none": set()} | {f"all but {kind}": kinds - {kind} for kind in EDGE_KINDS}
+def manuals(collections: Path) -> None:
+    def is_useful(text: str, form: str, record: Record) -> bool:
+        most = _LONGEST_SHORT if form == "short" else QUOTE_WORDS
+        return (
+            len(text.split()) <= most and holds_answer(text, record["answers"])
+            if record["answers"]
+            else not text
+        )
 
-    print("| Edges | 2wiki, recall@2 / @5 | manuals, both quotes in the 5 passages |\n|---|---|---|")
-    for name, edges in choices.items():
-        in_wiki, in_manuals = (ChainSearch(index, embedder, cross_encoder, edges) for index in indexes)
-        found = [(in_wiki.search(own["question"]), own) for own in wiki]
-        recalls = [100 * statistics.mean(_recall(*own, top) for own in found) for top in (2, 5)]
-        both = sum(has_quotes(in_manuals.search(own["question"]), own) for own in two_hop)
-        _row(name, "{:.1f} / {:.1f}".format(*recalls), f"{both} of {len(two_hop)}")
-
-
-def answers(collections: Path, reader: str | None) -> None:
-    answerer = Answerer(index=_indexed(collections / "manuals/docs", "manuals"), reader=reader)
-    questions = _records(collections / "manuals/questions.jsonl")
-    given = [(own, answerer.answer(own["question"])["answer"]) for own in questions]
-    print("| manuals | Questions | Right | Wrong answers given |\n|---|---|---|---|")
-    for kind in (*dict.fromkeys(own["kind"] for own in questions), "all"):
-        own = [(text, question["answers"]) for question, text in given if kind in (question["kind"], "all")]
-        right = sum(is_right(text, accepted) if accepted else not text for text, accepted in own)
-        wrong = sum(bool(text) and not is_right(text, accepted) for text, accepted in own)
-        _row(kind, len(own), right, wrong)
-
-
-def answer_f1(collections: Path, reader: str | None) -> None:
-    answerer = Answerer(index=_indexed(collections / "2wiki/corpus.jsonl", "2wiki"), reader=reader)
-    by_kind: dict[str, list[tuple[float, float, bool]]] = {}
-    with (WORK / "2wiki-answers.jsonl").open("w") as file:
-        for question in _records(collections / "2wiki/questions.jsonl"):
-            print(json.dumps(prediction := answerer.answer(question["question"])), file=file, flush=True)
-            scores = [answer_scores(prediction["answer"], own) for own in question["answers"]]
-            em, f1 = (max(own[name] for own in scores) for name in ("em", "f1"))
-            for kind in ("all", "compared" if "reason" in prediction else "read"):
-                by_kind.setdefault(kind, []).append((em, f1, not prediction["answer"]))
-    print("| 2wiki | Questions | EM | F1 | Declined |\n|---|---|---|---|---|")
-    for kind, own in by_kind.items():
-        ems, f1s, declined = zip(*own, strict=True)
-        _row(kind, len(own), f"{statistics.mean(ems):.1f}", f"{statistics.mean(f1s):.1f}", sum(declined))
+    answerer, plain_search = _answerer(collections, "manuals"), _bm25(_indexed(collections, "manuals"))
+    given = [
+        (record, answerer.answer(record["question"]))
+        for record in read_records(collections / "manuals/questions.jsonl")
+    ]
+    row("manuals", "Questions", "Useful", "Declined", "Wrong short answers", "Best passage", "BM25")
+    for kind in (*dict.fromkeys(record["kind"] for record, _ in given), "all"):
+        counts = [
+            (
+                is_right := is_useful(found["answer"], found["form"], record),
+                not found["answer"],
+                found["form"] == "short" and not is_right,
+                is_useful(found["passages"][0]["text"], "quote", record),
+                is_useful(plain_search(record["question"]), "quote", record),
+            )
+            for record, found in given
+            if kind in (record["kind"], "all")
+        ]
+        row(kind, len(counts), *map(sum, zip(*counts, strict=True)))
+    judged = [
+        (found["confidence"], holds_answer(found["answer"], record["answers"]))
+        for record, found in given
+        if found["answer"]
+    ]
+    print(f"Right, by confidence: {calibration(judged)}")
 
 
-def has_quotes(found: Found, question: Question) -> bool:
+def cases(_collections: Path) -> None:
+    row("Question", "Right", "Form", "Given")
+    for record in read_records(CASES / "questions.jsonl"):
+        found = Answerer(documents=CASES / record["folder"]).answer(record["question"])
+        row(
+            record["question"],
+            record["right"],
+            found["form"],
+            " ".join(found["answer"].split()) or "(declined)",
+        )
+
+
+def multihop(collections: Path) -> None:
+    records = read_records(collections / "2wiki/questions.jsonl")
+    row(
+        "2wiki",
+        "Recall@2",
+        "Recall@5",
+        "EM",
+        "F1",
+        "Verdicts",
+        "Wrong",
+        "Other short",
+        "Declined",
+        "Right, by confidence",
+    )
+    for name, form in {"No flags": None, "--form short": "short"}.items():
+        answerer = _answerer(collections, "2wiki", form=form)
+        given = [answerer.answer(record["question"]) for record in records]
+        scores = [
+            max(
+                (answer_scores(found["answer"], answer) for answer in record["answers"]),
+                key=lambda score: score["f1"],
+            )
+            for record, found in zip(records, given, strict=True)
+        ]
+        titles = [[passage["title"] for passage in found["passages"]] for found in given]
+        verdicts = [
+            score["f1"] >= 50 for found, score in zip(given, scores, strict=True) if "reason" in found
+        ]
+        judged = [
+            (found["confidence"], score["f1"] >= 50)
+            for found, score in zip(given, scores, strict=True)
+            if found["form"] == "short"
+        ]
+        row(
+            name,
+            *(_recall(titles, records, top) for top in (2, 5)),
+            *(f"{statistics.mean(score[measure] for score in scores):.1f}" for measure in ("em", "f1")),
+            *(len(verdicts), verdicts.count(False), len(judged) - len(verdicts)),
+            sum(not found["answer"] for found in given),
+            calibration(judged),
+        )
+
+
+def edges(collections: Path) -> None:
+    wiki, manual = (read_records(collections / name / "questions.jsonl") for name in ("2wiki", "manuals"))
+    two_hop, system = (
+        [record for record in manual if record["kind"] == "two-hop"],
+        Remembering(WORK / "outputs.sqlite"),
+    )
+    indexes = [Index.open(_indexed(collections, name)) for name in ("2wiki", "manuals")]
+    choices = {"All": {*EDGE_KINDS}, "None": set()} | {
+        f"All but {kind}": {*EDGE_KINDS} - {kind} for kind in EDGE_KINDS
+    }
+    row("Edges", "2wiki, recall@2", "Recall@5", "manuals, both quotes in the 5 passages")
+    for name, kinds in choices.items():
+        in_wiki, in_manuals = (system.over(index, kinds) for index in indexes)
+        titles = [
+            [route.passage.title for route in in_wiki.search(record["question"]).taken] for record in wiki
+        ]
+        both = sum(has_quotes(in_manuals.search(record["question"]), record) for record in two_hop)
+        row(name, *(_recall(titles, wiki, top) for top in (2, 5)), f"{both} of {len(two_hop)}")
+
+
+def speed(collections: Path) -> None:
+    """Medians. A cold start is the whole command, with the models already downloaded."""
+    row("Seconds", "A warm search", "A warm quote", "A warm short answer", "A cold quote")
+    for name in ("manuals", "2wiki", "techqa"):
+        index = _indexed(collections, name)
+        texts = [
+            record["question"]
+            for record in read_records(collections / name / "questions.jsonl")[:_TIMED_QUESTIONS]
+        ]
+        quoting, reading = Answerer(index=index, form="quote"), Answerer(index=index, form="short")
+        for answerer in (quoting, reading):
+            answerer.answer(texts[0])
+        cold = partial(run_hopgraph, "answer", f"--index={index}", "--form=quote", "--question")
+        works: list[tuple[Callable[[str], object], list[str]]] = [
+            (quoting.retrieve, texts),
+            (quoting.answer, texts),
+            (reading.answer, texts),
+            (cold, texts[:3]),
+        ]
+        row(
+            name,
+            *(
+                f"{statistics.median(seconds(partial(work, text)) for text in asked):.2f}"
+                for work, asked in works
+            ),
+        )
+
+
+def has_quotes(found: Found, record: Record) -> bool:
     def letters(text: str) -> str:
         return re.sub(r"[\W_]", "", text.casefold())
 
     passages = [letters(route.passage.labelled) for route in found.taken]
-    return all(any(letters(fact["quote"]) in own for own in passages) for fact in question["evidence"])
+    return all(any(letters(fact["quote"]) in passage for passage in passages) for fact in record["evidence"])
 
 
-def _recall(found: Found, question: Question, top: int) -> float:
-    wanted = {fact["title"] for fact in question["evidence"]}
-    return len(wanted & {route.passage.title for route in found.taken[:top]}) / len(wanted)
+def _recall(titles: list[list[str]], records: list[Record], top: int) -> str:
+    wanted = [{fact["title"] for fact in record["evidence"]} for record in records]
+    shares = [len(gold & {*found[:top]}) / len(gold) for gold, found in zip(wanted, titles, strict=True)]
+    return f"{100 * statistics.mean(shares):.1f}"
 
 
-def _kept(model: Callable[[Sequence], Any]) -> Callable[[Sequence], Any]:
-    """The searches with fewer edges mostly ask the models the same things again."""
-    known: dict[Any, Any] = {}
+def _bm25(folder: str) -> Callable[[str], str]:
+    """Stock bm25s, over our passages. It gives the best one whole."""
+    index, search, stemmer = Index.open(folder), bm25s.BM25(), Stemmer.Stemmer("english")
+    passages, quietly = [index.passage(id) for id in range(len(index))], {"show_progress": False}
+    search.index(
+        bm25s.tokenize([passage.labelled for passage in passages], stemmer=stemmer, **quietly), **quietly
+    )
+    return lambda text: (
+        passages[
+            search.retrieve(bm25s.tokenize(text, stemmer=stemmer, **quietly), k=1, **quietly)[0][0, 0]
+        ].text
+    )
 
-    def remembering(inputs: Sequence) -> Any:
-        if new := [own for own in dict.fromkeys(inputs) if own not in known]:
-            known.update(zip(new, model(new), strict=True))
-        return np.array([known[own] for own in inputs])
 
-    return remembering
+def _answerer(collections: Path, name: str, **options: Any) -> Answerer:
+    """Its models' outputs are kept, so that the parts of the benchmark share them."""
+    answerer = Answerer(index=_indexed(collections, name), **options)
+    vars(answerer)["_search"] = Remembering(WORK / "outputs.sqlite")
+    return answerer
 
 
-def _indexed(input: Path, name: str) -> str:
+@cache
+def _indexed(collections: Path, name: str) -> str:
+    input = collections / name / ("docs" if name == "manuals" else "corpus.jsonl")
     run_hopgraph("index", f"--input={input}", f"--output={WORK / name}")
     return str(WORK / name)
-
-
-def _records(path: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line]
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
-
-
-def _row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,10 @@ import apache_beam as beam
 from threadpoolctl import threadpool_limits
 
 from . import steps
+from .beam.versions import require_versions
 from .coreference import load_resolver
 from .fitted import Fitted
 from .steps import Job
-from .versions import require_versions
 
 
 def build(pipeline: beam.Pipeline, job: Job) -> None:

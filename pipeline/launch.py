@@ -4,24 +4,23 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-import apache_beam as beam
-
-from ..errors import UserError, explaining_failures
-from ..locking import locked
-from . import beam_graph, storage
-from .coreference import require_models
+from ..errors import UserError
+from . import beam_graph
+from .beam import storage
+from .beam.launcher import Launcher
+from .beam.versions import versions_of
+from .coreference import SPACY_MODEL, require_models
 from .datasets import describe_labels
 from .fitted import Fitted
 from .raw_input import RawInput
-from .runner_options import pipeline_options, require_google_libraries
-from .running import empty_pipeline, run
 from .shards import ShardFolder, checksum, read_fitted
 from .staging import Staged, is_training, stage
 from .steps import Job
-from .versions import versions
 from .workspace import Workspace
 
 MAX_TOPICS = 1_000
+_LIBRARIES = ("hopgraph", "apache-beam", "nltk", "gensim", "numpy", "pyarrow", "rouge-score")
+_PARSER_LIBRARIES = ("spacy", SPACY_MODEL, "coreferee")
 
 
 def preprocess(
@@ -41,62 +40,64 @@ def preprocess(
     """Turn raw files into a folder of shards. The arguments are the flags of `hopgraph preprocess`."""
     if topics > MAX_TOPICS:
         raise UserError(f"--topics must be at most {MAX_TOPICS:,}, not {topics:,}.")
-    options = pipeline_options(beam_flags, workers, output, coreference)
-    require_google_libraries(input, output)
+    launcher = Launcher(input, output, workers, beam_flags)
+    if launcher.is_dataflow and coreference == "neural":
+        raise UserError(
+            "The worker image lacks the weights of --coreference neural. Choose rules, or run locally."
+        )
     require_models(coreference)
-    pipeline = empty_pipeline(options)
     reused = _read_fitted(fitted) if fitted else {}
     settings = {"dataset": dataset, "input": input, "coreference": coreference, "limit": limit}
     settings |= {"fitted": fitted, "topics": None if fitted else topics, **columns}
-    description: dict[str, object] = {"settings": settings, "libraries": versions(coreference)}
-    with explaining_failures():
-        raw, workspace = RawInput(dataset, input, columns), Workspace(storage.absolute(output))
-        with locked(workspace.output):
-            finished_plan = workspace.claim(settings, overwrite=overwrite)
-            staged = stage(raw, workspace, limit)
-            _require_examples(staged, workspace, needs_training=not reused)
-            description |= describe_labels(dataset, staged.labels)
-            if split_method := getattr(raw.source, "split_method", None):
-                description["split_method"] = split_method
-            files = {name: workspace.stage(data) for name, data in reused.items()}
-            plan = checksum(json.dumps([description, vars(staged), files], sort_keys=True).encode())
-            job = Job(
-                workspace=replace(workspace, plan=plan),
-                staged=staged,
-                coreference=coreference,
-                topics=None if fitted else topics,
-                reused=files,
-                description=description | {"plan": plan},
-            )
-            _finish(pipeline, job, finished_plan, overwrite)
+    libraries = versions_of(_LIBRARIES if coreference == "lexical" else _LIBRARIES + _PARSER_LIBRARIES)
+    description: dict[str, object] = {"settings": settings, "libraries": libraries}
+    with launcher.holding_output():
+        raw, workspace = RawInput(dataset, input, columns), Workspace(launcher.output)
+        finished_plan = workspace.claim(settings, overwrite=overwrite)
+        staged = stage(raw, workspace, limit)
+        _require_examples(staged, workspace, needs_training=not reused)
+        description |= describe_labels(dataset, staged.labels)
+        if split_method := getattr(raw.source, "split_method", None):
+            description["split_method"] = split_method
+        files = {name: workspace.stage(data) for name, data in reused.items()}
+        plan = checksum(json.dumps([description, vars(staged), files], sort_keys=True).encode())
+        job = Job(
+            workspace=replace(workspace, plan=plan),
+            staged=staged,
+            coreference=coreference,
+            topics=None if fitted else topics,
+            reused=files,
+            description=description | {"plan": plan},
+        )
+        _finish(launcher, job, finished_plan, overwrite)
     return ShardFolder(output)
 
 
-def _finish(pipeline: beam.Pipeline, job: Job, finished_plan: str | None, overwrite: bool) -> None:
+def _finish(launcher: Launcher, job: Job, finished_plan: str | None, overwrite: bool) -> None:
     workspace = job.workspace
     if finished_plan is None:
         if not overwrite:
             workspace.require_no_other_work()
-        _run(pipeline, job)
+        _run(launcher, job)
     elif finished_plan != workspace.plan:
         if not storage.is_remote(workspace.output):  # there, a job that is starting may have staged its input
             workspace.delete_work()
         raise workspace.refusal("shards made from other input, or by other code")
     elif damaged := ShardFolder(workspace.output).damaged_file():
         print(f"{workspace.path(damaged)} is damaged, so the shards are made again.", flush=True)
-        _run(pipeline, job)
+        _run(launcher, job)
     else:
         print(f"{workspace.output} holds these shards, finished. --overwrite makes them again.")
     ShardFolder(workspace.output)  # a job that was cancelled has written no manifest
     workspace.delete_work()
 
 
-def _run(pipeline: beam.Pipeline, job: Job) -> None:
+def _run(launcher: Launcher, job: Job) -> None:
     if job.workspace.is_resumed() and (done := job.workspace.progress()[1]):
         print(f"Resuming, with {done:,} of {len(job.staged.chunks):,} shards written.", flush=True)
-    beam_graph.build(pipeline, job)
+    beam_graph.build(launcher.pipeline, job)
     steps = ("Splitting sentences", "Fitting and annotating")
-    run(pipeline, steps, len(job.staged.chunks), job.workspace.progress)
+    launcher.run(steps, len(job.staged.chunks), job.workspace.progress)
 
 
 def _read_fitted(folder: str) -> dict[str, bytes]:

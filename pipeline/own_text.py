@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..errors import UserError
 from . import documents as formats
+from .documents.blocks import MAX_CHARACTERS
 from .example import Example, Rejected, stable_hash
 from .fields import MAX_DOCUMENT_CHARACTERS, optional_text, required_text
 from .sentences import normalise, split_paragraphs
@@ -47,7 +48,7 @@ def texts_of(document: Documents) -> list[Text]:
         Text(
             optional_text(title, "title"),
             str(source),
-            optional_text(text, "document", formats.MAX_CHARACTERS),
+            optional_text(text, "document", MAX_CHARACTERS),
         )
         for title, source, text in given
     ]

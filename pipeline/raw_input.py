@@ -10,7 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from ..errors import UserError, printable
-from . import storage
+from .beam import storage
 from .example import Example, Rejected, Skipped
 from .sources import open_source
 from .sources.layout import Layout

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from . import storage
 from .annotate import annotate
+from .beam import storage
 from .coreference import Resolver
 from .example import Document, Example, Rejected
 from .fitted import Fitted

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import UserError
-from . import storage
+from .beam import storage
 from .shards import FITTED, FITTED_FILES, MANIFEST, REJECTS, SPLITS, ShardFolder, checksum
 
 _WORK = "unfinished"
@@ -62,7 +62,6 @@ class Workspace:
 
     def claim(self, settings: dict[str, Any], *, overwrite: bool) -> str | None:
         """Take a folder that is empty, unfinished or finished. Gives the plan of shards that must stay."""
-        storage.require_no_pattern(self.output)
         kept = None
         if storage.exists(self.path(MANIFEST)):
             manifest = ShardFolder(self.output).manifest

@@ -1,21 +1,26 @@
 """An answer from a search, with its chain: as lines for a terminal, and as a page."""
 
+import os
 import re
 import textwrap
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
-from ..model.hgn.search.answering import Answer, Cited
-from ..model.hgn.search.chain import Found, Route
-from ..model.hgn.search.predicting import prediction, via
 from ..model.prediction import Prediction
+from ..model.search.answering import Answer
+from ..model.search.chain import Found, Route
+from ..model.search.predicting import passages, prediction, via
+from ..model.search.quoting import Cited
 from .pages import DECLINED, Displayed, render
 
 _RIVALS = 3  # that are drawn, besides the passages that were taken
 _NEAREST_CHARACTERS = 200
+_INDENT = "       "
 
 
 class Piece(NamedTuple):
@@ -23,11 +28,19 @@ class Piece(NamedTuple):
     mark: str = ""  # "answer", or "link" for words that lead to the next hop
 
 
-class Hop(NamedTuple):
-    number: int
+class Paragraph(NamedTuple):
+    kind: str  # its block's
+    indent: str  # of an item in a list within a list
+    is_close: bool  # no blank line stands above it
+    pieces: list[Piece]
+
+
+class Excerpt(NamedTuple):
+    hop: int
     place: str
+    href: str
     via: str
-    sentences: list[list[Piece]]
+    paragraphs: list[Paragraph]
 
 
 class Box(NamedTuple):
@@ -43,68 +56,107 @@ class Box(NamedTuple):
 class ChainExplanation(Displayed):
     found: Found
     answer: Answer
+    paths: Mapping[str, Path] = field(default_factory=dict)  # of the sources that are in reach
 
     @cached_property
     def prediction(self) -> Prediction:
         return prediction(self.found, self.answer)
 
-    def text(self) -> str:
-        lines = [self.answer.text or DECLINED, ""]
-        for hop in self._hops():
-            lines += [f"Hop {hop.number}  {hop.place}", f"       via {hop.via}"]
-            for pieces in hop.sentences:
-                marked = (f"**{own.text}**" if own.mark == "answer" else own.text for own in pieces)
-                lines.append(f"       > {''.join(marked)}")
-        if self.answer.reason:
-            lines += ["", self.answer.reason]
-        if self.answer.text:
-            return "\n".join([*lines, "", f"Confidence {self.answer.confidence:.2f}"])
-        lines.append("Nearest passages")
-        for rank, route in enumerate(self.found.taken, start=1):
-            sentence = route.passage.sentences[route.closest_sentence]
-            shortened = textwrap.shorten(sentence, _NEAREST_CHARACTERS, placeholder=" …")
-            lines += [f"  {rank}  {_place(route, route.closest_sentence)}", f"     > {shortened}"]
-        return "\n".join(lines)
+    def text(self, width: int | None = None) -> str:
+        """Prose is wrapped to `width`, if there is one. Code never is."""
+        answer = self.answer
+        if not answer.text:
+            lines = [DECLINED, "", "Nearest passages"]
+            for rank, route in enumerate(self.found.taken, start=1):
+                nearest = max(
+                    _whole(route), key=lambda cited: len(self.found.query.found_in(cited.sentence.plain))
+                )
+                shortened = textwrap.shorten(nearest.sentence.plain, _NEAREST_CHARACTERS, placeholder=" …")
+                lines += [f"  {rank}  {_place(nearest)}", *_wrapped(shortened, "     > ", width)]
+            return "\n".join(lines)
+        lines = [] if answer.form == "quote" else [answer.text, ""]
+        for excerpt in self._excerpts():
+            lines += [f"Hop {excerpt.hop}  {excerpt.place}", f"{_INDENT}via {excerpt.via}"]
+            lines += _quoted_lines(excerpt.paragraphs, width)
+        lines += ["", answer.reason] * bool(answer.reason)
+        return "\n".join(
+            lines + ([] if answer.confidence is None else ["", f"Confidence {answer.confidence:.2f}"])
+        )
 
-    def page(self) -> str:
+    def passages_text(self, width: int | None = None) -> str:
+        lines = []
+        for rank, (route, passage) in enumerate(
+            zip(self.found.taken, passages(self.found), strict=True), start=1
+        ):
+            excerpt = self._excerpt(_whole(route))
+            lines += [
+                f"{rank:<2} {passage['score']:.2f} {excerpt.place}",
+                *_quoted_lines(excerpt.paragraphs, width),
+                "",
+            ]
+        return "\n".join(lines[:-1])
+
+    def page(self, folder: Path | None = None) -> str:
+        """Its links are relative to the `folder` that it is saved in, if that is known."""
         return render(
             "chain",
             question=self.found.query.text,
             answer=self.answer,
             declined=DECLINED,
-            hops=list(self._hops()),
+            excerpts=list(self._excerpts(folder)),
             boxes=self._boxes(),
-            passages=[(_place(route, 0), route.passage.text) for route in self.found.taken],
+            passages=[self._excerpt(_whole(route), folder) for route in self.found.taken],
         )
 
-    def _hops(self) -> Iterator[Hop]:
-        for route, group in groupby(self.answer.evidence, key=lambda cited: cited.route):
-            own = list(group)
-            place = _place(route, own[0].sentence)
-            yield Hop(len(route.chain), place, via(route), [self._pieces(cited) for cited in own])
+    def _excerpts(self, folder: Path | None = None) -> Iterator[Excerpt]:
+        for _, group in groupby(self.answer.evidence, key=lambda cited: cited.route):
+            yield self._excerpt(list(group), folder)
+
+    def _excerpt(self, sentences: Sequence[Cited], folder: Path | None = None) -> Excerpt:
+        paragraphs, end = list[Paragraph](), -1
+        for cited in sentences:
+            sentence = cited.sentence
+            if paragraphs and sentence.number and sentence.start - len(sentence.gap) == end:
+                paragraphs[-1].pieces.extend([Piece(sentence.gap), *self._pieces(cited)])
+            else:
+                indent = sentence.gap.rpartition("\n")[2] * (sentence.kind in ("step", "item"))
+                paragraphs.append(
+                    Paragraph(sentence.kind, indent, sentence.gap.count("\n") < 2, self._pieces(cited))
+                )
+            end = sentence.start + len(sentence.text)
+        first, href = sentences[0], ""
+        if path := self.paths.get(first.passage.source):
+            relative = folder and os.path.relpath(path.resolve(), folder.resolve())
+            href = f"./{quote(os.fsencode(relative))}" if relative else path.resolve().as_uri()
+            href += f"#page={first.sentence.page}" if first.sentence.page else ""
+        return Excerpt(len(first.route.chain), _place(first), href, via(first.route), paragraphs)
 
     def _pieces(self, cited: Cited) -> list[Piece]:
-        marks = [""] * len(cited.text)
-        for link in filter(None, (own.route.link for own in self.answer.evidence)):
-            is_start = (link.edge.passage, link.edge.sentence) == (cited.route.passage.id, cited.sentence)
-            if is_start or link is cited.route.link:
-                for words in re.finditer(rf"(?<!\w){re.escape(link.edge.words)}(?!\w)", cited.text):
-                    marks[words.start() : words.end()] = ["link"] * len(words[0])
-        if cited == self.answer.source:
-            start, length = self.answer.offset, len(self.answer.text)
-            marks[start : start + length] = ["answer"] * length
-        runs = groupby(zip(cited.text, marks, strict=True), key=lambda pair: pair[1])
-        return [Piece("".join(character for character, _ in run), mark) for mark, run in runs]
+        text = cited.sentence.text
+        marks = [""] * len(text)
+
+        def mark(words: str, kind: str) -> None:
+            spaced = r"\s+".join(map(re.escape, words.split()))
+            if found := re.search(rf"(?<!\w){spaced}(?!\w)", text):
+                marks[found.start() : found.end()] = [kind] * len(found[0])
+
+        for link in filter(None, {other.route.link for other in self.answer.evidence}):
+            if (link.edge.passage, link.edge.sentence) == cited.place or link is cited.route.link:
+                mark(link.edge.words, "link")
+        if self.answer.source and cited.place == self.answer.source.place:
+            mark(self.answer.text, "answer")
+        runs = groupby(zip(text, marks, strict=True), key=lambda pair: pair[1])
+        return [Piece("".join(character for character, _ in run), kind) for kind, run in runs]
 
     def _boxes(self) -> list[Box]:
         """A tree with the question at its root, in row 0, and a column for each hop."""
         taken, on_chain = self.found.taken, {cited.route for cited in self.answer.evidence}
-        rivals = [own for own in self.found.rivals if own.link and own.link.origin in on_chain]
+        rivals = [rival for rival in self.found.rivals if rival.link and rival.link.origin in on_chain]
         routes, boxes = [*taken, *(rivals or self.found.rivals)[:_RIVALS]], list[Box]()
 
         def place(parent: Route | None, parent_row: int) -> None:
-            children = [own for own in routes if (own.link and own.link.origin) is parent]
-            for route in sorted(children, key=lambda own: own not in on_chain):
+            children = [route for route in routes if (route.link and route.link.origin) is parent]
+            for route in sorted(children, key=lambda child: child not in on_chain):
                 rank = 1 + taken.index(route) if route in taken else None
                 boxes.append(
                     Box(route, len(route.chain), len(boxes) + 1, parent_row, rank, route in on_chain)
@@ -115,10 +167,37 @@ class ChainExplanation(Displayed):
         return boxes
 
 
-def _place(route: Route, sentence: int) -> str:
+def _whole(route: Route) -> list[Cited]:
+    return [Cited(route, route.passage, at) for at in range(len(route.passage.sentences))]
+
+
+def _quoted_lines(paragraphs: list[Paragraph], width: int | None) -> Iterator[str]:
+    prefix = f"{_INDENT}> "
+    for number, (kind, indent, is_close, pieces) in enumerate(paragraphs):
+        yield from [prefix.rstrip()] * (number > 0 and not is_close)
+        text = "".join(
+            f"**{text}**" if mark == "answer" and kind != "code" else text for text, mark in pieces
+        )
+        for line in text.split("\n"):
+            if kind == "code":
+                yield f"{prefix}    {line}".rstrip()
+            else:
+                yield from _wrapped(line, prefix + indent, width, "  " * (kind in ("step", "item")))
+
+
+def _wrapped(line: str, prefix: str, width: int | None, hanging: str = "") -> list[str]:
+    if not width:
+        return [f"{prefix}{line}".rstrip()]
+    wrapper = textwrap.TextWrapper(
+        width, prefix, prefix + hanging, break_long_words=False, break_on_hyphens=False
+    )
+    return wrapper.wrap(line) or [prefix.rstrip()]
+
+
+def _place(cited: Cited) -> str:
     """The file, the page and the section. A record is known by its title, which a file's name may repeat."""
-    passage = route.passage
-    page = f", page {passage.pages[sentence]}" if passage.pages[sentence] else ""
+    passage, sentence = cited.passage, cited.sentence
+    page = f", page {sentence.page}" if sentence.page else ""
     title = "" if passage.headings or passage.title in passage.source else passage.title
     parts = [f"{passage.source}{page}", title, *passage.headings[-1:]]
-    return " › ".join(filter(None, parts)) or f"paragraph {passage.paragraphs[sentence] + 1}"
+    return " › ".join(filter(None, parts)) or f"paragraph {sentence.paragraph + 1}"

@@ -8,18 +8,21 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
 HANDBOOK = Path(__file__).parent.parent / "sample" / "handbook"
+CASES = Path(__file__).parent / "cases"
+OUTLINE = {f"Heading{level}": f'<w:outlineLvl w:val="{level - 1}"/>' for level in (1, 2)}
 
 
 def pdf(*pages):
-    """A page is lines, each with its type size. A page with no lines is a picture, as a scan is."""
+    """A page is lines, each with its type size and perhaps its height. With no lines, it is a scan."""
     with PdfPages(buffer := io.BytesIO()) as document:
         for lines in pages:
             figure, height = Figure(figsize=(8, 11)), 0.8
-            for text, size in lines:
-                figure.text(0.1, height, text, fontsize=size)
+            for text, size, *place in lines:
+                figure.text(0.1, *place or [height], text, fontsize=size)
                 height -= size / 600
             if not lines:
-                figure.figimage([[0, 1], [1, 0]])
+                figure.add_axes((0, 0, 1, 1)).imshow([[0, 1], [1, 0]], aspect="auto")
+                figure.axes[0].set_axis_off()
             document.savefig(figure)
     return buffer.getvalue()
 
@@ -27,10 +30,11 @@ def pdf(*pages):
 def docx(*paragraphs):
     """Each paragraph is a style and a text."""
     body = "".join(
-        f'<w:p><w:pPr><w:pStyle w:val="{style}"/></w:pPr><w:r><w:t>{text}</w:t></w:r></w:p>'
+        f"<w:p><w:pPr>{OUTLINE.get(style, '')}</w:pPr><w:r><w:t>{text}</w:t></w:r></w:p>"
         for style, text in paragraphs
     )
     namespace = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("[Content_Types].xml", "<Types/>")
         archive.writestr("word/document.xml", f"<w:document {namespace}><w:body>{body}</w:body></w:document>")
     return buffer.getvalue()

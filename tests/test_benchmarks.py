@@ -6,13 +6,11 @@ from itertools import islice
 
 from support import CPU, SAMPLE, rows_of
 
-from hopgraph.benchmarks.fit_search import fit_probability, fit_ranking, threshold_keeping
 from hopgraph.benchmarks.gpu_check import measure_presets, table
 from hopgraph.benchmarks.models import Bench
 from hopgraph.benchmarks.plain_loop import agreement, plain_loop
 from hopgraph.benchmarks.relations import neighbourhoods
 from hopgraph.benchmarks.timing import measure
-from hopgraph.benchmarks.training_pools import Pool, Question
 from hopgraph.model.gmqs.settings import tiny
 from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.shards import SPLITS
@@ -65,22 +63,3 @@ def test_neighbourhoods_leave_out_the_question_and_self_loops():
         "coreference": (0.5, 0),
         "every pair": (3, 1 / 3),
     }
-
-
-def test_fitting_finds_the_feature_that_tells():
-    ranking = [({"tells": 1, "noise": 1}, True), ({"tells": 0, "noise": 1}, False)]
-    for weights in (fit_ranking([ranking]), fit_probability(ranking)):
-        assert weights["tells"] > 2
-        assert weights["noise"] < 0.01
-    assert threshold_keeping(own / 100 for own in range(100)) == 0.05
-
-
-def test_a_question_that_loses_its_answers_paragraph_has_no_answer():
-    texts = {"Ann made it.": "", "Ann is from Rome.": "", "Bo is from Oslo.": ""}
-    questions = [
-        Question("Where?", ["Rome"], set(list(texts)[:2])),
-        Question("Bo?", ["Oslo"], {"Bo is from Oslo."}),
-    ]
-    pool = Pool("toy", texts, questions).thinned(every=2)
-    assert list(pool.titles) == ["Ann made it.", "Bo is from Oslo."]
-    assert [own.answers for own in pool.questions] == [[], ["Oslo"]]

@@ -11,17 +11,18 @@ import transformers
 from torch import nn
 
 from ...pipeline.shards import YES_NO, Row
+from .. import readers
+from ..comparison.claims import Passage
+from ..comparison.guesses import Judge, guess
+from ..comparison.verdicts import compare
 from ..data.sampler import sorted_batches
 from ..devices import inference, to_device
 from ..pretrained import commit_of, load_config, load_model, load_tokenizer, loading
 from ..scoring.hotpotqa import best_answer_scores, support_scores
 from ..training import distributed
 from ..training.optimiser import Task
-from .comparing.rules import Judge, compare
-from .comparing.values import Passage
 from .passage import PassageBatcher
 from .reader import FineTuning, Reader, best_spans
-from .search import readers
 from .selector import Selection, SelectorTask, best_threshold
 from .settings import ReaderSettings
 
@@ -32,8 +33,9 @@ class Answer(NamedTuple):
     text: str
     selection: Selection  # with the reader's say in its scores, if it verifies
     sources: Sequence[int] = ()  # the sentences that the answer stands in, or that a comparison used
-    reason: str = ""  # how a comparison was settled
+    reason: str = ""  # how a comparison was decided
     no_answer: float = -np.inf  # log odds
+    is_settled: bool = False  # the comparison's sentences leave no doubt
 
     def facts(self, threshold: float) -> list[int]:
         return list(self.sources) if self.reason else self.selection.above(threshold, self.sources)
@@ -121,17 +123,21 @@ class ReaderTask(Task):
         ]
         passages = [
             Passage(
-                row["plain_titles"][owners[hop[0]]],
+                [row["plain_titles"][owners[hop[0]]]],
                 [row["sentences"][at] for at in hop],
                 tuple(at - hop[0] for at in hop if at in facts),
             )
             for hop in hops
         ]
-        if not (found := compare(row["question"], passages, judge)):
+        if not (found := compare(row["question"], passages)):
+            return None
+        if not (found := guess(row["question"], found, passages, judge) if judge else found).answer:
             return None
         used, scores = [hops[hop][at] for hop, at in found.facts], selection.scores.copy()
         scores[used] = 1
-        return Answer(found.answer, selection._replace(scores=scores), used, found.reason)
+        return Answer(
+            found.answer, selection._replace(scores=scores), used, found.reason, is_settled=found.is_settled
+        )
 
     @cached_property
     def _judge(self) -> readers.Reader:

@@ -12,11 +12,11 @@ import numpy as np
 
 from ...pipeline.shards import EDGE_TYPES, QUALIFIER, Row
 from ...stems import stems
+from ..questions import is_yes_no
 
 _QUESTION, _PARAGRAPH, _SENTENCE = 6, 23, 24
 FEATURES = _QUESTION + _PARAGRAPH + _SENTENCE
 
-_OPENS_YES_NO = re.compile(r"(?:is|are|was|were|do|does|did|can|could|has|have|had|will|would)\b")
 _ASKS_NUMBER = re.compile(
     r"\b(?:when|year|date|how many|how much|population|born|first|older|younger|earlier)\b"
 )
@@ -88,10 +88,9 @@ class Overlap:
 
     def question(self) -> Features:
         text = self.row["question"].lower()
-        opens_yes_no, offers_choice = bool(_OPENS_YES_NO.match(text)), " or " in text
         return {
-            "opens_as_yes_or_no": opens_yes_no and not offers_choice,
-            "offers_a_choice": offers_choice,
+            "opens_as_yes_or_no": is_yes_no(self.row["question"]),
+            "offers_a_choice": " or " in text,
             "asks_of_both": any(word in self.asked for word in ("both", "same", "common")),
             "has_one_subject": self.is_subject.sum() == 1,
             "has_several_subjects": self.is_subject.sum() > 1,

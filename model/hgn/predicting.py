@@ -76,7 +76,7 @@ class HgnSystem:
         }
         if chain := _chain(row, selection):
             prediction["chain"] = [{"title": row["titles"][own], "paragraph": own} for own in chain]
-        return prediction | ({"reason": answer.reason} if answer.reason else {})
+        return prediction | ({"reason": answer.reason, "settled": answer.is_settled} if answer.reason else {})
 
 
 def _chain(row: Row, selection: Selection) -> list[int]:

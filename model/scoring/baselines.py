@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from ..prediction import Prediction, Row, extracted
+from ..questions import is_yes_no
 
 _SENTENCES = 3
-_AUXILIARIES = ("is ", "are ", "was ", "were ", "do ", "does ", "did ")
 _MMR_RELEVANCE = 0.7  # against 0.3 for novelty
 
 
@@ -67,8 +67,7 @@ def title_link_facts(row: Row) -> Prediction:
 def _guessed(row: Row, facts: dict[int, float]) -> Prediction:
     """The answer is yes where that fits the question, and otherwise the last fact's title."""
     title = row["plain_titles"][row["paragraphs"][list(facts)[-1]]].partition(" (")[0]
-    is_yes_no = row["question"].lower().startswith(_AUXILIARIES) and " or " not in row["question"]
-    return extracted(row, facts) | {"answer": "yes" if is_yes_no else title}
+    return extracted(row, facts) | {"answer": "yes" if is_yes_no(row["question"]) else title}
 
 
 FACT_BASELINES: dict[str, Callable[[Row], Prediction]] = {

@@ -1,99 +1,194 @@
-"""The index's Beam graph and its two steps. Each writes its proof of work last, so it can be run again."""
+"""The index's Beam graph: read, embed and link. Each step writes its receipt last, so it can be run again.
 
-from collections.abc import Sequence
+Only names are shuffled. No step holds more than one chunk, or one range of the keys.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
+from math import ceil
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from .. import storage
-from ..documents import INDEX_MARKER
+from ..beam import storage
+from ..beam.versions import require_versions
 from ..example import Rejected
-from ..versions import require_versions
+from ..shards import checksum
 from . import tables
-from .passages import file_row, text_row
+from .keys import HASHES, key_table
+from .passages import file_document, text_document
+from .tables import Document, Embedder
+from .workspace import Entry, Workspace
 
-_WORK = "unfinished"
-_WORK_FILES = ("originals", "order", "read", "rejects", "documents", "edges", "terms", "vectors")
+LINKED_TOGETHER = 1_000_000  # keys, of which a passage has about 60
 
 
 class Original(NamedTuple):
     source: str
-    position: str
     title: str | None  # of a record; a file has none
     digest: str
     data: bytes
+    earlier_part: str = ""  # that held this document, or an older form of it
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    output: str
+    workspace: Workspace
     libraries: dict[str, str]
-    earlier: dict[str, Any] | None  # the manifest of the index that is being brought up to date
+    embedder: Embedder
+    plan: str  # names the note that lists the chunks
+    reuses_reading: bool  # the earlier parts were read by this same code
+    most_embedders: int | None
+    in_process: bool
 
-    def mark(self) -> None:
-        storage.create(storage.join(self.output, INDEX_MARKER)).close()
+    def chunks(self) -> dict[str, dict[str, Any]]:
+        """In order, each with its `size`, and with its `tables` if the earlier index has it whole."""
+        return storage.read_json(self.workspace.note("plan", self.plan))
 
-    def work(self, kind: str, digest: str) -> str:
-        """Work is named by what it was made from, so no other input can be taken for it."""
-        return storage.join(self.output, _WORK, f"{kind}-{digest[:32]}")
+    def unfinished(self, step: str) -> list[str]:
+        """The largest first: the local runner deals chunks out in turn, so workers get equal shares."""
+        chunks, finished = self.chunks(), self.workspace.finished(step)
+        left = [name for name, chunk in chunks.items() if not chunk["tables"] and name not in finished]
+        return sorted(left, key=lambda name: -chunks[name]["size"])
 
-    def work_files(self, kind: str) -> list[str]:
-        return storage.list_hashed(storage.join(self.output, _WORK), kind, 32, suffix="")
+    def parts(self) -> list[dict[str, Entry]]:
+        """Each chunk's tables, once all are embedded."""
+        receipt = self.workspace.note
+        return [
+            chunk["tables"]
+            or storage.read_json(receipt("read", name)) | storage.read_json(receipt("embedded", name))
+            for name, chunk in self.chunks().items()
+        ]
 
-    def is_read(self, chunk: str) -> bool:
-        return storage.exists(self.work("rejects", chunk))
-
-    def count_read(self, chunks: Sequence[str]) -> int:
-        return len(set(self.work_files("rejects")) & {self.work("rejects", chunk) for chunk in chunks})
-
-    def delete_work(self) -> None:
-        folder = storage.join(self.output, _WORK)
-        storage.delete(*(path for kind in _WORK_FILES for path in self.work_files(kind)))
-        storage.delete(*storage.list_files(folder, storage.UNFINISHED_FILES))
-        storage.delete_if_empty(folder)
+    def range_name(self, number: int) -> str:
+        return checksum(f"{self.plan} {number}".encode())[:32]
 
 
-def build(pipeline: beam.Pipeline, job: Job, chunks: list[str], plan: str) -> None:
+def build(pipeline: beam.Pipeline, job: Job) -> None:
     (
         pipeline
-        | "ListChunks" >> beam.Create(chunks)
-        | "ReadDocuments" >> beam.Map(read_chunk, job)
+        | "Start" >> beam.Impulse()
+        | "ListUnread" >> beam.FlatMap(_list_unread, job)
+        | "DealChunks" >> beam.Reshuffle()
+        | "Read" >> beam.Map(read_chunk, job)
         | "AwaitPassages" >> beam.combiners.Count.Globally()
-        | "Link" >> beam.Map(link_chunks, job, chunks, plan)
+        | "ListUnembedded" >> beam.FlatMap(_list_unembedded, job)
+        | "SpreadChunks" >> beam.Reshuffle()
+        | "Embed" >> beam.ParDo(_Embed(job))
+        | "AwaitVectors" >> beam.combiners.Count.Globally()
+        | "ListKeyRanges" >> beam.FlatMap(_list_ranges, job)
+        | "SpreadKeyRanges" >> beam.Reshuffle()
+        | "Link" >> beam.Map(link_range, job)
     )
+
+
+def _list_unread(_impulse: bytes, job: Job) -> list[str]:
+    require_versions(job.libraries)
+    return job.unfinished("read")
 
 
 def read_chunk(chunk: str, job: Job) -> str:
-    require_versions(job.libraries)
-    if job.is_read(chunk):
-        return chunk
-    rows, rejects = [], []
-    for fields in tables.decode(storage.read(job.work("originals", chunk))).to_pylist():
-        source, position, title, digest, data = Original(**fields)
-        try:
-            row = file_row(source, data) if title is None else text_row(source, title, data.decode())
-            rows.append(row | {"digest": digest})
-        except Exception as error:
-            rejects.append(Rejected.of(error).entry(source, position) | {"outcome": "rejected"})
-    storage.write(job.work("read", chunk), tables.encode(pa.Table.from_pylist(rows, tables.DOCUMENTS)))
-    storage.write_json(job.work("rejects", chunk), rejects)
+    workspace = job.workspace
+    originals = [Original(**row) for row in workspace.read("originals", chunk).to_pylist()]
+    digests, known = pa.array([original.digest for original in originals]), dict[str, dict[str, Any]]()
+    for part in _earlier_parts(workspace, chunk) if job.reuses_reading else ():
+        earlier = workspace.read("documents", part)
+        known |= {
+            row["digest"]: row for row in earlier.filter(pc.is_in(earlier["digest"], digests)).to_pylist()
+        }
+    new = tables.document_table(_read(original) for original in originals if original.digest not in known)
+    known |= {row["digest"]: row for row in new.to_pylist()}
+    documents = pa.Table.from_pylist([known[original.digest] for original in originals], tables.DOCUMENTS)
+    made = {"documents": documents, "keys": key_table(tables.passages_of(documents))}
+    entries = {kind: workspace.write(kind, chunk, table) for kind, table in made.items()}
+    storage.write_json(workspace.note("read", chunk), entries)
     return chunk
 
 
-def link_chunks(_chunks_read: int, job: Job, chunks: list[str], plan: str) -> None:
-    """Edges are made afresh from all the documents, since a new one can be the target of an old one."""
-    require_versions(job.libraries)
-    if storage.exists(job.work("terms", plan)):
-        return
-    parts = [tables.decode(storage.read(job.work("read", chunk))) for chunk in chunks]
-    if job.earlier and job.earlier["libraries"] == job.libraries:
-        parts.append(tables.read_table(job.output, job.earlier, "documents"))
-    known = pa.concat_tables(
-        [tables.DOCUMENTS.empty_table(), *(part.cast(tables.DOCUMENTS) for part in parts)]
+def _read(original: Original) -> Document:
+    source, title, digest, data, _ = original
+    try:
+        document = (
+            file_document(source, data)
+            if title is None
+            else text_document(source, title, data.decode(), is_record=True)
+        )
+    except Exception as error:
+        fault = Rejected.of(error)
+        return Document(source, title or "", "", [], [], digest, [fault.reason, fault.detail])
+    return document._replace(digest=digest)
+
+
+def _earlier_parts(workspace: Workspace, chunk: str) -> list[str]:
+    return sorted(
+        set(workspace.read("originals", chunk, ["earlier_part"])["earlier_part"].to_pylist()) - {""}
     )
-    rows = {digest: row for row, digest in enumerate(known["digest"].to_pylist())}
-    if order := [rows[digest] for digest in storage.read_json(job.work("order", plan)) if digest in rows]:
-        for name, table in tables.link(known.take(order)).items():
-            storage.write(job.work(name, plan), tables.encode(table))
+
+
+def _list_unembedded(_chunks_read: int, job: Job) -> list[list[str]]:
+    """In groups, each for one copy of the embedder."""
+    chunks = job.unfinished("embedded")
+    groups = min(job.most_embedders or len(chunks), len(chunks))
+    return [chunks[first::groups] for first in range(groups)]
+
+
+class _Embed(beam.DoFn):
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def setup(self) -> None:
+        self.job.embedder.load(is_worker=not self.job.in_process)
+
+    def process(self, chunks: list[str]) -> Iterator[str]:
+        for chunk in chunks:
+            embed_chunk(chunk, self.job)
+            yield chunk
+
+
+def embed_chunk(chunk: str, job: Job) -> None:
+    workspace, identity = job.workspace, sorted(job.embedder.identity.items())
+    texts = [
+        passage.labelled for passage in tables.passages_of(workspace.read("documents", chunk, ["passages"]))
+    ]
+    digests = [checksum(f"{identity}{text}".encode())[:32] for text in texts]
+    wanted, known = set(digests), dict[str, np.ndarray]()
+    for part in _earlier_parts(workspace, chunk):
+        earlier = workspace.read("vectors", part)
+        rows = zip(earlier["digest"].to_pylist(), tables.vectors_of(earlier), strict=True)
+        known |= {digest: vector.copy() for digest, vector in rows if digest in wanted}
+    new = {digest: text for digest, text in zip(digests, texts, strict=True) if digest not in known}
+    embedded = job.embedder.embed(list(new.values()))
+    known |= zip(new, embedded, strict=True)
+    vectors = np.array([known[digest] for digest in digests]).reshape(len(digests), embedded.shape[1])
+    entry = workspace.write("vectors", chunk, tables.vector_table(digests, vectors))
+    storage.write_json(workspace.note("embedded", chunk), {"vectors": entry})
+
+
+def count_ranges(parts: list[dict[str, Entry]]) -> int:
+    return ceil(sum(part["keys"]["rows"] for part in parts) / LINKED_TOGETHER)
+
+
+def _list_ranges(_chunks_embedded: int, job: Job) -> list[tuple[int, int]]:
+    parts, finished = job.parts(), job.workspace.finished("linked")
+    firsts = accumulate((part["vectors"]["rows"] for part in parts), initial=0)
+    layout = [(part["keys"]["path"], first) for part, first in zip(parts, firsts, strict=False)]
+    storage.write_json(job.workspace.note("layout", job.plan), layout)
+    ranges = count_ranges(parts)
+    return [(number, ranges) for number in range(ranges) if job.range_name(number) not in finished]
+
+
+def link_range(place: tuple[int, int], job: Job) -> None:
+    """Gathers one range of the keys from every part. End to end, the ranges are one sorted table."""
+    (number, ranges), workspace, pieces = place, job.workspace, []
+    bounds = [min(HASHES * edge // ranges, HASHES - 1) for edge in (number, number + 1)]
+    for path, first in storage.read_json(workspace.note("layout", job.plan)):
+        keys = tables.decode(storage.read(workspace.path(path)))
+        start, end = np.searchsorted(keys["key"].to_numpy(), bounds)
+        piece = keys.take(np.arange(start, end))  # a slice would keep the whole table in memory
+        pieces.append(piece.set_column(1, "passage", pc.add(piece["passage"], pa.scalar(first, pa.int32()))))
+    entry = workspace.write("links", job.range_name(number), pa.concat_tables(pieces).sort_by("key"))
+    storage.write_json(workspace.note("linked", job.range_name(number)), entry)

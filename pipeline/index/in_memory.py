@@ -1,47 +1,82 @@
-"""Documents that are asked about with no index on disk, as the rows that `Index.of` takes."""
+"""Documents that are asked about with no index on disk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from ...errors import UserError
-from .. import documents
-from ..example import Rejected
+from ..documents import read_bytes
+from ..documents.folders import INDEX_MARKER, patterns_of, source_name, walk
+from ..example import Rejected, Skipped
 from ..own_text import Text
 from ..sentences import has_word
-from .passages import file_row, text_row
+from ..shards import MANIFEST
+from .lookup import Index
+from .notes import left_out_lines
+from .passages import file_document, text_document
+from .sources import Source, Watched, file_digest, signature
+from .tables import Document, Embedder
 
-Rows = list[dict[str, Any]]
 
-
-def rows_of_paths(paths: Sequence[str]) -> tuple[Rows, list[str]]:
-    """Also gives a line on each file that is left out. A file that was asked for by name must be readable."""
-    rows, notes = [], []
-    for given in dict.fromkeys(map(Path, paths)):
-        if not given.is_dir():
-            is_unique = sum(Path(path).name == given.name for path in paths) == 1
-            try:
-                source = documents.source_name(given, given.parent) if is_unique else str(given)
-                rows.append(file_row(source, documents.read_bytes(given)))
-            except Rejected as fault:
-                raise UserError(f"{given} is refused: {fault.detail}.") from None
-            continue
-        if (given / documents.INDEX_MARKER).exists():
-            raise UserError(f"{given} is an index. Give it to --index.")
-        for path in documents.walk(given):
-            source = documents.source_name(path, given if len(paths) == 1 else given.parent)
-            try:
-                if documents.suffix(source) not in documents.FORMATS:
-                    raise Rejected("other_format", documents.UNKNOWN_FORMAT)
-                rows.append(file_row(source, documents.read_bytes(path)))
-            except Rejected as fault:
-                notes.append(f"Left out {source}: {fault.detail}.")
-    if not rows:
+def watch_paths(paths: Sequence[str], load_embedder: Callable[[], Embedder]) -> Watched:
+    """Files and folders. A file that is asked for by name must be readable."""
+    given = list(dict.fromkeys(map(Path, paths)))
+    for folder in given:
+        if (folder / INDEX_MARKER).exists() and (folder / MANIFEST).exists():
+            raise UserError(f"{folder} is an index. Give it to --index.")
+    documents, sources, left_out = list[Document](), list[Source](), list[tuple[str, str]]()
+    for source, found in _files(given):
+        try:
+            if isinstance(found, Skipped):
+                raise Rejected(*found.args)
+            sources.append(Source(source, signature=signature(found), digest=file_digest(source, found)))
+            documents.append(file_document(source, read_bytes(found)))
+        except Rejected as fault:
+            if found in given:
+                raise UserError(f"{found} is refused: {fault.detail}.") from None
+            left_out.append((source, fault.detail))
+    notes = left_out_lines(left_out, {document.source: document.dropped for document in documents})
+    if not documents:
         raise UserError("\n  ".join([f"{', '.join(paths)} has no document that can be read.", *notes[:20]]))
-    return rows, notes + [f"{row['source']} has {row['warning']}." for row in rows if row["warning"]]
+    absolute = [path.absolute() for path in given]
+
+    def files() -> dict[str, Path]:
+        return {
+            source: path
+            for source, path in _files(absolute, given)
+            if isinstance(path, Path) and path.exists()
+        }
+
+    watched = Watched(Index.of(documents, load_embedder()), sources, files, "Open the documents again.")
+    watched.notes += notes
+    return watched
 
 
-def rows_of_texts(texts: Sequence[Text]) -> Rows:
-    if not (rows := [text_row(own.source, own.title, own.text) for own in texts if has_word(own.text)]):
+def _files(paths: list[Path], as_given: list[Path] | None = None) -> Iterator[tuple[str, Path | Skipped]]:
+    """A path is known by its own name, unless another shares that."""
+    for path, given in zip(paths, as_given or paths, strict=True):
+        is_unique = given.name and sum(other.name == given.name for other in paths) == 1
+        name = source_name(given, given.parent) if is_unique else str(given)
+        if path.is_dir():
+            yield from ((f"{name}/" * (len(paths) > 1) + source, found) for source, found in walk(path))
+        else:
+            yield name, path
+
+
+def from_sources(index: Index, source: str | Sequence[str]) -> Index:
+    patterns = [source] if isinstance(source, str) else list(source)
+    chosen = index.only(patterns_of(patterns).match_file)
+    if not chosen.is_searched.any():
+        raise UserError(
+            f"No source matches {', '.join(patterns)}. --source takes patterns as .gitignore does."
+        )
+    return chosen
+
+
+def read_texts(texts: Sequence[Text]) -> list[Document]:
+    if not (
+        documents := [
+            text_document(text.source, text.title, text.text) for text in texts if has_word(text.text)
+        ]
+    ):
         raise Rejected("empty_document", "the document has no words")
-    return rows
+    return documents

@@ -1,193 +1,182 @@
-"""`hopgraph index`: find what has changed, run the Beam graph on that, embed new passages, and publish."""
+"""`hopgraph index`: find what has changed, run the Beam graph on that, and publish."""
 
 import json
+import os
+import sqlite3
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from typing import Any
 
 import pyarrow as pa
-from tqdm import tqdm
 
 from ...errors import UserError
-from ...locking import locked
-from .. import storage
-from ..documents import INDEX_MARKER
-from ..runner_options import pipeline_options, require_google_libraries
-from ..running import empty_pipeline, run
+from ..beam import storage
+from ..beam.launcher import Launcher
+from ..beam.versions import versions_of
+from ..documents.folders import INDEX_MARKER
 from ..shards import MANIFEST, REJECTS, checksum
-from ..versions import versions_of
 from . import beam_graph, tables
 from .beam_graph import Job
-from .staging import Staged, stage
+from .staging import Input, Staged, stage
 from .tables import Embedder
+from .workspace import Entry, Workspace
 
-_LIBRARIES = ("hopgraph", "apache-beam", "pyarrow", "bm25s", "pystemmer", "gensim")
-_FORMAT_LIBRARIES = ("beautifulsoup4", "lxml", "markdown-it-py", "docutils", "mammoth", "pypdfium2")
-_EMBEDDED_TOGETHER = 1_024  # passages; an interruption loses at most these
+_LIBRARIES = (
+    *("hopgraph", "apache-beam", "pyarrow", "bm25s", "pystemmer", "selectolax", "tinycss2", "markdown-it-py"),
+    *("mdit-py-plugins", "docutils", "firecrawl-anydoc", "pylatexenc", "liteparse", "pypdfium2"),
+)
+_PART_TABLES = ("documents", "keys", "vectors")
+_IN_PROCESS_CHUNKS = 2  # starting workers takes about as long as these do
+
+Manifest = dict[str, Any]
+Parts = dict[str, dict[str, Entry]]  # each chunk's tables, by its name
 
 
 def build_index(
-    input: str,
+    path: str,
     output: str,
+    exclude: Sequence[str],
     load_embedder: Callable[[], Embedder],
     workers: int | None,
     beam_flags: Sequence[str],
-) -> dict[str, Any]:
-    """Gives the manifest. An earlier index in `output` answers questions until the new one is whole."""
-    options = pipeline_options(beam_flags, workers, output)
-    require_google_libraries(input, output)
-    pipeline, output = empty_pipeline(options), storage.absolute(output)
-    if storage.absolute(input) == output:
+) -> Manifest:
+    """An earlier index answers questions until the new one is whole."""
+    launcher = Launcher(path, output, workers, beam_flags)
+    workspace = Workspace(launcher.output)
+    if storage.absolute(path) == launcher.output:
         raise UserError("--output is the input. Give the index a folder of its own.")
-    with locked(output):
-        earlier = _claim(output)
-        libraries = versions_of(_LIBRARIES + _FORMAT_LIBRARIES)
-        job = Job(output=output, libraries=libraries, earlier=earlier)
-        staged = stage(input, job, _earlier_digests(job))
-        embedder = load_embedder()
-        if job.earlier and (job.earlier["plan"], job.earlier["embedder"]) == (staged.plan, embedder.identity):
-            unchanged = job.earlier["counts"]["written"]
-            manifest = job.earlier | {"changes": {"unchanged": unchanged, "new": 0, "forgotten": 0}}
-        else:
-            beam_graph.build(pipeline, job, staged.chunks, staged.plan)
-            run(pipeline, ["Reading documents"], len(staged.chunks), lambda: [job.count_read(staged.chunks)])
-            manifest = _publish(job, staged, embedder, input)
-        _delete_work(job, manifest)
+    # An unnamed SQLite database spills to disk, so the documents' names take no growing memory.
+    with launcher.holding_output(), closing(sqlite3.connect("")) as known:
+        input, embedder = Input(path, exclude), load_embedder()
+        earlier, libraries = workspace.claim() or {}, versions_of(_LIBRARIES)
+        kept = _remember(earlier, workspace, input, known)
+        code = json.dumps([libraries, embedder.identity])
+        staged = stage(input, workspace, code, kept.keys() | workspace.finished("read"), known)
+        chunks = {name: {"size": size, "tables": kept.get(name)} for name, size in staged.chunks.items()}
+        new = [name for name in chunks if name not in kept]
+        job = Job(
+            workspace=workspace,
+            libraries=libraries,
+            embedder=embedder,
+            plan=checksum(json.dumps(list(chunks)).encode())[:32],
+            reuses_reading=earlier.get("libraries") == libraries,
+            most_embedders=embedder.most_copies if launcher.is_local else None,
+            in_process=launcher.is_local and len(new) <= _IN_PROCESS_CHUNKS,
+        )
+        storage.write_json(workspace.note("plan", job.plan), chunks)
+        links = earlier["tables"]["links"] if earlier.get("plan") == job.plan else []
+        if new or not links or not all(map(workspace.is_whole, links)):
+            links = _run(launcher, job, new)
+        manifest, rejects = _describe(job, staged, input, known)
+        if not manifest["passages"]:
+            if not earlier:
+                workspace.delete_all_but([])
+            reasons = "".join(f"\n  {name_of(entry)}: {entry['detail']}" for entry in rejects[:20])
+            raise UserError(f"{path} has no document that can be read.{reasons}")
+        _publish(job, manifest, links, staged, rejects)
         return manifest
 
 
-def _claim(output: str) -> dict[str, Any] | None:
-    """Gives the manifest of the index that is there, if it is whole."""
-    storage.require_no_pattern(output)
-    if not storage.exists(storage.join(output, INDEX_MARKER)):
-        try:
-            tables.read_manifest(output)  # a copy may have lost the hidden marker
-        except UserError:
-            if storage.list_files(output, "**"):
-                raise UserError(
-                    f"{output} holds files that are not an index. Give --output an empty folder."
-                ) from None
-    path = storage.join(output, MANIFEST)
-    try:
-        storage.read_json(path)
-    except (OSError, ValueError):  # missing or damaged
-        return None
-    earlier = tables.read_manifest(output)  # refuses a later release's
-    try:
-        for name in earlier["tables"]:
-            tables.read_table(output, earlier, name)
-    except UserError:
-        return None
-    return earlier
+def name_of(entry: dict[str, str]) -> str:
+    return ", ".join(filter(None, [entry["source"], entry["position"]]))
 
 
-def _earlier_digests(job: Job) -> set[str]:
-    """Other code might read the same file another way."""
-    if not job.earlier or job.earlier["libraries"] != job.libraries:
-        return set()
-    return set(tables.read_table(job.output, job.earlier, "documents")["digest"].to_pylist())
+def _remember(earlier: Manifest, workspace: Workspace, input: Input, known: sqlite3.Connection) -> Parts:
+    """Lists the earlier index's documents in `known`, and gives those of its parts that are undamaged."""
+    known.execute("CREATE TABLE earlier (name TEXT, digest TEXT, part TEXT, is_indexed INTEGER)")
+    kept: Parts = {}
+    stored, is_first_format = earlier.get("tables", {}), earlier.get("format_version") == 1
+    for number, entry in enumerate([stored["documents"]] if is_first_format else stored.get("documents", [])):
+        part = {} if is_first_format else {kind: stored[kind][number] for kind in _PART_TABLES}
+        name = entry["path"][-40:-8] if part and all(map(workspace.is_whole, part.values())) else ""
+        kept |= {name: part} if name else {}
+        with suppress(UserError):  # it is damaged, and is made again
+            rows = tables.read_table(
+                workspace.output, entry, ["source", "title", "digest", "rejected"]
+            ).to_pylist()
+            values = [
+                (input.name(row["source"], row["title"]), row["digest"], name, not row.get("rejected"))
+                for row in rows
+            ]
+            known.executemany("INSERT INTO earlier VALUES (?, ?, ?, ?)", values)
+    for column in ("name", "digest"):
+        known.execute(f"CREATE INDEX by_{column} ON earlier ({column})")
+    return kept
 
 
-def _publish(job: Job, staged: Staged, embedder: Embedder, input: str) -> dict[str, Any]:
-    left_out = staged.left_out + [
-        entry for chunk in staged.chunks for entry in storage.read_json(job.work("rejects", chunk))
-    ]
-    if not storage.exists(job.work("terms", staged.plan)):
-        reasons = "".join(f"\n  {describe_left_out(entry)}" for entry in left_out[:20])
-        raise UserError(f"{input} has no document that can be read.{reasons}")
-    files = {name: storage.read(job.work(name, staged.plan)) for name in ("documents", "edges", "terms")}
-    documents = tables.decode(files["documents"])
-    vectors = _vectors(job, documents, embedder)
-    files["vectors"], entries = tables.encode(vectors), {}
-    for name, data in files.items():
-        entries[name] = {
-            "path": f"{name}-{checksum(data)[:16]}.parquet",
-            "size": len(data),
-            "sha256": checksum(data),
-        }
-        storage.write(storage.join(job.output, str(entries[name]["path"])), data)
-    storage.write(
-        storage.join(job.output, REJECTS), "".join(f"{json.dumps(entry)}\n" for entry in left_out).encode()
+def _run(launcher: Launcher, job: Job, new: list[str]) -> list[Entry]:
+    """Gives the tables of the links."""
+    workspace = job.workspace
+    if job.in_process:
+        launcher.stay_in_process()
+    beam_graph.build(launcher.pipeline, job)
+    steps = {"Reading": "read", "Embedding": "embedded"} if new else {}
+    launcher.run(
+        list(steps), len(new), lambda: [len(workspace.finished(step) & {*new}) for step in steps.values()]
     )
+    ranges = range(beam_graph.count_ranges(job.parts()))
+    return [storage.read_json(workspace.note("linked", job.range_name(number))) for number in ranges]
 
+
+def _describe(
+    job: Job, staged: Staged, input: Input, known: sqlite3.Connection
+) -> tuple[Manifest, list[dict[str, str]]]:
+    rejects, dropped, parts = list(staged.left_out), dict[str, list[str]](), job.parts()
+    known.execute("CREATE TABLE current (name TEXT, digest TEXT)")
+    for part in parts:
+        columns = ["source", "title", "digest", "dropped", "rejected"]
+        for row in tables.read_table(job.workspace.output, part["documents"], columns).to_pylist():
+            if row["rejected"]:
+                place = {"source": row["source"], "position": row["title"], "outcome": "rejected"}
+                rejects.append(place | dict(zip(("reason", "detail"), row["rejected"], strict=True)))
+                continue
+            known.execute(
+                "INSERT INTO current VALUES (?, ?)", [input.name(row["source"], row["title"]), row["digest"]]
+            )
+            dropped |= {row["source"]: row["dropped"]} if row["dropped"] else {}
+    written, unchanged = known.execute(
+        "SELECT count(*), total(digest IN (SELECT digest FROM earlier WHERE is_indexed)) FROM current"
+    ).fetchone()
+    gone = known.execute("SELECT name FROM earlier WHERE is_indexed EXCEPT SELECT name FROM current")
+    removed, unchanged = [name for (name,) in gone], int(unchanged) * job.reuses_reading
     breakdown = {
-        outcome: Counter(entry["reason"] for entry in left_out if entry["outcome"] == outcome)
+        outcome: Counter(entry["reason"] for entry in rejects if entry["outcome"] == outcome)
         for outcome in ("rejected", "skipped")
     }
-    counts = {"written": len(documents)} | {outcome: own.total() for outcome, own in breakdown.items()}
+    counts = {"written": written} | {outcome: reasons.total() for outcome, reasons in breakdown.items()}
     assert sum(counts.values()) == staged.read, "a document is unaccounted for"
-    warned = documents.select(["source", "warning"]).drop_null().to_pylist()
+    places = [storage.absolute(input.path)]
+    if not any(map(storage.is_remote, (input.path, job.workspace.output))):
+        places.insert(
+            0, os.path.relpath(os.path.realpath(input.path), os.path.realpath(job.workspace.output))
+        )
     manifest = {
         "format_version": tables.FORMAT_VERSION,
-        "settings": {"input": input},
+        "settings": {"input": input.path, "exclude": list(input.exclude)},
+        "input_places": places,
         "libraries": job.libraries,
-        "embedder": embedder.identity,
-        "plan": staged.plan,
+        "embedder": job.embedder.identity,
+        "plan": job.plan,
         "counts": {"read": staged.read, **counts},
         "breakdown": breakdown,
-        "changes": _changes(job, documents, staged),
-        "warnings": {row["source"]: row["warning"] for row in warned},
-        "passages": len(vectors),
-        "edges": dict(sorted(Counter(tables.decode(files["edges"])["kind"].to_pylist()).items())),
-        "tables": entries,
+        "changes": {"unchanged": unchanged, "new": written - unchanged, "forgotten": len(removed)},
+        "removed": removed,
+        "dropped": dropped,
+        "passages": sum(part["vectors"]["rows"] for part in parts),
+        "tables": {kind: [part[kind] for part in parts] for kind in _PART_TABLES},
     }
-    storage.write_json(storage.join(job.output, MANIFEST), manifest, indent=1)
-    return manifest
+    return manifest, rejects
 
 
-def _changes(job: Job, documents: pa.Table, staged: Staged) -> dict[str, int]:
-    def names(table: pa.Table) -> set[tuple[str, str]]:
-        """A file is known by its path, and one of a file's records by its title."""
-        sources, titles = table["source"].to_pylist(), table["title"].to_pylist()
-        return {
-            (source, title if staged.has_records else "")
-            for source, title in zip(sources, titles, strict=True)
-        }
-
-    before = names(tables.read_table(job.output, job.earlier, "documents")) if job.earlier else set()
-    return {
-        "unchanged": staged.unchanged,
-        "new": len(documents) - staged.unchanged,
-        "forgotten": len(before - names(documents)),
-    }
-
-
-def _vectors(job: Job, documents: pa.Table, embedder: Embedder) -> pa.Table:
-    """Made here and not on the workers, which have no torch and no GPU."""
-    identity = json.dumps(embedder.identity)
-    texts = [passage.labelled for passage in tables.passages_of(documents)]
-    digests = [checksum(f"{identity}{text}".encode())[:32] for text in texts]
-    known = [tables.decode(storage.read(path)) for path in job.work_files("vectors")]
-    if job.earlier and job.earlier["embedder"] == embedder.identity:
-        known.append(tables.read_table(job.output, job.earlier, "vectors"))
-    done = {digest for table in known for digest in table["digest"].to_pylist()}
-    new = [
-        (digest, text)
-        for digest, text in dict(zip(digests, texts, strict=True)).items()
-        if digest not in done
-    ]
-    with tqdm(desc="Embedding", total=len(new), unit=" passages", disable=not new) as bar:
-        for start in range(0, len(new), _EMBEDDED_TOGETHER):
-            own_digests, own_texts = zip(*new[start : start + _EMBEDDED_TOGETHER], strict=True)
-            known.append(tables.vector_table(list(own_digests), embedder.embed(own_texts)))
-            storage.write(job.work("vectors", own_digests[0]), tables.encode(known[-1]))
-            bar.update(len(own_texts))
-    everything = pa.concat_tables(table.cast(known[-1].schema) for table in known)
-    rows = {digest: row for row, digest in enumerate(everything["digest"].to_pylist())}
-    return everything.take([rows[digest] for digest in digests])
-
-
-def _delete_work(job: Job, manifest: dict[str, Any]) -> None:
-    kept = {storage.join(job.output, entry["path"]) for entry in manifest["tables"].values()}
-    outdated = [
-        path
-        for name in manifest["tables"]
-        for path in storage.list_hashed(job.output, name, 16)
-        if path not in kept
-    ]
-    storage.delete(*outdated, *storage.list_files(job.output, storage.UNFINISHED_FILES))
-    job.delete_work()
-
-
-def describe_left_out(entry: dict[str, str]) -> str:
-    return f"{', '.join(filter(None, [entry['source'], entry['position']]))}: {entry['detail']}"
+def _publish(
+    job: Job, manifest: Manifest, links: list[Entry], staged: Staged, rejects: list[dict[str, str]]
+) -> None:
+    workspace = job.workspace
+    sources = pa.Table.from_pylist([source._asdict() for source in staged.sources], tables.SOURCES)
+    listed = workspace.write("sources", checksum(tables.encode(sources))[:32], sources)
+    manifest["tables"] |= {"links": links, "sources": [listed]}
+    storage.write(workspace.path(REJECTS), "".join(f"{json.dumps(entry)}\n" for entry in rejects).encode())
+    storage.write_json(workspace.path(MANIFEST), manifest, indent=1)
+    storage.create(workspace.path(INDEX_MARKER)).close()
+    workspace.delete_all_but(entry for entries in manifest["tables"].values() for entry in entries)

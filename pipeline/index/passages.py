@@ -1,173 +1,200 @@
-"""One document, cut into passages, with all that its edges will need. Nothing here sees another document."""
+"""One document, cut into passages in its own order. Nothing here sees another document."""
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
 from math import ceil
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
 
-from ..coreference import lexical
-from ..documents import extract, plain_text
+from ..documents import extract
 from ..documents.blocks import Block, Extracted
+from ..documents.plain import plain_text
 from ..example import Rejected
-from ..sentences import Span, has_word, normalise, sentence_spans
+from ..sentences import Span, has_word, sentence_spans
+from .tables import Document, Hyperlink, Mention, Passage, Sentence, word_count
 from .words import STOPWORDS, key
 
-PASSAGE_WORDS = 150  # at most
+PASSAGE_WORDS = 150  # at most, unless that would part sentences that are tied
+MOST_WORDS = 250
 _SENTENCE_WORDS, _SENTENCE_CHARACTERS = 100, 1_000  # a longer sentence is cut
-_WORD_CHARACTERS = 20  # text with few spaces, such as base64, counts as a word for each of these
-_HEADING_CHARACTERS = 200  # that are kept with each passage
-_INLINE_WORDS = 12  # a listing this short is read with the prose around it
-_PRONOUN_SENTENCES = 2  # on each side of a cut between passages
+_HEADING_CHARACTERS = 200  # a longer one is a paragraph in large type
+_GAP_CHARACTERS = 80
+_SHORT_LIST = 100  # words; the items of a longer list of bullets stand alone
 _PIECE = re.compile(rf"\S{{1,{_SENTENCE_CHARACTERS}}}")
+_CODE_LINE = re.compile(rf"[^\n]{{1,{_SENTENCE_CHARACTERS // 2}}}")
 _TERM = re.compile(r"\w+(?:[-.]\w+)*")
 _TECHNICAL = re.compile(r"[a-z][A-Z]|[A-Z]{2}|[^\W\d]\d|[^\W\d][-_.][^\W\d]")
+_CAPITALISED = re.compile(r"\b[A-ZÀ-ÖØ-Þ][\w-]+(?: (?:of |the |de )*[A-ZÀ-ÖØ-Þ][\w-]+)*")
+
+_Placed = tuple[Sentence, Block]
 
 
-class _Sentence(NamedTuple):
-    text: str
-    block: Block
-    paragraph: int
-    number: int  # within the paragraph
-    span: Span  # in the extracted text
-
-
-def file_row(source: str, data: bytes) -> dict[str, Any]:
-    """A row of the documents' table. A file that gives no title is called by its name. Raises `Rejected`."""
+def file_document(source: str, data: bytes) -> Document:
+    """A file that gives no title is called by its name. Raises `Rejected`."""
     extracted = extract(source, data)
-    return _row(source, extracted.title or PurePosixPath(source).stem, extracted)
+    title = extracted.title or PurePosixPath(source).stem
+    return _document(source, title, path_words(source, title), extracted)
 
 
-def text_row(source: str, title: str, text: str) -> dict[str, Any]:
+def text_document(source: str, title: str, text: str, *, is_record: bool = False) -> Document:
+    """A record's source is the file of all the records, and says nothing of this one."""
     if not has_word(text):
         raise Rejected("empty", "it has no words")
-    return _row(source, title, plain_text(text))
+    return _document(source, title, "" if is_record else path_words(source, title), plain_text(text))
 
 
-def _row(source: str, title: str, extracted: Extracted) -> dict[str, Any]:
-    passages: list[dict[str, Any]] = []
-    for section, (path, sentences, listings) in enumerate(_sections(extracted.blocks)):
-        headings = [block.text[:_HEADING_CHARACTERS] for block in path if block.text != title]
-        anchors = [name for block in path for name in (*block.anchors, key(block.text).replace(" ", "-"))]
-        shared: dict[str, Any] = {"section": section, "headings": headings, "section_anchors": anchors}
-        prose = [_passage(own) | shared for own in _cut(sentences)]
-        for before, after in pairwise(prose):
-            after["antecedent"] = _antecedent(before["sentences"], after["sentences"])
-        passages += prose + [_passage(own) | shared for own in _cut(listings)]
-    row = {"source": source, "title": title, "warning": extracted.warning or None}
-    return row | {"text": extracted.text, "passages": passages}
+def path_words(source: str, title: str) -> str:
+    """Folders and names say what their files take for granted: the product, the party or the year."""
+    path = PurePosixPath(source)
+    names = [*path.parent.parts, *[path.stem] * (key(title) not in (key(path.stem), key(path.name)))]
+    return " ".join(re.findall(r"[^\W_]+", " ".join(names)))
 
 
-def _sections(blocks: list[Block]) -> Iterator[tuple[list[Block], list[_Sentence], list[_Sentence]]]:
-    """Each section's headings from the top down, its prose and its listings, which would drown the prose."""
-    path: list[Block] = []
-    prose: list[_Sentence] = []
-    listings: list[_Sentence] = []
-    for paragraph, (block, following) in enumerate(pairwise([*blocks, None])):
+def _document(source: str, title: str, path: str, extracted: Extracted) -> Document:
+    passages = []
+    for section, (headings, blocks) in enumerate(_sections(extracted.blocks)):
+        shown = [block.text for block in headings if block.text != title]
+        anchors = [name for block in headings for name in (*block.anchors, block.text)]
+        for placed in _cut(list(_sentences(extracted.text, blocks))):
+            own_anchors = [
+                name for sentence, block in placed if not sentence.number for name in block.anchors
+            ]
+            passages.append(
+                Passage(
+                    source=source,
+                    title=title,
+                    path=path,
+                    section=section,
+                    headings=shown,
+                    sentences=[sentence for sentence, _ in placed],
+                    anchors=sorted(set(map(key, anchors + own_anchors))),
+                    links=list(_hyperlinks(placed)),
+                    names=[Mention(at, name) for at, pair in enumerate(placed) for name in _names(*pair)],
+                )
+            )
+    return Document(source, title, extracted.text, passages, list(extracted.dropped))
+
+
+def _sections(blocks: list[Block]) -> Iterator[tuple[list[Block], list[tuple[int, Block]]]]:
+    """Each section's headings from the top down, and its blocks with their numbers."""
+    headings: list[Block] = []
+    body: list[tuple[int, Block]] = []
+    for number, (block, following) in enumerate(pairwise([*blocks, None])):
         assert block
-        if block.level:
-            yield path, prose, listings
-            path, prose, listings = [*(own for own in path if own.level < block.level), block], [], []
+        if block.level and len(block.text) <= _HEADING_CHARACTERS:
+            yield headings, body
+            headings, body = [*(above for above in headings if above.level < block.level), block], []
             if following and not 0 < following.level <= block.level:
                 continue  # a heading with nothing under it is all that its section says
-        is_listing = block.is_code and len(block.text.split()) > _INLINE_WORDS
-        (listings if is_listing else prose).extend(_sentences(block, paragraph))
-    yield path, prose, listings
+        body.append((number, block))
+    yield headings, body
 
 
-def _sentences(block: Block, paragraph: int) -> Iterator[_Sentence]:
-    whole = [(0, len(block.text))] if block.is_code else sentence_spans(block.text)
-    spans = (span for sentence in whole for span in _bounded(block.text, sentence))
-    for number, (start, end) in enumerate(spans):
-        if has_word(text := normalise(block.text[start:end])):
-            yield _Sentence(text, block, paragraph, number, (block.start + start, block.start + end))
+def _sentences(text: str, blocks: list[tuple[int, Block]]) -> Iterator[_Placed]:
+    """A sentence is tied to the one before it where either would mislead, or say nothing, alone."""
+    end, before = 0, None
+    for in_list, group in groupby(blocks, key=lambda pair: pair[1].depth > 0):
+        run = list(group)
+        is_whole = in_list and (
+            any(block.kind == "step" for _, block in run)
+            or sum(word_count(block.text) for _, block in run) <= _SHORT_LIST
+        )
+        for paragraph, block in run:
+            is_introduced = bool(before) and _introduces(before, block)
+            opens_tied = is_introduced or (is_whole and block is not run[0][1])
+            for number, (first, last) in enumerate(_spans(block)):
+                start, gap = block.start + first, text[end : block.start + first][-_GAP_CHARACTERS:]
+                is_near = before and start - end <= _GAP_CHARACTERS
+                is_tied = (is_whole or block.kind in ("row", "code")) if number else opens_tied
+                written, end = text[start : block.start + last], block.start + last
+                gap = gap if is_near or number else "\n\n"
+                yield Sentence(written, gap, block.kind, is_tied, paragraph, number, start, block.page), block
+                before = block
 
 
-def _bounded(text: str, span: Span) -> Iterator[Span]:
+def _introduces(before: Block | None, block: Block) -> bool:
+    assert before
+    leads_on = (
+        before.introduces
+        or before.text.endswith((":", "?"))
+        or (block.kind, before.kind) == ("code", "paragraph")
+    )
+    return (leads_on and before.kind != "code") or (block.kind == "step" and not before.depth)
+
+
+def _spans(block: Block) -> Iterator[Span]:
+    if block.kind == "code":
+        yield from _bounded(block.text, (0, len(block.text)), _CODE_LINE)
+        return
+    skipped = len(block.marker)  # or "a." would be a sentence
+    for number, (start, end) in enumerate(sentence_spans(block.text[skipped:])):
+        yield from _bounded(block.text, (start + skipped if number else 0, end + skipped), _PIECE)
+
+
+def _bounded(text: str, span: Span, pieces: re.Pattern[str]) -> Iterator[Span]:
     start, end, words = span[0], span[0], 0
-    for word in _PIECE.finditer(text, *span):
-        if words == _SENTENCE_WORDS or (words and word.end() - start > _SENTENCE_CHARACTERS):
+    for piece in pieces.finditer(text, *span):
+        more = len(piece[0].split())
+        if words and (words + more > _SENTENCE_WORDS or piece.end() - start > _SENTENCE_CHARACTERS):
             yield start, end
             words = 0
-        start, end, words = start if words else word.start(), word.end(), words + 1
-    yield start, end
-
-
-def _cut(sentences: list[_Sentence]) -> Iterator[list[_Sentence]]:
-    """Into passages of about equal length, between paragraphs where that can be done."""
-    lengths = [max(own.text.count(" ") + 1, len(own.text) // _WORD_CHARACTERS) for own in sentences]
-    paragraph_words: dict[int, int] = {}
-    for sentence, length in zip(sentences, lengths, strict=True):
-        paragraph_words[sentence.paragraph] = paragraph_words.get(sentence.paragraph, 0) + length
-    left, start, words = sum(lengths), 0, 0
-    for at, (sentence, length) in enumerate(zip(sentences, lengths, strict=True)):
-        share = (words + left) / ceil((words + left) / PASSAGE_WORDS)
-        paragraph = paragraph_words[sentence.paragraph] if sentence.number == 0 else 0
-        is_good_place = words >= share / 2 and (
-            words + paragraph > PASSAGE_WORDS or (paragraph and words >= share)
-        )
-        if words + length > PASSAGE_WORDS or is_good_place:
-            yield sentences[start:at]
-            start, words = at, 0
-        words, left = words + length, left - length
+        start, end, words = start if words else piece.start(), piece.end(), words + more
     if words:
-        yield sentences[start:]
+        yield start, end
 
 
-def _passage(sentences: list[_Sentence]) -> dict[str, Any]:
-    texts = [sentence.text for sentence in sentences]
-    links = [
-        {"sentence": at, "words": link.words, "href": link.href}
-        for at, sentence in enumerate(sentences)
-        for link in sentence.block.links
-        if link.words and _holds(sentence.text, link.words)
-    ]
-    return {
-        "sentences": texts,
-        "paragraphs": [sentence.paragraph for sentence in sentences],
-        "numbers": [sentence.number for sentence in sentences],
-        "starts": [sentence.span[0] for sentence in sentences],
-        "ends": [sentence.span[1] for sentence in sentences],
-        "pages": [sentence.block.page for sentence in sentences],
-        "anchors": [name for own in sentences if own.number == 0 for name in own.block.anchors],
-        "links": links,
-        "names": [
-            {"sentence": at, "words": words} for at, own in enumerate(sentences) for words in _names(own)
-        ],
-        "acronyms": [
-            {"short": short, "long": long} for short, long in sorted(lexical.defined_acronyms(texts))
-        ],
-        "antecedent": None,
-    }
+def _cut(placed: list[_Placed]) -> Iterator[list[_Placed]]:
+    """Into passages of about equal length, between paragraphs where that can be done."""
+    lengths = [word_count(sentence.text) for sentence, _ in placed]
+    # From each sentence: the words to the end of what is tied to it, and to the end of its paragraph.
+    tied, paragraph = lengths.copy(), lengths.copy()
+    for at in reversed(range(len(placed) - 1)):
+        following, _ = placed[at + 1]
+        tied[at] += tied[at + 1] * following.is_tied
+        paragraph[at] += paragraph[at + 1] * bool(following.number or following.is_tied)
+    left, start, words = sum(lengths), 0, 0
+    for at, (sentence, _) in enumerate(placed):
+        share = (words + left) / ceil((words + left) / PASSAGE_WORDS)
+        if sentence.is_tied:
+            is_end = words + lengths[at] > MOST_WORDS or (
+                words + tied[at] > MOST_WORDS
+                and words >= share
+                and not sentence.number
+                and sentence.kind != "code"
+            )
+        else:
+            is_full = words + paragraph[at] > PASSAGE_WORDS or words >= share
+            is_end = words + tied[at] > PASSAGE_WORDS or (
+                not sentence.number and words >= share / 2 and is_full
+            )
+        if words and is_end:
+            yield placed[start:at]
+            start, words = at, 0
+        words, left = words + lengths[at], left - lengths[at]
+    if words:
+        yield placed[start:]
+
+
+def _hyperlinks(placed: list[_Placed]) -> Iterator[Hyperlink]:
+    for at, (sentence, block) in enumerate(placed):
+        for link in dict.fromkeys(block.links[:_SENTENCE_WORDS]):
+            if link.words and "://" not in link.href and _holds(sentence.plain, link.words):
+                yield Hyperlink(at, link.words, link.href)
 
 
 def _holds(text: str, words: str) -> bool:
     return words in text and f" {key(words)} " in f" {key(text)} "
 
 
-def _names(sentence: _Sentence) -> list[str]:
+def _names(sentence: Sentence, block: Block) -> list[str]:
     """Capitalised phrases, identifiers, compounds, and what the author set as code."""
-    text = sentence.text
-    if sentence.block.is_code:
+    if block.kind == "code":
         return []
-    found = [literal for literal in dict.fromkeys(sentence.block.literals) if _holds(text, literal)]
+    text = sentence.plain[len(block.marker) * (not sentence.number) :]
+    found = [literal for literal in block.literals[:_SENTENCE_WORDS] if _holds(text, literal)]
     found += [term for term in _TERM.findall(text) if _TECHNICAL.search(term)]
-    for mention in lexical.capitalised_phrases([text]):
-        first, _, rest = (phrase := text[mention.start : mention.end]).partition(" ")
-        found.append(rest if first.lower() in STOPWORDS else phrase)
+    for phrase in _CAPITALISED.finditer(text):
+        first, _, rest = phrase[0].partition(" ")
+        if rest or phrase.start() > 1:  # a sentence's first word has its capital anyway
+            found.append(rest if first.lower() in STOPWORDS else phrase[0])
     return [name for name in dict.fromkeys(found) if len(name) > 2 and name.lower() not in STOPWORDS]
-
-
-def _antecedent(before: list[str], after: list[str]) -> dict[str, Any] | None:
-    """What the end of one passage and the start of the next both speak of, by a pronoun if there is one."""
-    tail = before[-_PRONOUN_SENTENCES:]
-    nodes, found = ["", *tail, *after[:_PRONOUN_SENTENCES]], []
-    for cluster in lexical.resolve(nodes):
-        named = [(mention.node, nodes[mention.node][mention.start : mention.end]) for mention in cluster]
-        (node, words), later = named[0], [own for own in named if own[0] > len(tail)]
-        if node <= len(tail) and later:
-            antecedent = {"sentence": len(before) - len(tail) + node - 1, "words": words}
-            antecedent |= {"later_sentence": later[0][0] - len(tail) - 1, "later_words": later[0][1]}
-            found.append((later[0][1].lower() in STOPWORDS, len(words), antecedent))
-    return max(found, key=lambda own: own[:2])[2] if found else None

@@ -1,23 +1,31 @@
-"""List the input, and copy what is new into bounded chunks, where any worker can reach it."""
+"""List the input, and cut it into bounded chunks. Each chunk becomes one part of the index."""
 
 import json
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
 
 from ...errors import UserError
-from .. import documents, storage
-from ..example import Rejected, Skipped
-from ..fields import optional_text
+from .. import documents
+from ..beam import storage
+from ..documents import folders
+from ..documents.blocks import MAX_CHARACTERS
+from ..example import Rejected, Skipped, stable_hash
+from ..fields import optional_text, whole_number
+from ..sentences import has_word
 from ..shards import checksum
 from ..sources.layout import Layout
 from ..sources.records import is_data_file, read_records
-from . import tables
-from .beam_graph import Job, Original
+from .beam_graph import Original
+from .keys import HASHES
+from .sources import Source, file_digest, signature
+from .workspace import Workspace
 
-_CHUNK_DOCUMENTS, _CHUNK_BYTES = 500, 1 << 20
+_CHUNK_BYTES = 1 << 17  # the fewest. A chunk has twice as many on average, and at most four times.
+_SEE = "INSERT OR IGNORE INTO seen VALUES (?)"
 _LAYOUT = Layout(
     name="index",
     alternatives=(("text",),),
@@ -25,93 +33,130 @@ _LAYOUT = Layout(
     remedy="Records need a `text`, and may have a `title`.",
 )
 
-Found = tuple[str, str, Original | Rejected | Skipped]  # with its source, and a record's position
+_Found = tuple[str, str, Original | Rejected | Skipped]  # with its source, and a record's position
 
 
 @dataclass
 class Staged:
-    has_records: bool
-    plan: str = ""  # a checksum of the input and the code
-    chunks: list[str] = field(default_factory=list)
+    chunks: dict[str, int] = field(default_factory=dict)  # the bytes in each, by name, in order
     left_out: list[dict[str, str]] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
     read: int = 0
-    unchanged: int = 0
 
 
-def stage(input: str, job: Job, known: set[str]) -> Staged:
-    """`known` are the digests of the documents that need not be read again."""
-    is_folder = (
-        bool(storage.list_files(input.rstrip("/"), "**"))
-        if storage.is_remote(input)
-        else Path(input).is_dir()
-    )
-    if not is_folder and not storage.exists(input):
-        raise UserError(f"{input} does not exist. Give --input a folder of documents, or a file of records.")
-    job.mark()
-    staged, code = Staged(has_records=not is_folder and is_data_file(input)), json.dumps(job.libraries)
-    order: dict[str, None] = {}
-    pending: list[Original] = []
+class Input:
+    def __init__(self, path: str, exclude: Sequence[str]) -> None:
+        self.path, self.exclude = path.rstrip("/") or path, exclude
+        self.excluded = folders.patterns_of(exclude)
+        self.is_folder = (
+            bool(storage.list_files(self.path, "**")) if storage.is_remote(path) else Path(path).is_dir()
+        )
+        if not self.is_folder and not storage.exists(path):
+            raise UserError(
+                f"{path} does not exist. Give --input a folder of documents, or a file of records."
+            )
+        if exclude and not self.is_folder:
+            raise UserError(f"--exclude leaves out some files of a folder, and {path} is a file.")
+        self.has_records = not self.is_folder and is_data_file(path)
+
+    def name(self, source: str, title: str) -> str:
+        """A file is known by its path, and one of a file's records by its title."""
+        return title if self.has_records else source
+
+    def originals(self, sources: list[Source]) -> Iterator[_Found]:
+        """It adds each local file that it reads to `sources`."""
+        if self.has_records:
+            if not storage.is_remote(self.path):
+                name, file = storage.base_name(self.path), Path(self.path)
+                sources.append(Source(name, signature=signature(file), digest=file_digest(name, file)))
+            yield from _records(self.path)
+            return
+        for source, path in self._files():
+            try:
+                if isinstance(path, Skipped):
+                    yield source, "", path
+                    continue
+                stamp = (
+                    signature(path) if isinstance(path, Path) else ""
+                )  # first, in case it changes meanwhile
+                data = documents.read_bytes(path) if isinstance(path, Path) else storage.read(path)
+                sources.append(Source(source, digest := checksum(f"{source}\0".encode() + data), stamp))
+                yield source, "", Original(source, None, digest, data)
+            except Rejected as fault:
+                sources.append(Source(source, "", stamp))
+                yield source, "", fault
+
+    def _files(self) -> Iterator[tuple[str, Path | str | Skipped]]:
+        is_remote = storage.is_remote(self.path)
+        if self.is_folder and not is_remote:
+            yield from folders.walk(Path(self.path), self.exclude)
+            return
+        for path in storage.list_files(self.path, "**") if self.is_folder else [self.path]:
+            source = path[len(self.path) + 1 :] if self.is_folder else storage.base_name(path)
+            if self.is_folder and (
+                self.excluded.match_file(source) or any(map(folders.is_hidden, source.split("/")))
+            ):
+                continue
+            if documents.suffix(source) in documents.FORMATS:
+                yield source, path if is_remote else Path(path)
+            else:
+                yield source, Skipped("other_format", documents.why_not_read(source))
+
+
+def stage(
+    input: Input, workspace: Workspace, code: str, finished: set[str], known: sqlite3.Connection
+) -> Staged:
+    """`code` names all else that a part depends on. `known` has the earlier index's documents."""
+    staged, pending, size = Staged(), list[Original](), 0
+    known.execute("CREATE TABLE seen (digest TEXT PRIMARY KEY) WITHOUT ROWID")
 
     def flush() -> None:
-        staged.chunks.append(chunk := checksum(json.dumps([code, [own.digest for own in pending]]).encode()))
-        if not job.is_read(chunk):
-            storage.write(
-                job.work("originals", chunk),
-                tables.encode(pa.Table.from_pylist([own._asdict() for own in pending])),
-            )
+        chunk = checksum(json.dumps([code, [original.digest for original in pending]]).encode())[:32]
+        staged.chunks[chunk] = size
+        if chunk not in finished:
+            rows = [_with_earlier(original, input, known)._asdict() for original in pending]
+            workspace.write("originals", chunk, pa.Table.from_pylist(rows))
         pending.clear()
 
-    for source, position, found in _records(input) if staged.has_records else _files(input, is_folder):
+    for source, position, found in input.originals(staged.sources):
         staged.read += 1
-        if isinstance(found, Original) and found.digest in order:
+        if isinstance(found, Original) and not known.execute(_SEE, [found.digest]).rowcount:
             found = Skipped("duplicate", "it repeats an earlier record")
-        if isinstance(found, Rejected):
-            staged.left_out.append(found.entry(source, position) | {"outcome": "rejected"})
-        elif isinstance(found, Skipped):
-            staged.left_out.append(Rejected(*found.args).entry(source, position) | {"outcome": "skipped"})
-        else:
-            order[found.digest] = None
-            if found.digest in known:
-                staged.unchanged += 1
-                continue
-            pending.append(found)
-            if len(pending) == _CHUNK_DOCUMENTS or sum(len(own.data) for own in pending) >= _CHUNK_BYTES:
-                flush()
+        if not isinstance(found, Original):
+            outcome = "rejected" if isinstance(found, Rejected) else "skipped"
+            staged.left_out.append(Rejected(*found.args).entry(source, position) | {"outcome": outcome})
+            continue
+        pending.append(found)
+        size += len(found.data)
+        # A name decides where a chunk ends, so that one file more or less leaves the other chunks alone.
+        chance = stable_hash(found.digest if input.has_records else source, "chunk") / HASHES
+        if size >= 4 * _CHUNK_BYTES or (size >= _CHUNK_BYTES and chance < len(found.data) / _CHUNK_BYTES):
+            flush()
+            size = 0
     if pending:
         flush()
-    staged.plan = checksum(json.dumps([code, list(order), staged.left_out]).encode())
-    storage.write_json(job.work("order", staged.plan), list(order))
     return staged
 
 
-def _files(input: str, is_folder: bool) -> Iterator[Found]:
-    root = input.rstrip("/")
-    if not is_folder:
-        paths = {storage.base_name(input): input}
-    elif storage.is_remote(input):
-        paths = {path[len(root) + 1 :]: path for path in storage.list_files(root, "**")}
-    else:
-        paths = {documents.source_name(path, Path(input)): str(path) for path in documents.walk(Path(input))}
-    for source, path in paths.items():
-        if documents.suffix(source) not in documents.FORMATS:
-            yield source, "", Skipped("other_format", documents.UNKNOWN_FORMAT)
-            continue
-        try:
-            data = storage.read(path) if storage.is_remote(path) else documents.read_bytes(Path(path))
-            yield source, "", Original(source, "", None, checksum(f"{source}\0".encode() + data), data)
-        except Rejected as fault:
-            yield source, "", fault
+def _with_earlier(original: Original, input: Input, known: sqlite3.Connection) -> Original:
+    query = "SELECT part FROM earlier WHERE part != '' AND {} = ? LIMIT 1"
+    same = known.execute(query.format("digest"), [original.digest]).fetchone()
+    name = input.name(original.source, original.title or "")
+    (part,) = same or known.execute(query.format("name"), [name]).fetchone() or ("",)
+    return original._replace(earlier_part=part)
 
 
-def _records(input: str) -> Iterator[Found]:
+def _records(input: str) -> Iterator[_Found]:
     source = storage.base_name(input)
     for position, record in read_records(input, _LAYOUT):
         try:
             if isinstance(record, Rejected):
                 raise record
-            title, text = record.get("title"), optional_text(record["text"], "text", documents.MAX_CHARACTERS)
-            title = optional_text(str(title) if isinstance(title, int) else title, "title")
+            title, text = record.get("title"), optional_text(record["text"], "text", MAX_CHARACTERS)
+            title = optional_text(whole_number(title), "title")
+            if not has_word(text):
+                raise Rejected("empty", "it has no words")
             digest = checksum(json.dumps([source, title, text]).encode())
-            yield source, position, Original(source, position, title, digest, text.encode())
+            yield source, position, Original(source, title, digest, text.encode())
         except Rejected as fault:
             yield source, position, fault

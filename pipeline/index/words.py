@@ -1,5 +1,6 @@
 """How words are matched, the same when indexing and when asking."""
 
+import logging
 import re
 import unicodedata
 from collections import defaultdict
@@ -10,9 +11,13 @@ from typing import NamedTuple
 import Stemmer
 from bm25s.stopwords import STOPWORDS_EN_PLUS
 
+logging.getLogger("bm25s").setLevel(
+    logging.NOTSET
+)  # it asks for its own debug lines, whatever the user's level
+
 STOPWORDS = frozenset(STOPWORDS_EN_PLUS)
 
-_WORD = re.compile(r"\w+")
+_WORD = re.compile(r"[^\W²³¹⁰-ₜ]+")  # a superscript is no part of its word
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")  # of "HTTPSRedirect" or "max_age"
 _QUALIFIER = re.compile(r"\s*\([^()]*\)$")
 _NUMBERING = re.compile(r"^\d+(?:\.\d+)*\.? +")
@@ -51,6 +56,16 @@ def title_keys(title: str) -> set[str]:
 
 def heading_key(heading: str) -> str:
     return key(_QUALIFIER.sub("", _NUMBERING.sub("", heading)))
+
+
+def phrases(text: str) -> set[str]:
+    """The key of every run of words that could be a name."""
+    words = key(text).split()
+    return {
+        " ".join(words[start:end])
+        for start in range(len(words))
+        for end in range(start + 1, min(len(words), start + _LONGEST_NAME) + 1)
+    }
 
 
 class Named(NamedTuple):

@@ -34,6 +34,16 @@ def unpacked(value: Any) -> Any:
     return value
 
 
+def truth(value: Any, name: str) -> bool | None:
+    """A flag, which a CSV file or a careless export spells as text. None is a gap."""
+    text = "" if value is None else str(value).strip().removesuffix(".0")
+    if not text or text in _GAPS:
+        return None
+    if text.lower() not in ("true", "1", "yes", "false", "0", "no"):
+        raise Rejected("wrong_type", f"`{name}` is neither true nor false")
+    return text.lower() in ("true", "1", "yes")
+
+
 def document_text(value: Any) -> Any:
     """A list is one of paragraphs."""
     value = unpacked(value)

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from .. import storage
+from ..beam import storage
 from ..example import Example, Rejected
 from ..fields import identifier, optional_text, required_text, text_list, whole_number
 from ..sentences import normalise

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from ...errors import UserError
-from .. import storage
+from ..beam import storage
 from ..example import Example, Rejected, stable_hash
 from ..fields import identifier, optional_text, required_text, text_list, whole_number
 from ..sentences import has_word, normalise
 from ..shards import TWIN
-from .cells import unpacked
+from .cells import truth, unpacked
 from .hotpotqa import split_by_name
 from .layout import Layout
 
@@ -49,14 +49,12 @@ class MuSiQue:
                 f"{storage.parent(file)} holds both MuSiQue-Ans and MuSiQue-Full, which overlap. "
                 "Give --input a folder with the files of one."
             )
-        example, answerable = self.question(record), record.get("answerable")
-        if answerable not in (True, False, None):
-            raise Rejected("wrong_type", "`answerable` is neither true nor false")
+        example, answerable = self.question(record), truth(record.get("answerable"), "answerable")
         # Full has each id twice, with other paragraphs. A mere copy of a record is still a duplicate.
         context = stable_hash("\n".join(example.texts), "context")
         twin = "" if self.first_contexts.setdefault(example.id, context) == context else TWIN
         example = replace(example, id=example.id + twin, split=split_by_name(file), kind=_kind(example.id))
-        if answerable is not None and not answerable:
+        if answerable is False:
             return replace(example, answerable=False)
         return replace(
             example,
@@ -85,8 +83,9 @@ def _quotes(record: dict[str, Any], texts: list[str]) -> list[tuple[int | None, 
     """Of each supporting paragraph, its hop's answer: the sentence with that is what the hop needs."""
     hops, quotes = _objects(record, "question_decomposition"), list[tuple[int | None, str]]()
     for at, (paragraph, text) in enumerate(zip(_objects(record, "paragraphs"), texts, strict=True)):
-        if paragraph.get("is_supporting"):
-            own = [hop for hop in hops if hop.get("paragraph_support_idx") == paragraph.get("idx", at)]
+        if truth(paragraph.get("is_supporting"), "is_supporting"):
+            index = whole_number(paragraph.get("idx", at))
+            own = [hop for hop in hops if whole_number(hop.get("paragraph_support_idx")) == index]
             answers = (normalise(optional_text(whole_number(hop.get("answer")), "answer")) for hop in own)
             quotes += [(at, quote) for quote in [a for a in answers if has_word(a) and a in text] or [text]]
     return quotes

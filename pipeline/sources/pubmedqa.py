@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...errors import UserError
-from .. import storage
+from ..beam import storage
 from ..example import Example, Rejected, split_by_hash
 from ..fields import decision_label, identifier, required_text, text_list
 from ..sentences import normalise

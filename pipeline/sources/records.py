@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...errors import UserError
-from .. import storage
+from ..beam import storage
 from ..example import Rejected
 from .delimited import read_csv, read_workbook
 from .layout import LOOKAHEAD, MAX_RECORD, Layout, Located, field_name, past_limit

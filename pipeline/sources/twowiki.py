@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...errors import UserError
-from .. import storage
+from ..beam import storage
 from ..example import Example, Rejected
 from ..fields import identifier, text_list
 from .cells import unpacked

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from .. import storage
+from ..beam import storage
 from ..example import Example, Skipped, split_by_hash
 from ..fields import required_text
 from ..sentences import normalise

@@ -16,11 +16,13 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import DockerEnvironment, EmbeddedPythonEnvironment
+from document_support import HANDBOOK
 from gcp_storage_emulator.server import create_server
 from support import ROOT, SAMPLE, evaluate, hopgraph, rows_of
 
 from hopgraph.errors import UserError
-from hopgraph.pipeline import storage
+from hopgraph.pipeline.beam import storage
+from hopgraph.pipeline.index.lookup import Index
 from hopgraph.pipeline.shards import SPLITS, ShardFolder
 
 STORAGE_PORT, DATAFLOW_PORT, TOKEN_PORT = 9023, 9024, 9025  # nothing else listens in this network
@@ -104,6 +106,23 @@ def test_a_run_in_an_object_store_equals_a_local_one(tmp_path):
     assert evaluate("gs://bucket/shards", tmp_path / "test", "--run", tmp_path / "run")[0]["examples"] == 3
 
 
+def assert_same_index(remote):
+    local, stored = Index.open(os.environ["HOPGRAPH_INDEX"]), Index.open(remote)
+    assert stored.documents == local.documents
+    assert abs(stored.vectors - local.vectors).max() < 0.02
+    assert stored.having("name", "quillpress").tolist() == local.having("name", "quillpress").tolist() != []
+
+
+def test_an_index_in_an_object_store_equals_a_local_one(tmp_path):
+    for path in filter(Path.is_file, HANDBOOK.rglob("*")):
+        storage.write(f"gs://bucket/handbook/{path.relative_to(HANDBOOK)}", path.read_bytes())
+    storage.write("gs://bucket/handbook/drafts/old.md", b"Not yet.")
+    flags = ["--input=gs://bucket/handbook", "--output=gs://bucket/index", "--exclude=drafts/"]
+    subprocess.run([WORKER, "index", *flags], check=True, cwd=tmp_path)
+    assert Index.open("gs://bucket/index").documents.num_rows == 6
+    assert len(Index.open("gs://bucket/index")) == len(Index.open(os.environ["HOPGRAPH_INDEX"]))
+
+
 def test_an_object_store_that_gives_no_answer_is_a_message(monkeypatch):
     monkeypatch.setenv("CLOUD_STORAGE_EMULATOR_ENDPOINT", f"http://localhost:{DATAFLOW_PORT}")
     monkeypatch.setattr("hopgraph.pipeline.shards._RETRY_LIMIT", timedelta(seconds=1))
@@ -139,19 +158,45 @@ def submit(input, bucket, on_job):
         return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
+def run_staged(job):
+    """As Dataflow would. Gives the job's options, and the images that it asks for."""
+    options = job["environment"]["sdkPipelineOptions"]["options"]
+    graph = beam_runner_api_pb2.Pipeline.FromString(storage.read(options["pipelineUrl"]))
+    environments = graph.components.environments.values()
+    images = {DockerEnvironment.from_runner_api(own, None).container_image for own in environments}
+    for own in environments:
+        own.CopyFrom(EmbeddedPythonEnvironment.default().to_runner_api(None))
+    FnApiRunner().run_via_runner_api(graph, PipelineOptions([]))
+    return options, images
+
+
+def test_dataflow_reads_embeds_and_links_an_index_without_the_launchers_disk(tmp_path):
+    folder = shutil.copytree(HANDBOOK, tmp_path / "handbook")
+
+    def on_job(_path, body):
+        shutil.rmtree(folder)
+        assert not storage.list_files("gs://bucket/indexed/parts", "vectors-*")
+        run_staged(json.loads(body))
+        assert storage.list_files("gs://bucket/indexed/parts", "links-*")
+        return 200, {"id": "job-2", "currentState": "JOB_STATE_DONE"}
+
+    flags = "--runner=DataflowRunner --project=my-project --region=europe-west4 --sdk_container_image=worker"
+    flags += (
+        f" --temp_location=gs://bucket/temp --no_auth --dataflow_endpoint=http://localhost:{DATAFLOW_PORT}"
+    )
+    with json_service(DATAFLOW_PORT, on_job):
+        command = [WORKER, "index", f"--input={folder}", "--output=gs://bucket/indexed", *flags.split()]
+        subprocess.run(command, check=True)
+    assert_same_index("gs://bucket/indexed")
+
+
 def test_dataflow_gets_a_job_that_runs_without_the_launchers_disk(shards, tmp_path):
     raw, seen = shutil.copytree(SAMPLE, tmp_path / "raw"), {}
 
     def run_the_staged_graph(path, job):
         shutil.rmtree(raw)
-        options = job["environment"]["sdkPipelineOptions"]["options"]
-        graph = beam_runner_api_pb2.Pipeline.FromString(storage.read(options["pipelineUrl"]))
-        environments = graph.components.environments.values()
-        images = {DockerEnvironment.from_runner_api(own, None).container_image for own in environments}
+        options, images = run_staged(job)
         seen.update(path=path, job=job, options=options, images=images)
-        for own in environments:
-            own.CopyFrom(EmbeddedPythonEnvironment.default().to_runner_api(None))
-        FnApiRunner().run_via_runner_api(graph, PipelineOptions([]))
         return 200, {"id": "job-1", "currentState": "JOB_STATE_DONE"}
 
     result = submit(raw, "gs://bucket/cloud", run_the_staged_graph)

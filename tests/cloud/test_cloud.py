@@ -16,15 +16,15 @@ SCENARIOS = Path(__file__).with_name("scenarios.py")
 
 
 @pytest.mark.parametrize("scenario", ["object_store", "dataflow"])
-def test_in_isolation(scenario):
+def test_in_isolation(scenario, handbook_index):
+    """The fixture also fetches the embedder, which cannot be had inside."""
     if importlib.util.find_spec("apitools") is None:
         pytest.skip("needs Google's libraries: run `make dataflow`")
     if subprocess.run(["env", *ISOLATED, "true"], capture_output=True).returncode:
         pytest.skip("needs `unshare --net` and `ip`, to be sure that nothing leaves this machine")
     direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     command = [*ISOLATED, sys.executable, "-m", "pytest", "-q", "--tb=short", SCENARIOS, "-k", scenario]
-    result = subprocess.run(
-        command, env=direct | {"NO_GCE_CHECK": "true"}, capture_output=True, text=True, timeout=240
-    )
+    direct |= {"NO_GCE_CHECK": "true", "HOPGRAPH_INDEX": str(handbook_index)}
+    result = subprocess.run(command, env=direct, capture_output=True, text=True, timeout=400)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "skipped" not in result.stdout

@@ -16,7 +16,8 @@ from raw_support import write_wikihow
 from support import SAMPLE
 
 from hopgraph.errors import UserError
-from hopgraph.pipeline import beam_graph, launch, running, staging, steps, storage, versions
+from hopgraph.pipeline import beam_graph, launch, staging, steps
+from hopgraph.pipeline.beam import launcher, storage, versions
 from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.shards import ShardFolder
 
@@ -249,7 +250,7 @@ def test_retried_bundles_change_nothing(shards, tmp_path, monkeypatch):
             write(path, data)
 
     monkeypatch.setattr(storage, "write", lose_first_receipts)
-    monkeypatch.setattr(running, "local_runner", lambda: FnApiRunner(bundle_repeat=1))
+    monkeypatch.setattr(launcher, "local_runner", lambda: FnApiRunner(bundle_repeat=1))
     run(SAMPLE, tmp_path)
     assert {tries[str(tmp_path / name)] for name in ("train/00000.parquet", "fitted/lda.npy")} == {2}
     assert contents(tmp_path) == contents(shards)
@@ -257,4 +258,4 @@ def test_retried_bundles_change_nothing(shards, tmp_path, monkeypatch):
 
 def test_a_worker_with_other_code_refuses_to_work():
     with pytest.raises(UserError, match=r"A worker has gensim .* and the launcher has 3\.0"):
-        versions.require_versions(versions.versions("lexical") | {"gensim": "3.0"})
+        versions.require_versions(versions.versions_of(["hopgraph"]) | {"gensim": "3.0"})

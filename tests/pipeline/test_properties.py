@@ -13,6 +13,7 @@ from hopgraph.errors import UserError
 from hopgraph.model.gmqs.features import encode
 from hopgraph.model.gmqs.settings import paper, small
 from hopgraph.pipeline.annotate import annotate
+from hopgraph.pipeline.beam.storage import read_json
 from hopgraph.pipeline.coreference import load_resolver
 from hopgraph.pipeline.example import Example, Rejected, Skipped
 from hopgraph.pipeline.fitted import Fitted
@@ -21,7 +22,6 @@ from hopgraph.pipeline.shards import EDGE_TYPES, NO_TOPIC, as_stored, read_fitte
 from hopgraph.pipeline.sources.layout import Layout
 from hopgraph.pipeline.sources.records import read_records
 from hopgraph.pipeline.staging import stage
-from hopgraph.pipeline.storage import read_json
 from hopgraph.pipeline.text import split_example
 from hopgraph.pipeline.workspace import Workspace
 

@@ -1,7 +1,6 @@
 import pytest
-from document_support import docx, pdf
+from document_support import CASES, docx, pdf
 
-from hopgraph.pipeline import documents
 from hopgraph.pipeline.documents import extract
 from hopgraph.pipeline.example import Rejected
 
@@ -19,8 +18,8 @@ SAME = {
 
 @pytest.mark.parametrize("name", SAME)
 def test_every_format_keeps_its_headings_and_drops_its_markup(name):
-    title, text, blocks, warning = extract(name, SAME[name])
-    assert (title, text, warning) == ("Ovens", "Ovens\n\nHeat it well.\n\nTrays\n\nSee the rack.", "")
+    title, text, blocks, _ = extract(name, SAME[name])
+    assert (title, text) == ("Ovens", "Ovens\n\nHeat it well.\n\nTrays\n\nSee the rack.")
     assert [block.level for block in blocks] == [1, 0, 2, 0]
     assert [text[block.start :][: len(block.text)] for block in blocks] == [block.text for block in blocks]
 
@@ -30,14 +29,113 @@ def test_links_are_kept(name):
     assert extract(name, SAME[name]).blocks[-1].links == [("the rack", "b.md")]
 
 
-def test_a_pdf_keeps_page_numbers_and_loses_running_titles():
+def test_a_pdf_loses_page_numbers_keeps_a_running_title_once_and_names_a_scan():
     bodies = ["Mix it.", "Knead it.", "Bake it.", "Cool it."]
-    pages = [[(f"Baking, page {number}", 10), (body, 10)] for number, body in enumerate(bodies, start=1)]
+    pages = [
+        [("Baking", 10, 0.96), (body, 10), (str(number), 10, 0.04)] for number, body in enumerate(bodies, 1)
+    ]
     extracted = extract("a.pdf", pdf(*pages, []))
-    assert [(block.text, block.page) for block in extracted.blocks] == list(
-        zip(bodies, range(1, 5), strict=True)
+    assert [(block.text, block.page) for block in extracted.blocks] == [
+        ("Baking", 1),
+        *zip(bodies, range(1, 5), strict=True),
+    ]
+    assert extracted.dropped == ("page 5 (probably scanned; run OCR on it)", "its running titles")
+
+
+def test_a_sentence_that_goes_over_a_page_stays_whole():
+    first, rest = (
+        "The relay must be changed as soon as it has switched more than a",
+        "million times. Keep a spare.",
     )
-    assert extracted.warning.startswith("no text on page 5")
+    blocks = extract("a.pdf", pdf([(first, 10)], [(rest, 10)])).blocks
+    assert [(block.text, block.page) for block in blocks] == [
+        (f"{first} million times.", 1),
+        ("Keep a spare.", 2),
+    ]
+
+
+TITLES = ["Mixing", "Kneading", "Baking"]
+WITH_CONTENTS = {
+    "a.md": "".join(
+        [*(f"- [{name}](#{name})\n" for name in TITLES), *(f"\n## {name}\n\nDo it." for name in TITLES)]
+    ).encode(),
+    "a.rst": "".join([".. contents::\n", *(f"\n{name}\n========\n\nDo it.\n" for name in TITLES)]).encode(),
+    "a.pdf": pdf(
+        [("Contents", 16), *((f"{name} {'.' * 40} {page}", 10) for page, name in enumerate(TITLES, start=2))],
+        *([(name, 16), ("Do it.", 10)] for name in TITLES),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WITH_CONTENTS)
+def test_a_table_of_contents_is_left_out_and_named(name):
+    extracted = extract(name, WITH_CONTENTS[name])
+    assert extracted.text == "\n\n".join(f"{title}\n\nDo it." for title in TITLES)
+    assert extracted.dropped == ("a table of contents",)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "text"),
+    [
+        *(
+            ("a.md", f"<{tag}> starts it.\n\nThe end.", f"<{tag}> starts it.\n\nThe end.")
+            for tag in ("script", "style", "iframe", "!-- note")
+        ),
+        ("a.md", "Use <b> or <kbd>Ctrl</kbd>.<br>Done.", "Use <b> or Ctrl.\nDone."),
+        ("a.md", "<details><summary>Why?</summary>\n\nSo.\n\n</details>", "Why?\n\nSo."),
+        (
+            "a.md",
+            "".join("  " * depth + "- x\n" for depth in range(12)) + "\nEnd.",
+            "".join("  " * depth + "- x\n" for depth in range(12)) + "\nEnd.",
+        ),
+        ("a.md", "Fee[^a].\n\n## Pro\n\nMore.\n\n[^a]: Half.", "Fee[1].\n\nHalf.\n\nPro\n\nMore."),
+        ("a.md", '=== "Linux"\n\n    Port 80.\n\n```\n=== "x"\n```', 'Linux\n\nPort 80.\n\n=== "x"'),
+        ("a.md", "---\nNo matter.\n\n---\nMore.", "No matter.\n\nMore."),
+        ("a.md", "3. Three\n4. Four\n   - Inner", "3. Three\n4. Four\n  - Inner"),
+        (
+            "a.rst",
+            "Fee [1]_.\n\nPro\n===\n\nMore.\n\n.. [1] Half.",
+            "Fee [1].\n\nHalf.\n\nPro\n\nMore.",
+        ),
+        (
+            "a.rst",
+            ".. warning::\n   :collapsible:\n\n   Hot.\n\n.. py:class:: Pool()\n   :no-index:\n\n   Big.",
+            "Warning:\n\nHot.\n\nPool()\n\nBig.",
+        ),
+        ("a.rst", "a. One\nb. Two\n\n10\\ :sup:`6` times", "a. One\nb. Two\n\n10⁶ times"),
+        ("a.html", "<ol type=i start=4><li>Four<li value=9>Nine</ol>", "iv. Four\nix. Nine"),
+        (
+            "a.html",
+            "<style>.old{display:none}</style><p class=old>Old.<p>On the 1<sup>st</sup>: 2<sup>k+1</sup>",
+            "On the 1st: 2^(k+1)",
+        ),
+        ("a.html", "<button aria-controls=a>Why?</button><div id=a hidden>So.</div>", "Why?\n\nSo."),
+        (
+            "a.html",
+            "<p><input type=checkbox checked>Cables <input type=checkbox>Gas <input value=LT-7>",
+            "☒ Cables ☐ Gas LT-7",
+        ),
+        (
+            "a.html",
+            "<ul><li><a href=a>Postgres</a><li><a href=b>MySQL</a><li><a href=c>SQLite</a></ul>",
+            "- Postgres\n- MySQL\n- SQLite",
+        ),
+        ("a.html", "<table><tr><td>Name<td>Bob<tr><td>Age<td>32</table>", "Name: Bob\n\nAge: 32"),
+        (
+            "a.html",
+            "<table><tr><td>Van<td>Load<tr><td>Yew<td>6 kg<tr><td>Elm<td>7 kg</table>",
+            "Van: Yew; Load: 6 kg\n\nVan: Elm; Load: 7 kg",
+        ),
+        ("a.html", "<font>" * 5_000 + "Deep.", "Deep."),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_markup_reads_as_a_person_sees_it(name, source, text):
+    assert extract(name, source.encode()).text == text
+
+
+def test_a_page_may_declare_its_encoding():
+    assert extract("a.html", "<meta charset=windows-1252><p>£12 or €5".encode("cp1252")).text == "£12 or €5"
 
 
 def test_html_may_leave_out_head_and_body():
@@ -68,21 +166,16 @@ def test_a_file_reads_the_same_however_it_was_saved(name, encoding):
     [
         ("a.pdf", pdf([]), "probably scanned"),
         ("a.pdf", SAME["a.pdf"][:200], "cannot be read as .pdf"),
-        ("a.docx", b"Plain text.", "cannot be read as .docx"),
+        ("a.docx", b"Plain text.", "not in the format that its name says"),
         ("a.md", "Café".encode("cp1252"), "not UTF-8"),
         ("a.html", b"<script>go()</script>", "no words"),
+        ("a.html", (CASES / "documents/undeclared-cp1252.html").read_bytes(), "not UTF-8"),
+        ("a.md", b"".join(b"  " * depth + b"- x\n" for depth in range(120)), "nested more than 99 deep"),
+        ("a.html", b"<table>" + b"<tr><td colspan=1000 rowspan=0>x" * 9_000, "past the limit"),
         ("a.txt", b"word " * 2_000_001, "limit of 10,000,000 characters"),
     ],
-    ids=["scanned", "cut", "not docx", "encoding", "empty", "long"],
+    ids=["scanned", "cut", "not docx", "encoding", "empty", "undeclared", "nested", "spans", "long"],
 )
 def test_a_bad_file_is_refused_with_its_cause(name, data, message):
     with pytest.raises(Rejected, match=message):
         extract(name, data)
-
-
-def test_a_walk_passes_over_hidden_files_indexes_and_loops(tmp_path):
-    for name in ("b/c.md", "a.md", ".git/d.md", "index/e.md", f"index/{documents.INDEX_MARKER}"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).touch()
-    (tmp_path / "b" / "loop").symlink_to(tmp_path)
-    assert [documents.source_name(path, tmp_path) for path in documents.walk(tmp_path)] == ["a.md", "b/c.md"]

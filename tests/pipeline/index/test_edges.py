@@ -1,18 +1,20 @@
-import pyarrow as pa
+import bm25s
+import numpy as np
 import pytest
+from index_support import index_of
 
-from hopgraph.pipeline.index import tables
-from hopgraph.pipeline.index.edges import MOST_TARGETS
-from hopgraph.pipeline.index.passages import PASSAGE_WORDS, file_row
+from hopgraph.pipeline.index.edges import MOST_TARGETS, edges_from, edges_to
 
 
-def edges_of(files, kind):
+def edges_of(index, kind):
     """The words of each edge, with the sources of its two ends."""
-    rows = [file_row(name, text.encode()) for name, text in files.items()]
-    documents = pa.Table.from_pylist(rows, tables.DOCUMENTS)
-    sources = [passage.source for passage in tables.passages_of(documents)]
-    edges = [edge for edge in tables.link(documents)["edges"].to_pylist() if edge["kind"] == kind]
-    return {(sources[own["passage"]], own["words"], sources[at]) for own in edges for at in own["targets"]}
+    passages = [index.passage(id) for id in range(len(index))]
+    edges = [edge for passage in passages for edge in edges_from(index, passage) if edge.kind == kind]
+    return {
+        (passages[edge.passage].source, edge.words, passages[id].source)
+        for edge in edges
+        for id in edge.targets
+    }
 
 
 @pytest.mark.parametrize(
@@ -26,33 +28,30 @@ def edges_of(files, kind):
             "flush interval",
         ),
         ("hyperlink", "See [this page](b.html#limits).", "# Disks\n\n## Limits\n\nTwo at most.", "this page"),
+        ("hyperlink", "See {ref}`this <caps>`.", "# Disks\n\n(caps)=\n\n## Limits\n\nTwo at most.", "this"),
         ("name", "It needs `max_age` set.", "The default of max_age is a week.", "max_age"),
-        ("acronym", "An RCA is due.", "Write a root cause analysis (RCA).", "RCA"),
     ],
 )
 def test_each_kind_of_edge_crosses_documents(kind, first, second, words):
-    assert ("a.md", words, "b.md") in edges_of({"a.md": first, "b.md": second, "c.md": "Nothing here."}, kind)
+    index = index_of({"a.md": first, "b.md": second, "c.md": "Nothing here."})
+    assert ("a.md", words, "b.md") in edges_of(index, kind)
+    is_directed = kind != "name" and "{ref}" not in first
+    assert [edge.words for edge in edges_to(index, index.passage(1), 5)] == [words] * is_directed
 
 
 def test_a_common_word_or_name_is_no_edge():
-    assert not edges_of({"a.md": "Mind the state of it.", "b.md": "# Disks\n\n## State\n\nOn."}, "heading")
-    assert not edges_of({f"{n}.md": "It uses max_age." for n in range(MOST_TARGETS + 1)}, "name")
+    assert not edges_of(
+        index_of({"a.md": "Mind the state of it.", "b.md": "# Disks\n\n## State\n\nOn."}), "heading"
+    )
+    assert not edges_of(index_of({f"{n}.md": "It uses max_age." for n in range(MOST_TARGETS + 1)}), "name")
 
 
-def test_a_pronoun_joins_two_passages_of_a_section():
-    text = "The sky was grey all day long. " * 18 + "Marie Curie moved to Paris.\n\n"
-    text += "She taught. " + "Rain fell often. " * 30
-    assert edges_of({"a.txt": text}, "coreference") == {
-        ("a.txt", "Curie", "a.txt"),
-        ("a.txt", "She", "a.txt"),
-    }
-
-
-def test_passages_are_bounded_lose_nothing_and_know_their_places():
-    text = "One short line.\n\n" + "word " * 700 + "\n\n" + "A plain sentence goes here. " * 90
-    row = file_row("a.txt", text.encode())
-    assert max(len(" ".join(own["sentences"]).split()) for own in row["passages"]) <= PASSAGE_WORDS
-    places = [place for own in row["passages"] for place in zip(own["starts"], own["ends"], strict=True)]
-    sentences = [sentence for own in row["passages"] for sentence in own["sentences"]]
-    assert [text[start:end] for start, end in places] == sentences
-    assert " ".join(sentences).split() == text.split()
+def test_the_weights_are_bm25s():
+    index = index_of(
+        {"a.md": "Ovens bake bread. Bread rises.", "b.md": "Bread.", "c.md": "Rain fell all day."}
+    )
+    peer = bm25s.BM25()
+    peer.index([index.passage(id).terms for id in range(3)], show_progress=False)
+    scores, (passages, weights) = np.zeros(3), index.bm25("bread")
+    scores[passages] = weights
+    assert scores == pytest.approx(peer.get_scores(["bread"]))

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from hotpot_support import musique_question, question
 from raw_support import outcomes
-from support import REAL_DATA, needs_real_data
+from support import REAL_DATA, ROOT, needs_real_data
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.support import support_labels
@@ -82,7 +82,7 @@ def test_musique_fulls_twins_are_both_kept_and_a_copy_is_not(tmp_path):
         ({"paragraphs": "text"}, "wrong_type"),
         ({"paragraphs": {"title": ["a"], "paragraph_text": []}}, "wrong_type"),
         ({"paragraphs": []}, "empty_document"),
-        ({"answerable": "false"}, "wrong_type"),
+        ({"answerable": "perhaps"}, "wrong_type"),
     ],
 )
 def test_a_bad_musique_record_is_named(tmp_path, changes, reason):
@@ -131,3 +131,10 @@ def test_every_real_supporting_paragraph_has_a_fact():
                 own["idx"] for own in record["paragraphs"] if own["is_supporting"] and record["answerable"]
             }
             assert {document.paragraphs[at] for at in support_labels(document)["support"]} == wanted
+
+
+@pytest.mark.parametrize("name", ["musique_dev.csv", "musique_string_flags_dev.jsonl"])
+def test_musiques_flags_may_be_spelled_as_text(name):
+    examples = outcomes("musique", ROOT / "tests/cases/records" / name)
+    assert [(example.answerable, example.aliases) for example in examples] == [(True, ["Olsen"])] * 2
+    assert [example.quotes for example in examples] == [[(0, "Quay Office"), (1, "Mara Olsen")]] * 2

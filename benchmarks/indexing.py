@@ -1,0 +1,87 @@
+"""The time and memory of `hopgraph index`: at ten times the passages, and for one changed file."""
+
+import json
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..model.search.fitting.questions import read_records
+from ..model.search.rankers import Embedder
+from ..pipeline.index.launch import build_index
+from ..pipeline.index.tables import read_manifest
+from .timing import Work, measure, run_hopgraph
+
+WORK = Path("build/bench/search")
+SCALE = 10
+_FILES = 1_000
+
+
+class _Idle(Embedder):
+    """It loads the model and gives vectors of noise. Embedding is linear, and would take most of an hour."""
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        return np.random.default_rng(0).normal(size=(len(texts), 384))
+
+
+def indexing(collections: Path) -> None:
+    records = read_records(whole := collections / "2wiki/corpus.jsonl")
+    WORK.mkdir(parents=True, exist_ok=True)
+    copies = [
+        {name: f"{text} {copy}" for name, text in record.items()}
+        for copy in range(SCALE)
+        for record in records
+    ]
+    runs = {
+        "tenth": (_write("tenth", records[::SCALE]), True),
+        "2wiki": (whole, True),
+        "2wiki, not embedded": (whole, False),
+        "tenfold, not embedded": (_write("tenfold", copies), False),
+    }
+    results = measure(
+        {name: partial(_side, input, WORK / name, embeds) for name, (input, embeds) in runs.items()}, 1
+    )
+    row("Indexing", "Passages", "Seconds", "Peak MiB of a process")
+    for name, result in results.items():
+        passages = read_manifest(str(WORK / name))["passages"]
+        row(name, f"{passages:,}", f"{1 / result['median']:.0f}", f"{result['peak_mib']:,}")
+
+    shutil.rmtree(folder := WORK / "files", ignore_errors=True)
+    folder.mkdir()
+    for number, record in enumerate(records[:_FILES]):
+        (folder / f"{number}.md").write_text(f"# {record['title']}\n\n{record['text']}", encoding="utf-8")
+    update = partial(run_hopgraph, "index", f"--input={folder}", f"--output={WORK / 'files-index'}")
+    update()
+    (folder / "500.md").write_text(f"It was changed at {time.time()}.")
+    print(f"One changed file among {_FILES:,}: {seconds(update):.1f} s")
+
+
+def _write(name: str, records: list[dict[str, Any]]) -> Path:
+    (path := WORK / f"{name}.jsonl").write_text("".join(f"{json.dumps(record)}\n" for record in records))
+    return path
+
+
+def _side(input: Path, output: Path, embeds: bool) -> Work:
+    def work() -> int:
+        if embeds:
+            run_hopgraph("index", f"--input={input}", f"--output={output}")
+        else:
+            build_index(str(input), str(output), (), partial(_Idle, "auto"), None, ())
+        return 1
+
+    shutil.rmtree(output, ignore_errors=True)
+    return work
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

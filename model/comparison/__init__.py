@@ -1,0 +1,1 @@
+"""Comparisons of two things, settled in code where their sentences leave no doubt."""

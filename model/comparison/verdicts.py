@@ -1,0 +1,149 @@
+"""Which comparison a question asks for, and its verdict.
+
+One rule settles them all: each side must plainly state a value, and every value that either side might mean
+must give the same verdict.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import date
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+from ...pipeline.index.words import terms
+from ..questions import is_yes_no
+from . import claims
+from .claims import EVENTS, Claim, Passage
+from .sides import MARK, Side, find_sides, follow, role_asked
+from .values import Value
+
+
+class Comparison(NamedTuple):
+    sides: list[Side]
+    rest: str  # the question, with a mark for each side
+    facts: list[tuple[int, int]]  # each sentence that bears on it, as a passage and its index there
+    answer: str = ""  # a side's name, or yes or no. It is only a guess unless it `is_settled`.
+    reason: str = ""
+    is_settled: bool = False
+
+
+class _Asked(NamedTuple):
+    look_up: Callable[[Passage], list[Claim]]
+    order: int  # 1 asks for the greater, -1 for the less, and 0 whether they are the same
+    what: str
+
+
+_VERBS = rf"{'|'.join(EVENTS.values())}|die|come out|[a-z]+ed"
+_END = r"(?= ?[,:;?.]| (?:the )?§| than| out of| of| between|$)"  # and not "was the first to serve pizza"
+_ASKS_ORDER = re.compile(
+    rf"\b(?:(?P<verb>{_VERBS})|is|was|c[ao]me) (?:the )?"
+    r"(?:(?P<early>first|earlier|earliest|sooner|older|oldest)"
+    rf"|later|latest|last|(?:more|most) recent(?:ly)?|younger|youngest|newer|newest){_END}"
+)
+_MORE, _LESS = "more|most|larger|bigger|greater|higher|longer", "fewer|less|smaller|lower|shorter"
+_ASKS_AMOUNT = re.compile(
+    rf"\b(?:has|have|had|contains?) (?:the |an? )?(?:(?P<more>{_MORE})|{_LESS}) "
+    rf"(?:number of )?(?P<noun>[a-z]+){_END}"
+)
+_ASKS_SAME = re.compile(r"\bsame ([a-z]+)(?= ?[?.]| as |$)")
+_PLACING = set(terms("based located situated headquartered originate come"))
+_NEGATED = re.compile(r"\b(?:not|never|neither|different)\b|n['’]t\b")
+
+
+def compare(question: str, passages: Sequence[Passage]) -> Comparison | None:
+    """None, unless the question joins two of the passages' titles. `passages` come best first."""
+    if not (found := find_sides(question, passages)):
+        return None
+    sides, rest = found
+    asked = None if _NEGATED.search(rest) else _asked(rest)
+    if role := role_asked(rest):
+        followed = [follow(side, role, passages) for side in sides]
+        sides, asked = (
+            [new or side for new, side in zip(followed, sides, strict=True)],
+            asked if all(followed) else None,
+        )
+    stated = [asked.look_up(passages[side.passage]) if asked else [] for side in sides]
+    facts = []
+    for side, side_claims in zip(sides, stated, strict=True):
+        sentences = sorted({claim.sentence for claim in side_claims}) or passages[side.passage].focus
+        facts += [*([side.bridge] if side.bridge else []), *((side.passage, at) for at in sentences)]
+    comparison = Comparison(sides, rest, list(dict.fromkeys(facts)))
+    if not asked or not all(stated):
+        return comparison
+    verdicts = {_verdict(asked, sides, one.value, other.value) for one, other in product(*stated)}
+    one, other = (max(side_claims, key=lambda claim: claim.is_plain) for side_claims in stated)
+    if not (answer := _verdict(asked, sides, one.value, other.value, guesses=True)):
+        return comparison
+    lines = [
+        side.name
+        + f", whose {role} is {passages[side.passage].titles[0]}" * bool(role)
+        + f": {claim.value.words}."
+        for side, claim in zip(sides, (one, other), strict=True)
+    ]
+    lines.append(
+        f"{answer} has the {asked.what}."
+        if asked.order
+        else f"The {asked.what} is {'not ' * (answer == 'no')}the same."
+    )
+    is_settled = one.is_plain and other.is_plain and verdicts == {answer}
+    return comparison._replace(answer=answer, reason=" ".join(lines), is_settled=is_settled)
+
+
+def _asked(rest: str) -> _Asked | None:
+    if is_yes_no(rest):
+        if not (same := _ASKS_SAME.search(rest)):
+            return None
+        verb = re.search(rf"\b(?:{_VERBS})\b", rest)
+        if same[1] == "year":
+            return _Asked(partial(_years, events=_events(verb[0])), 0, "year") if verb else None
+        # A nationality does not say where someone was born, or a film was shot.
+        words = set(terms(rest[rest.rindex(MARK) : same.start()])) - {"share"}
+        if same[1] in ("country", "nationality") and words <= _PLACING:
+            return _Asked(partial(claims.countries, noun=same[1]), 0, same[1])
+        return _Asked(partial(claims.names, noun=same[1], words=words), 0, same[1])
+    if not re.search(
+        r"§[^§]*\b(?:or|vs|versus)\b[^§]*§|\b(?:which|who)\b.*\b(?:of|between) §|^(?:between|of|out of) ",
+        rest,
+    ):
+        return None
+    if re.search(r"\blived? longe", rest):
+        return _Asked(claims.life_spans, 1, "longer life")
+    if order := _ASKS_ORDER.search(rest):
+        look_up = partial(claims.event_dates, events=_events(order["verb"] or ""))
+        return _Asked(look_up, -1, "earlier date") if order["early"] else _Asked(look_up, 1, "later date")
+    if amount := _ASKS_AMOUNT.search(rest):
+        look_up = partial(claims.amounts, noun=amount["noun"])
+        return (
+            _Asked(look_up, 1, "larger amount") if amount["more"] else _Asked(look_up, -1, "smaller amount")
+        )
+    return None
+
+
+def _events(verb: str) -> list[str]:
+    """With no verb, as in "Which is older?", any beginning will do."""
+    verb = {"die": "died", "come out": "came out"}.get(verb, verb)
+    named = [event for event, words in EVENTS.items() if re.fullmatch(words, verb)]
+    return named or ([verb] if verb else ["born", "founded", "released"])
+
+
+def _years(passage: Passage, events: list[str]) -> list[Claim]:
+    def year(value: Value) -> Value:
+        years = {str(date.fromordinal(abs(int(day))).year) for day in (value.low, value.high)}
+        return Value(value.words, names=frozenset(years))
+
+    return [claim._replace(value=year(claim.value)) for claim in claims.event_dates(passage, events)]
+
+
+def _verdict(asked: _Asked, sides: list[Side], one: Value, other: Value, guesses: bool = False) -> str:
+    """Or "", where the two overlap or cannot be compared."""
+    if not asked.order:
+        if one.names & other.names:
+            return "yes" if guesses or one.names == other.names else ""
+        initials = [
+            {"".join(word[0] for word in name.split()) for name in value.names} for value in (one, other)
+        ]
+        return "" if initials[0] & other.names or initials[1] & one.names else "no"
+    if one.unit != other.unit or not (one.high < other.low or other.high < one.low):
+        return ""
+    return sides[(one.high < other.low) == (asked.order > 0)].name

@@ -1,1 +1,0 @@
-"""HGN's open-domain front: search an index for a chain of passages, and read it. It needs no training."""

@@ -1,0 +1,259 @@
+"""Pretrained readers. Whatever the model, an answer is a stretch of one sentence, or yes or no."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import torch
+import transformers
+from torch import Tensor
+
+from ..errors import UserError
+from ..pipeline.sentences import Span, has_word
+from ..pipeline.shards import YES_NO
+from .devices import has_bf16, inference
+from .pretrained import load_any_tokenizer, load_config, load_model, load_tokenizer, loading
+
+READER = "google/flan-t5-base"
+_ANSWER_TOKENS, _TOKEN_CHARACTERS = 24, 20  # at most
+_NO_ANSWER = "unanswerable"
+_SPAN_PROMPT = '{context}\n\n{question} (If the question is unanswerable, say "unanswerable")'
+_YES_NO_PROMPT = (
+    '{context}\n\n{question} (Say "yes" or "no". If the question is unanswerable, say "unanswerable")'
+)
+_WORD_START = re.compile(r"(?<!\S)\S|(?<![\w.,'’-])\w")
+_WORD_GOES_ON = re.compile(r"(?<=\w)\w|(?<=\d)[.,]\d|(?<=\d[.,])\d")
+
+
+class Prompt(NamedTuple):
+    question: str
+    context: str
+    sentences: list[Span]  # where in the context an answer may stand
+    is_yes_no: bool = False
+
+
+class Reply(NamedTuple):
+    answer: str
+    span: Span | None  # in the context; yes and no have none
+    log_probability: float  # of the answer, given that there is one
+    answerable: float  # log odds
+
+
+class Reader(Protocol):
+    def read(self, prompts: Sequence[Prompt]) -> list[Reply]: ...
+
+
+def whole_words(text: str, start: int, end: int) -> Span:
+    """The stretch, widened until it cuts no word and no number."""
+    while _WORD_GOES_ON.match(text, start):
+        start -= 1
+    while _WORD_GOES_ON.match(text, end):
+        end += 1
+    return start, end
+
+
+def load_reader(name: str | None, device: torch.device, revision: str | None = None) -> Reader:
+    name = name or READER
+    with loading(name):
+        config = load_config(name, revision)
+        architecture = (config.architectures or [""])[0]
+        if architecture.endswith("ForQuestionAnswering"):
+            return ExtractiveReader(name, device, revision)
+        if config.is_encoder_decoder or architecture.endswith(("ForCausalLM", "LMHeadModel")):
+            return GenerativeReader(name, config.is_encoder_decoder, device, revision)
+    raise UserError(
+        f"{name} is not trained to answer questions or to write text. "
+        f"Give --reader a model such as {READER} or deepset/roberta-base-squad2."
+    )
+
+
+def _load_frozen(kind: Any, name: str, device: torch.device, revision: str | None) -> Any:
+    """In bf16 where the processor has it."""
+    dtype = torch.bfloat16 if has_bf16(device) else torch.float32
+    return load_model(kind, load_config(name, revision), name, revision, dtype=dtype).to(device).eval()
+
+
+class ExtractiveReader:
+    """It points at a start and an end, or at the first token for no answer. It cannot say yes or no."""
+
+    def __init__(self, name: str, device: torch.device, revision: str | None) -> None:
+        self.tokenizer = load_tokenizer(name, revision)
+        self.model = _load_frozen(transformers.AutoModelForQuestionAnswering, name, device, revision)
+
+    def read(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        return [Reply("", None, 0, 0) if own.is_yes_no else self._read(own) for own in prompts]
+
+    def _read(self, prompt: Prompt) -> Reply:
+        limit = min(512, self.tokenizer.model_max_length)
+        options = {"truncation": True, "max_length": limit, "return_offsets_mapping": True}
+        tokens = self.tokenizer(prompt.question, prompt.context, return_tensors="pt", **options)
+        starts, ends = tokens.pop("offset_mapping")[0].T
+        sentences = torch.full_like(starts, -1)
+        in_context = torch.tensor([part == 1 for part in tokens.sequence_ids()])
+        for number, (start, end) in enumerate(prompt.sentences):
+            sentences[in_context & (ends > start) & (ends <= end)] = number
+        with inference(self.model.device):
+            output = self.model(**tokens.to(self.model.device))
+        scores = (output.start_logits[0, :, None].float() + output.end_logits[0].float()).cpu()
+        is_span = ((sentences[:, None] == sentences) & (sentences >= 0)).triu().tril(_ANSWER_TOKENS - 1)
+        if not is_span.any():
+            return Reply("", None, 0, 0)
+        spans = scores.masked_fill(~is_span, -torch.inf)
+        first, last = divmod(int(spans.argmax()), len(spans))
+        start = max(int(starts[first]), prompt.sentences[sentences[first]][0])
+        start, end = whole_words(prompt.context, start, int(ends[last]))
+        total = spans.logsumexp((0, 1))
+        return Reply(
+            prompt.context[start:end], (start, end), float(spans.max() - total), float(total - scores[0, 0])
+        )
+
+
+class GenerativeReader:
+    """It may write only some stretch of the context. Its wish to decline is noted, not obeyed."""
+
+    def __init__(
+        self, name: str, is_encoder_decoder: bool, device: torch.device, revision: str | None
+    ) -> None:
+        kind = transformers.AutoModelForSeq2SeqLM if is_encoder_decoder else transformers.AutoModelForCausalLM
+        self.model = _load_frozen(kind, name, device, revision)
+        self.tokenizer = load_any_tokenizer(name, revision)
+        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
+        self.tokenizer.padding_side = "right" if is_encoder_decoder else "left"
+        stops = self.model.generation_config.eos_token_id or self.tokenizer.eos_token_id
+        self.stops = stops if isinstance(stops, list) else [stops]
+        forms = self.tokenizer([_NO_ANSWER, _NO_ANSWER.title()], add_special_tokens=False)["input_ids"]
+        self.declining = sorted({ids[0] for ids in forms})
+        self.spellings = _Spellings(self.tokenizer)
+
+    def read(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        choices = [_Choices(prompt, self.spellings) for prompt in prompts]
+        inputs = self._inputs(prompts)
+        opening = 1 if self.model.config.is_encoder_decoder else inputs["input_ids"].size(1)
+
+        def allowed(row: int, written: Tensor) -> list[int]:
+            going_on, span = choices[row].after(written[opening:].tolist())
+            if len(written) == opening:
+                going_on = [id for id in going_on if id not in self.declining]
+            return going_on + (self.stops if span or not going_on else [])
+
+        with inference(self.model.device):
+            output = self.model.generate(
+                **inputs,
+                prefix_allowed_tokens_fn=allowed,
+                max_new_tokens=_ANSWER_TOKENS + 1,
+                do_sample=False,
+                num_beams=1,
+                output_logits=True,
+                return_dict_in_generate=True,
+                pad_token_id=self.tokenizer.pad_token_id,
+            )
+        steps = torch.stack(output.logits, 1).float().log_softmax(2).cpu()
+        written = output.sequences[:, opening:].tolist()
+        return [self._reply(*own) for own in zip(choices, written, steps, strict=True)]
+
+    def _inputs(self, prompts: Sequence[Prompt]) -> dict[str, Any]:
+        texts = [
+            (_YES_NO_PROMPT if own.is_yes_no else _SPAN_PROMPT).format(**own._asdict()) for own in prompts
+        ]
+        if is_chat := bool(self.tokenizer.chat_template):
+            chats = [
+                [{"role": "user", "content": f"{text}\nReply with only the answer's words."}]
+                for text in texts
+            ]
+            texts = self.tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)
+        tokens = self.tokenizer(
+            texts, padding=True, add_special_tokens=not is_chat, return_tensors="pt", verbose=False
+        ).to(self.model.device)
+        inputs = {name: tokens[name] for name in ("input_ids", "attention_mask")}
+        if self.model.config.is_encoder_decoder:  # one at a time, so that no padding is encoded
+            with inference(self.model.device):
+                encoder, rows = self.model.get_encoder(), zip(*inputs.values(), strict=True)
+                states = [encoder(ids[None, mask.bool()]).last_hidden_state[0] for ids, mask in rows]
+            padded = torch.nn.utils.rnn.pad_sequence(states, batch_first=True)
+            inputs["encoder_outputs"] = transformers.modeling_outputs.BaseModelOutput(padded)
+        return inputs
+
+    def _reply(self, choices: "_Choices", written: list[int], steps: Tensor) -> Reply:
+        length = next((at for at, token in enumerate(written) if token in self.stops), len(written) - 1)
+        while length and not choices.after(written[:length])[1]:  # the limit has cut a word
+            length -= 1
+        if not (span := choices.after(written[:length])[1]):
+            return Reply("", None, 0, 0)
+        is_declining = torch.zeros(steps.size(1), dtype=torch.bool).index_fill(
+            0, torch.tensor(self.declining), True
+        )
+        answering, declining = steps[0, ~is_declining].logsumexp(0), steps[0, is_declining].logsumexp(0)
+        likelihood = steps[range(length), written[:length]].sum() + steps[length, self.stops].logsumexp(0)
+        return Reply(
+            choices.text[slice(*span)],
+            None if choices.is_yes_no else span,
+            min(0, float(likelihood - answering)),
+            float(answering - declining),
+        )
+
+
+class _Spellings:
+    """What each token writes, in lower case. A model may spell a word with other tokens than it read."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        # A token's leading space shows only after another token.
+        anchor, special = (
+            tokenizer("a", add_special_tokens=False)["input_ids"],
+            set(tokenizer.all_special_ids),
+        )
+        ids = [id for id in range(len(tokenizer)) if id not in special]
+        texts = tokenizer.backend_tokenizer.decode_batch([[*anchor, id] for id in ids])
+        self.tokens: dict[str, list[int]] = defaultdict(list)
+        for id, text in zip(ids, texts, strict=True):
+            self.tokens[_lower(text.lstrip()[1:])].append(id)
+        self.unknown = tokenizer.unk_token_id if tokenizer.unk_token_id != tokenizer.eos_token_id else None
+
+    def at(self, text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """The tokens that write some of `text` from `start`, each with where it ends."""
+        for stop in range(start + 1, min(end, start + _TOKEN_CHARACTERS) + 1):
+            yield from ((id, stop) for id in self.tokens.get(text[start:stop], ()))
+        stop = start
+        while stop < end and text[stop] not in self.tokens and text[stop] != " ":
+            stop += 1
+        if stop > start and self.unknown is not None:  # T5 has no "ł", and no "{"
+            yield self.unknown, stop
+
+
+class _Choices:
+    """The stretches of a context that a model may write, token by token."""
+
+    def __init__(self, prompt: Prompt, spellings: _Spellings) -> None:
+        self.spellings, self.is_yes_no = spellings, prompt.is_yes_no
+        self.text = " ".join(YES_NO) if prompt.is_yes_no else prompt.context
+        self.lower = _lower(self.text)
+        words = [own.span() for own in re.finditer(r"\w+", self.text)] if prompt.is_yes_no else None
+        # By the tokens written: where a stretch starts, how far it has come, and where its sentence ends.
+        self.places: dict[tuple[int, ...], list[tuple[int, int, int]]] = defaultdict(list)
+        for first, end in words or prompt.sentences:
+            for start in (word.start() for word in _WORD_START.finditer(self.text, first, end)):
+                opening = " " + self.lower[start:end][:_TOKEN_CHARACTERS]
+                for skipped in (0, 1):  # an answer opens with a space, or without
+                    for id, stop in spellings.at(opening, skipped, len(opening)):
+                        self.places[id,].append((start, start + stop - 1, end))
+        self.following: dict[tuple[int, ...], list[int]] = {(): [id for (id,) in self.places]}
+
+    def after(self, written: list[int]) -> tuple[list[int], Span | None]:
+        """The tokens that may follow, and the stretch that is written so far, if it ends with a word."""
+        places = self.places.get(so_far := tuple(written), [])
+        if so_far not in self.following:
+            steps = [(own, *step) for own in places for step in self.spellings.at(self.lower, *own[1:])]
+            for (start, _, end), id, stop in steps:
+                self.places[*so_far, id].append((start, stop, end))
+            self.following[so_far] = [id for _, id, _ in steps]
+        whole = (
+            (start, start + len(text.rstrip(" .,;:")))
+            for start, stop, _ in places
+            if has_word(text := self.text[start:stop]) and not _WORD_GOES_ON.match(self.text, stop)
+        )
+        return self.following[so_far], next(whole, None)
+
+
+def _lower(text: str) -> str:
+    """Of the same length: "İ" alone grows."""
+    return text.replace("İ", "I").lower()

@@ -1,0 +1,1 @@
+"""Questions over an index, with no training: rank passages, follow their edges, and quote or read."""

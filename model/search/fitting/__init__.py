@@ -1,0 +1,1 @@
+"""`make fit-search`: the fitting of the search's weights."""

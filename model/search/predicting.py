@@ -1,0 +1,107 @@
+"""A search and its answer, in the form of a prediction."""
+
+from itertools import accumulate
+from typing import Any
+
+from ...pipeline.example import Example, stable_hash
+from ...pipeline.shards import YES_NO
+from ..prediction import Prediction
+from .answering import Answer
+from .chain import Found, Route
+from .quoting import Cited, bridges, passage_features
+from .weights import probability
+
+_VIA = {
+    "title": "“{words}” in hop {hop}, which is this document's title",
+    "heading": "“{words}” in hop {hop}, which is this section's heading",
+    "hyperlink": "“{words}” in hop {hop}, which is a link to here",
+    "name": "“{words}” in hop {hop}, a rare name that this passage shares",
+}
+_BACKWARD = "“{words}” here, which refers to hop {hop}"
+
+
+def via(route: Route) -> str:
+    """What led to a passage, in words."""
+    if not (link := route.link):
+        return "the question, which names this document" if route.features["title_asked"] else "the question"
+    form = _BACKWARD if link.is_backward else _VIA[link.edge.kind]
+    return form.format(words=link.edge.words, hop=len(link.origin.chain))
+
+
+def passages(found: Found) -> list[dict[str, Any]]:
+    """A `score` is the chance that a passage holds part of the answer, or the score above it if less."""
+    scores = accumulate(
+        (probability("passage", passage_features(found, route)) for route in found.taken), min
+    )
+    return [
+        {"title": passage.title, "source": passage.source, "text": passage.text, "score": round(score, 4)}
+        | ({"headings": passage.headings} if passage.headings else {})
+        | ({"page": page} if (page := passage.sentences[0].page) else {})
+        for passage, score in zip((route.passage for route in found.taken), scores, strict=True)
+    ]
+
+
+def prediction(found: Found, answer: Answer) -> Prediction:
+    return {
+        "id": f"{stable_hash(found.query.text, 'id'):016x}",
+        "question": found.query.text,
+        "answer": answer.text,
+        **({"form": answer.form} if answer.form else {}),
+        **({} if answer.confidence is None else {"confidence": round(answer.confidence, 4)}),
+        "evidence": [_evidence(cited) for cited in answer.evidence],
+        "passages": passages(found),
+    } | ({"reason": answer.reason} if answer.reason else {})
+
+
+def _evidence(cited: Cited) -> dict[str, Any]:
+    passage, sentence = cited.passage, cited.sentence
+    return {
+        "title": passage.title,
+        "paragraph": sentence.paragraph,
+        "sentence": sentence.number,
+        "text": sentence.text,
+        "score": round(cited.score, 4),
+        "source": passage.source,
+        "start": sentence.start,
+        "end": sentence.start + len(sentence.text),
+        **({"page": sentence.page} if sentence.page else {}),
+        "hop": len(cited.route.chain),
+        "via": via(cited.route),
+    }
+
+
+def as_example(found: Found) -> Example:
+    """For a trained run, which reads each passage as a paragraph."""
+    taken = [route.passage for route in found.taken]
+    titles, texts = (
+        [passage.title for passage in taken],
+        ["\n".join(passage.plain_sentences) for passage in taken],
+    )
+    return Example(id="", question=found.query.text, titles=titles, texts=texts, is_split=True)
+
+
+def answer_of_run(found: Found, predicted: Prediction, gives_spans: bool) -> Answer:
+    def cited(route: Route, at: int, score: float = 1) -> Cited:
+        return Cited(route, route.passage, at, score)
+
+    text, reason = predicted["answer"], predicted.get("reason", "")
+    facts = [
+        cited(found.taken[fact["paragraph"]], fact["sentence"], fact["score"])
+        for fact in predicted["evidence"]
+    ]
+    is_quote, source = text == "\n".join(fact["text"] for fact in predicted["evidence"]), None
+    if text and gives_spans and not (is_quote or reason or text in YES_NO):
+        every = [cited(route, at) for route in found.taken for at in range(len(route.passage.sentences))]
+        if not (source := next((fact for fact in (*facts, *every) if text in fact.sentence.plain), None)):
+            text = ""  # it was read from a title, or across two sentences
+    if not text:
+        return Answer()
+    facts += [source] if source else []
+    led_there = [] if is_quote else [bridge for fact in facts for bridge in bridges(fact.route)]
+    by_place = {fact.place: fact for fact in (*led_there, *facts)}
+    evidence = sorted(by_place.values(), key=lambda fact: (found.taken.index(fact.route), fact.at))
+    if is_quote:
+        return Answer(text="\n".join(fact.sentence.text for fact in evidence), evidence=evidence)
+    return Answer(
+        text=text, form="short" if gives_spans else None, evidence=evidence, source=source, reason=reason
+    )

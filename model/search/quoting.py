@@ -1,0 +1,251 @@
+"""From the passages found to a quote: an unbroken run of sentences from each passage that the answer needs.
+
+Each sentence near such a passage gets a probability of belonging to the answer. The run with the best
+expected overlap is quoted. It starts and ends only where the document's structure lets it.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from ...pipeline.index.tables import Passage, Sentence, word_count
+from ...pipeline.index.words import terms
+from ..questions import asks_for_fact, offers_choice
+from .chain import ChainSearch, Found, Route
+from .weights import WEIGHTS, Features, probability
+
+QUOTE_WORDS = 120  # in all, unless one list or listing is longer
+_TIED_WORDS = 250  # a longer list is quoted in part
+_REACH = 2  # passages of the same section, on each side of one that was found
+_RANKED_SENTENCES = 8  # of a passage and its neighbours, that the cross-encoder scores
+_LABEL_WORDS = 6  # in a line of capitals that is plain text's way to a heading
+_KINDS_OF_HEADING = ("Solution, answer and how to fix it", "Symptom, question and description of the problem")
+
+
+class Cited(NamedTuple):
+    route: Route
+    passage: Passage  # the route's, or a neighbour
+    at: int
+    score: float = 1  # how likely it is to belong to the answer
+
+    @property
+    def sentence(self) -> Sentence:
+        return self.passage.sentences[self.at]
+
+    @property
+    def place(self) -> tuple[int, int]:
+        return self.passage.id, self.at
+
+
+class Candidates(NamedTuple):
+    """The sentences around one passage, in order."""
+
+    cited: list[Cited]
+    features: list[Features]
+
+
+def passage_features(found: Found, route: Route) -> Features:
+    """Those by which a passage is judged to be needed, beside the ones before it."""
+    rank, first = found.taken.index(route), found.taken[0]
+    if not rank:
+        return {"first": 1, "first_relevance": route.relevance, "first_words": route.features["new_words"]}
+    is_linked = bool(route.link)
+    return {
+        "later": 1,
+        "rank": log(rank),
+        "score": route.score / 10,
+        "relevance": route.relevance,
+        "behind": first.relevance - route.relevance,
+        "new_words": route.features["new_words"],
+        "words_left": 1 - first.features["new_words"],
+        "linked": is_linked,
+        "linked_score": is_linked * route.score / 10,
+        "named": bool(route.features.get("named")),
+        "title_asked": route.features["title_asked"],
+        "same_document": found.query.index.owners[route.passage.id]
+        == found.query.index.owners[first.passage.id],
+        "neighbour": is_neighbour(found, route),
+        "asks_for_fact": asks_for_fact(found.query.text),
+        "offers_choice": offers_choice(found.query.text),
+        "question_terms": log(1 + len(found.query.weights)),
+    }
+
+
+def needed_routes(found: Found) -> list[Route]:
+    """The best passage, any other that probably holds part of the answer, and those that led to them."""
+    least = WEIGHTS["thresholds"]["passage"]
+    first, *others = found.taken
+    needed = [
+        route
+        for route in others
+        if not is_neighbour(found, route) and probability("passage", passage_features(found, route)) >= least
+    ]
+    return list(dict.fromkeys(hop for route in (first, *needed) for hop in route.chain))
+
+
+def is_neighbour(found: Found, route: Route) -> bool:
+    """Whether it stands so near the best passage that one run can reach both."""
+    one, other, owners = route.passage, found.taken[0].passage, found.query.index.owners
+    return abs(one.id - other.id) <= _REACH and (owners[one.id], one.section) == (
+        owners[other.id],
+        other.section,
+    )
+
+
+def bridges(route: Route) -> list[Cited]:
+    """The sentences whose words led to a passage, in order."""
+    cited = []
+    for hop in route.chain:
+        if link := hop.link:
+            cited.append(Cited(link.origin, link.origin.passage, link.sentence))
+            if link.is_backward:
+                cited.append(Cited(hop, hop.passage, link.edge.sentence))
+    return list({sentence.place: sentence for sentence in cited}.values())
+
+
+def candidates(search: ChainSearch, found: Found, route: Route, routes: Sequence[Route]) -> Candidates:
+    """`routes` are all that will be quoted."""
+    query = found.query
+    passages = _neighbourhood(search, route, _REACH if len(routes) == 1 else 0)
+    cited = [Cited(route, passage, at) for passage in passages for at in range(len(passage.sentences))]
+    texts = [text for passage in passages for text in passage.plain_sentences]
+    is_inside = np.array([sentence.passage is route.passage for sentence in cited])
+
+    known = query.found_in(route.passage.label).union(
+        *(query.found_in(bridge.sentence.plain) for bridge in bridges(route))
+    )
+    found_in = [query.found_in(text) for text in texts]
+    shares = np.array([query.share(words) for words in found_in])
+    similarities = search.embedder.embed(texts) @ found.vector
+    ranked = np.argsort(-(shares + similarities + is_inside), kind="stable")[:_RANKED_SENTENCES]
+    logits = search.cross_encoder.score([(route.question, texts[at]) for at in ranked]) / 10
+    relevances = np.full(len(texts), logits.min() if len(ranked) < len(texts) else 0.0)
+    relevances[ranked] = logits
+    behind, best = relevances - logits.max(), int(ranked[np.argmax(logits + similarities[ranked] / 2)])
+    headings = _solving(search, texts)
+    leads_on = {bridge.place for other in routes for bridge in bridges(other)}
+    is_origin = any(other.link and other.link.origin is route for other in routes)
+    is_fact, is_story = asks_for_fact(query.text), log(1 + len(query.weights) / 10)
+
+    features = []
+    for at, (sentence, text) in enumerate(zip(cited, texts, strict=True)):
+        words = set(terms(text))
+        echo = len(found_in[at]) / max(len(words), 1)
+        features.append(
+            {
+                "bias": 1,
+                "relevance": relevances[at],
+                "behind": behind[at],
+                "before_behind": behind[max(at - 1, 0)],
+                "after_behind": behind[min(at + 1, len(texts) - 1)],
+                "similarity_behind": similarities[at] - similarities.max(),
+                "question_words": shares[at],
+                "new_words": query.share(found_in[at] - known),
+                "is_best": at == best,
+                "after_best": log(1 + max(at - best, 0)),
+                "before_best": log(1 + max(best - at, 0)),
+                "best_paragraph": sentence.sentence.paragraph == cited[best].sentence.paragraph,
+                "inside": is_inside[at],
+                "opens": at == 0,
+                "sentences": log(len(texts)),
+                "words": log(1 + len(words)),
+                "solving": headings[at],
+                "solving_behind": headings[at] - headings.max(),
+                "is_label": _is_label(text),
+                "is_question": text.endswith("?"),
+                "is_listed": sentence.sentence.kind in ("step", "item", "code"),
+                "bridge": sentence.place in leads_on,
+                "origin": is_origin,
+                "parts": len(routes) > 1,
+                "fact": is_fact,
+                "fact_best": is_fact and at == best,
+                "story": is_story,
+                "story_echo": is_story * echo,
+                "story_behind": is_story * behind[at],
+                "story_after": is_story * (at > best),
+                "story_inside": is_story * is_inside[at],
+            }
+        )
+    return Candidates(cited, features)
+
+
+def best_runs(parts: Sequence[Candidates], required: Sequence[tuple[int, int]]) -> list[list[Cited]]:
+    """One for each part. `required` are the places of sentences, such as bridges, that they must hold."""
+    runs, left = [], QUOTE_WORDS
+    for number, part in enumerate(parts):
+        runs.append(_best_run(part, left // (len(parts) - number), required))
+        left -= sum(word_count(cited.sentence.text) for cited in runs[-1])
+    return runs
+
+
+def _best_run(around: Candidates, most_words: int, required: Sequence[tuple[int, int]]) -> list[Cited]:
+    scores = np.array([probability("sentence", features) for features in around.features])
+    words = np.array([word_count(cited.sentence.text) for cited in around.cited])
+    lengths, gains = (np.array([0, *accumulate(values)]) for values in (words, scores * words))
+    held = [at for at, cited in enumerate(around.cited) if cited.place in required]
+    cuts = list(_cuts([cited.sentence for cited in around.cited], lengths))
+    runs = [
+        (start, end)
+        for number, start in enumerate(cuts)
+        for end in cuts[number + 1 :]
+        if not held or start <= held[0] <= held[-1] < end
+    ]
+    next_cuts = dict(pairwise(cuts))
+    fitting = [
+        (start, end)
+        for start, end in runs
+        if lengths[end] - lengths[start] <= most_words or (end == next_cuts[start])
+    ]
+    shortest = min(runs, key=lambda run: run[1] - run[0])
+
+    def expected_f1(run: tuple[int, int]) -> float:
+        start, end = run
+        return (gains[end] - gains[start]) / (
+            lengths[end] - lengths[start] + WEIGHTS["thresholds"]["recall"] * gains[-1]
+        )
+
+    start, end = max(fitting or [shortest], key=expected_f1)
+    return [around.cited[at]._replace(score=float(scores[at])) for at in range(start, end)]
+
+
+def _neighbourhood(search: ChainSearch, route: Route, reach: int) -> list[Passage]:
+    index, middle = search.index, route.passage
+    ids = range(max(middle.id - reach, 0), min(middle.id + reach + 1, len(index)))
+    passages = (
+        middle if id == middle.id else index.passage(id)
+        for id in ids
+        if index.owners[id] == index.owners[middle.id]
+    )
+    return [passage for passage in passages if passage.section == middle.section]
+
+
+def _cuts(sentences: list[Sentence], lengths: np.ndarray) -> Iterator[int]:
+    """Where a quote may start or end."""
+    untied = [at for at, sentence in enumerate(sentences) if not at or not sentence.is_tied]
+    for start, end in pairwise([*untied, len(sentences)]):
+        yield start
+        if lengths[end] - lengths[start] > _TIED_WORDS:
+            # Between its items, or between the pieces of a long listing, but never before a listing.
+            yield from (
+                at
+                for at in range(start + 1, end)
+                if (sentences[at].kind == "code") == bool(sentences[at].number)
+            )
+    yield len(sentences)
+
+
+def _is_label(text: str) -> bool:
+    return text.isupper() and len(text.split()) <= _LABEL_WORDS and not any(map(str.isdigit, text))
+
+
+def _solving(search: ChainSearch, texts: list[str]) -> np.ndarray:
+    """For each sentence: how much more its heading is like "Solution" than like "Symptom"."""
+    labels = list(accumulate(texts, lambda label, text: text if _is_label(text) else label, initial=""))[1:]
+    if not (distinct := sorted(set(labels) - {""})):
+        return np.zeros(len(texts))
+    solution, problem, *vectors = search.embedder.embed([*_KINDS_OF_HEADING, *distinct])
+    leanings = dict(zip(distinct, np.array(vectors) @ (solution - problem), strict=True))
+    return np.array([leanings.get(label, 0) for label in labels])

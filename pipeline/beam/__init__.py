@@ -1,0 +1,1 @@
+"""What the two Beam jobs, `preprocess` and `index`, share."""

@@ -1,0 +1,90 @@
+"""The one launcher: it checks the options, locks the output, runs a Beam graph and shows its progress."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import DirectOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from tqdm import tqdm
+
+from ...errors import UserError, explaining_failures
+from ...locking import locked
+from . import storage
+from .local_runner import local_runner, quietly
+from .options import pipeline_options, require_google_libraries, runner_name
+
+Progress = Callable[[], Sequence[int]]  # how many chunks each step has finished
+
+
+class Launcher:
+    def __init__(self, input: str, output: str, workers: int | None, beam_flags: Sequence[str]) -> None:
+        """Refuses bad options before any work starts."""
+        self.options = pipeline_options(beam_flags, workers, output)
+        require_google_libraries(input, output)
+        self.output = storage.absolute(output)
+        self.is_dataflow = runner_name(self.options) == "dataflow"
+        self.is_local = runner_name(self.options) in ("direct", "fnapi")
+        try:
+            self.pipeline = beam.Pipeline(local_runner() if self.is_local else None, self.options)
+        except ValueError as error:
+            raise UserError(" ".join(str(error).split())) from error
+
+    @contextmanager
+    def holding_output(self) -> Iterator[None]:
+        storage.require_no_pattern(self.output)
+        with explaining_failures(), locked(self.output):
+            yield
+
+    def stay_in_process(self) -> None:
+        """For a local job that is too small to be worth starting workers for."""
+        self.options.view_as(DirectOptions).direct_num_workers = 1
+        self.pipeline = beam.Pipeline(FnApiRunner(), self.options)
+
+    def run(self, steps: Sequence[str], chunks: int, progress: Progress) -> None:
+        with _showing_progress(steps, chunks, progress):
+            try:
+                with nullcontext() if self.is_dataflow else quietly():
+                    result = self.pipeline.run()
+                if self.is_dataflow:
+                    tqdm.write(
+                        f"Dataflow job {result.job_id()} is submitted. It goes on if you stop this command."
+                    )
+                result.wait_until_finish()
+            except Exception as error:  # Google's clients and Beam share no base class
+                raise UserError(
+                    f"{_cause(error)}\nThe same command keeps what is finished, and goes on."
+                ) from error
+
+
+def _cause(error: Exception) -> str:
+    """A worker's error arrives as the text of its traceback."""
+    before, traceback, rest = str(error).rpartition("Traceback (most recent call last):")
+    if not traceback:
+        return str(error)
+    last = next((line for line in rest.splitlines() if line[:1].strip()), before)
+    return f"A worker failed: {last.partition(' [while running')[0].removeprefix('RuntimeError: ')}"
+
+
+@contextmanager
+def _showing_progress(steps: Sequence[str], chunks: int, progress: Progress) -> Iterator[None]:
+    """Workers are other processes or machines, so progress is read off the files that they write."""
+    finished = threading.Event()
+
+    def watch() -> None:
+        for step, label in enumerate(steps):
+            with tqdm(desc=label, total=chunks, unit=" chunks") as bar:
+                while bar.n < chunks:
+                    is_last_look = finished.wait(1)
+                    bar.update(progress()[step] - bar.n)
+                    if is_last_look:
+                        break
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        watcher.join()

@@ -1,0 +1,101 @@
+"""Paths, reached through Beam's `FileSystems` so that any of them can be in an object store."""
+
+import json
+import os
+import re
+import uuid
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.io.filesystems import FileSystems
+
+from ...errors import UserError
+
+PATTERN_CHARACTER = re.compile(r"[*?\[]")
+UNFINISHED_FILES = ".hopgraph-*.tmp"  # what a killed `write` leaves
+
+join = FileSystems.join
+_BUCKET = re.compile(r"\w+://[^/]+/?")
+
+
+def exists(path: str) -> bool:
+    """A bucket's root is no file, and Beam refuses to be asked."""
+    return not _BUCKET.fullmatch(path) and FileSystems.exists(path)
+
+
+def is_remote(path: str) -> bool:
+    return "://" in path
+
+
+def absolute(path: str) -> str:
+    return path.rstrip("/") if is_remote(path) else os.path.abspath(path)
+
+
+def base_name(path: str) -> str:
+    return FileSystems.split(path)[1]
+
+
+def parent(path: str) -> str:
+    return FileSystems.split(path)[0]
+
+
+def list_files(folder: str, pattern: str = "*") -> list[str]:
+    """`*` stays within one folder, and `**` goes below it."""
+    # Beam cannot quote a pattern character in the folder's own name, so "?" stands in for it.
+    (match,) = FileSystems.match([join(PATTERN_CHARACTER.sub("?", folder), pattern)])
+    paths = (file.path for file in match.metadata_list)
+    # Google's console makes a folder by storing an empty object whose name ends in a slash.
+    return sorted(path for path in paths if path.startswith(folder) and not path.endswith("/"))
+
+
+def require_no_pattern(output: str) -> None:
+    if PATTERN_CHARACTER.search(output):  # Beam would delete whatever matches
+        raise UserError(f"Beam takes *, ? and [ in {output} for a pattern. Change --output.")
+
+
+def open_bytes(path: str) -> BinaryIO:
+    return FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+
+
+def create(path: str) -> BinaryIO:
+    return FileSystems.create(path, compression_type=CompressionTypes.UNCOMPRESSED)
+
+
+def read(path: str) -> bytes:
+    with open_bytes(path) as file:
+        return file.read()
+
+
+def write(path: str, data: bytes) -> None:
+    """Write atomically: a reader, or a retried bundle, sees the whole file or none."""
+    # An object store shows an upload only once it is whole.
+    first = path if is_remote(path) else join(parent(path), UNFINISHED_FILES.replace("*", uuid.uuid4().hex))
+    with create(first) as file:
+        file.write(data)
+    if first != path:
+        FileSystems.rename([first], [path])
+
+
+def read_json(path: str) -> Any:
+    return json.loads(read(path))
+
+
+def write_json(path: str, value: Any, indent: int | None = None) -> None:
+    write(path, json.dumps(value, indent=indent, default=vars).encode())
+
+
+def delete(*paths: str) -> None:
+    FileSystems.delete(list(filter(exists, paths)))
+
+
+def delete_if_empty(folder: str) -> None:
+    with suppress(OSError):  # an object store has no folders
+        os.rmdir(folder)
+
+
+def delete_folder(path: str) -> None:
+    if is_remote(path):  # there only the files exist, and a final slash asks Beam for all of them
+        FileSystems.delete([f"{path}/"])
+    else:
+        delete(path)

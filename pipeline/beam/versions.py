@@ -1,0 +1,26 @@
+"""The code that a job's output depends on. Work is shared or resumed only where all of it is the same."""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+
+from ...errors import UserError
+from ..shards import checksum
+
+
+def versions_of(libraries: Iterable[str]) -> dict[str, str]:
+    found = {name: version(name) for name in libraries}
+    # A checkout changes between releases, and a worker image is easily left behind.
+    pipeline = Path(__file__).parents[1]
+    source = [pipeline.parent / "stems.py", *sorted(pipeline.rglob("*.py"))]
+    found["hopgraph"] += "+" + checksum(b"".join(path.read_bytes() for path in source))[:12]
+    return found
+
+
+def require_versions(launchers: dict[str, str]) -> None:
+    for name, own in versions_of(launchers).items():
+        if own != launchers[name]:
+            raise UserError(
+                f"A worker has {name} {own}, and the launcher has {launchers[name]}. "
+                "Build the worker image again, with `make worker-image`."
+            )

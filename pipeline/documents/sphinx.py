@@ -1,0 +1,29 @@
+"""Sphinx's roles and directives, which reST and MyST's Markdown share."""
+
+import re
+
+LISTINGS = {
+    *("code", "code-block", "code-cell", "sourcecode", "doctest", "ipython", "testcode", "testoutput"),
+    *("math", "mermaid", "graphviz", "productionlist", "eval-rst"),
+}
+# Directives with no text of their own here, and what is lost with each.
+UNSEEN = {
+    **dict.fromkeys(("index", "module", "currentmodule", "highlight", "meta", "tabularcolumns"), ""),
+    **dict.fromkeys(("toctree", "contents"), "a table of contents"),
+    **dict.fromkeys(("include", "literalinclude"), "the text of other files that it includes"),
+    "raw": "its raw markup",
+}
+
+_TITLED_TARGET = re.compile(r"(.+?)\s*<([^<>]+)>", re.DOTALL)
+
+
+def role_target(name: str, text: str) -> tuple[str, str]:
+    """The words that a role shows, and the address that they link to, if any."""
+    is_literal = name in ("code", "samp", "file", "command", "kbd", "math")
+    titled = None if is_literal else _TITLED_TARGET.fullmatch(text)
+    words, target = titled.groups() if titled else (text, text)
+    if name in ("doc", "ref"):
+        return words.lstrip("!/"), target if name == "doc" else f"#{target}"
+    if is_literal:
+        return words, ""
+    return words.rsplit(".")[-1].lstrip("~") if words[:1] == "~" else words.lstrip("!."), ""

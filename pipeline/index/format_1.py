@@ -1,0 +1,48 @@
+"""An index of format version 1, as today's records. Its keys are made afresh, and its vectors stay."""
+
+from typing import Any
+
+import numpy as np
+
+from ..documents import FORMATS, suffix
+from . import tables
+from .passages import path_words
+from .tables import Document, Hyperlink, Mention, Passage, Sentence
+from .words import key
+
+
+def read(folder: str, manifest: dict[str, Any]) -> tuple[list[Document], np.ndarray]:
+    documents, vectors = (
+        tables.read_table(folder, manifest["tables"][name]) for name in ("documents", "vectors")
+    )
+    return list(map(_document, documents.to_pylist())), tables.vectors_of(vectors)
+
+
+def _document(row: dict[str, Any]) -> Document:
+    source, title, text = row["source"], row["title"], row["text"]
+    passages = [
+        Passage(
+            source=source,
+            title=title,
+            path=path_words(source, title) if suffix(source) in FORMATS else "",
+            section=stored["section"],
+            headings=stored["headings"],
+            sentences=_sentences(text, stored),
+            anchors=sorted(set(map(key, stored["anchors"] + stored["section_anchors"]))),
+            links=[Hyperlink(**link) for link in stored["links"]],
+            names=[Mention(**name) for name in stored["names"]],
+        )
+        for stored in row["passages"]
+    ]
+    return Document(source, title, text, passages, list(filter(None, [row["warning"]])), row["digest"])
+
+
+def _sentences(text: str, stored: dict[str, Any]) -> list[Sentence]:
+    """It kept long listings apart from the prose, so other text may stand between two of its sentences."""
+    sentences, before = list[Sentence](), 0
+    columns = (stored[name] for name in ("starts", "ends", "paragraphs", "numbers", "pages"))
+    for start, end, paragraph, number, page in zip(*columns, strict=True):
+        gap = text[before:start] if number and sentences else "\n\n"
+        sentences.append(Sentence(text[start:end], gap, "paragraph", False, paragraph, number, start, page))
+        before = end
+    return sentences

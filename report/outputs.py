@@ -1,0 +1,68 @@
+"""Which existing files a command may write over: only those that the same kind of command made."""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from ..errors import UserError
+
+_POLICY = (
+    b"""<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
+)
+_ANSWER_FIELDS = {"id", "question", "answer", "evidence"}
+_EVIDENCE_FIELDS = {"title", "paragraph", "sentence", "text", "score"}
+
+
+def refuse_replacing(
+    output: str | Path, flag: str, inputs: Iterable[str | Path], is_ours: Callable[[Path], bool]
+) -> None:
+    if not (path := Path(output)).exists():
+        return
+    if path.is_dir():
+        raise UserError(f"{output} is a folder. Give {flag} a file's name.")
+    if any(given.exists() and path.samefile(given) for given in map(Path, inputs)):
+        raise UserError(f"{flag} would replace {output}, which is an input. Give it another path.")
+    if path.is_file() and path.stat().st_size and not is_ours(path):
+        raise UserError(
+            f"{flag} would replace {output}, which this command did not write. Give it another path."
+        )
+
+
+def is_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(400)
+    return start.startswith(b'<!doctype html>\n<html lang="en">\n') and _POLICY in start
+
+
+def is_answers(path: Path) -> bool:
+    """Every line is a prediction or an error. Those of `evaluate` have a reference, and are its own."""
+
+    def is_line(line: dict[str, Any]) -> bool:
+        if line.keys() >= {"id", "error", "reason", "source", "position"} or line.keys() == {
+            "id",
+            "question",
+            "passages",
+        }:
+            return True
+        is_predicted = line.keys() >= _ANSWER_FIELDS and "reference" not in line
+        return is_predicted and all(fact.keys() >= _EVIDENCE_FIELDS for fact in line["evidence"])
+
+    try:
+        with path.open("rb") as file:
+            return all(is_line(json.loads(line)) for line in file)
+    except (ValueError, TypeError, AttributeError):
+        return False
+
+
+def is_evaluation(folder: Path) -> bool:
+    try:
+        return json.loads((folder / "metrics.json").read_bytes()).keys() >= {"system", "split", "scored"}
+    except (OSError, ValueError, AttributeError):
+        return False
+
+
+def refuse_foreign_files(folder: Path, names: Iterable[str]) -> None:
+    """For a folder where the command has not written before. `names` are the files that it may write."""
+    for path in (folder / name for name in names):
+        refuse_replacing(path, "--output", (), lambda _: False)

@@ -1,0 +1,32 @@
+"""Indexes with an embedder that only counts."""
+
+import numpy as np
+
+from hopgraph.pipeline.index.launch import build_index
+from hopgraph.pipeline.index.lookup import Index
+from hopgraph.pipeline.index.passages import file_document
+
+EMBEDDED = []  # in this process
+
+
+class Lengths:
+    most_copies = None
+
+    def __init__(self):
+        self.identity = {"name": "lengths", "revision": "1"}
+
+    def load(self, is_worker=False):
+        pass
+
+    def embed(self, texts):
+        EMBEDDED.extend(texts)
+        return np.array([[len(text), 1] for text in texts], np.float32).reshape(-1, 2)
+
+
+def build(input, output, exclude=(), embedder=Lengths):
+    EMBEDDED.clear()
+    return build_index(str(input), str(output), exclude, embedder, 2, [])
+
+
+def index_of(files):
+    return Index.of([file_document(name, text.encode()) for name, text in files.items()], Lengths())

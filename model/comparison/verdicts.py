@@ -56,8 +56,9 @@ def compare(question: str, passages: Sequence[Passage]) -> Comparison | None:
     if not (found := find_sides(question, passages)):
         return None
     sides, rest = found
-    asked = None if _NEGATED.search(rest) else _asked(rest)
-    if role := role_asked(rest):
+    role = role_asked(rest)
+    asked = None if _NEGATED.search(rest) else _asked(rest, role)
+    if role:
         followed = [follow(side, role, passages) for side in sides]
         sides, asked = (
             [new or side for new, side in zip(followed, sides, strict=True)],
@@ -90,7 +91,7 @@ def compare(question: str, passages: Sequence[Passage]) -> Comparison | None:
     return comparison._replace(answer=answer, reason=" ".join(lines), is_settled=is_settled)
 
 
-def _asked(rest: str) -> _Asked | None:
+def _asked(rest: str, role: str) -> _Asked | None:
     if is_yes_no(rest):
         if not (same := _ASKS_SAME.search(rest)):
             return None
@@ -98,7 +99,7 @@ def _asked(rest: str) -> _Asked | None:
         if same[1] == "year":
             return _Asked(partial(_years, events=_events(verb[0])), 0, "year") if verb else None
         # A nationality does not say where someone was born, or a film was shot.
-        words = set(terms(rest[rest.rindex(MARK) : same.start()])) - {"share"}
+        words = set(terms(rest[rest.rindex(MARK) : same.start()])) - {"share", *terms(role)}
         if same[1] in ("country", "nationality") and words <= _PLACING:
             return _Asked(partial(claims.countries, noun=same[1]), 0, same[1])
         return _Asked(partial(claims.names, noun=same[1], words=words), 0, same[1])

@@ -22,7 +22,7 @@ from .weights import Features, weighed
 PASSAGES = 5  # that a search gives, unless it is asked for more
 
 # How many routes the cross-encoder scores, which is most of a search's time.
-_FIRST_CANDIDATES, _NAMED_CANDIDATES = 10, 4
+_FIRST_CANDIDATES, _NAMED_CANDIDATES = 7, 4
 _LINKED_CANDIDATES, _REST_CANDIDATES = (4, 3, 2), (2, 1, 0)  # after each of the first passages taken
 _FOLLOW_UP_CHARACTERS = 250  # of a question; each edge has a follow-up of its own to embed
 _MOST_EDGES, _MOST_NAMERS = 10, 12  # that leave a passage, and that reach it
@@ -105,7 +105,7 @@ class _Walk:
     def run(self, count: int) -> Found:
         fused = _fused(self.similarity, self.bm25)
         named = sorted(self.named, key=lambda id: -fused[id] - self.index.is_lead(id))[:_NAMED_CANDIDATES]
-        self._add(self._direct([*named, *self._best(fused, max(_FIRST_CANDIDATES, count + PASSAGES))]))
+        self._add(self._direct([*named, *self._best(fused, _FIRST_CANDIDATES + max(count - PASSAGES, 0))]))
         while ranked := self._ranked("later" if self.taken else "first", self.routes):
             self.taken.append(ranked.pop(0))
             if len(self.taken) == count:

@@ -7,7 +7,7 @@ from selectolax.lexbor import LexborNode as Node
 
 from ..example import Rejected
 from ..sentences import has_word, normalise
-from .blocks import MAX_CHARACTERS, Extracted, require_length
+from .blocks import Extracted, require_length
 from .visibility import Visibility
 from .walker import read_tree
 
@@ -22,13 +22,13 @@ def read_html(data: bytes) -> Extracted:
     page = LexborHTMLParser(data, encoding=True)
     if page.css_first("meta[name=generator][content=hopgraph]"):
         raise Rejected("own_page", "it is a page that hopgraph wrote, so it only repeats other documents")
-    title, visibility = page.css_first("title"), Visibility(page)
-    name = normalise(title.text()) if title else ""
-    page.strip_tags(["script", "style"])
+    name = normalise(title.text()) if (title := page.css_first("title")) else ""
+    page.strip_tags(["script"])
     if not (body := page.body):  # a page of frames
         return Extracted(name, "", [])
-    if len(data) > MAX_CHARACTERS:
-        require_length(len(body.text(strip=True)))
+    require_length(len(body.text(strip=True)))
+    visibility = Visibility(page)
+    page.strip_tags(["style"])
     before = len(body.text(strip=True))
     mains = page.css("main, [role=main]")
     content = mains[0] if len(mains) == 1 and has_word(mains[0].text()) else body

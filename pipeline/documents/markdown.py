@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from html import escape
 from typing import Any
 
@@ -26,6 +27,7 @@ _FRONT_MATTER = re.compile(
 _FRONT_TITLE = re.compile(r"^title *[:=] *[\"']?(.*?)[\"']?[ \t]*\n", re.MULTILINE)
 _MKDOCS_TAB = re.compile(r'^([ \t]*)===[+!]* (?=")', re.MULTILINE)
 _AS_NOTE = "!!! \ue000 "  # a tab is written as a note is, and is read as one
+_FENCE_END = re.compile(r"^[ \t>]*:::+[ \t]*$", re.MULTILINE)
 _MYST_LABEL = re.compile(r"\(([\w:./ -]+)\)=")
 _DIRECTIVE = re.compile(r"\{([\w:-]+)\}\s*(.*)")
 _OPTIONS = re.compile(r"\A(?::[\w-]+:.*\n)*")
@@ -63,7 +65,8 @@ def read_markdown(data: bytes) -> Extracted:
 def _render(text: str, dropped: list[str], references: dict[str, Any]) -> str:
     last_ends = {tag[1].lower(): tag.start() for tag in _END_TAG.finditer(text)}
     last_ends["!--"] = text.rfind("-->")
-    return _MARKDOWN.render(text, {"dropped": dropped, "last_ends": last_ends, "references": references})
+    parser = _parser(bool(_FENCE_END.search(text)))
+    return parser.render(text, {"dropped": dropped, "last_ends": last_ends, "references": references})
 
 
 def _html_block(state: Any, first: int, last: int, silent: bool) -> bool:
@@ -133,7 +136,7 @@ def _fence(_renderer: Any, tokens: Sequence[Token], at: int, _options: Any, env:
         return ""
     if name in LISTINGS or (name in ("r", "python", "bash") and token.type == "fence"):
         return f"<pre>\n{escape(body)}</pre>"
-    label = _MARKDOWN.renderInline(argument or name.title(), {"last_ends": {}})
+    label = _parser(False).renderInline(argument or name.title(), {"last_ends": {}})
     return f"<dl><dt>{label}</dt></dl>{_render(body, env['dropped'], env['references'])}"
 
 
@@ -148,16 +151,19 @@ def _note_title(_renderer: Any, tokens: Sequence[Token], at: int, _options: Any,
     return "<dl><dt>" if tokens[at].nesting > 0 else "</dt></dl>"
 
 
-_MARKDOWN = MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).enable(["table", "strikethrough"])
-for _plugin in (admon_plugin, colon_fence_plugin, deflist_plugin, myst_role_plugin):
-    _MARKDOWN.use(_plugin)
-_MARKDOWN.use(footnote_plugin, inline=False)
-_MARKDOWN.block.ruler.at("html_block", _html_block, {"alt": ["paragraph", "reference", "blockquote"]})
-_MARKDOWN.core.ruler.before("inline", "prepare", _prepare)
-_MARKDOWN.core.ruler.push("escape_false_tags", _escape_false_tags)
-for _name, _rule in {
-    **dict.fromkeys(("fence", "colon_fence"), _fence),
-    **dict.fromkeys(("admonition_title_open", "admonition_title_close"), _note_title),
-    "myst_role": _role,
-}.items():
-    _MARKDOWN.add_render_rule(_name, _rule)
+@cache
+def _parser(has_colon_fences: bool) -> MarkdownIt:
+    """Where no line closes one, ":::" is mkdocstrings' mark, and would open a fence that never ends."""
+    parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).enable(["table", "strikethrough"])
+    parser.use(admon_plugin).use(deflist_plugin).use(myst_role_plugin).use(footnote_plugin, inline=False)
+    if has_colon_fences:
+        parser.use(colon_fence_plugin)
+    parser.block.ruler.at("html_block", _html_block, {"alt": ["paragraph", "reference", "blockquote"]})
+    parser.core.ruler.before("inline", "prepare", _prepare)
+    parser.core.ruler.push("escape_false_tags", _escape_false_tags)
+    for name in ("fence", "colon_fence"):
+        parser.add_render_rule(name, _fence)
+    for name in ("admonition_title_open", "admonition_title_close"):
+        parser.add_render_rule(name, _note_title)
+    parser.add_render_rule("myst_role", _role)
+    return parser

@@ -9,6 +9,7 @@ from ..example import Rejected
 from ..sentences import unwrap
 from .blocks import Block, Extracted, require_length
 
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as text that is copied from a terminal has
 _MARKER = re.compile(r"^[ \t]*+((?:[-*•–]|\(?(\d{1,2}(?:\.\d{1,2})*|[a-z])[.)]) )", re.MULTILINE)
 
 
@@ -21,7 +22,7 @@ def decode(data: bytes) -> str:
     if "\0" in text:
         raise Rejected("encoding", "it is not UTF-8 text (it holds zero bytes); save it as UTF-8")
     require_length(len(text))
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_plain(data: bytes) -> Extracted:

@@ -22,7 +22,13 @@ class Cell(NamedTuple):
 def table_lines(rows: list[list[Cell]], is_sheet: bool) -> Iterator[tuple[int, str, bool]]:
     """Each with its row's number, and whether it is a row of data, and not a title inside the table."""
     grid = _grid(rows)
-    titles = len(list(takewhile(lambda row: len(_filled(row)) < 2, grid)))
+    # A sheet often opens with a title, and with lines such as "Exported: | 3 May".
+    fullest = max((sum(bool(cell.text) for cell in row) for row in grid), default=0) if is_sheet else 0
+
+    def is_above(row: list[Cell]) -> bool:
+        return len(_filled(row)) < 2 or 2 * sum(bool(cell.text) for cell in row) <= fullest
+
+    titles = len(list(takewhile(is_above, grid)))
     if titles == len(grid):  # one column
         titles = 0
     body = titles + _header_rows(grid[titles:], is_sheet)
@@ -75,10 +81,11 @@ def _header_rows(grid: list[list[Cell]], is_sheet: bool) -> int:
         has_numbers = any(len(column) > (len(columns) == 2) and all(column) for column in numbers)
         is_words = not any(_NUMBER.fullmatch(cell.text) for cell in first)
         is_bold = all(cell.is_bold for cell in first)
-        count = is_bold or (is_words and (has_numbers or (is_sheet and len(first) > 2)))
+        count = is_bold or (is_words and (has_numbers or (is_sheet and len(columns) > 2)))
     # A header that spans columns has their names under it, though Word marks only its own row.
     if count == 1 and len(grid) > 2 and any(cell.columns > 1 for cell in grid[0]):
-        count += any(cell.rows > 1 for cell in grid[0])
+        is_words = not any(_NUMBER.fullmatch(cell.text) for cell in grid[1])
+        count += any(cell.rows > 1 for cell in grid[0]) or (is_sheet and is_words)
     return count if count < len(grid) else 0
 
 

@@ -19,6 +19,7 @@ MOST_WORDS = 250
 _SENTENCE_WORDS, _SENTENCE_CHARACTERS = 100, 1_000  # a longer sentence is cut
 _HEADING_CHARACTERS = 200  # a longer one is a paragraph in large type
 _GAP_CHARACTERS = 80
+_MOST_MARKED = 100  # links, and words set as code, that are looked for in each sentence of a block
 _SHORT_LIST = 100  # words; the items of a longer list of bullets stand alone
 _PIECE = re.compile(rf"\S{{1,{_SENTENCE_CHARACTERS}}}")
 _CODE_LINE = re.compile(rf"[^\n]{{1,{_SENTENCE_CHARACTERS // 2}}}")
@@ -177,8 +178,9 @@ def _cut(placed: list[_Placed]) -> Iterator[list[_Placed]]:
 
 def _hyperlinks(placed: list[_Placed]) -> Iterator[Hyperlink]:
     for at, (sentence, block) in enumerate(placed):
-        for link in dict.fromkeys(block.links[:_SENTENCE_WORDS]):
-            if link.words and "://" not in link.href and _holds(sentence.plain, link.words):
+        text = sentence.plain if block.links else ""
+        for link in dict.fromkeys(block.links[:_MOST_MARKED]):
+            if link.words and "://" not in link.href and _holds(text, link.words):
                 yield Hyperlink(at, link.words, link.href)
 
 
@@ -191,7 +193,7 @@ def _names(sentence: Sentence, block: Block) -> list[str]:
     if block.kind == "code":
         return []
     text = sentence.plain[len(block.marker) * (not sentence.number) :]
-    found = [literal for literal in block.literals[:_SENTENCE_WORDS] if _holds(text, literal)]
+    found = [literal for literal in dict.fromkeys(block.literals[:_MOST_MARKED]) if _holds(text, literal)]
     found += [term for term in _TERM.findall(text) if _TECHNICAL.search(term)]
     for phrase in _CAPITALISED.finditer(text):
         first, _, rest = phrase[0].partition(" ")

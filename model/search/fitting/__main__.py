@@ -62,7 +62,8 @@ def fit_rankings(asked: Sequence[Asked]) -> None:
 
         def observe(name: str, routes: list[Route], taken: list[Route], asked: Question = question) -> None:
             ranking = [(dict(route.features), asked.is_evidence(route.passage)) for route in routes]
-            if any(is_evidence for _, is_evidence in ranking):
+            # Later passages are ranked for the sake of questions that need more than one.
+            if any(is_evidence for _, is_evidence in ranking) and (name == "first" or asked.has_hops):
                 rankings[name].append(ranking)
 
         search.search(question.text, observe=observe)

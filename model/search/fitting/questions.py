@@ -28,6 +28,7 @@ class Question(NamedTuple):
     evidence: str  # the sentences that answer it
     is_long: bool = False  # its answers are sentences, and not a few words
     titles: frozenset[str] = frozenset()  # of the documents that answer it, where those are known
+    has_hops: bool = False
 
     def holds(self, text: str) -> float:
         """The share of a text that is evidence."""
@@ -135,7 +136,12 @@ def _multi_hop(name: str, records: list[dict[str, Any]], has_titles: bool = True
         lost = {text for text in needed if number % _UNANSWERABLE_EVERY == 0 and holds_answer(text, answers)}
         removed |= lost
         questions.append(
-            (Question(normalise(record["question"]), [] if lost else answers, " ".join(facts)), needed)
+            (
+                Question(
+                    normalise(record["question"]), [] if lost else answers, " ".join(facts), has_hops=True
+                ),
+                needed,
+            )
         )
     kept = [question for question, needed in questions if not question.answers or not needed & removed]
     return Pool(

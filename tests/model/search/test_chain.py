@@ -31,7 +31,9 @@ def test_without_the_bridge_sentence_the_second_hop_goes(system):
     second = search(system)[1]
     assert second.passage.source == "services/quillpress.md"
     assert [cited.sentence.text for cited in bridges(second)] == [BRIDGE]
-    assert not [route for route in search(system, BRIDGE) if route.link and route.passage.title == "Quillpress"]
+    assert not [
+        route for route in search(system, BRIDGE) if route.link and route.passage.title == "Quillpress"
+    ]
 
 
 def test_without_edges_every_passage_comes_from_the_question(system):
@@ -55,7 +57,9 @@ def test_both_models_give_what_transformers_does(system):
             return load_model(kind, load_config(name), name).eval()(**tokens), tokens["attention_mask"]
 
     texts = [BRIDGE, "Rain fell.", "The café opens at 8:30, and its Wi-Fi is called max_age."]
-    ranked, _ = stock(transformers.AutoModelForSequenceClassification, rankers.CROSS_ENCODER, [QUESTION] * 3, texts)
+    ranked, _ = stock(
+        transformers.AutoModelForSequenceClassification, rankers.CROSS_ENCODER, [QUESTION] * 3, texts
+    )
     scores = system.cross_encoder.score([(QUESTION, text) for text in texts])
     assert scores == pytest.approx(ranked.logits[:, 0].numpy(), abs=0.2)  # bf16 rounds this much
     embedded, mask = stock(transformers.AutoModel, rankers.EMBEDDER, texts)
@@ -65,7 +69,10 @@ def test_both_models_give_what_transformers_does(system):
 
 def test_the_last_words_of_a_long_passage_count(system):
     noise = "x9-q/7z.k " * 80  # 720 tokens
-    texts, question = [noise + "Rain fell.", noise + "The kettle is made of copper."], "What is the kettle made of?"
+    texts, question = (
+        [noise + "Rain fell.", noise + "The kettle is made of copper."],
+        "What is the kettle made of?",
+    )
     worse, better = system.cross_encoder.score([(question, text) for text in texts])
     assert better > worse + 5
     asked, *vectors = system.embedder.embed([question, *texts])

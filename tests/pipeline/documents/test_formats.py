@@ -1,3 +1,6 @@
+import io
+
+import openpyxl
 import pytest
 from document_support import CASES, docx, pdf
 
@@ -126,6 +129,8 @@ def test_a_table_of_contents_is_left_out_and_named(name):
             "<table><tr><td>Van<td>Load<tr><td>Yew<td>6 kg<tr><td>Elm<td>7 kg</table>",
             "Van: Yew; Load: 6 kg\n\nVan: Elm; Load: 7 kg",
         ),
+        ("a.txt", "\x1b[32mIt passed.\x1b[0m", "It passed."),
+        ("a.md", "::: app.Client\n\n# Use\n\nCall it.", "::: app.Client\n\nUse\n\nCall it."),
         ("a.html", "<font>" * 5_000 + "Deep.", "Deep."),
     ],
     ids=lambda value: value[:24],
@@ -179,3 +184,19 @@ def test_a_file_reads_the_same_however_it_was_saved(name, encoding):
 def test_a_bad_file_is_refused_with_its_cause(name, data, message):
     with pytest.raises(Rejected, match=message):
         extract(name, data)
+
+
+def test_a_sheet_may_have_lines_above_its_header_and_a_header_of_two_rows():
+    sheet = (book := openpyxl.Workbook()).active
+    for row in (
+        ["Exported:", "3 May"],
+        ["Van", None, "Load"],
+        ["Name", "Depot", "Front", "Back"],
+        ["Yew", "North", 6, 7],
+    ):
+        sheet.append(row)
+    for cells in ("A2:B2", "C2:D2"):
+        sheet.merge_cells(cells)
+    book.save(saved := io.BytesIO())
+    rows = "Exported: 3 May\n\nVan, Name: Yew; Van, Depot: North; Load, Front: 6; Load, Back: 7"
+    assert extract("a.xlsx", saved.getvalue()).text == rows

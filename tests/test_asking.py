@@ -8,13 +8,36 @@ import shutil
 
 import pytest
 from document_support import HANDBOOK, docx, pdf
-from support import ROOT, hopgraph, loaded_after, read_json_lines
+from support import CASES, ROOT, hopgraph, python, read_json_lines
 
 from hopgraph import __version__, cli
 from hopgraph.answer import Answerer
 from hopgraph.errors import UserError
 
 QUESTION = "Which team maintains the service that turns invoices into PDF files?"
+STEPS = "To rotate the signing key:\n\n1. Stop the gateway.\n2. Press Renew.\n3. Wait for the green light."
+RUNBOOK = f"""# Runbook
+
+## Keys
+
+{STEPS}
+
+## Database
+
+To wipe the database, run:
+
+```sh
+make stop
+make wipe
+```
+
+## Plans
+
+| Plan | Price |
+|---|---|
+| Solo | $5 |
+| Team | $40 |
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -22,53 +45,118 @@ def models_loaded_once(handbook, monkeypatch):
     monkeypatch.setattr(Answerer, "_search", handbook._search)
 
 
+@pytest.fixture
+def runbook(tmp_path):
+    (tmp_path / "runbook.md").write_text(RUNBOOK)
+    answerer = Answerer(documents=tmp_path)
+    answerer.folder = tmp_path
+    return answerer
+
+
 @pytest.mark.parametrize(
     ("question", "answer", "sources"),
     [
         (QUESTION, "Documents", ["billing.md", "services/quillpress.md"]),
         ("How long does a shift last?", "one week", ["on-call.rst"]),
-        ("Within how many days is a root cause analysis due?", "five", ["on-call.rst", "reviews.txt"]),
+        ("After how many days is an overdue account suspended?", "45", ["collections.html"]),
     ],
 )
-def test_an_answer_stands_at_the_end_of_its_chain(handbook, question, answer, sources):
-    prediction = handbook.answer(question)
+def test_a_short_answer_stands_at_the_end_of_its_chain(handbook_index, question, answer, sources):
+    prediction = Answerer(index=handbook_index, form="short").answer(question)
     evidence = prediction["evidence"]
     assert answer in prediction["answer"] in evidence[-1]["text"]
     assert [(fact["hop"], fact["source"]) for fact in evidence] == list(enumerate(sources, start=1))
-    documents = {row["source"]: row["text"] for row in handbook._index.documents.to_pylist()}
-    assert all(documents[own["source"]][own["start"] : own["end"]] == own["text"] for own in evidence)
-    assert len(prediction["passages"]) == 5
+    assert (prediction["form"], len(prediction["passages"])) == ("short", 5)
 
 
-@pytest.mark.parametrize("question", ["Who won the 2018 World Cup?", "Who founded the Documents team?"])
+def test_evidence_has_its_place_in_the_text(handbook):
+    text = "Rain fell.\n\nThe pump is kept dry.  It must be oiled, or its seal cracks."
+    evidence = handbook.answer("Why must the pump be oiled?", text)["evidence"]
+    assert "It must be oiled, or its seal cracks." in [fact["text"] for fact in evidence]
+    assert all(text[fact["start"] : fact["end"]] == fact["text"] for fact in evidence)
+
+
+def test_a_procedure_is_quoted_whole_with_its_numbers(runbook):
+    prediction = runbook.answer("How do I rotate the signing key?")
+    assert (prediction["form"], prediction["answer"]) == ("quote", STEPS)
+
+
+def test_a_command_is_quoted_with_the_sentence_that_introduces_it(runbook):
+    explanation = runbook.explain("How do I wipe the database?")
+    assert "To wipe the database, run:\n\nmake stop\nmake wipe" in explanation.prediction["answer"]
+    assert ">     make stop\n       >     make wipe" in explanation.text()
+
+
+def test_a_row_is_quoted_with_its_columns(runbook):
+    answer = Answerer(documents=runbook.folder, form="quote").answer("What does the Team plan cost?")["answer"]
+    assert "Plan: Team; Price: $40" in answer
+
+
+def test_two_hops_are_quoted_with_the_link_between_them(handbook_index):
+    prediction = Answerer(index=handbook_index, form="quote").answer(QUESTION)
+    first, second = prediction["answer"].split("\n\n")
+    assert ("PDF files by Quillpress" in first, "the Documents team" in second) == (True, True)
+    assert "“Quillpress” in hop 1" in prediction["evidence"][-1]["via"]
+
+
+@pytest.mark.parametrize("question", ["Who won the 2018 World Cup?", "How do I bake sourdough bread?"])
 def test_it_declines_and_shows_the_nearest_passages(handbook, question):
     explanation = handbook.explain(question)
     assert (explanation.prediction["answer"], explanation.prediction["evidence"]) == ("", [])
     assert explanation.text().startswith("The documents do not say.\n\nNearest passages\n  1  ")
 
 
+def test_the_threshold_decides_what_is_declined(handbook_index):
+    def answer(question, least):
+        return Answerer(index=handbook_index, min_confidence=least).answer(question)["answer"]
+
+    assert answer("How do I bake sourdough bread?", 0)
+    assert not answer("How long does a shift last?", 1)
+
+
 def test_a_comparison_shows_each_sides_value(handbook):
-    texts = {
-        "Tern": "Tern is a rail service. It was launched on 3 May 2019.",
-        "Siskin": "Siskin opened in 2011.",
-    }
-    explanation = handbook.explain("Which service is newer, Siskin or Tern?", texts)
-    reason = "Siskin: 2011. Tern: 3 May 2019. Tern has the later date."
-    assert (explanation.prediction["answer"], explanation.prediction["reason"]) == ("Tern", reason)
-    assert [own["text"][-5:] for own in explanation.prediction["evidence"]] == ["2011.", "2019."]
-    assert all(reason in shown for shown in (explanation.text(), explanation.page()))
-    assert (
-        handbook.answer("Are Siskin and Tern both rail services?", texts | {"Siskin": "Siskin is a cheese."})[
-            "answer"
-        ]
-        == "no"
-    )
+    texts = {"Tern": "Tern was launched on 3 May 2019.", "Siskin": "Siskin was launched in 2011."}
+    explanation = handbook.explain("Which was launched later, Siskin or Tern?", texts)
+    prediction = explanation.prediction
+    assert (prediction["answer"], prediction["form"]) == ("Tern", "short")
+    assert [fact["text"][-5:] for fact in prediction["evidence"]] == ["2011.", "2019."]
+    assert all(value in prediction["reason"] for value in ("2011", "3 May 2019"))
+    assert all(prediction["reason"] in shown for shown in (explanation.text(), explanation.page()))
 
 
-def test_what_a_reader_is_given_is_bounded(handbook):
-    with pytest.raises(UserError, match="the limit is 1,000"):
-        handbook.answer("Which port? " * 100)
-    assert max(len(own["text"]) for own in handbook.retrieve("Why?", "QUJD" * 20_000)) < 3_200
+@pytest.mark.parametrize("case", read_json_lines(CASES / "answers/questions.jsonl"), ids=lambda case: case["folder"])
+def test_no_verdict_or_short_answer_is_wrong(case):
+    prediction = Answerer(documents=CASES / "answers" / case["folder"]).answer(case["question"])
+    if prediction["form"] == "short":
+        assert case["right"] is not None
+        assert case["right"] in prediction["answer"]
+    elif case["folder"].startswith("compare"):
+        assert len({fact["source"] for fact in prediction["evidence"]}) == 2, "each side is quoted"
+    else:
+        assert {"no": "not"}.get(case["right"], case["right"]) in prediction["answer"]
+
+
+def test_a_question_may_be_as_long_as_a_forum_post(handbook):
+    story = "I joined the team last spring and nobody has told me much yet. " * 20
+    assert "one week" in handbook.answer(f"How long does an on-call shift last? {story}")["passages"][0]["text"]
+    assert handbook.retrieve("Which port? " * 333)
+    with pytest.raises(UserError, match="the limit is 4,000"):
+        handbook.answer("Which port? " * 334)
+    assert max(len(passage["text"]) for passage in handbook.retrieve("Why?", "QUJD" * 20_000)) < 3_200
+
+
+def test_retrieving_takes_a_number_and_a_source_and_gives_scores(handbook, handbook_index, capsys):
+    scores = [passage["score"] for passage in handbook.retrieve("Which port does it listen on?", k=7)]
+    assert (len(scores), scores) == (7, sorted(scores, reverse=True))
+    assert 0 <= scores[-1] < scores[0] <= 1
+    asked = ("answer", "--index", handbook_index, "--question", "Which port does it listen on?", "--json")
+    hopgraph(*asked, "--retrieve", 3, "--source", "tidewatch*")
+    line = json.loads(capsys.readouterr().out)
+    assert {passage["source"] for passage in line["passages"]} == {"services/tidewatch.md"}
+    hopgraph(*asked, "--source", "services/quill*")
+    assert "8443" in json.loads(capsys.readouterr().out)["answer"]
+    with pytest.raises(UserError, match="nowhere"):
+        handbook.retrieve("Why?", source="nowhere/")
 
 
 def test_the_readme_shows_what_its_command_prints(handbook_index, capsys):
@@ -117,18 +205,43 @@ def test_a_file_of_questions_gets_a_line_for_each(handbook_index, tmp_path):
 def test_an_output_never_costs_an_earlier_file_an_input_or_a_run(extractive_run, tmp_path):
     source, output = tmp_path / "in.csv", tmp_path / "out.jsonl"
     source.write_text(text := "question,document\n" + "Why?,So.\n" * 30 + 'Why?,"never closed\n')
-    output.write_text("earlier")
+    output.write_text(earlier := json.dumps({"id": "1", "question": "Why?", "answer": "", "evidence": []}))
     os.link(source, tmp_path / "link")
     run = shutil.copytree(extractive_run, tmp_path / "run")
     refusals = {
         output: "broken quoting",
         tmp_path / "link": "an input",
-        run / "gmqs.safetensors": "part of the run",
+        run / "gmqs.safetensors": "did not write",
     }
     for path, message in refusals.items():
         with pytest.raises(SystemExit, match=message):
             hopgraph("answer", "--run", run, "--dataset=custom", "--input", source, "--output", path)
-    assert (output.read_text(), source.read_text()) == ("earlier", text)
+    assert (output.read_text(), source.read_text()) == (earlier, text)
+
+
+@pytest.mark.parametrize("flag", ["--output", "--explain"])
+@pytest.mark.parametrize("name", ["docs/billing.md", "index/manifest.json", "notes.html"])
+def test_an_output_never_replaces_a_document_an_index_or_another_file(handbook_index, tmp_path, flag, name):
+    shutil.copytree(HANDBOOK, tmp_path / "docs")
+    shutil.copytree(handbook_index, tmp_path / "index")
+    (tmp_path / "notes.html").write_text("<p>Mine.</p>")
+    (tmp_path / "in.jsonl").write_text('{"question": "Why?"}')
+    before = (tmp_path / name).read_bytes()
+    asked = ("--input", tmp_path / "in.jsonl") if flag == "--output" else ("--question", "Why?")
+    with pytest.raises(SystemExit, match="did not write"):
+        hopgraph("answer", "--index", tmp_path / "index", *asked, flag, tmp_path / name)
+    assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_page_replaces_an_earlier_page(handbook_index, tmp_path):
+    for question in ("Why?", QUESTION):
+        hopgraph("answer", "--index", handbook_index, "--question", question, "--explain", tmp_path / "a.html")
+    assert QUESTION in (tmp_path / "a.html").read_text()
+
+
+def test_an_edited_file_answers_as_it_stands_today(runbook):
+    (runbook.folder / "runbook.md").write_text(RUNBOOK.replace("Press Renew", "Press Replace key"))
+    assert "2. Press Replace key." in runbook.answer("How do I rotate the signing key?")["answer"]
 
 
 def test_a_run_reads_every_format(extractive_run, tmp_path, capsys):
@@ -147,9 +260,16 @@ def test_an_hgn_run_reads_what_the_search_finds(handbook_index, monkeypatch):
     monkeypatch.setattr(type(system), "predict", lambda own, given: rows.extend(given) or predict(own, given))
     prediction = answerer.answer(QUESTION)
     assert rows[0]["titles"] == [own["title"] for own in prediction["passages"]]
-    assert prediction["answer"] in ("", "yes", "no") or any(
-        prediction["answer"] in fact["text"] for fact in prediction["evidence"]
-    )
+    assert "confidence" not in prediction, "it would be the search's, and not the run's"
+
+
+def test_an_hgn_run_quotes_where_it_would_guess_a_verdict(monkeypatch):
+    monkeypatch.chdir(ROOT / "tests/released/format-1")
+    texts = {"Falcon": "Falcon listens on port 2016.", "Heron": "Heron is written in Go."}
+    prediction = Answerer("runs/hgn").answer("Are Falcon and Heron both open source?", texts)
+    assert prediction["form"] == "quote"
+    assert prediction["answer"]
+    assert set(prediction["answer"].split("\n")) <= set(texts.values())
 
 
 def test_passages_come_as_retrievers_give_them(handbook):
@@ -161,18 +281,19 @@ def test_passages_come_as_retrievers_give_them(handbook):
         "Rain fell.",
     ]
     prediction = handbook.answer("Where is the maker of the kettle based?", passages)
-    assert prediction["answer"] == "Tarnby"
+    assert "Tarnby" in prediction["answer"]
     assert [fact["source"] for fact in prediction["evidence"]] == ["kettle.txt", "firms.txt"]
     with pytest.raises(UserError, match="has no `text`"):
         handbook.answer("Why?", [{"body": "So."}])
 
 
-def test_the_manuals_examples_run(handbook_index, tmp_path, monkeypatch):
+def test_the_manuals_examples_print_what_it_says(handbook_index, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "index").symlink_to(handbook_index)
     names = {}
     for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/documents.md").read_text(), re.DOTALL):
         exec(code, names)
+        assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*  # (.*)", code, re.MULTILINE)
     assert [own.metadata["source"] for own in names["documents"][:2]] == [
         "billing.md",
         "services/quillpress.md",
@@ -185,9 +306,14 @@ def test_an_explanation_shows_itself_briefly(handbook, extractive_run):
         assert explanation._repr_html_().startswith("<iframe sandbox")
 
 
-def test_retrieving_needs_neither_beam_nor_a_reader(handbook_index):
-    code = f"from hopgraph.answer import *; Answerer(index='{handbook_index}').retrieve('Why?')"
-    assert not {"apache_beam", "spacy", "transformers.models.t5.modeling_t5"} & loaded_after(code)
+def test_a_quote_needs_neither_beam_nor_a_reader_and_logs_nothing(handbook_index):
+    result = python(
+        "-c",
+        "import logging, sys; logging.basicConfig(); from hopgraph.answer import Answerer\n"
+        f"assert Answerer(index='{handbook_index}').answer('How are refunds paid?')['form'] == 'quote'\n"
+        "print({'apache_beam', 'spacy', 'transformers'} & sys.modules.keys())",
+    )
+    assert (result.stdout, result.stderr) == ("set()\n", "")
 
 
 def test_every_flag_has_help_and_there_is_a_version(capsys):

@@ -84,7 +84,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	links=$$(mktemp -d) && trap 'rm -r "$$links"' EXIT && ln -s "$(CURDIR)" "$$links/hopgraph" && cd "$$links" && \
 		"$(CURDIR)/$(BIN)/mypy" --config-file hopgraph/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
-		hopgraph/*.py hopgraph/pipeline hopgraph/model hopgraph/report hopgraph/benchmarks
+		hopgraph/*.py hopgraph/commands hopgraph/pipeline hopgraph/model hopgraph/report hopgraph/benchmarks
 
 # DATA holds the raw wikihow/ folder. Without it, the models alone are measured, on existing shards.
 bench: $(INSTALLED)

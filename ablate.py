@@ -15,7 +15,9 @@ from hopgraph.model.gmqs.settings import HOP_MODULES, Settings, from_preset
 from hopgraph.model.scoring.rouge import Rouge
 from hopgraph.model.systems import find_system, load_predictor
 from hopgraph.model.training.run import Run, read_log
-from hopgraph.pipeline.shards import Row, ShardFolder, read_rows
+from hopgraph.pipeline.beam.files import replacing
+from hopgraph.pipeline.row import Row
+from hopgraph.pipeline.shards import ShardFolder, read_rows
 from hopgraph.report.ablation import MEASURES, Outcome, Variant, plot_ablation, tabulate
 from hopgraph.report.outputs import refuse_foreign_files
 from hopgraph.train import train
@@ -125,7 +127,7 @@ def _outcome(variant: Variant, run: Run, rows: list[Row]) -> Outcome:
             rouge("\n".join(row["answer"]), p["answer"]) for row, p in zip(rows, predictions, strict=True)
         ]
         kept = {"about": about, "scores": scores}
-        (unfinished := path.with_suffix(".tmp")).write_text(json.dumps(kept))
-        unfinished.replace(path)
+        with replacing(path) as temporary:
+            temporary.write_text(json.dumps(kept))
     curve = {entry["step"]: entry["dev"] for entry in read_log(run.folder) if "dev" in entry}
     return Outcome(variant, np.array(kept["scores"]), curve, sum(description["finished"].values()))

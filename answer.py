@@ -12,14 +12,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hopgraph.errors import UserError, printable
-from hopgraph.model.prediction import Prediction, Row
+from hopgraph.model.prediction import Prediction
 from hopgraph.model.questions import asks_for_verdict
 from hopgraph.model.settings import flag
 from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.datasets import SUPPORT
+from hopgraph.pipeline.documents.given import Documents, Text, own_example, own_question, texts_of
 from hopgraph.pipeline.example import Document, Example, Rejected
-from hopgraph.pipeline.fields import identifier, optional_text
-from hopgraph.pipeline.own_text import Documents, Text, own_example, own_question, texts_of
+from hopgraph.pipeline.row import Row
+from hopgraph.pipeline.sources.fields import identifier, optional_text
 
 if TYPE_CHECKING:
     from hopgraph.model.search.answering import Form
@@ -109,7 +110,7 @@ class Answerer:
 
     def answer_file(self, dataset: str, input: str, **columns: str) -> Iterator[dict[str, Any]]:
         """Records that have their own documents. Each gives a prediction or an `error`, in order."""
-        from hopgraph.pipeline.raw_input import RawInput
+        from hopgraph.pipeline.sources.raw_input import RawInput
 
         raw = RawInput(dataset, str(input), columns, needs_labels=False)
         records, source, run = raw.records("Answering"), raw.source, self._run
@@ -136,7 +137,7 @@ class Answerer:
 
         With `retrieve`, a line has that many `passages` and no answer.
         """
-        from hopgraph.pipeline.raw_input import read_questions
+        from hopgraph.pipeline.sources.raw_input import read_questions
 
         def identify(record: dict[str, Any]) -> str:
             return identifier(record, ("id", "_id"))
@@ -215,8 +216,8 @@ class Answerer:
 class _TrainedRun:
     def __init__(self, folder: str, coreference: str | None, device: str, changes: dict[str, Any]) -> None:
         from hopgraph.model.training.run import Run
-        from hopgraph.pipeline.coreference import load_resolver
-        from hopgraph.pipeline.fitted import Fitted
+        from hopgraph.pipeline.annotate.coreference import load_resolver
+        from hopgraph.pipeline.annotate.fitted import Fitted
 
         opened = Run(folder, device)
         self.system, self.gives_spans = (
@@ -231,7 +232,7 @@ class _TrainedRun:
         self.resolve = load_resolver(coreference or opened.description["coreference"])
 
     def row(self, document: Document) -> Row:
-        from hopgraph.pipeline.annotate import annotate
+        from hopgraph.pipeline.annotate.rows import annotate
         from hopgraph.pipeline.shards import as_stored
 
         return as_stored(annotate([document], self.fitted, self.resolve))[0]
@@ -318,7 +319,7 @@ def refusing() -> Iterator[None]:
 
 
 def _tokenised(example: Example) -> Document:
-    from hopgraph.pipeline.text import split_example
+    from hopgraph.pipeline.annotate.tokens import split_example
 
     return split_example(example)
 

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from hopgraph.errors import UserError
-from hopgraph.locking import locked
 from hopgraph.model.prediction import Prediction
 from hopgraph.model.scoring.baselines import BASELINES, FACT_BASELINES
 from hopgraph.model.scoring.decisions import DecisionScorecard
@@ -19,8 +18,10 @@ from hopgraph.model.scoring.multihop import SCORECARDS, CustomScorecard, HotpotS
 from hopgraph.model.scoring.rouge import RougeScorecard, beyond_rouge, compare, format_rouge, read_predictions
 from hopgraph.model.settings import flag
 from hopgraph.model.systems import SYSTEMS, load_predictor
+from hopgraph.pipeline.beam.files import locked, replacing
 from hopgraph.pipeline.datasets import SUPPORT
-from hopgraph.pipeline.shards import Row, ShardFolder, read_rows
+from hopgraph.pipeline.row import Row
+from hopgraph.pipeline.shards import ShardFolder, read_rows
 from hopgraph.report.evaluation import Extremes, Log, evaluation_page
 from hopgraph.report.outputs import is_evaluation, refuse_foreign_files
 
@@ -73,13 +74,12 @@ def evaluate(
 
     support, decisions = _support_scorecard(entailment, scorecard, device), DecisionScorecard()
     directory, extremes = Path(output), Extremes()
-    unfinished = directory / "predictions.jsonl.tmp"
     rows, asked = tee(read_rows(shards, limit=limit))
     examples = min(available, limit or available)
     about |= {"data": data, "split": split, "examples": examples}
     if split_method := folder.manifest.get("split_method"):
         about["split_method"] = split_method
-    with locked(str(directory)):
+    with locked(str(directory)), replacing(directory / "predictions.jsonl") as unfinished:
         with unfinished.open("w", encoding="utf-8") as file:
             for row, prediction in tqdm(
                 zip(rows, predict(asked), strict=True), "Evaluating", examples, mininterval=1
@@ -99,7 +99,6 @@ def evaluate(
 
         metrics = scorecard.finish(directory) | decisions.finish(directory) | about
         metrics |= support.finish() if support else {}
-        unfinished.replace(directory / "predictions.jsonl")
         (directory / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
         (directory / "report.html").write_text(evaluation_page(metrics, log, extremes), encoding="utf-8")
     return metrics
@@ -141,10 +140,10 @@ def _from_run(
 ) -> tuple[Predict, dict[str, Any], Log]:
     from hopgraph.model.training.run import read_log
 
-    folder.require_fitted(run.description["fitted"], run.folder)
+    folder.require_fitted(run.description["fitted"], run.name)
     predictor = load_predictor(run, changes)
     name = run.model if predictor.gives_answers else f"{run.model}'s selector alone"
-    return predictor.predict, {"system": name, "run": run.folder, "changes": changes}, read_log(run.folder)
+    return predictor.predict, {"system": name, "run": run.name, "changes": changes}, read_log(run.folder)
 
 
 def _from_baseline(name: str, changes: dict[str, Any]) -> tuple[Predict, dict[str, Any]]:

@@ -10,13 +10,13 @@ from typing import Any
 import torch
 
 from hopgraph.errors import UserError
-from hopgraph.locking import locked
 from hopgraph.model.devices import choose_device, default_preset
 from hopgraph.model.settings import flag
 from hopgraph.model.systems import find_system
 from hopgraph.model.training.distributed import process_group, rank
 from hopgraph.model.training.loop import Training
 from hopgraph.model.training.run import BACKBONE, READER, Run, RunWriter
+from hopgraph.pipeline.beam.files import locked
 from hopgraph.pipeline.datasets import DATASETS
 from hopgraph.pipeline.shards import ShardFolder, checksum
 
@@ -58,6 +58,9 @@ def train(
     preset = preset or (start.description["preset"] if start else default_preset(chosen_device))
     limits: dict[str, Any] = {"seed": seed, "max_steps": max_steps, "max_minutes": max_minutes}
     description = {"model": model, "preset": preset, "init": init, "data": list(data), **limits}
+    description["flags"] = {
+        name: value for name, value in (description | changes).items() if value is not None
+    }
     manifest, shards = folders[0].manifest, [folder.manifest["shards"] for folder in folders]
     description |= {"shards": checksum(json.dumps(shards).encode()), "fitted": manifest["fitted"]}
     description["coreference"] = manifest["settings"]["coreference"]
@@ -74,11 +77,11 @@ def train(
 
 
 def _read_start(start: Run, model: str, preset: str | None, output: str, data: ShardFolder) -> Run:
-    init, description = start.folder, start.description
+    init, description = start.name, start.description
     for name, given in (("model", model), ("preset", preset)):
         if given not in (None, description[name]):
             raise UserError(f"{init} was trained with --{name} {description[name]}, and --init keeps that.")
-    if Path(output).resolve() == Path(init).resolve():
+    if Path(output).resolve() == Path(start.folder).resolve():
         raise UserError(f"--output would replace {init}, which --init starts from. Give it another folder.")
     data.require_fitted(description["fitted"], init)
     return start

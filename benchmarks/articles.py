@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..pipeline.example import Example, Rejected, Skipped, stable_hash
-from ..pipeline.raw_input import RawInput
+from ..pipeline.sources.raw_input import RawInput
 from ..pipeline.sources.records import read_records
 
 _DEV_SHARE = 100  # one article in this many is dev, so that the shards can be trained on

@@ -15,7 +15,8 @@ from ..model.pretrained import load_config, load_model, loading
 from ..model.systems import load_predictor
 from ..model.training.optimiser import MAX_GRADIENT_NORM, Optimiser
 from ..model.training.run import Run
-from ..pipeline.shards import Row, ShardFolder, read_rows
+from ..pipeline.row import Row
+from ..pipeline.shards import ShardFolder, read_rows
 from ..train import train
 from .timing import Work, measure, wait_for_gpu
 

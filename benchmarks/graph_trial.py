@@ -18,7 +18,8 @@ from ..model.scoring.multihop import support_f1
 from ..model.scoring.rouge import Rouge
 from ..model.systems import load_predictor
 from ..model.training.run import Run
-from ..pipeline.shards import Row, ShardFolder, read_rows
+from ..pipeline.row import Row
+from ..pipeline.shards import ShardFolder, read_rows
 from ..train import train
 
 Changes = dict[str, Any]

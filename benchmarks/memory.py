@@ -20,7 +20,8 @@ from ..model.gmqs.batch import collate
 from ..model.gmqs.settings import Settings, base
 from ..model.gmqs.task import WordTask
 from ..model.systems import SYSTEMS
-from ..pipeline.shards import END, Row, Vocabulary
+from ..pipeline.row import Row
+from ..pipeline.shards import END, Vocabulary
 
 COPIES = 4  # of each weight: itself, its gradient, and Adam's two moments
 

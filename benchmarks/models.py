@@ -24,7 +24,8 @@ from ..model.systems import SYSTEMS
 from ..model.training.loop import open_loader
 from ..model.training.optimiser import Optimiser, Task
 from ..model.training.run import read_log
-from ..pipeline.shards import VOCABULARY, Row, ShardFolder, Vocabulary, read_rows
+from ..pipeline.row import Row
+from ..pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, read_rows
 from ..train import train
 from . import peers
 from .timing import Side, Work, measure, wait_for_gpu

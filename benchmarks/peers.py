@@ -13,7 +13,8 @@ from ..model.gmqs.batch import WordBatcher
 from ..model.gmqs.settings import Settings
 from ..model.graph.rgat import Edges
 from ..model.training.optimiser import Task
-from ..pipeline.shards import END, PAD, START, UNKNOWN, Row
+from ..pipeline.row import Row
+from ..pipeline.shards import END, PAD, START, UNKNOWN
 
 _IGNORED = -100  # torch's mark for a target without a loss
 _COMPILED_STEP = 32  # tokens

@@ -17,17 +17,24 @@ from gensim.similarities import MatrixSimilarity
 from nltk.tokenize import NLTKWordTokenizer
 
 from ..model.scoring.rouge import Rouge
-from ..pipeline.coreference.parsed import SPACY_MODEL, RuleAnnotator, locate_chains, locate_names, parse
+from ..pipeline.annotate.coreference.parsed import (
+    SPACY_MODEL,
+    RuleAnnotator,
+    locate_chains,
+    locate_names,
+    parse,
+)
+from ..pipeline.annotate.fitted import Fitted
+from ..pipeline.annotate.hierarchy import build_hierarchy
+from ..pipeline.annotate.oracle import MAX_CHOSEN
+from ..pipeline.annotate.similarity import NEIGHBOURS
+from ..pipeline.annotate.tokens import STRAIGHT_QUOTES, is_content, split_example
+from ..pipeline.annotate.vocabulary import WordCounts
 from ..pipeline.example import Example
-from ..pipeline.fitted import Fitted
-from ..pipeline.hierarchy import build_hierarchy
-from ..pipeline.oracle import MAX_CHOSEN
-from ..pipeline.raw_input import RawInput
-from ..pipeline.shards import NO_TOPIC, UNKNOWN, Row
-from ..pipeline.similarity import NEIGHBOURS
-from ..pipeline.staging import TOPIC_SAMPLE, sample_rank
-from ..pipeline.text import STRAIGHT_QUOTES, is_content, split_example
-from ..pipeline.vocabulary import WordCounts
+from ..pipeline.row import Row
+from ..pipeline.sharding.staging import TOPIC_SAMPLE, sample_rank
+from ..pipeline.shards import NO_TOPIC, UNKNOWN
+from ..pipeline.sources.raw_input import RawInput
 
 PARSE_BATCH = 32
 

@@ -9,8 +9,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..model.graph.edges import adjacency
-from ..pipeline.coreference.lexical import resolve
-from ..pipeline.shards import Row, ShardFolder, read_rows
+from ..pipeline.annotate.coreference.lexical import resolve
+from ..pipeline.row import Row
+from ..pipeline.shards import ShardFolder, read_rows
 from .articles import sample_articles, write_articles
 from .timing import Work, measure, run_hopgraph
 

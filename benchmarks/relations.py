@@ -7,7 +7,8 @@ import numpy as np
 
 from ..model.gmqs.settings import paper
 from ..model.graph.edges import adjacency
-from ..pipeline.shards import Row, ShardFolder, oracle_within, read_rows
+from ..pipeline.row import Row
+from ..pipeline.shards import ShardFolder, oracle_within, read_rows
 
 
 def main() -> None:

@@ -1,13 +1,73 @@
 """The form of an answer, the same for every model and baseline."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol, TypedDict
+
+from ..pipeline.row import Row
 
 if TYPE_CHECKING:
     from .trace import Trace
 
-Row = dict[str, Any]  # not imported from `shards`, so that the command line starts without pyarrow
-Prediction = dict[str, Any]
+
+class Evidence(TypedDict, total=False):
+    title: str
+    paragraph: int
+    sentence: int  # within the paragraph
+    text: str
+    score: float
+    # From a search:
+    source: str
+    start: int
+    end: int
+    page: int
+    hop: int
+    via: str
+
+
+class RetrievedPassage(TypedDict, total=False):
+    title: str
+    source: str
+    text: str
+    score: float
+    headings: list[str]
+    page: int
+
+
+class ChainParagraph(TypedDict):
+    title: str
+    paragraph: int
+
+
+class Replacement(TypedDict):
+    text: str
+    reason: str
+
+
+class Prediction(TypedDict, total=False):
+    """docs/training.md and docs/documents.md explain each field."""
+
+    id: str
+    question: str
+    answer: str
+    evidence: list[Evidence]
+    warning: str
+    # From GMQS:
+    decision: str
+    citations: list[list[int]]
+    quoted: list[bool]
+    generated: str
+    replaced: list[Replacement]
+    # From HGN:
+    chain: list[ChainParagraph]
+    reason: str
+    settled: bool
+    # From a search, which may also give a reason:
+    form: str
+    confidence: float
+    passages: list[RetrievedPassage]
+    # From `evaluate`:
+    reference: str
+    supported: list[bool]
 
 
 class Predictor(Protocol):

@@ -10,7 +10,7 @@ import transformers
 from torch import Tensor
 
 from ..errors import UserError
-from ..pipeline.sentences import Span, has_word
+from ..pipeline.annotate.sentences import Span, has_word
 from ..pipeline.shards import YES_NO
 from .devices import has_bf16, inference
 from .pretrained import load_any_tokenizer, load_config, load_model, load_tokenizer, loading

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..errors import UserError
-from . import beam_graph
+from .annotate.coreference import SPACY_MODEL, require_models
+from .annotate.fitted import Fitted
 from .beam import storage
 from .beam.launcher import Launcher
 from .beam.versions import versions_of
-from .coreference import SPACY_MODEL, require_models
 from .datasets import describe_labels
-from .fitted import Fitted
-from .raw_input import RawInput
+from .sharding import beam_graph
+from .sharding.staging import Staged, is_training, stage
+from .sharding.steps import Job
+from .sharding.workspace import Workspace
 from .shards import ShardFolder, checksum, read_fitted
-from .staging import Staged, is_training, stage
-from .steps import Job
-from .workspace import Workspace
+from .sources.raw_input import RawInput
+from .sources.shared_runs import run_folder
 
 MAX_TOPICS = 1_000
 _LIBRARIES = ("hopgraph", "apache-beam", "nltk", "gensim", "numpy", "pyarrow", "rouge-score")
@@ -101,7 +102,7 @@ def _run(launcher: Launcher, job: Job) -> None:
 
 
 def _read_fitted(folder: str) -> dict[str, bytes]:
-    files = read_fitted(folder)
+    files = read_fitted(run_folder(folder))
     try:
         Fitted.from_files(files)
     except (ValueError, TypeError, EOFError) as error:

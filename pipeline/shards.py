@@ -6,7 +6,6 @@ Node 0 of an example is its question, and node n + 1 is sentence n. See docs/sha
 import hashlib
 import json
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -17,7 +16,8 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 
 from ..errors import UserError
-from .datasets import SUPPORT, default_scorer, describe_labels
+from .datasets import default_scorer, describe_labels
+from .row import Row
 
 FORMAT_VERSION = 3
 SPLITS = ("train", "dev", "test")
@@ -32,7 +32,6 @@ PAD, UNKNOWN, START, END = range(len(SPECIAL_WORDS))
 NO_TOPIC = -1
 NO_ANSWER = "no_answer"  # the label fault of a user's record that can be answered, but not learned from
 TWIN = "#2"  # ends the id of the second of two examples that MuSiQue-Full gives one id
-QUALIFIER = re.compile(r" \([^()]*\)$")  # of a title, as in "Heat (film)"; a mention leaves it out
 YES_NO = ("yes", "no")
 EDGE_TYPES = (  # (i) to (vii) of the HGN paper
     "question-paragraph",
@@ -44,8 +43,6 @@ EDGE_TYPES = (  # (i) to (vii) of the HGN paper
     "sentence-sentence",
 )
 
-Row = dict[str, Any]
-
 _MANIFEST_FIELDS = {"settings": dict, "fitted": str, "counts": dict, "breakdown": dict, "shards": list}
 _RETRY_LIMIT = timedelta(seconds=30)  # with no credentials, the default is 15 silent minutes
 
@@ -55,21 +52,21 @@ SCHEMA = pa.schema(
     [
         ("id", pa.string()),
         ("question", pa.string()),
-        ("titles", pa.list_(pa.string())),  # per paragraph
+        ("titles", pa.list_(pa.string())),
         ("sentences", pa.list_(pa.string())),
-        ("paragraphs", pa.list_(pa.int32())),  # per sentence
-        ("tokens", pa.list_(pa.list_(pa.string()))),  # per node
-        ("word_ids", pa.list_(pa.list_(pa.int32()))),  # per node
-        ("relevance", pa.list_(pa.float32())),  # per sentence
-        ("neighbours", pa.list_(pa.list_(pa.int32()))),  # per sentence
-        ("similarities", pa.list_(pa.list_(pa.float32()))),  # per sentence
-        ("topics", pa.list_(pa.int32())),  # per node
+        ("paragraphs", pa.list_(pa.int32())),
+        ("tokens", pa.list_(pa.list_(pa.string()))),
+        ("word_ids", pa.list_(pa.list_(pa.int32()))),
+        ("relevance", pa.list_(pa.float32())),
+        ("neighbours", pa.list_(pa.list_(pa.int32()))),
+        ("similarities", pa.list_(pa.list_(pa.float32()))),
+        ("topics", pa.list_(pa.int32())),
         ("clusters", pa.list_(pa.list_(_MENTION))),
-        ("plain_titles", pa.list_(pa.string())),  # per paragraph
+        ("plain_titles", pa.list_(pa.string())),
         ("entities", pa.list_(pa.string())),
-        ("entity_paragraphs", pa.list_(pa.int32())),  # per entity
-        ("edge_sources", pa.list_(pa.list_(pa.int32()))),  # per edge type
-        ("edge_targets", pa.list_(pa.list_(pa.int32()))),  # per edge type
+        ("entity_paragraphs", pa.list_(pa.int32())),
+        ("edge_sources", pa.list_(pa.list_(pa.int32()))),
+        ("edge_targets", pa.list_(pa.list_(pa.int32()))),
         ("answer", pa.list_(pa.string())),
         ("answer_ids", pa.list_(pa.int32())),
         ("oracles", pa.list_(pa.list_(pa.int32()))),
@@ -137,11 +134,6 @@ class ShardFolder:
         self.labels: list[str] = self.manifest["labels"]
         self.reported_split: str = self.manifest["reported_split"]
         self.scorer: str = self.manifest.get("scorer") or default_scorer(self.labels)
-
-    @property
-    def is_hotpotqa(self) -> bool:
-        """Released, and so kept. Ask `labels` instead."""
-        return SUPPORT in self.labels
 
     def shards(self, split: str) -> list[Shard]:
         return [Shard(self.path, **entry) for entry in self.manifest["shards"] if entry["split"] == split]

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ..model.gmqs.settings import Settings
 from ..model.scoring.rouge import summarise
-from ..pipeline.shards import Row
+from ..pipeline.row import Row
 
 MEASURES = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeLsum": "ROUGE-Lsum"}
 _PRONOUNS = {

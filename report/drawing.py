@@ -8,7 +8,7 @@ import numpy as np
 
 from ..model.graph.edge_types import node_text
 from ..model.trace import Move, Trace
-from ..pipeline.shards import Row
+from ..pipeline.row import Row
 from .reasons import first_nodes, node_name
 
 BEST_SENTENCES = 12  # are drawn even if no edge that is drawn touches them

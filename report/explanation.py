@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ..model.prediction import Prediction, evidence_indexes
 from ..model.trace import Move, Trace
-from ..pipeline.fitted import Fitted
-from ..pipeline.shards import Row
+from ..pipeline.annotate.fitted import Fitted
+from ..pipeline.row import Row
 from .drawing import draw
 from .pages import DECLINED, Displayed, render
 from .reasons import edge_reason, first_nodes, node_name

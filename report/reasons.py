@@ -2,8 +2,8 @@
 
 from ..model.graph.edge_types import EDGE_TYPES, node_text
 from ..model.trace import Move
-from ..pipeline.fitted import Fitted
-from ..pipeline.shards import Row
+from ..pipeline.annotate.fitted import Fitted
+from ..pipeline.row import Row
 
 
 def first_nodes(row: Row) -> tuple[int, int]:

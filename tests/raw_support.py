@@ -4,9 +4,9 @@ import csv
 
 from support import REAL_DATA
 
+from hopgraph.pipeline.annotate.tokens import split_example
 from hopgraph.pipeline.example import Example
-from hopgraph.pipeline.raw_input import RawInput
-from hopgraph.pipeline.text import split_example
+from hopgraph.pipeline.sources.raw_input import RawInput
 
 
 def outcomes(dataset, path, columns=None):

@@ -9,7 +9,7 @@ from support import CASES, SAMPLE, evaluate, hopgraph, loaded_after, read_json_l
 
 from hopgraph.answer import Answerer
 from hopgraph.errors import UserError
-from hopgraph.pipeline.raw_input import RawInput
+from hopgraph.pipeline.sources.raw_input import RawInput
 
 BREAD = SAMPLE / "bread.txt"
 QUESTION = "How to Bake Bread"

@@ -10,7 +10,6 @@ import pytest
 from document_support import HANDBOOK, docx, pdf
 from support import CASES, ROOT, hopgraph, python, read_json_lines
 
-from hopgraph import __version__, cli
 from hopgraph.answer import Answerer
 from hopgraph.errors import UserError
 
@@ -88,7 +87,9 @@ def test_a_command_is_quoted_with_the_sentence_that_introduces_it(runbook):
 
 
 def test_a_row_is_quoted_with_its_columns(runbook):
-    answer = Answerer(documents=runbook.folder, form="quote").answer("What does the Team plan cost?")["answer"]
+    answer = Answerer(documents=runbook.folder, form="quote").answer("What does the Team plan cost?")[
+        "answer"
+    ]
     assert "Plan: Team; Price: $40" in answer
 
 
@@ -124,7 +125,9 @@ def test_a_comparison_shows_each_sides_value(handbook):
     assert all(prediction["reason"] in shown for shown in (explanation.text(), explanation.page()))
 
 
-@pytest.mark.parametrize("case", read_json_lines(CASES / "answers/questions.jsonl"), ids=lambda case: case["folder"])
+@pytest.mark.parametrize(
+    "case", read_json_lines(CASES / "answers/questions.jsonl"), ids=lambda case: case["folder"]
+)
 def test_no_verdict_or_short_answer_is_wrong(case):
     prediction = Answerer(documents=CASES / "answers" / case["folder"]).answer(case["question"])
     if prediction["form"] == "short":
@@ -138,7 +141,9 @@ def test_no_verdict_or_short_answer_is_wrong(case):
 
 def test_a_question_may_be_as_long_as_a_forum_post(handbook):
     story = "I joined the team last spring and nobody has told me much yet. " * 20
-    assert "one week" in handbook.answer(f"How long does an on-call shift last? {story}")["passages"][0]["text"]
+    assert (
+        "one week" in handbook.answer(f"How long does an on-call shift last? {story}")["passages"][0]["text"]
+    )
     assert handbook.retrieve("Which port? " * 333)
     with pytest.raises(UserError, match="the limit is 4,000"):
         handbook.answer("Which port? " * 334)
@@ -235,7 +240,9 @@ def test_an_output_never_replaces_a_document_an_index_or_another_file(handbook_i
 
 def test_a_page_replaces_an_earlier_page(handbook_index, tmp_path):
     for question in ("Why?", QUESTION):
-        hopgraph("answer", "--index", handbook_index, "--question", question, "--explain", tmp_path / "a.html")
+        hopgraph(
+            "answer", "--index", handbook_index, "--question", question, "--explain", tmp_path / "a.html"
+        )
     assert QUESTION in (tmp_path / "a.html").read_text()
 
 
@@ -314,11 +321,3 @@ def test_a_quote_needs_neither_beam_nor_a_reader_and_logs_nothing(handbook_index
         "print({'apache_beam', 'spacy', 'transformers'} & sys.modules.keys())",
     )
     assert (result.stdout, result.stderr) == ("set()\n", "")
-
-
-def test_every_flag_has_help_and_there_is_a_version(capsys):
-    (commands,) = cli._parser()._subparsers._group_actions
-    assert not [own.dest for each in commands.choices.values() for own in each._actions if not own.help]
-    with pytest.raises(SystemExit):
-        hopgraph("--version")
-    assert capsys.readouterr().out == f"hopgraph {__version__}\n"

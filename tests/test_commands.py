@@ -211,14 +211,20 @@ def test_the_pipeline_imports_neither_torch_nor_the_model():
 
 
 def test_the_command_line_imports_no_library_to_parse_its_flags():
-    assert not loaded_after("import hopgraph.cli") & {"numpy", "pyarrow", "torch"}
+    loaded = loaded_after(
+        "from hopgraph.cli import parse\n"
+        "assert parse('train --model hgn --data a --output b --top-n 2'.split())[1]['top_n'] == 2"
+    )
+    assert not loaded & {"numpy", "pyarrow", "torch"}
 
 
 def test_every_package_is_in_the_wheel():
     setup = ConfigParser()
     setup.read(ROOT / "setup.cfg")
     folders = [
-        path.parent for top in ("pipeline", "model", "report") for path in (ROOT / top).rglob("__init__.py")
+        path.parent
+        for top in ("commands", "pipeline", "model", "report")
+        for path in (ROOT / top).rglob("__init__.py")
     ]
     names = {".".join(["hopgraph", *folder.relative_to(ROOT).parts]) for folder in folders}
     assert set(setup["options"]["packages"].split()) == names | {"hopgraph"}

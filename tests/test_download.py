@@ -14,9 +14,9 @@ from support import evaluate, hopgraph, python, read_json_lines, rows_of
 
 from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.gmqs import decision
-from hopgraph.pipeline import staging
 from hopgraph.pipeline.datasets import DATASETS
 from hopgraph.pipeline.launch import preprocess
+from hopgraph.pipeline.sharding import staging
 from hopgraph.pipeline.shards import ShardFolder
 from hopgraph.pipeline.sources.hotpotqa import split_by_name
 

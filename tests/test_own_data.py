@@ -7,7 +7,7 @@ from support import SAMPLE, evaluate, hopgraph, read_json_lines
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from hopgraph.pipeline.launch import preprocess
-from hopgraph.pipeline.raw_input import RawInput
+from hopgraph.pipeline.sources.raw_input import RawInput
 from hopgraph.train import train
 
 

@@ -123,7 +123,7 @@ def countries(passage: Passage, noun: str) -> list[Claim]:
 
 
 def names(passage: Passage, noun: str, words: set[str]) -> list[Claim]:
-    """From sentences with the question's other `words`, as in "run by the same team", or that define or place."""
+    """From sentences that define or place, or have the question's other `words`, such as "team"."""
 
     def read(text: str) -> Iterable[Value]:
         is_apt = words <= set(terms(text)) if words else _DEFINES.search(text) or _PLACED.search(text)

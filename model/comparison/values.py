@@ -28,7 +28,8 @@ _BEFORE_YEAR = re.compile(
 _QUANTITY = re.compile(
     r"(?<![\w.,/-])(?P<bound>(?i:over|under|up to|at least|at most|more than|less than|fewer than|between) )?"
     r"(?P<currency>[$£€])? ?(?P<number>[-−]?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?)(?![\d/]|[.,:]\d)"
-    r"(?: (?P<scale>thousand|million|billion|trillion))?(?:[ -]?(?P<unit>%|(?!(?:an?|per|each|every)\b)[^\W\d]+))?"
+    r"(?: (?P<scale>thousand|million|billion|trillion))?"
+    r"(?:[ -]?(?P<unit>%|(?!(?:an?|per|each|every)\b)[^\W\d]+))?"
     r"(?:(?: (?:an?|per|each|every) |/)(?P<per>[^\W\d]+))?"
 )
 _SCALED = re.compile(r"(\d (?:thousand|million|billion|trillion))")

@@ -93,9 +93,8 @@ class Arrays:
 def cached_arrays(key: Any, examples: Iterable[Example]) -> Arrays:
     """`key` stands for all that `examples` depend on, but our code. They are read only if it is new."""
     package = Path(__file__).parents[2]
-    code = b"".join(
-        path.read_bytes() for path in (package / "stems.py", *sorted(package.glob("model/**/*.py")))
-    )
+    sources = sorted([*package.glob("model/**/*.py"), *package.glob("pipeline/annotate/*.py")])
+    code = b"".join(path.read_bytes() for path in sources)
     folder = cache_folder() / (_PREFIX + checksum(code + json.dumps(key).encode())[:24])
     try:
         os.utime(folder)

@@ -16,7 +16,8 @@ from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from ...errors import UserError
-from ...pipeline.shards import Row, Shard
+from ...pipeline.row import Row
+from ...pipeline.shards import Shard
 from ..devices import Packed
 from .arrays import Arrays, Columns, Example, cached_arrays
 from .sampler import GlobalBatch, micro_batches, sample

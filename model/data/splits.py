@@ -7,7 +7,8 @@ from itertools import islice, zip_longest
 
 from ...errors import UserError
 from ...pipeline.datasets import ANSWER, DECISION
-from ...pipeline.shards import NO_ANSWER, TWIN, Row, Shard, ShardFolder, checksum, read_rows
+from ...pipeline.row import Row
+from ...pipeline.shards import NO_ANSWER, TWIN, Shard, ShardFolder, checksum, read_rows
 
 HELD_OUT_SHARE = 8  # one labelled question in this many, up to --dev-examples
 

@@ -6,7 +6,8 @@ from itertools import accumulate, chain, pairwise
 
 from nltk.tokenize.treebank import TreebankWordDetokenizer
 
-from ...pipeline.shards import START, Row, Vocabulary
+from ...pipeline.row import Row
+from ...pipeline.shards import START, Vocabulary
 
 SENTENCE_ENDS = (".", "!", "?")
 _CLOSERS = ("''", ")", "]", *SENTENCE_ENDS)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from ...stems import stems
+from ...pipeline.annotate.stems import stems
 from ..scoring.faults import STUTTER, numbers_in
 
 UNKNOWN_CHARACTER = "\ufffd"

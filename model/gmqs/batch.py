@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...pipeline.shards import SPECIAL_WORDS, Row, Vocabulary, checksum
+from ...pipeline.row import Row
+from ...pipeline.shards import SPECIAL_WORDS, Vocabulary, checksum
 from ..data.arrays import Columns
 from ..data.loader import Batcher
 from ..data.ragged import Ragged

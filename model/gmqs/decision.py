@@ -15,9 +15,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...pipeline.annotate.stems import stems
 from ...pipeline.datasets import DECISIONS
-from ...pipeline.shards import Row
-from ...stems import stems
+from ...pipeline.row import Row
 from ..data.splits import TrainingData
 
 _COLUMNS = ("id", "question", "sentences", "relevance", "decision")

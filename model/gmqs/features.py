@@ -5,7 +5,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from ...pipeline.shards import END, UNKNOWN, Row, oracle_within
+from ...pipeline.row import Row
+from ...pipeline.shards import END, UNKNOWN, oracle_within
 from ..graph.edges import (
     HIERARCHY,
     adjacency,

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...pipeline.annotate.stems import stems
 from ...pipeline.shards import SPECIAL_WORDS, Vocabulary
-from ...stems import stems
 
 NO_STEM = -1
 _STEMS = 1 << 24  # more than any vocabulary, with an example's own words

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ...errors import UserError
-from ...pipeline.shards import Row
+from ...pipeline.row import Row
 from ..data.sampler import sorted_batches
 from ..decoding.beam_search import WORD_TOKENS, SpecialTokens, Step, beam_search
 from ..decoding.detokenise import SENTENCE_ENDS

@@ -11,7 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...pipeline.shards import END, Row, Vocabulary
+from ...pipeline.row import Row
+from ...pipeline.shards import END, Vocabulary
 from ..data.arrays import stack
 from ..data.ragged import Ragged
 from ..decoding.detokenise import SENTENCE_ENDS, cased_words, detokenise

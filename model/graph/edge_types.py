@@ -3,7 +3,6 @@
 Node 0 is the question, and node n + 1 is sentence n. The paragraphs follow, and then the entities.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,10 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...pipeline import shards
-from ...pipeline.shards import NO_TOPIC, QUALIFIER, Row
+from ...pipeline.annotate.titles import mentions_title
+from ...pipeline.row import Row
+from ...pipeline.shards import NO_TOPIC
 
 if TYPE_CHECKING:  # it imports gensim, which only explaining needs
-    from ...pipeline.fitted import Fitted
+    from ...pipeline.annotate.fitted import Fitted
 
 _LISTED = 4  # words or mentions in a reason
 _BRIDGED = 32  # paragraphs that one entity joins
@@ -124,19 +125,14 @@ def _title_links(row: Row, sentences: int) -> ArrayLike:
     at, first = shards.EDGE_TYPES.index("hyperlink"), 1 + len(row["paragraphs"])
     mentions = np.zeros((first, len(row["plain_titles"])), bool)
     mentions[row["edge_sources"][at], np.array(row["edge_targets"][at], int) - first] = True
-    mentions[0] = [_names_title(row["question"], title) for title in row["plain_titles"]]
+    mentions[0] = [mentions_title(row["question"], title) for title in row["plain_titles"]]
     return np.argwhere(mentions[: sentences + 1, row["paragraphs"][:sentences]]) + np.array([0, 1])
-
-
-def _names_title(text: str, title: str) -> bool:
-    name = re.escape(QUALIFIER.sub("", title))
-    return bool(name and re.search(rf"(?<!\w){name}(?!\w)", text, re.IGNORECASE))
 
 
 def _title(row: Row, one: int, other: int, fitted: "Fitted") -> str:
     one, other = sorted((one, other))
     title = row["plain_titles"][row["paragraphs"][other - 1]]
-    if not _names_title(node_text(row, one), title):
+    if not mentions_title(node_text(row, one), title):
         title = row["plain_titles"][row["paragraphs"][one - 1]]
     return f"one mentions the other's title, “{title}”"
 

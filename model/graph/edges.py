@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...pipeline import shards
-from ...pipeline.shards import Row
+from ...pipeline.row import Row
 from .edge_types import EDGE_TYPES
 
 HIERARCHY = shards.EDGE_TYPES  # the HGN paper's seven

@@ -33,7 +33,7 @@ class RGAT(nn.Module):
     """
 
     def __init__(
-        self, width: int, heads: int, relations: int, scatter: str = "native", features: int = 0
+        self, width: int, heads: int, relations: int = 1, scatter: str = "native", features: int = 0
     ) -> None:
         super().__init__()
         self.heads, self.relations, self.features = heads, relations, features
@@ -46,8 +46,13 @@ class RGAT(nn.Module):
             self.feature_messages = nn.Parameter(torch.randn(relations * features, width))
             self.feature_scores = nn.Parameter(torch.zeros(relations * features, heads))
 
-    def forward(self, nodes: Tensor, edges: Edges) -> Tensor:
-        """[n, d] to [n, d]. Nodes are projected first and gathered after, so no edge needs a matrix."""
+    def forward(self, nodes: Tensor, edges: Edges | Tensor, edge_type: Tensor | None = None) -> Tensor:
+        """[n, d] to [n, d]. Nodes are projected first and gathered after, so no edge needs a matrix.
+
+        `edges` may be a plain edge index [2, e] of sources and targets, with relations in `edge_type` [e].
+        """
+        if isinstance(edges, Tensor):
+            edges = self._normalised(edges, edge_type, len(nodes))
         projected, shares = self._attend(nodes, edges)
         # A weighted sum of each edge's k source rows, fused so that the [e, k, d] of them is never built.
         sources = edges.sources * self.relations + edges.relations
@@ -65,6 +70,23 @@ class RGAT(nn.Module):
     def edge_weights(self, nodes: Tensor, edges: Edges) -> Tensor:
         """α Â [e], averaged over the heads."""
         return self._attend(nodes, edges)[1].sum(dim=1)
+
+    def _normalised(self, edge_index: Tensor, edge_type: Tensor | None, count: int) -> Edges:
+        """Eq. 14: each relation gains self-loops, and an edge weighs less the more edges its ends have."""
+        if edge_index.dim() != 2 or len(edge_index) != 2:
+            raise ValueError(f"An edge index has the shape [2, edges], not {list(edge_index.shape)}.")
+        if edge_type is None and self.relations > 1:
+            raise ValueError(f"This layer has {self.relations} relations, so it needs each edge's type.")
+        types = torch.zeros_like(edge_index[0]) if edge_type is None else edge_type
+        for name, values, end in (("node", edge_index, count), ("type", types, self.relations)):
+            if ((values < 0) | (values >= end)).any():
+                raise ValueError(f"An edge's {name} must be from 0 to {end - 1}.")
+        every = torch.arange(self.relations * count, device=edge_index.device)
+        loops = torch.stack([every // count, every % count, every % count])
+        given = torch.cat([types[None], edge_index])
+        relations, sources, targets = torch.cat([loops, given], dim=1).unique(dim=1)
+        scale = torch.bincount(relations * count + targets).view(self.relations, count).rsqrt()
+        return Edges(relations, targets, sources, scale[relations, targets] * scale[relations, sources])
 
     def _kinds(self, edges: Edges) -> Tensor:
         assert edges.features is not None

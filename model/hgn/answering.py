@@ -10,7 +10,8 @@ import torch
 import transformers
 from torch import nn
 
-from ...pipeline.shards import YES_NO, Row
+from ...pipeline.row import Row
+from ...pipeline.shards import YES_NO
 from .. import readers
 from ..comparison.claims import Passage
 from ..comparison.guesses import Judge, guess

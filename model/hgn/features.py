@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ...pipeline.shards import EDGE_TYPES, QUALIFIER, Row
-from ...stems import stems
+from ...pipeline.annotate.stems import stems
+from ...pipeline.annotate.titles import holds_phrase, short_title
+from ...pipeline.row import Row
+from ...pipeline.shards import EDGE_TYPES
 from ..questions import is_yes_no
 
 _QUESTION, _PARAGRAPH, _SENTENCE = 6, 23, 24
@@ -51,7 +53,7 @@ class Overlap:
         self.owners = np.array(row["paragraphs"])
         self.members = np.arange(len(row["plain_titles"]))[:, None] == self.owners  # [p, s]
         self.words = [stems(sentence) for sentence in row["sentences"]]
-        self.names = [stems(QUALIFIER.sub("", title)) for title in row["plain_titles"]]
+        self.names = [stems(short_title(title)) for title in row["plain_titles"]]
 
         self.in_sentence = self._holding(self.words)  # [s, w]
         self.in_title = self._holding([stems(title) for title in row["plain_titles"]])  # [p, w]
@@ -71,12 +73,12 @@ class Overlap:
             self.members.astype(np.float32) @ self.links > 0
         )  # [p, p], from one to the other
 
-        spaced = [f" {' '.join(name)} " for name in self.names]
-        self.is_named = np.array(
-            [name.strip() != "" and name in f" {' '.join(self.asked)} " for name in spaced]
-        )
-        named = [name for name, is_named in zip(spaced, self.is_named, strict=True) if is_named]
-        self.is_subject = self.is_named & [not any(a != b and a in b for b in named) for a in spaced]
+        phrases = [" ".join(name) for name in self.names]
+        self.is_named = np.array([holds_phrase(" ".join(self.asked), name) for name in phrases])
+        named = [name for name, is_named in zip(phrases, self.is_named, strict=True) if is_named]
+        self.is_subject = self.is_named & [
+            not any(a != b and holds_phrase(b, a) for b in named) for a in phrases
+        ]
         self.best_scores = (self.members * self.scores).max(axis=1)
         self.coverage = self.in_paragraph @ self.weights
         # What the second of two paragraphs has of the question, and the first lacks: [p, p].

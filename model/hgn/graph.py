@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...pipeline.shards import YES_NO, Row
+from ...pipeline.row import Row
+from ...pipeline.shards import YES_NO
 from ..data.arrays import Columns, Example
 from ..data.loader import Batcher
 from ..graph.edges import edge_columns, typed_edges

@@ -17,7 +17,7 @@ import torch
 import transformers
 
 from ...errors import UserError
-from ...pipeline.shards import Row
+from ...pipeline.row import Row
 from ..data.arrays import cache_folder
 from ..devices import attention_backends, has_bf16
 from ..pretrained import commit_of, fingerprint, load_config, load_model, load_tokenizer, loading

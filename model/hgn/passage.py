@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...pipeline.shards import YES_NO, Row
+from ...pipeline.row import Row
+from ...pipeline.shards import YES_NO
 from ..data.arrays import Columns, Example, as_json, from_json
 from ..data.loader import Batcher
 from .selector import identity

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from ...pipeline.shards import Row
+from ...pipeline.row import Row
 from ..graph.edges import SELF_LOOP
 from ..prediction import Prediction, extracted
 from ..trace import Trace, recording

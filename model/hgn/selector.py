@@ -12,7 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...pipeline.shards import YES_NO, Row
+from ...pipeline.row import Row
+from ...pipeline.shards import YES_NO
 from ..data.arrays import stack
 from ..devices import inference, to_device
 from ..graph.typed_attention import TypedAttention

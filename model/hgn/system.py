@@ -10,7 +10,8 @@ from tqdm import tqdm
 
 from ...errors import UserError
 from ...pipeline.datasets import SUPPORT
-from ...pipeline.shards import Row, read_rows
+from ...pipeline.row import Row
+from ...pipeline.shards import read_rows
 from ..data.splits import TrainingData
 from ..pretrained import fingerprint
 from ..settings import Phase, refuse_unfit

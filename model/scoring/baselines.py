@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
-from ..prediction import Prediction, Row, extracted
+from ...pipeline.annotate.titles import mentions_title, short_title
+from ...pipeline.row import Row
+from ..prediction import Prediction, extracted
 from ..questions import is_yes_no
 
 _SENTENCES = 3
@@ -52,11 +54,12 @@ def tf_idf_facts(row: Row) -> Prediction:
 
 def title_link_facts(row: Row) -> Prediction:
     """The first sentences of the paragraphs that the question names, and of those that they name."""
-    titles = {own: row["plain_titles"][own].partition(" (")[0].lower() for own in row["paragraphs"]}
 
     def named_in(text: str) -> list[int]:
         return [
-            row["paragraphs"].index(own) for own, title in titles.items() if title and title in text.lower()
+            row["paragraphs"].index(paragraph)
+            for paragraph in dict.fromkeys(row["paragraphs"])
+            if mentions_title(text, row["plain_titles"][paragraph])
         ]
 
     firsts = named_in(row["question"]) or [row["relevance"].index(max(row["relevance"]))]
@@ -66,7 +69,7 @@ def title_link_facts(row: Row) -> Prediction:
 
 def _guessed(row: Row, facts: dict[int, float]) -> Prediction:
     """The answer is yes where that fits the question, and otherwise the last fact's title."""
-    title = row["plain_titles"][row["paragraphs"][list(facts)[-1]]].partition(" (")[0]
+    title = short_title(row["plain_titles"][row["paragraphs"][list(facts)[-1]]])
     return extracted(row, facts) | {"answer": "yes" if is_yes_no(row["question"]) else title}
 
 

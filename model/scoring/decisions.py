@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...pipeline.datasets import DECISIONS
-from ...pipeline.shards import Row
+from ...pipeline.row import Row
 from ..prediction import Prediction
 from .rouge import RESAMPLES
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...pipeline.shards import Row
+from ...pipeline.row import Row
 from ..decoding.citations import Citer
 from ..decoding.claims import framed, is_advice
 from ..entailment import Entailment

@@ -3,8 +3,8 @@
 import re
 from itertools import combinations
 
-from ...pipeline.shards import Row
-from ...stems import stems
+from ...pipeline.annotate.stems import stems
+from ...pipeline.row import Row
 
 FAULTS = {"repeating": "repeat themselves", "unsupported_numbers": "hold a number that the source lacks"}
 

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from ...pipeline.shards import YES_NO, Row
+from ...pipeline.row import Row
+from ...pipeline.shards import YES_NO
 
 PARTS = {"answer": "", "support": "sp_", "joint": "joint_"}
 MEASURES = ("em", "f1", "prec", "recall")

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...pipeline.shards import TWIN, YES_NO, Row
+from ...pipeline.row import Row
+from ...pipeline.shards import TWIN, YES_NO
 from ..prediction import Prediction, evidence_indexes
 from .baselines import FACT_BASELINES
 from .hotpotqa import MEASURES, NAMES, PARTS, best_answer_scores, support_scores, with_joint

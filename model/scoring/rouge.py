@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from rouge_score.rouge_scorer import RougeScorer
 
 from ...errors import UserError
-from ...pipeline.shards import Row
-from ...stems import stems
+from ...pipeline.annotate.stems import stems
+from ...pipeline.row import Row
 from ..decoding.judge import REASONS
 from ..prediction import Prediction
 from .baselines import BASELINES

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import log
 
+from ...pipeline.annotate.sentences import Span
 from ...pipeline.index.words import key, terms
-from ...pipeline.sentences import Span
 from .query import Query
 from .quoting import Cited
 from .system import SearchSystem

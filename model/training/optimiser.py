@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from ...pipeline.shards import Row
+from ...pipeline.row import Row
 from ..data.loader import Batcher
 from ..devices import attention_backends, autocast, has_bf16
 from ..settings import LoopSettings

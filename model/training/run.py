@@ -4,7 +4,6 @@ A run has one network for each of its stages: "gmqs", or HGN's "shortlist", "ran
 """
 
 import json
-import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -18,7 +17,9 @@ from safetensors import SafetensorError, safe_open
 from torch.utils.tensorboard import SummaryWriter
 
 from ...errors import UserError
+from ...pipeline.beam.files import replacing
 from ...pipeline.shards import FITTED, read_fitted, read_versioned
+from ...pipeline.sources.shared_runs import run_folder
 from ..devices import choose_device
 from . import checksums
 from .distributed import barrier, rank
@@ -43,8 +44,9 @@ class Run:
     """A run that has weights, opened for reading."""
 
     def __init__(self, folder: str, device: str = "auto") -> None:
-        self.folder, self.device = folder, choose_device(device)  # where its networks are to be loaded
-        self.description = about = _read_description(folder)
+        self.name, self.folder = folder, run_folder(folder)
+        self.device = choose_device(device)  # where its networks are to be loaded
+        self.description = about = _read_description(self.folder)
         self.model: str = about["model"]
         if not about["best"]:
             raise UserError(
@@ -187,6 +189,10 @@ class RunWriter:
         self._describe()
         if rank() == 0:
             self.checkpoint_path(stage).unlink(missing_ok=True)
+        if self.events is not None and len(self.finished) == len(self.description["stages"]):
+            request = {name: self.description[name] for name in ("model", "preset", "seed")}
+            scores = {f"{name}/best_dev": best["dev"] for name, best in self.best.items()}
+            self.events.add_hparams(request | _flat(self.description["settings"]), scores, run_name=".")
         barrier()
 
     def close(self) -> None:
@@ -196,7 +202,7 @@ class RunWriter:
     def _differences(self) -> list[str]:
         """From the earlier run, in what is known so far. They are refused if that run has work to lose."""
         asked, earlier = self._binding(json.loads(json.dumps(self.description))), self._binding(self.earlier)
-        names = [name for name in asked if asked[name] != earlier.get(name)]
+        names = [name for name in asked if name != "flags" and asked[name] != earlier.get(name)]
         has_work = self.earlier and (self.earlier["best"] or any(self.folder.glob("*.checkpoint")))
         if names and has_work and not self.overwrite:
             raise UserError(
@@ -253,30 +259,34 @@ class RunWriter:
     def _replace(self, name: str | Path, write: Callable[[Path], object]) -> None:
         if rank() > 0:
             return
-        aside, path = self.folder / _ASIDE / "file", self.folder / name
-        aside.parent.mkdir(parents=True, exist_ok=True)
+        path = self.folder / name
         try:
-            aside.touch()
-            mode = aside.stat().st_mode
-            write(aside)
-            aside.chmod(mode)  # safetensors lets only the owner read its files
-            with aside.open("rb") as file:
-                os.fsync(file.fileno())
-            path.parent.mkdir(exist_ok=True)
-            aside.replace(path)
+            with replacing(path, self.folder / _ASIDE) as temporary:
+                write(temporary)
         except (OSError, SafetensorError) as error:
             raise UserError(
                 f"{path} could not be written ({error}). What was saved before is whole. "
                 "Make room, and repeat the command."
             ) from error
         finally:
-            shutil.rmtree(aside.parent)
+            shutil.rmtree(self.folder / _ASIDE, ignore_errors=True)  # with what a kill left there
 
 
 def _layouts(description: dict[str, Any]) -> set[str]:
     """The folders where a run keeps a pretrained model's configuration and tokenizer."""
     has_backbone = description.get("settings", {}).get("backbone")
     return {READER}.intersection(description.get("stages", ())) | ({BACKBONE} if has_backbone else set())
+
+
+def _flat(settings: dict[str, Any]) -> dict[str, Any]:
+    """Named as the flags are. HGN keeps each stage's settings together."""
+    flat = {}
+    for name, value in settings.items():
+        is_stage = isinstance(value, dict)
+        flat |= (
+            {f"{name}_{inner}": setting for inner, setting in value.items()} if is_stage else {name: value}
+        )
+    return flat
 
 
 def _without(settings: Any, names: set[str]) -> Any:

@@ -10,8 +10,8 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from tqdm import tqdm
 
 from ...errors import UserError, explaining_failures
-from ...locking import locked
 from . import storage
+from .files import locked
 from .local_runner import local_runner, quietly
 from .options import pipeline_options, require_google_libraries, runner_name
 

@@ -3,17 +3,17 @@
 import json
 import os
 import re
-import uuid
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
 from ...errors import UserError
+from .files import replacing
 
 PATTERN_CHARACTER = re.compile(r"[*?\[]")
-UNFINISHED_FILES = ".hopgraph-*.tmp"  # what a killed `write` leaves
 
 join = FileSystems.join
 _BUCKET = re.compile(r"\w+://[^/]+/?")
@@ -69,12 +69,12 @@ def read(path: str) -> bytes:
 
 def write(path: str, data: bytes) -> None:
     """Write atomically: a reader, or a retried bundle, sees the whole file or none."""
-    # An object store shows an upload only once it is whole.
-    first = path if is_remote(path) else join(parent(path), UNFINISHED_FILES.replace("*", uuid.uuid4().hex))
-    with create(first) as file:
-        file.write(data)
-    if first != path:
-        FileSystems.rename([first], [path])
+    if is_remote(path):  # an object store shows an upload only once it is whole
+        with create(path) as file:
+            file.write(data)
+    else:
+        with replacing(Path(path)) as temporary:
+            temporary.write_bytes(data)
 
 
 def read_json(path: str) -> Any:

@@ -11,8 +11,7 @@ from ..shards import checksum
 def versions_of(libraries: Iterable[str]) -> dict[str, str]:
     found = {name: version(name) for name in libraries}
     # A checkout changes between releases, and a worker image is easily left behind.
-    pipeline = Path(__file__).parents[1]
-    source = [pipeline.parent / "stems.py", *sorted(pipeline.rglob("*.py"))]
+    source = sorted(Path(__file__).parents[1].rglob("*.py"))
     found["hopgraph"] += "+" + checksum(b"".join(path.read_bytes() for path in source))[:12]
     return found
 

@@ -6,8 +6,8 @@ A library turns each format into HTML, and `walker.py` turns that into blocks.
 from pathlib import Path, PurePosixPath
 from pkgutil import resolve_name
 
+from ..annotate.sentences import has_word
 from ..example import Rejected
-from ..sentences import has_word
 from .blocks import Extracted, require_length
 
 MAX_FILE_BYTES = 100 << 20

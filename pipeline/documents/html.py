@@ -5,8 +5,8 @@ import re
 from selectolax.lexbor import LexborHTMLParser
 from selectolax.lexbor import LexborNode as Node
 
+from ..annotate.sentences import has_word, normalise
 from ..example import Rejected
-from ..sentences import has_word, normalise
 from .blocks import Extracted, require_length
 from .visibility import Visibility
 from .walker import read_tree

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from ..sentences import has_word, normalise
+from ..annotate.sentences import has_word, normalise
 from .archives import Archive, Element
 from .blocks import superscript
 

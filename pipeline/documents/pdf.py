@@ -10,8 +10,8 @@ from itertools import groupby, pairwise
 from liteparse import LiteParse
 from liteparse.types import ParsedPage
 
+from ..annotate.sentences import has_word, sentence_spans
 from ..example import Rejected
-from ..sentences import has_word, sentence_spans
 from .blocks import HIDDEN, Extracted, require_length
 from .pdf_lines import Page, letters
 from .pdf_marks import read_marks

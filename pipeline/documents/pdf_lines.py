@@ -9,7 +9,7 @@ from typing import NamedTuple
 from liteparse.types import AnnotationRect, LayoutBlock, LayoutCell, ParsedPage, TextItem
 from markdown_it import MarkdownIt
 
-from ..sentences import normalise, split_paragraphs
+from ..annotate.sentences import normalise, split_paragraphs
 from .pdf_marks import Mark
 
 _LEADER = re.compile(r"(?<![.\s])\s*+(?:[.·] ?){5,}+\s*+")

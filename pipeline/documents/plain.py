@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import webencodings
 
+from ..annotate.sentences import unwrap
 from ..example import Rejected
-from ..sentences import unwrap
 from .blocks import Block, Extracted, require_length
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as text that is copied from a terminal has

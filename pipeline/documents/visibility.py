@@ -8,7 +8,7 @@ import tinycss2
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 from selectolax.lexbor import LexborNode as Node
 
-from ..sentences import normalise
+from ..annotate.sentences import normalise
 
 _STYLES = {
     "hidden": re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE),

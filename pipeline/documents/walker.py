@@ -7,7 +7,7 @@ from itertools import groupby
 from selectolax.lexbor import LexborHTMLParser
 from selectolax.lexbor import LexborNode as Node
 
-from ..sentences import has_word, normalise
+from ..annotate.sentences import has_word, normalise
 from .blocks import HIDDEN, Block, Extracted, Kind, Link, joined, require_length, superscript
 from .tables import Cell, table_lines
 from .visibility import Visibility

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from ...errors import UserError
+from ..annotate.sentences import has_word
 from ..documents import read_bytes
 from ..documents.folders import INDEX_MARKER, patterns_of, source_name, walk
+from ..documents.given import Text
 from ..example import Rejected, Skipped
-from ..own_text import Text
-from ..sentences import has_word
 from ..shards import MANIFEST
 from .lookup import Index
 from .notes import left_out_lines

@@ -6,11 +6,11 @@ from itertools import groupby, pairwise
 from math import ceil
 from pathlib import PurePosixPath
 
+from ..annotate.sentences import Span, has_word, sentence_spans
 from ..documents import extract
 from ..documents.blocks import Block, Extracted
 from ..documents.plain import plain_text
 from ..example import Rejected
-from ..sentences import Span, has_word, sentence_spans
 from .tables import Document, Hyperlink, Mention, Passage, Sentence, word_count
 from .words import STOPWORDS, key
 

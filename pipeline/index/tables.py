@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...errors import UserError
+from ..annotate.sentences import normalise, unwrap
 from ..documents.blocks import Kind
-from ..sentences import normalise, unwrap
 from ..shards import MANIFEST, checksum, read_file, read_versioned
 from .words import terms
 

@@ -11,15 +11,16 @@ from typing import NamedTuple
 import Stemmer
 from bm25s.stopwords import STOPWORDS_EN_PLUS
 
-logging.getLogger("bm25s").setLevel(
-    logging.NOTSET
-)  # it asks for its own debug lines, whatever the user's level
+from ..annotate.titles import short_title
+
+# bm25s asks for its own debug lines, whatever the user's level.
+logging.getLogger("bm25s").setLevel(logging.NOTSET)
 
 STOPWORDS = frozenset(STOPWORDS_EN_PLUS)
 
 _WORD = re.compile(r"[^\W²³¹⁰-ₜ]+")  # a superscript is no part of its word
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")  # of "HTTPSRedirect" or "max_age"
-_QUALIFIER = re.compile(r"\s*\([^()]*\)$")
+_BRACKETS = re.compile(r"\([^()]*\)$")  # of a heading such as "open(path)"
 _NUMBERING = re.compile(r"^\d+(?:\.\d+)*\.? +")
 _LONGEST_NAME = 16  # words
 _STEMMER = Stemmer.Stemmer("english")
@@ -49,13 +50,13 @@ def terms(text: str) -> list[str]:
 
 def title_keys(title: str) -> set[str]:
     """Text calls "Heat (1995 film)" Heat, and "Anne Howard, Countess of Arundel" Anne Howard."""
-    plain = _QUALIFIER.sub("", title)
+    plain = short_title(title)
     short = plain.partition(", ")[0]
     return {key(title), key(plain), key(short if " " in short else plain)}
 
 
 def heading_key(heading: str) -> str:
-    return key(_QUALIFIER.sub("", _NUMBERING.sub("", heading)))
+    return key(_BRACKETS.sub("", _NUMBERING.sub("", heading)))
 
 
 def phrases(text: str) -> set[str]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ...errors import UserError
 from ..beam import storage
+from ..beam.files import TEMPORARY_FILES
 from ..documents.folders import INDEX_MARKER
 from ..shards import MANIFEST, REJECTS, checksum
 from . import tables
@@ -80,7 +81,7 @@ class Workspace:
             path for path in storage.list_files(self.path(PARTS)) if _OURS.fullmatch(storage.base_name(path))
         ]
         storage.delete(*(path for path in ours + self._of_format_1() if path not in paths))
-        storage.delete(*storage.list_files(self.output, storage.UNFINISHED_FILES))
+        storage.delete(*storage.list_files(self.output, TEMPORARY_FILES))
         if not paths:
             storage.delete(self.path(PARTS, INDEX_MARKER))
             storage.delete_if_empty(self.path(PARTS))

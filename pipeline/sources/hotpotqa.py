@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from ..annotate.sentences import normalise
 from ..beam import storage
 from ..example import Example, Rejected
-from ..fields import identifier, optional_text, required_text, text_list, whole_number
-from ..sentences import normalise
+from .fields import identifier, optional_text, required_text, text_list, whole_number
 from .layout import Layout
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from ...errors import UserError
+from ..annotate.sentences import has_word, normalise
 from ..beam import storage
 from ..example import Example, Rejected, stable_hash
-from ..fields import identifier, optional_text, required_text, text_list, whole_number
-from ..sentences import has_word, normalise
 from ..shards import TWIN
 from .cells import truth, unpacked
+from .fields import identifier, optional_text, required_text, text_list, whole_number
 from .hotpotqa import split_by_name
 from .layout import Layout
 

@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from ..annotate.sentences import normalise
 from ..beam import storage
 from ..example import Example, Skipped, split_by_hash
-from ..fields import required_text
-from ..sentences import normalise
+from .fields import required_text
 from .layout import Layout
 from .records import open_text, refusing_unreadable
 

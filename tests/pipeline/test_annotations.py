@@ -9,16 +9,16 @@ from raw_support import document, outcomes, real_documents
 from rouge_score.rouge_scorer import RougeScorer
 from support import SAMPLE, needs_real_data
 
-from hopgraph.pipeline import vocabulary
-from hopgraph.pipeline.annotate import annotate
-from hopgraph.pipeline.coreference import load_resolver
-from hopgraph.pipeline.fitted import Fitted
-from hopgraph.pipeline.oracle import find_oracles
+from hopgraph.pipeline.annotate import vocabulary
+from hopgraph.pipeline.annotate.coreference import load_resolver
+from hopgraph.pipeline.annotate.fitted import Fitted
+from hopgraph.pipeline.annotate.oracle import find_oracles
+from hopgraph.pipeline.annotate.rows import annotate
+from hopgraph.pipeline.annotate.similarity import find_neighbours
+from hopgraph.pipeline.annotate.tokens import split_example
+from hopgraph.pipeline.annotate.topics import assign_topics, fit_lda
+from hopgraph.pipeline.annotate.vocabulary import WordCounts
 from hopgraph.pipeline.shards import NO_TOPIC, SPECIAL_WORDS, oracle_within
-from hopgraph.pipeline.similarity import find_neighbours
-from hopgraph.pipeline.text import split_example
-from hopgraph.pipeline.topics import assign_topics, fit_lda
-from hopgraph.pipeline.vocabulary import WordCounts
 
 
 def count(documents):

@@ -8,9 +8,9 @@ from raw_support import outcomes, real_documents
 from support import SAMPLE, needs_real_data
 
 from hopgraph.errors import UserError
-from hopgraph.pipeline.coreference import load_resolver
-from hopgraph.pipeline.coreference.parsed import SPACY_MODEL, RuleAnnotator, locate_chains, parse
-from hopgraph.pipeline.text import split_example
+from hopgraph.pipeline.annotate.coreference import load_resolver
+from hopgraph.pipeline.annotate.coreference.parsed import SPACY_MODEL, RuleAnnotator, locate_chains, parse
+from hopgraph.pipeline.annotate.tokens import split_example
 
 STORY = ["Why did the kettle break?", "Mary dropped the kettle.", "She was tired.", "Rain fell."]
 

@@ -3,11 +3,11 @@
 import pytest
 
 from hopgraph.model.graph.edges import adjacency
-from hopgraph.pipeline.coreference import load_resolver
+from hopgraph.pipeline.annotate.coreference import load_resolver
+from hopgraph.pipeline.annotate.hierarchy import build_hierarchy
+from hopgraph.pipeline.annotate.tokens import split_example
+from hopgraph.pipeline.documents.given import own_example
 from hopgraph.pipeline.example import Rejected
-from hopgraph.pipeline.hierarchy import build_hierarchy
-from hopgraph.pipeline.own_text import own_example
-from hopgraph.pipeline.text import split_example
 
 
 @pytest.fixture(scope="module")

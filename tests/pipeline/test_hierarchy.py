@@ -2,8 +2,8 @@ from dataclasses import replace
 
 from raw_support import document
 
-from hopgraph.pipeline.coreference.lexical import capitalised_phrases
-from hopgraph.pipeline.hierarchy import REACH, build_hierarchy
+from hopgraph.pipeline.annotate.coreference.lexical import capitalised_phrases
+from hopgraph.pipeline.annotate.hierarchy import REACH, build_hierarchy
 from hopgraph.pipeline.shards import EDGE_TYPES
 
 

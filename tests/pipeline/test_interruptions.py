@@ -16,9 +16,10 @@ from raw_support import write_wikihow
 from support import SAMPLE
 
 from hopgraph.errors import UserError
-from hopgraph.pipeline import beam_graph, launch, staging, steps
+from hopgraph.pipeline import launch
 from hopgraph.pipeline.beam import launcher, storage, versions
 from hopgraph.pipeline.launch import preprocess
+from hopgraph.pipeline.sharding import beam_graph, staging, steps
 from hopgraph.pipeline.shards import ShardFolder
 
 TEXT = " Rinse the beans. Soak them overnight.\n, Boil the beans in a pan."
@@ -118,8 +119,6 @@ def without_beam(monkeypatch):
         steps.write_manifest(job)
 
     monkeypatch.setattr(launch, "_run", run_steps)
-    monkeypatch.setattr(launch, "pipeline_options", lambda *arguments: None)
-    monkeypatch.setattr(launch, "empty_pipeline", lambda options: None)
 
 
 def run_until(changes, input, output, **options):
@@ -135,7 +134,9 @@ def run_until(changes, input, output, **options):
         return change
 
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("create", "rename", "delete"):
+        patch.setattr(Path, "replace", counted(Path.replace))
+        patch.setattr(Path, "touch", counted(Path.touch))
+        for name in ("create", "delete"):
             patch.setattr(storage.FileSystems, name, counted(getattr(storage.FileSystems, name)))
         try:
             return bool(run(input, output, **options))

@@ -7,11 +7,11 @@ import pytest
 from raw_support import write_wikihow
 from support import SAMPLE, read_json_lines, rows_of, vocabulary_of
 
-from hopgraph.describe import describe_counts
 from hopgraph.errors import UserError
-from hopgraph.pipeline import beam_graph, staging
 from hopgraph.pipeline.launch import preprocess
+from hopgraph.pipeline.sharding import beam_graph, staging
 from hopgraph.pipeline.shards import ShardFolder, read_rows
+from hopgraph.report.statistics import describe_counts
 
 TEXT = " Rinse the beans. Soak them overnight.\n, Boil the beans in a pan."
 

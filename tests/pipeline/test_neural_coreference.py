@@ -17,7 +17,7 @@ from coreferee.tendencies import (
 from support import python, rows_of
 from thinc.api import Adam, SequenceCategoricalCrossentropy, fix_random_seed
 
-from hopgraph.pipeline.coreference import SPACY_MODEL
+from hopgraph.pipeline.annotate.coreference import SPACY_MODEL
 
 
 def train_to_prefer_objects(folder):

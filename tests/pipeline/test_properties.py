@@ -12,18 +12,18 @@ from support import ROOT
 from hopgraph.errors import UserError
 from hopgraph.model.gmqs.features import encode
 from hopgraph.model.gmqs.settings import paper, small
-from hopgraph.pipeline.annotate import annotate
+from hopgraph.pipeline.annotate.coreference import load_resolver
+from hopgraph.pipeline.annotate.fitted import Fitted
+from hopgraph.pipeline.annotate.rows import annotate
+from hopgraph.pipeline.annotate.tokens import split_example
 from hopgraph.pipeline.beam.storage import read_json
-from hopgraph.pipeline.coreference import load_resolver
 from hopgraph.pipeline.example import Example, Rejected, Skipped
-from hopgraph.pipeline.fitted import Fitted
-from hopgraph.pipeline.raw_input import RawInput
+from hopgraph.pipeline.sharding.staging import stage
+from hopgraph.pipeline.sharding.workspace import Workspace
 from hopgraph.pipeline.shards import EDGE_TYPES, NO_TOPIC, as_stored, read_fitted
 from hopgraph.pipeline.sources.layout import Layout
+from hopgraph.pipeline.sources.raw_input import RawInput
 from hopgraph.pipeline.sources.records import read_records
-from hopgraph.pipeline.staging import stage
-from hopgraph.pipeline.text import split_example
-from hopgraph.pipeline.workspace import Workspace
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 MANUAL = (ROOT / "docs/preprocessing.md").read_text()

@@ -3,7 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import CASES, read_json_lines
 
-from hopgraph.pipeline.sentences import has_word, sentence_spans, split_paragraphs, split_sentences, unwrap
+from hopgraph.pipeline.annotate.sentences import (
+    has_word,
+    sentence_spans,
+    split_paragraphs,
+    split_sentences,
+    unwrap,
+)
 
 
 def sentences_of(text):

@@ -3,8 +3,8 @@ from nltk.tokenize import NLTKWordTokenizer
 from raw_support import document, real_documents
 from support import needs_real_data
 
+from hopgraph.pipeline.annotate.tokens import MAX_SENTENCES, tokenize
 from hopgraph.pipeline.example import Rejected
-from hopgraph.pipeline.text import MAX_SENTENCES, tokenize
 
 
 def test_tokens():

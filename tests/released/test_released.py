@@ -103,7 +103,7 @@ def test_shards_are_described(capsys):
     for folder in ("wikihow", "hotpotqa"):
         hopgraph("inspect", folder)
     assert capsys.readouterr().out.count("28 records read") == 2
-    assert [ShardFolder(folder).is_hotpotqa for folder in ("wikihow", "hotpotqa")] == [False, True]
+    assert ["support" in ShardFolder(folder).labels for folder in ("wikihow", "hotpotqa")] == [False, True]
 
 
 def test_rows_of_format_1_are_given_the_newer_columns():

@@ -3,9 +3,9 @@ import pytest
 from raw_support import document
 
 from hopgraph.model.trace import Move
-from hopgraph.pipeline.annotate import annotate
-from hopgraph.pipeline.coreference import load_resolver
-from hopgraph.pipeline.fitted import Fitted
+from hopgraph.pipeline.annotate.coreference import load_resolver
+from hopgraph.pipeline.annotate.fitted import Fitted
+from hopgraph.pipeline.annotate.rows import annotate
 from hopgraph.pipeline.shards import SPECIAL_WORDS, Vocabulary, as_stored
 from hopgraph.report.reasons import edge_reason
 

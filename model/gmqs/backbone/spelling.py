@@ -9,7 +9,7 @@ from itertools import groupby
 
 import numpy as np
 
-from ....pipeline.shards import Row
+from ....pipeline.row import Row
 from ...decoding.flaws import UNKNOWN_CHARACTER
 from .windows import WindowBatcher
 

@@ -10,8 +10,8 @@ import transformers
 from torch import Tensor, nn
 
 from ....errors import UserError
-from ....pipeline.shards import Row
-from ....stems import stems
+from ....pipeline.annotate.stems import stems
+from ....pipeline.row import Row
 from ...data.arrays import stack
 from ...decoding.beam_search import WORD_TOKENS, SpecialTokens
 from ...devices import has_bf16, to_device

@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ....pipeline.shards import Row, checksum
-from ....stems import stems
+from ....pipeline.annotate.stems import stems
+from ....pipeline.row import Row
+from ....pipeline.shards import checksum
 from ...data.arrays import Columns
 from ...data.ragged import Ragged
 from ..batch import Batch, BoundedBatcher, collate

@@ -10,8 +10,9 @@ from math import log
 
 import numpy as np
 
-from ....pipeline.shards import EDGE_TYPES, Row
-from ....stems import stems
+from ....pipeline.annotate.stems import stems
+from ....pipeline.row import Row
+from ....pipeline.shards import EDGE_TYPES
 from ..features import Features, Overlap, as_matrix
 
 STOP = -1  # the option of taking no more paragraphs

@@ -14,7 +14,7 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from ....pipeline.shards import Row
+from ....pipeline.row import Row
 from ...data.arrays import Columns, Example, as_json, from_json
 from ...data.loader import Batcher
 from ...devices import inference, to_device

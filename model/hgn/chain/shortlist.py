@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ....pipeline.shards import Row
+from ....pipeline.row import Row
 from ...data.arrays import Columns, Example, stack
 from ...data.loader import Batcher
 from ...devices import inference, to_device

@@ -10,11 +10,11 @@ from pathlib import Path
 from statistics import mean
 from typing import Any, NamedTuple
 
+from ....pipeline.annotate.sentences import has_word, normalise, split_sentences
 from ....pipeline.example import stable_hash
 from ....pipeline.index.passages import file_document, text_document
 from ....pipeline.index.tables import Document, Passage
 from ....pipeline.index.words import key, terms
-from ....pipeline.sentences import has_word, normalise, split_sentences
 
 LONG_ANSWERS = ("tv-manual", "clapnq", "techqa")
 _LONGEST_SHORT = 15  # words

@@ -4,7 +4,7 @@ from hopgraph.model.comparison import claims, values
 from hopgraph.model.comparison.guesses import guess
 from hopgraph.model.comparison.verdicts import compare
 from hopgraph.model.readers import Reply
-from hopgraph.pipeline.sentences import split_sentences
+from hopgraph.pipeline.annotate.sentences import split_sentences
 
 
 def passage(title, sentences):

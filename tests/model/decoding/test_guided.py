@@ -15,7 +15,7 @@ from hopgraph.model.decoding.selection import PAIR_WEIGHT
 from hopgraph.model.gmqs.batch import Batch
 from hopgraph.model.gmqs.heads import NGramOdds
 from hopgraph.model.gmqs.ngrams import NO_STEM, find_ngrams
-from hopgraph.stems import stems
+from hopgraph.pipeline.annotate.stems import stems
 
 WORDS = [".", "boil", "boiled", "soup", "stir", "bread", "start"]
 STEM_OF = torch.tensor([NO_STEM, 1, 1, 3, 4, 5, 6])

@@ -18,7 +18,7 @@ from hopgraph.model.gmqs.backbone.coverage import NO_PARAGRAPH, CoverageBias
 from hopgraph.model.gmqs.backbone.stepper import Stepper
 from hopgraph.model.gmqs.backbone.task import REPEAT
 from hopgraph.model.training.weights import load_weights
-from hopgraph.stems import stems
+from hopgraph.pipeline.annotate.stems import stems
 from hopgraph.train import train
 
 generators = pytest.mark.parametrize("family", ["t5", "bart"])

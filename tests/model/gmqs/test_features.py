@@ -11,9 +11,9 @@ from hopgraph.model.decoding.detokenise import detokenise
 from hopgraph.model.gmqs.batch import WordBatcher
 from hopgraph.model.gmqs.features import encode
 from hopgraph.model.gmqs.settings import tiny
-from hopgraph.pipeline.annotate import annotate
-from hopgraph.pipeline.coreference import load_resolver
-from hopgraph.pipeline.fitted import Fitted
+from hopgraph.pipeline.annotate.coreference import load_resolver
+from hopgraph.pipeline.annotate.fitted import Fitted
+from hopgraph.pipeline.annotate.rows import annotate
 from hopgraph.pipeline.shards import END, UNKNOWN, ShardFolder
 
 

@@ -9,7 +9,7 @@ from hopgraph.errors import UserError
 from hopgraph.model.gmqs.settings import HOP_MODULES
 from hopgraph.model.graph.edge_types import relation_names
 from hopgraph.model.graph.edges import adjacency
-from hopgraph.pipeline.fitted import Fitted
+from hopgraph.pipeline.annotate.fitted import Fitted
 from hopgraph.pipeline.shards import ShardFolder
 from hopgraph.report.explanation import ON_ITS_OWN, Explanation
 

@@ -12,7 +12,7 @@ from support import evaluate, hopgraph, interrupt_at
 
 from hopgraph.answer import Answerer
 from hopgraph.errors import UserError, explaining_failures
-from hopgraph.locking import locked
+from hopgraph.pipeline.beam.files import locked
 from hopgraph.train import train
 
 

@@ -10,8 +10,8 @@ from backbone_support import save_backbone
 from safetensors.torch import load_file
 from support import SAMPLE, hopgraph, logged, start_torchrun, torchrun, weights_of
 
-from hopgraph.pipeline import staging
 from hopgraph.pipeline.launch import preprocess
+from hopgraph.pipeline.sharding import staging
 from hopgraph.pipeline.shards import ShardFolder
 
 

@@ -11,7 +11,7 @@ from support import ROOT, read_json_lines
 
 from hopgraph.errors import UserError
 from hopgraph.index import describe_index
-from hopgraph.locking import locked
+from hopgraph.pipeline.beam.files import locked
 from hopgraph.pipeline.index import beam_graph, launch, staging
 from hopgraph.pipeline.index.lookup import Index
 from hopgraph.pipeline.index.passages import file_document

@@ -9,7 +9,7 @@ from raw_support import outcomes
 from support import CASES
 
 from hopgraph.errors import UserError
-from hopgraph.pipeline.sentences import split_paragraphs
+from hopgraph.pipeline.annotate.sentences import split_paragraphs
 
 RECORDS = [
     {"id": 1, "question": "Why, then?", "document": 'It is "so"; yes.\n\nCafé is\nopen.', "answer": "So."},

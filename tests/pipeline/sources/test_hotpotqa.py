@@ -6,12 +6,12 @@ import pytest
 from raw_support import outcomes
 from support import REAL_DATA, needs_real_data, rows_of
 
-from hopgraph.describe import describe_counts
 from hopgraph.errors import UserError
+from hopgraph.pipeline.annotate.support import support_labels
+from hopgraph.pipeline.annotate.tokens import split_example
 from hopgraph.pipeline.example import Example
 from hopgraph.pipeline.launch import preprocess
-from hopgraph.pipeline.support import support_labels
-from hopgraph.pipeline.text import split_example
+from hopgraph.report.statistics import describe_counts
 
 RECORD = {
     "_id": "a1",

@@ -11,8 +11,8 @@ from raw_support import outcomes
 from support import REAL_DATA, ROOT, needs_real_data
 
 from hopgraph.errors import UserError
-from hopgraph.pipeline.support import support_labels
-from hopgraph.pipeline.text import split_example
+from hopgraph.pipeline.annotate.support import support_labels
+from hopgraph.pipeline.annotate.tokens import split_example
 
 
 def read(dataset, path, *records):

@@ -8,10 +8,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import compress, count
 
-from .datasets import DECISION, SUPPORT
-from .example import Example, Rejected, Skipped, stable_hash
-from .raw_input import Outcome, RawInput
-from .shards import SPLITS
+from ..datasets import DECISION, SUPPORT
+from ..example import Example, Rejected, Skipped, stable_hash
+from ..shards import SPLITS
+from ..sources.raw_input import Outcome, RawInput
 from .workspace import Workspace
 
 CHUNK_SIZE = 250

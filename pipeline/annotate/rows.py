@@ -4,15 +4,16 @@ from itertools import chain
 
 import numpy as np
 
+from ..example import Document
+from ..row import Row
+from ..shards import UNKNOWN
 from .coreference import Resolved, Resolver
-from .example import Document
 from .fitted import Fitted
 from .hierarchy import build_hierarchy
 from .oracle import find_oracles
-from .shards import UNKNOWN, Row
 from .similarity import find_neighbours
 from .support import support_labels
-from .text import is_content
+from .tokens import is_content
 from .topics import assign_topics
 from .vocabulary import number_words
 

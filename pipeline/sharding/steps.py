@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from .annotate import annotate
-from .beam import storage
-from .coreference import Resolver
-from .example import Document, Example, Rejected
-from .fitted import Fitted
-from .shards import FORMAT_VERSION, MANIFEST, REJECTS, SPLITS, checksum, encode_rows, fitted_fingerprint
+from ..annotate.coreference import Resolver
+from ..annotate.fitted import Fitted
+from ..annotate.rows import annotate
+from ..annotate.tokens import split_example
+from ..annotate.vocabulary import WordCounts
+from ..beam import storage
+from ..example import Document, Example, Rejected
+from ..shards import FORMAT_VERSION, MANIFEST, REJECTS, SPLITS, checksum, encode_rows, fitted_fingerprint
 from .staging import Staged, is_training
-from .text import split_example
-from .vocabulary import WordCounts
 from .workspace import Workspace
 
 PARSE_BATCH = 16

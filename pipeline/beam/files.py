@@ -1,11 +1,15 @@
-"""One command at a time in an output folder."""
+"""Local files: one command at a time in a folder, and the one atomic write. It imports no Beam."""
 
 import fcntl
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from hopgraph.errors import UserError
+from ...errors import UserError
+
+TEMPORARY_FILES = ".hopgraph-*.tmp"  # what a killed `replacing` leaves
 
 _held: set[int] = set()
 
@@ -46,3 +50,24 @@ def locked(folder: str) -> Iterator[None]:
             with suppress(OSError):  # it stays unless a refusal has left it empty
                 os.rmdir(folder)
         os.close(descriptor)
+
+
+@contextmanager
+def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """Gives a file to write, which then takes the place of `path`. A reader sees all of it or none.
+
+    That file is in the folder `scratch`, or else beside `path`.
+    """
+    temporary = (scratch or path.parent) / TEMPORARY_FILES.replace("*", uuid.uuid4().hex)
+    temporary.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        temporary.touch()
+        mode = temporary.stat().st_mode
+        yield temporary
+        temporary.chmod(mode)  # safetensors lets only the owner read its files
+        with temporary.open("rb") as file:
+            os.fsync(file.fileno())
+        path.parent.mkdir(exist_ok=True)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

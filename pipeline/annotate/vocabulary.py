@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain
 
-from .example import Document
-from .shards import SPECIAL_WORDS, Vocabulary
+from ..example import Document
+from ..shards import SPECIAL_WORDS, Vocabulary
 
 VOCABULARY_SIZE = 50_000
 MAX_COUNTED = 1_000_000  # past this many distinct words the rarer half is dropped, to bound memory

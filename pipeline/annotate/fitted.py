@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .example import Document
-from .shards import IDF, LDA, VOCABULARY, Vocabulary
+from ..example import Document
+from ..shards import IDF, LDA, VOCABULARY, Vocabulary
 from .similarity import fit_idf
-from .text import is_content
+from .tokens import is_content
 from .topics import fit_lda
 from .vocabulary import WordCounts
 

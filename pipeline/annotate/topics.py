@@ -4,7 +4,7 @@ import numpy as np
 from gensim.matutils import dirichlet_expectation
 from gensim.models import LdaModel
 
-from .shards import NO_TOPIC
+from ..shards import NO_TOPIC
 
 ITERATIONS = 20
 

@@ -8,7 +8,7 @@ from itertools import chain
 from gensim.parsing.preprocessing import STOPWORDS
 from nltk.tokenize import NLTKWordTokenizer
 
-from .example import Document, Example, Facts, Rejected
+from ..example import Document, Example, Facts, Rejected
 from .sentences import normalise, split_sentences
 
 MAX_SENTENCES = 2_000

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..stems import stems
+from .stems import stems
 
 MAX_CHOSEN = 5
 _UNWANTED = 0  # the column of every n-gram that the reference lacks

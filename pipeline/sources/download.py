@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 from urllib.request import urlretrieve
 from zipfile import ZipFile
 
-from hopgraph.errors import UserError
-from hopgraph.pipeline.coreference import SPACY_MODEL
-from hopgraph.pipeline.datasets import DATASETS, Dataset
+from ...errors import UserError
+from ..annotate.coreference import SPACY_MODEL
+from ..datasets import DATASETS, Dataset
 
 SPACY_MODEL_VERSION = "3.8.0"
 

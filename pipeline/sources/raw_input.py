@@ -9,12 +9,12 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..errors import UserError, printable
-from .beam import storage
-from .example import Example, Rejected, Skipped
-from .sources import open_source
-from .sources.layout import Layout
-from .sources.records import SUPPORTED, is_data_file, is_hidden, read_records
+from ...errors import UserError, printable
+from ..beam import storage
+from ..example import Example, Rejected, Skipped
+from . import open_source
+from .layout import Layout
+from .records import SUPPORTED, is_data_file, is_hidden, read_records
 
 # A record's file, its position there, and what became of it.
 Outcome = tuple[str, str, Example | Rejected | Skipped]

@@ -4,7 +4,7 @@ import importlib.util
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ...errors import UserError
+from ....errors import UserError
 
 SPACY_MODEL = "en_core_web_md"
 

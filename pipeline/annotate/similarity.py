@@ -6,8 +6,8 @@ import numpy as np
 from gensim.corpora import Dictionary
 from gensim.models import TfidfModel
 
-from .shards import SPECIAL_WORDS, Vocabulary
-from .text import is_content
+from ..shards import SPECIAL_WORDS, Vocabulary
+from .tokens import is_content
 
 NEIGHBOURS = 5
 

@@ -10,11 +10,12 @@ from json import dumps
 from pathlib import Path
 from typing import Any, TextIO
 
-from hopgraph.answer import Answerer, passages_only, refusing, whole_document
-from hopgraph.errors import UserError, printable
-from hopgraph.pipeline.example import Rejected
-from hopgraph.pipeline.own_text import own_question, read_documents
-from hopgraph.report.outputs import is_answers, is_page, refuse_replacing
+from ..answer import Answerer, passages_only, refusing, whole_document
+from ..errors import UserError, printable
+from ..pipeline.beam.files import replacing
+from ..pipeline.documents.given import own_question, read_documents
+from ..pipeline.example import Rejected
+from ..report.outputs import is_answers, is_page, refuse_replacing
 
 
 def answer_one(*, question: str, **options: Any) -> str:
@@ -72,7 +73,7 @@ def _asking(
         layout: dict[str, Any] = {} if texts else {"width": width}
         if explain:
             place: dict[str, Any] = {} if texts else {"folder": Path(explain).parent}
-            with _replacing(explain) as file:
+            with _writing(explain) as file:
                 file.write(explanation.page(**place))
         if json:
             return dumps(explanation.prediction)
@@ -97,7 +98,7 @@ def answer_many(
         if dataset
         else answerer.answer_questions(input, **searching)
     )
-    with _replacing(output) as file:
+    with _writing(output) as file:
         for line in lines:
             print(dumps(line), file=file, flush=True)
             counts.update(["declined"] if line.get("answer") == "" else line.keys())
@@ -108,22 +109,19 @@ def answer_many(
 
 
 @contextmanager
-def _replacing(output: str) -> Iterator[TextIO]:
+def _writing(output: str) -> Iterator[TextIO]:
     """An earlier file stays until the new one is whole. After a failure, the part written is kept."""
     path = Path(output)
     if path.exists() and not path.is_file():  # a pipe or a device
         with path.open("w", encoding="utf-8") as file:
             yield file
         return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f"{path.name}.{os.getpid()}.unfinished")
-    try:
-        with unfinished.open("x", encoding="utf-8") as file:
-            yield file
-        unfinished.replace(path)
-    finally:
-        if unfinished.exists() and unfinished.stat().st_size:
-            print(f"What was written so far is in {unfinished}.", file=sys.stderr)
-        else:
-            unfinished.unlink(missing_ok=True)
+    with replacing(path.resolve()) as temporary:
+        try:
+            with temporary.open("w", encoding="utf-8") as file:
+                yield file
+        except BaseException:
+            if temporary.stat().st_size:
+                kept = temporary.rename(temporary.with_name(f"{path.name}.{os.getpid()}.unfinished"))
+                print(f"What was written so far is in {kept}.", file=sys.stderr)
+            raise

@@ -7,10 +7,12 @@ import html
 import re
 from collections.abc import Iterable, Iterator
 
+from ..example import Document
+from ..row import Row
+from ..shards import EDGE_TYPES
 from .coreference import Mention
-from .example import Document
 from .sentences import has_word, normalise
-from .shards import EDGE_TYPES, QUALIFIER, Row
+from .titles import holds_phrase, short_title
 
 REACH = 32  # paragraphs, or sentences of one paragraph, further apart than this are not joined
 
@@ -30,7 +32,7 @@ def build_hierarchy(document: Document, names: Iterable[Mention]) -> Row:
     links = []
     by_name: dict[str, list[int]] = {}  # all the paragraphs of a user's file have its title
     for paragraph, title in enumerate(titles):
-        by_name.setdefault(QUALIFIER.sub("", title), []).append(paragraph)
+        by_name.setdefault(short_title(title), []).append(paragraph)
     for name, named in by_name.items():
         for node in _nodes_mentioning(name, document.sentences):
             found.append((node, name))
@@ -46,7 +48,7 @@ def build_hierarchy(document: Document, names: Iterable[Mention]) -> Row:
     edges = {
         "question-paragraph": [(0, node) for node in paragraphs],
         "question-entity": [
-            (0, node) for (_, text), node in entities.items() if _holds(question, text.lower())
+            (0, node) for (_, text), node in entities.items() if holds_phrase(question, text.lower())
         ],
         "paragraph-sentence": [(first_paragraph + owners[node], node) for node in range(1, len(texts))],
         "hyperlink": sorted(links),
@@ -69,19 +71,10 @@ def _nodes_mentioning(name: str, sentences: list[str]) -> list[int]:
         return []
     lowered = name[0].lower() + name[1:]
     return [
-        node for node, text in enumerate(sentences, start=1) if _holds(text, name) or _holds(text, lowered)
+        node
+        for node, text in enumerate(sentences, start=1)
+        if holds_phrase(text, name) or holds_phrase(text, lowered)
     ]
-
-
-def _holds(text: str, phrase: str) -> bool:
-    """As whole words."""
-    start = text.find(phrase)
-    while start >= 0:
-        end = start + len(phrase)
-        if not text[start - 1 : start].isalnum() and not text[end : end + 1].isalnum():
-            return True
-        start = text.find(phrase, start + 1)
-    return False
 
 
 def _nearby_pairs(groups: list[int], first: int) -> Iterator[tuple[int, int]]:

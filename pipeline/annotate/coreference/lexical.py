@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from functools import lru_cache
 
-from ..text import is_content
+from ..tokens import is_content
 from . import Clusters, Mention, Nodes, across_nodes
 
 _WORD = re.compile(r"\w+(?:-\w+)*|[^\w\s]")

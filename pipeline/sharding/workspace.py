@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import UserError
-from .beam import storage
-from .shards import FITTED, FITTED_FILES, MANIFEST, REJECTS, SPLITS, ShardFolder, checksum
+from ...errors import UserError
+from ..beam import storage
+from ..beam.files import TEMPORARY_FILES
+from ..shards import FITTED, FITTED_FILES, MANIFEST, REJECTS, SPLITS, ShardFolder, checksum
 
 _WORK = "unfinished"
 _MARKER = "hopgraph-preprocess"
@@ -98,7 +99,7 @@ class Workspace:
 
     def delete_work(self) -> None:
         for folder in (self.output, *map(self.path, (_WORK, FITTED, *SPLITS))):
-            storage.delete(*storage.list_files(folder, storage.UNFINISHED_FILES))
+            storage.delete(*storage.list_files(folder, TEMPORARY_FILES))
         for name in (_PLANS, _STAGED):
             storage.delete_folder(self.path(_WORK, name))
         storage.delete(*(self.path(_WORK, name) for name in (_SHARD_LIST, *_OF_FORMAT_1, _MARKER)))

@@ -1,10 +1,10 @@
-"""`hopgraph inspect`: what a shard folder holds. (A file named inspect.py would hide Python's own.)"""
+"""`hopgraph inspect`: what a shard folder holds."""
 
 from collections import Counter
 
-from hopgraph.model.graph.edge_types import relation_names
-from hopgraph.model.graph.edges import adjacency, edge_columns
-from hopgraph.pipeline.shards import EDGE_TYPES, REJECTS, SPLITS, Shard, ShardFolder, read_rows
+from ..model.graph.edge_types import relation_names
+from ..model.graph.edges import adjacency, edge_columns
+from ..pipeline.shards import EDGE_TYPES, REJECTS, SPLITS, Shard, ShardFolder, read_rows
 
 
 def describe(path: str) -> str:

@@ -2,9 +2,10 @@
 
 import re
 
-from .example import Document
+from ..example import Document
+from ..row import Row
+from ..shards import YES_NO
 from .sentences import normalise
-from .shards import YES_NO, Row
 
 
 def support_labels(document: Document) -> Row:

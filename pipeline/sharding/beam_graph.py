@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import apache_beam as beam
 from threadpoolctl import threadpool_limits
 
+from ..annotate.coreference import load_resolver
+from ..annotate.fitted import Fitted
+from ..beam.versions import require_versions
 from . import steps
-from .beam.versions import require_versions
-from .coreference import load_resolver
-from .fitted import Fitted
 from .steps import Job
 
 

@@ -1,0 +1,1 @@
+"""What only the command line needs: its flags, settings files, and the ways to ask."""

@@ -1,0 +1,1 @@
+"""From an example to a shard row: sentences, tokens, tf-idf, topics, coreference, edges and labels."""

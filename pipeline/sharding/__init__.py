@@ -1,0 +1,1 @@
+"""The Beam job of `hopgraph preprocess`."""

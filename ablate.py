@@ -18,7 +18,7 @@ from hopgraph.model.training.run import Run, read_log
 from hopgraph.pipeline.beam.files import replacing
 from hopgraph.pipeline.row import Row
 from hopgraph.pipeline.shards import ShardFolder, read_rows
-from hopgraph.report.ablation import MEASURES, Outcome, Variant, plot_ablation, tabulate
+from hopgraph.report.ablation import MEASURES, Ablation, Outcome, plot_ablation, tabulate
 from hopgraph.report.outputs import refuse_foreign_files
 from hopgraph.train import train
 
@@ -88,33 +88,33 @@ def ablate(
     return table
 
 
-def variants(model: str, full: Settings, seed: int) -> Iterator[Variant]:
+def variants(model: str, full: Settings, seed: int) -> Iterator[Ablation]:
     parts = find_system(model).variant
-    yield Variant("Full model", {})
-    yield Variant("Another seed", {"seed": seed + 1})  # the noise that the other rows must exceed
+    yield Ablation("Full model", {})
+    yield Ablation("Another seed", {"seed": seed + 1})  # the noise that the other rows must exceed
     for module in HOP_MODULES:
         if module != full.multi_hop:
-            yield Variant(
+            yield Ablation(
                 "No multi-hop" if module == "none" else f"With {module.upper()}", {"multi_hop": module}
             )
     for relation in full.relation_names:
         if others := [name for name in full.relation_names if name != relation]:
-            yield Variant(f"No {relation} edges", {"relations": ",".join(others)})
+            yield Ablation(f"No {relation} edges", {"relations": ",".join(others)})
     for hops in HOPS:
         if hops != full.hops:
-            yield Variant(f"{hops} hop{'s' * (hops > 1)}", {"hops": hops})
+            yield Ablation(f"{hops} hop{'s' * (hops > 1)}", {"hops": hops})
     for weight in EXTRACT_WEIGHTS:
         if parts.is_joint and weight != full.extract_weight:
-            yield Variant(f"λ = {weight:g}", {"extract_weight": weight})
+            yield Ablation(f"λ = {weight:g}", {"extract_weight": weight})
 
     switches = {"residual_hops": True, "degree_scaling": full.multi_hop == "rgat", "cues": True}
     switches |= {"forecast": parts.has_extractor, "guide": parts.has_generator}
     for name in filter(switches.get, switches):
         is_on = getattr(full, name)
-        yield Variant(f"{'No' if is_on else 'With'} {name.replace('_', ' ')}", {name: not is_on})
+        yield Ablation(f"{'No' if is_on else 'With'} {name.replace('_', ' ')}", {name: not is_on})
 
 
-def _outcome(variant: Variant, run: Run, rows: list[Row]) -> Outcome:
+def _outcome(variant: Ablation, run: Run, rows: list[Row]) -> Outcome:
     """Scores are kept with the run, and hold for as long as it and the examples are the same."""
     path, description = Path(run.folder, "scores.json"), run.description
     about = {"run": description, "ids": [row["id"] for row in rows]}

@@ -9,22 +9,22 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from hopgraph.errors import UserError, printable
-from hopgraph.model.prediction import Prediction
+from hopgraph.model.prediction import Failure, Prediction, RetrievedPassage
 from hopgraph.model.questions import asks_for_verdict
 from hopgraph.model.settings import flag
 from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.datasets import SUPPORT
-from hopgraph.pipeline.documents.given import Documents, Text, own_example, own_question, texts_of
+from hopgraph.pipeline.documents.given import Documents, Text, checked_question, example_of, texts_of
 from hopgraph.pipeline.example import Document, Example, Rejected
 from hopgraph.pipeline.row import Row
 from hopgraph.pipeline.sources.fields import identifier, optional_text
 
 if TYPE_CHECKING:
     from hopgraph.model.search.answering import Form
-    from hopgraph.model.search.chain import ChainSearch, Found
+    from hopgraph.model.search.chain import ChainSearch, SearchResult
     from hopgraph.model.search.system import SearchSystem
     from hopgraph.pipeline.index.sources import Watched
     from hopgraph.report.chain import ChainExplanation
@@ -35,6 +35,7 @@ _SEARCHED_CHARACTERS = 4_000  # of a question
 _MOST_PASSAGES = 100
 
 Sources = str | Sequence[str] | None  # patterns, as in .gitignore
+_Done = TypeVar("_Done")
 
 
 class Answerer:
@@ -91,7 +92,7 @@ class Answerer:
 
     def retrieve(
         self, question: str, document: Documents | None = None, *, k: int = 5, source: Sources = None
-    ) -> list[dict[str, Any]]:
+    ) -> list[RetrievedPassage]:
         """The `k` best passages, as a prediction has them. No reader is loaded."""
         return self.search(question, document, k=k, source=source).prediction["passages"]
 
@@ -108,7 +109,7 @@ class Answerer:
 
         return ChainExplanation(found, Answer())
 
-    def answer_file(self, dataset: str, input: str, **columns: str) -> Iterator[dict[str, Any]]:
+    def answer_file(self, dataset: str, input: str, **columns: str) -> Iterator[Prediction | Failure]:
         """Records that have their own documents. Each gives a prediction or an `error`, in order."""
         from hopgraph.pipeline.sources.raw_input import RawInput
 
@@ -125,14 +126,14 @@ class Answerer:
             by_title: dict[str, list[str]] = {}
             for title, text in zip(example.titles, example.texts, strict=True):
                 by_title.setdefault(title, []).append(text)
-            texts = [Text(title, title, "\n\n".join(own)) for title, own in by_title.items()]
+            texts = [Text(title, title, "\n\n".join(paragraphs)) for title, paragraphs in by_title.items()]
             return self._chain(example.question, texts).prediction | {"id": example.id}
 
         return _each(records, source.identify, searched)
 
     def answer_questions(
         self, input: str | Path, *, source: Sources = None, retrieve: int | None = None
-    ) -> Iterator[dict[str, Any]]:
+    ) -> Iterator[Prediction | Failure]:
         """Records of a `question`, and perhaps an `id`, for the index. The lines are as `answer_file`'s.
 
         With `retrieve`, a line has that many `passages` and no answer.
@@ -175,13 +176,13 @@ class Answerer:
 
     def _find(
         self, question: str, texts: list[Text] | None, source: Sources, count: int = 5
-    ) -> tuple["ChainSearch", "Found"]:
+    ) -> tuple["ChainSearch", "SearchResult"]:
         from hopgraph.pipeline.index.in_memory import from_sources, read_texts
         from hopgraph.pipeline.index.lookup import Index
 
         question, watched = _searched_question(question), self._watched
 
-        def search_in(index: Index) -> tuple["ChainSearch", "Found"]:
+        def search_in(index: Index) -> tuple["ChainSearch", "SearchResult"]:
             search = self._search.over(from_sources(index, source) if source else index)
             return search, search.search(question, count)
 
@@ -206,7 +207,7 @@ class Answerer:
             self._search, search, found, "quote" if self._run else self._form, self._min_confidence
         )
         if self._run and answer.text:
-            (predicted,) = self._run.answer_rows(iter([self._run.row(_tokenised(as_example(found)))]))
+            (predicted,) = self._run.predict([self._run.row(_tokenised(as_example(found)))])
             answer = answer_of_run(found, predicted, self._run.gives_spans)
         elif self._run:  # nothing that was found bears on the question
             answer = Answer()
@@ -243,21 +244,26 @@ class _TrainedRun:
         prediction, trace = self.system.trace(row := self.row(document))
         return Explanation(row, self._as_shown(prediction, row), trace, self.fitted)
 
-    def answer_rows(self, rows: Iterator[Row], may_guess: bool = False) -> Iterator[dict[str, Any]]:
+    def predict(self, rows: list[Row], may_guess: bool = False) -> Iterator[Prediction]:
         """A public data set's scorer gives nothing for a quote, so there a run `may_guess` at a verdict."""
+        pairs = zip(self.system.predict(rows), rows, strict=True)
+        return (self._as_shown(prediction, row, may_guess) for prediction, row in pairs)
+
+    def answer_rows(self, rows: Iterator[Row | Failure], may_guess: bool) -> Iterator[Prediction | Failure]:
         while group := list(islice(rows, _ANSWERED_TOGETHER)):
-            predictions = self.system.predict(row for row in group if "error" not in row)
-            yield from (
-                row if "error" in row else self._as_shown(next(predictions), row, may_guess) for row in group
-            )
+            predictions = self.predict([cast(Row, row) for row in group if "error" not in row], may_guess)
+            yield from (cast(Failure, row) if "error" in row else next(predictions) for row in group)
 
     def _as_shown(self, prediction: Prediction, row: Row, may_guess: bool = False) -> Prediction:
         """Without the text that was found broken or contradicted, which only `evaluate` has a use for."""
-        shown = {name: value for name, value in prediction.items() if name not in ("generated", "replaced")}
+        shown = prediction.copy()
+        shown.pop("generated", None)
+        shown.pop("replaced", None)
         if self.gives_spans and not may_guess and _is_guess(shown):
-            shown = {name: value for name, value in shown.items() if name not in ("reason", "settled")}
+            shown.pop("reason", None)
+            shown.pop("settled", None)
             shown |= {"answer": "\n".join(fact["text"] for fact in shown["evidence"]), "form": "quote"}
-        return shown | ({"warning": unread} if (unread := self.system.unread(row)) else {})
+        return shown | {"warning": unread} if (unread := self.system.unread(row)) else shown
 
 
 def _is_guess(prediction: Prediction) -> bool:
@@ -271,11 +277,11 @@ def _is_guess(prediction: Prediction) -> bool:
 
 
 def passages_only(prediction: Prediction) -> Prediction:
-    return {name: prediction[name] for name in ("id", "question", "passages")}
+    return {"id": prediction["id"], "question": prediction["question"], "passages": prediction["passages"]}
 
 
 def _searched_question(question: object) -> str:
-    return optional_text(own_question(question), "question", _SEARCHED_CHARACTERS)
+    return optional_text(checked_question(question), "question", _SEARCHED_CHARACTERS)
 
 
 def _say(notes: list[str]) -> None:
@@ -287,8 +293,8 @@ def _say(notes: list[str]) -> None:
 def _each(
     records: Iterator[tuple[str, str, dict[str, Any] | Rejected]],
     identify: Callable[[dict[str, Any]], str],
-    work: Callable[[dict[str, Any]], dict[str, Any]],
-) -> Iterator[dict[str, Any]]:
+    work: Callable[[dict[str, Any]], _Done],
+) -> Iterator[_Done | Failure]:
     """A bad record costs only itself."""
     for file, position, record in records:
         key = None
@@ -301,13 +307,7 @@ def _each(
             raise
         except Exception as error:
             fault = Rejected.of(error)
-            yield {
-                "id": key,
-                "error": fault.detail,
-                "reason": fault.reason,
-                "source": file,
-                "position": position,
-            }
+            yield Failure(id=key, error=fault.detail, reason=fault.reason, source=file, position=position)
 
 
 @contextmanager
@@ -325,4 +325,4 @@ def _tokenised(example: Example) -> Document:
 
 
 def whole_document(question: str, document: Documents) -> Document:
-    return _tokenised(own_example(question, [(own.title, own.text) for own in texts_of(document)]))
+    return _tokenised(example_of(question, [(given.title, given.text) for given in texts_of(document)]))

@@ -8,7 +8,7 @@ from typing import Any
 from hopgraph.errors import printable
 from hopgraph.pipeline.index.launch import build_index, name_of
 from hopgraph.pipeline.index.notes import left_out_lines, some
-from hopgraph.pipeline.index.tables import Embedder
+from hopgraph.pipeline.index.tables import EmbedsTexts
 from hopgraph.pipeline.shards import MANIFEST, REJECTS, read_file
 
 _RECORDS_NAMED = 10  # every file that is left out is named, but a file may have thousands of bad records
@@ -28,7 +28,7 @@ def index(
     return build_index(str(input), str(output), patterns, partial(_embedder, device), workers, beam_flags)
 
 
-def _embedder(device: str) -> Embedder:
+def _embedder(device: str) -> EmbedsTexts:
     from hopgraph.model.search import rankers  # here, so that bad input is refused without torch
 
     return rankers.Embedder(device)

@@ -48,7 +48,7 @@ def train(
     for folder in folders:
         folder.require_fitted(folders[0].manifest["fitted"], folders[0].path)
         if system.label not in folder.labels:
-            suitable = ", ".join(name for name, own in DATASETS.items() if system.label in own.labels)
+            suitable = ", ".join(name for name, dataset in DATASETS.items() if system.label in dataset.labels)
             raise UserError(
                 f"{model} learns from {system.label} labels, and {folder.path} has none. "
                 f"Give it shards of --dataset {suitable}, or of records with a `{system.label}` column."

@@ -86,7 +86,7 @@ def _measure(shards: str, preset: str, side: str, answer: Any) -> None:
     loader = bench.loader(task)
     batches = (next(loader.batches(torch.device("cpu"), seen)) for seen in places)
     on_device = [
-        LocalBatch([(to_device(own, task.device), share) for own, share in parts], size)
+        LocalBatch([(to_device(part, task.device), share) for part, share in parts], size)
         for parts, size in batches
     ]
     work = steps_on(task, on_device)
@@ -103,10 +103,15 @@ def _typical_steps(bench: Bench) -> list[int]:
     loader, seen, steps = bench.loader(bench.ours(compile=True)), 0, []
     for batch in islice(loader.batches(torch.device("cpu")), _SAMPLED_STEPS):
         if len(batch.parts) == 1:
-            own = batch.parts[0][0]
+            first = batch.parts[0][0]
             steps.append(
                 (
-                    (len(own.words), len(own.answer_words), len(own.edges.weights), own.documents.mask.shape),
+                    (
+                        len(first.words),
+                        len(first.answer_words),
+                        len(first.edges.weights),
+                        first.documents.mask.shape,
+                    ),
                     seen,
                 )
             )

@@ -41,7 +41,7 @@ FOR_FACTS: dict[str, tuple[Changes, Changes]] = {
 def trial(data: list[str], output: str, max_steps: int, seeds: int, limit: int | None) -> Iterator[str]:
     """The table's lines. The runs learn from all of `data`, and are scored on each one's reported split."""
     folders = list(map(ShardFolder, data))
-    tests = [list(read_rows(own.shards(own.reported_split), limit=limit)) for own in folders]
+    tests = [list(read_rows(folder.shards(folder.reported_split), limit=limit)) for folder in folders]
     length: Changes = {"max_steps": max_steps, "epochs": max_steps, "patience": max_steps, "dev_examples": 64}
 
     def scores(changes: Changes) -> np.ndarray:
@@ -73,11 +73,11 @@ def _score(run: str, tests: list[list[Row]]) -> list[float]:
         predict, scores = load_predictor(opened, {}).predict, []
         for rows in tests:
             if opened.description["settings"]["supporting_facts"]:
-                own = list(map(support_f1, rows, predict(rows)))
+                by_example = list(map(support_f1, rows, predict(rows)))
             else:
                 pairs = zip(rows, predict(rows), strict=True)
-                own = [rouge("\n".join(row["answer"]), given["answer"])[0] for row, given in pairs]
-            scores.append(float(np.mean(own)))
+                by_example = [rouge("\n".join(row["answer"]), given["answer"])[0] for row, given in pairs]
+            scores.append(float(np.mean(by_example)))
         path.write_text(json.dumps(scores))
     return json.loads(path.read_text())
 

@@ -15,7 +15,7 @@ import torch
 import transformers
 
 from ..model.hgn.passage import MAX_TOKENS, PassageBatch
-from ..model.hgn.reader import Reader
+from ..model.hgn.reader import SpanReader
 from ..model.hgn.settings import base
 from ..pipeline.shards import FITTED, MANIFEST, ShardFolder, checksum, encode_rows
 from .memory import COPIES, PeakMemory
@@ -50,7 +50,7 @@ def _largest_step_gib() -> float:
     settings = base().reader
     config = transformers.AutoConfig.from_pretrained(settings.encoder)
     with torch.device("meta"):
-        reader = Reader(settings, transformers.AutoModelForQuestionAnswering.from_config(config), False)
+        reader = SpanReader(settings, transformers.AutoModelForQuestionAnswering.from_config(config), False)
         ids = torch.zeros(settings.batch_tokens // MAX_TOKENS, MAX_TOKENS, dtype=torch.long)
         spans, facts = ids[:, None] > ids[:, :, None], ids[:, : settings.sentences].float()
         mask = ~spans[:, None]  # a mask of two dimensions would be read, which the meta device cannot do
@@ -58,7 +58,7 @@ def _largest_step_gib() -> float:
             reader(PassageBatch(ids, ids, mask, ids, spans, ids[:, 0], ids, facts, spans[:, 0, 0]))[
                 "loss"
             ].backward()
-    return (counted.peak + COPIES * sum(own.nbytes for own in reader.parameters())) / 2**30
+    return (counted.peak + COPIES * sum(weights.nbytes for weights in reader.parameters())) / 2**30
 
 
 def _save_stand_in(name: str, folder: Path) -> None:

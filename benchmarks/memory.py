@@ -34,7 +34,9 @@ class PeakMemory(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        self.alive.update(own.untyped_storage() for own in tree_leaves(result) if torch.is_tensor(own))
+        self.alive.update(
+            tensor.untyped_storage() for tensor in tree_leaves(result) if torch.is_tensor(tensor)
+        )
         self.peak = max(self.peak, sum(storage.nbytes() for storage in self.alive))
         return result
 
@@ -50,7 +52,7 @@ def dense_row(settings: Settings, words: int) -> Row:
         "neighbours": [[0]] * count,
         "similarities": [[0]] * count,
         "topics": [0] * (count + 1),
-        "clusters": [[{"node": node} for node in range(count + 1)]],
+        "clusters": [[{"node": node, "start": 0, "end": 0} for node in range(count + 1)]],
         "oracles": [[0]],
     }
 
@@ -64,14 +66,16 @@ def peak_gib(settings: Settings, words: int) -> float:
     largest = max(map(len, micro_batches(np.arange(len(sizes)), sizes, task.batcher.fits)))
     with PeakMemory() as counted:
         task.network(to_device(collate(stack([example] * largest)), meta))["loss"].backward()
-    return (counted.peak + COPIES * sum(own.nbytes for own in task.network.parameters())) / 2**30
+    return (counted.peak + COPIES * sum(weights.nbytes for weights in task.network.parameters())) / 2**30
 
 
 def main() -> None:
     argparse.ArgumentParser(prog="python -m hopgraph.benchmarks.memory", description=__doc__).parse_args()
     print("| `base`, 96 sentences of | GiB | With no limit on a batch |\n|---|---|---|")
     for words in (3, 10, 21, 26, 42, 48):
-        bounded, whole = (peak_gib(own, words) for own in (base(), replace(base(), batch_tokens=2**31)))
+        bounded, whole = (
+            peak_gib(settings, words) for settings in (base(), replace(base(), batch_tokens=2**31))
+        )
         print(f"| {words} tokens | {bounded:.1f} | {whole:.1f} |", flush=True)
 
 

@@ -33,11 +33,11 @@ class BartBatcher(Batcher):
         self.ours, self.columns, self.key = ours, ours.columns, ours.key
 
     def encode(self, row: Row) -> Example:
-        own = self.ours.encode(row)
+        encoded = self.ours.encode(row)
         return {
-            "words": np.concatenate([own["question"], own["document"]]),
-            "answer": own["answer"],
-            "size": own["size"],
+            "words": np.concatenate([encoded["question"], encoded["document"]]),
+            "answer": encoded["answer"],
+            "size": encoded["size"],
         }
 
     def fits(self, sizes: np.ndarray) -> bool:

@@ -17,6 +17,7 @@ from gensim.similarities import MatrixSimilarity
 from nltk.tokenize import NLTKWordTokenizer
 
 from ..model.scoring.rouge import Rouge
+from ..pipeline.annotate.coreference import stored_clusters
 from ..pipeline.annotate.coreference.parsed import (
     SPACY_MODEL,
     RuleAnnotator,
@@ -76,7 +77,9 @@ def plain_loop(path: str) -> Iterator[Row]:
             "tokens": document.tokens,
             "neighbours": _neighbours(words, fitted),
             "topics": [max(lda[bag], key=lambda topic: topic[1])[0] if bag else NO_TOPIC for bag in bags],
-            "clusters": locate_chains(annotator.annotate(parsed)._.coref_chains, parsed, nodes),
+            "clusters": stored_clusters(
+                locate_chains(annotator.annotate(parsed)._.coref_chains, parsed, nodes)
+            ),
             "oracles": _oracles(document.sentences, " ".join(document.answer), rouge),
             **build_hierarchy(document, locate_names(parsed, nodes)),
         }

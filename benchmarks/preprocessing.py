@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..model.graph.edges import adjacency
+from ..pipeline.annotate.coreference import stored_clusters
 from ..pipeline.annotate.coreference.lexical import resolve
 from ..pipeline.row import Row
 from ..pipeline.shards import ShardFolder, read_rows
@@ -78,9 +79,7 @@ def _edge_agreement(rows: list[Row]) -> dict[str, float]:
     """Coreference edges by `lexical`, taking those by `rules` as the truth."""
     totals = np.zeros(3)
     for row in rows:
-        clusters = [
-            [m._asdict() for m in cluster] for cluster in resolve([row["question"], *row["sentences"]])
-        ]
+        clusters = stored_clusters(resolve([row["question"], *row["sentences"]]))
         rules, lexical = (
             np.triu(adjacency(version, len(row["sentences"]), ["coreference"])[0], 1)
             for version in (row, row | {"clusters": clusters})

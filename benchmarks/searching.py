@@ -13,7 +13,7 @@ import Stemmer
 
 from ..answer import Answerer
 from ..model.scoring.hotpotqa import answer_scores
-from ..model.search.chain import Found
+from ..model.search.chain import SearchResult
 from ..model.search.fitting.memory import Remembering
 from ..model.search.fitting.questions import (
     LONG_ANSWERS,
@@ -241,7 +241,7 @@ def speed(collections: Path) -> None:
         )
 
 
-def has_quotes(found: Found, record: Record) -> bool:
+def has_quotes(found: SearchResult, record: Record) -> bool:
     def letters(text: str) -> str:
         return re.sub(r"[\W_]", "", text.casefold())
 

@@ -53,7 +53,7 @@ def savings(work: Work, plain: Plain, repeats: int) -> dict[str, float]:
         for name, turned_off in plain.items():
             with turned_off():
                 shares[name].append(1 - with_all / seconds())
-    return {name: statistics.median(own) for name, own in shares.items()}
+    return {name: statistics.median(turns) for name, turns in shares.items()}
 
 
 if __name__ == "__main__":

@@ -31,8 +31,13 @@ def measure(sides: Mapping[str, Side], repeats: int) -> dict[str, dict[str, Any]
                 rates[name].append(rate)
                 print(f"{name}, {repeat + 1} of {repeats}: {rate:.2f} examples a second", flush=True)
     return {
-        name: {"median": statistics.median(own), "min": min(own), "max": max(own), "peak_mib": peaks[name]}
-        for name, own in rates.items()
+        name: {
+            "median": statistics.median(turns),
+            "min": min(turns),
+            "max": max(turns),
+            "peak_mib": peaks[name],
+        }
+        for name, turns in rates.items()
     }
 
 

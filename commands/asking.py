@@ -13,7 +13,7 @@ from typing import Any, TextIO
 from ..answer import Answerer, passages_only, refusing, whole_document
 from ..errors import UserError, printable
 from ..pipeline.beam.files import replacing
-from ..pipeline.documents.given import own_question, read_documents
+from ..pipeline.documents.given import checked_question, read_documents
 from ..pipeline.example import Rejected
 from ..report.outputs import is_answers, is_page, refuse_replacing
 
@@ -21,7 +21,7 @@ from ..report.outputs import is_answers, is_page, refuse_replacing
 def answer_one(*, question: str, **options: Any) -> str:
     """The command for one question. Gives what it prints."""
     with refusing():
-        own_question(question)
+        checked_question(question)
     return _asking(question, **options)(question)
 
 

@@ -117,7 +117,7 @@ class _OneDnnLinear(TorchFunctionMode):
 def map_leaves(function: Callable[[Any], Any], tensors: Tensors) -> Tensors:
     """Through a named tuple, and the named tuples in it."""
     return type(tensors)(
-        *(map_leaves(function, own) if isinstance(own, tuple) else function(own) for own in tensors)
+        *(map_leaves(function, leaf) if isinstance(leaf, tuple) else function(leaf) for leaf in tensors)
     )
 
 
@@ -132,8 +132,8 @@ class Packed:
             return [tensor.dtype, tensor.shape]
 
         self.layout = map_leaves(add, batch)
-        self.lengths = {dtype: [len(tensor) for tensor in own] for dtype, own in flat.items()}
-        self.buffers = {dtype: torch.cat(own) for dtype, own in flat.items()}
+        self.lengths = {dtype: [len(tensor) for tensor in tensors] for dtype, tensors in flat.items()}
+        self.buffers = {dtype: torch.cat(tensors) for dtype, tensors in flat.items()}
 
     def pin_memory(self) -> Self:
         """DataLoader calls this. From pinned memory, the host does not wait for a transfer."""

@@ -70,6 +70,16 @@ class Prediction(TypedDict, total=False):
     supported: list[bool]
 
 
+class Failure(TypedDict):
+    """In place of a prediction, for a bad record in a file of questions."""
+
+    id: str | None
+    error: str
+    reason: str
+    source: str
+    position: str
+
+
 class Predictor(Protocol):
     """A trained run, opened for `evaluate` and `answer`."""
 
@@ -88,12 +98,12 @@ class Predictor(Protocol):
 
 def evidence_indexes(row: Row, prediction: Prediction) -> list[int]:
     """Of the evidence among the row's sentences."""
-    return [row["paragraphs"].index(own["paragraph"]) + own["sentence"] for own in prediction["evidence"]]
+    return [row["paragraphs"].index(fact["paragraph"]) + fact["sentence"] for fact in prediction["evidence"]]
 
 
 def extracted(row: Row, scores: dict[int, float]) -> Prediction:
     """An answer made of the scored sentences, as written and in the document's order."""
-    evidence = []
+    evidence: list[Evidence] = []
     for index, score in sorted(scores.items()):
         paragraph = row["paragraphs"][index]
         evidence.append(

@@ -81,8 +81,8 @@ def padded_batches(tokens: Any, tokenizer: Any, device: torch.device) -> Iterato
     while order:
         size = max(1, _BATCH_TOKENS[device.type] // len(tokens["input_ids"][order[0]]))
         places, order = order[:size], order[size:]
-        own = {name: [tokens[name][at] for at in places] for name in tokenizer.model_input_names}
-        yield places, tokenizer.pad(own, return_tensors="pt").to(device)
+        batch = {name: [tokens[name][at] for at in places] for name in tokenizer.model_input_names}
+        yield places, tokenizer.pad(batch, return_tensors="pt").to(device)
 
 
 def _source(name: str, revision: str | None, files: tuple[str, ...]) -> dict[str, Any]:

@@ -82,7 +82,7 @@ class ExtractiveReader:
         self.model = _load_frozen(transformers.AutoModelForQuestionAnswering, name, device, revision)
 
     def read(self, prompts: Sequence[Prompt]) -> list[Reply]:
-        return [Reply("", None, 0, 0) if own.is_yes_no else self._read(own) for own in prompts]
+        return [Reply("", None, 0, 0) if prompt.is_yes_no else self._read(prompt) for prompt in prompts]
 
     def _read(self, prompt: Prompt) -> Reply:
         limit = min(512, self.tokenizer.model_max_length)
@@ -150,11 +150,12 @@ class GenerativeReader:
             )
         steps = torch.stack(output.logits, 1).float().log_softmax(2).cpu()
         written = output.sequences[:, opening:].tolist()
-        return [self._reply(*own) for own in zip(choices, written, steps, strict=True)]
+        return [self._reply(*parts) for parts in zip(choices, written, steps, strict=True)]
 
     def _inputs(self, prompts: Sequence[Prompt]) -> dict[str, Any]:
         texts = [
-            (_YES_NO_PROMPT if own.is_yes_no else _SPAN_PROMPT).format(**own._asdict()) for own in prompts
+            (_YES_NO_PROMPT if prompt.is_yes_no else _SPAN_PROMPT).format(**prompt._asdict())
+            for prompt in prompts
         ]
         if is_chat := bool(self.tokenizer.chat_template):
             chats = [
@@ -227,7 +228,7 @@ class _Choices:
         self.spellings, self.is_yes_no = spellings, prompt.is_yes_no
         self.text = " ".join(YES_NO) if prompt.is_yes_no else prompt.context
         self.lower = _lower(self.text)
-        words = [own.span() for own in re.finditer(r"\w+", self.text)] if prompt.is_yes_no else None
+        words = [word.span() for word in re.finditer(r"\w+", self.text)] if prompt.is_yes_no else None
         # By the tokens written: where a stretch starts, how far it has come, and where its sentence ends.
         self.places: dict[tuple[int, ...], list[tuple[int, int, int]]] = defaultdict(list)
         for first, end in words or prompt.sentences:
@@ -242,7 +243,7 @@ class _Choices:
         """The tokens that may follow, and the stretch that is written so far, if it ends with a word."""
         places = self.places.get(so_far := tuple(written), [])
         if so_far not in self.following:
-            steps = [(own, *step) for own in places for step in self.spellings.at(self.lower, *own[1:])]
+            steps = [(place, *step) for place in places for step in self.spellings.at(self.lower, *place[1:])]
             for (start, _, end), id, stop in steps:
                 self.places[*so_far, id].append((start, stop, end))
             self.following[so_far] = [id for _, id, _ in steps]

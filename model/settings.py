@@ -38,7 +38,7 @@ def setting(default: Any, help: str, until: Phase = Phase.BUILDING, **details: A
 
 
 def flags_of(kind: type["LoopSettings"]) -> list[Flag]:
-    return [Flag(kind.prefix + own.name, own.type, **own.metadata) for own in fields(kind)]
+    return [Flag(kind.prefix + stored.name, stored.type, **stored.metadata) for stored in fields(kind)]
 
 
 def flag(name: str) -> str:
@@ -46,7 +46,7 @@ def flag(name: str) -> str:
 
 
 def refuse_unfit(changes: Iterable[str], flags: Iterable[Flag], phase: Phase, model: str) -> None:
-    allowed = {own.name for own in flags if own.until >= phase}
+    allowed = {known.name for known in flags if known.until >= phase}
     for name in changes:
         if name not in allowed:
             what = f"a trained {model} run" if phase else model
@@ -55,10 +55,10 @@ def refuse_unfit(changes: Iterable[str], flags: Iterable[Flag], phase: Phase, mo
 
 def chosen_names(name: str, value: str, known: Sequence[str], remedy: str) -> list[str]:
     """Those in a flag's comma-separated `value`, in the order of `known`."""
-    asked = {own.strip() for own in value.split(",")}
+    asked = {choice.strip() for choice in value.split(",")}
     if not asked <= set(known):
         raise UserError(f"{flag(name)} takes one or more of {','.join(known)}, not {value!r}. {remedy}")
-    return [own for own in known if own in asked]
+    return [choice for choice in known if choice in asked]
 
 
 TUNING = Phase.FINE_TUNING
@@ -84,13 +84,13 @@ class LoopSettings:
     )
 
     def __post_init__(self) -> None:
-        for own in flags_of(type(self)):
-            value, name = getattr(self, own.name.removeprefix(self.prefix)), flag(own.name)
-            if own.type in (int, float) and not value >= own.at_least:
-                raise UserError(f"{name} must be at least {own.at_least}, not {value}.")
-            if own.type in (int, float) and value > own.at_most:
-                raise UserError(f"{name} must be at most {own.at_most:,}, not {value}.")
-            if own.choices and value not in own.choices:
-                raise UserError(f"{name} must be one of {', '.join(own.choices)}, not {value!r}.")
+        for known in flags_of(type(self)):
+            value, name = getattr(self, known.name.removeprefix(self.prefix)), flag(known.name)
+            if known.type in (int, float) and not value >= known.at_least:
+                raise UserError(f"{name} must be at least {known.at_least}, not {value}.")
+            if known.type in (int, float) and value > known.at_most:
+                raise UserError(f"{name} must be at most {known.at_most:,}, not {value}.")
+            if known.choices and value not in known.choices:
+                raise UserError(f"{name} must be one of {', '.join(known.choices)}, not {value!r}.")
             if name.endswith("dropout") and value >= 1:
                 raise UserError(f"{name} must be under 1, not {value}.")

@@ -70,11 +70,11 @@ DATASETS = {
 
 def describe_labels(dataset: str, found: Collection[str] = ()) -> dict[str, object]:
     """What a manifest says of its labels. `found` are those that records may lack, and some have."""
-    own = DATASETS[dataset]
+    entry = DATASETS[dataset]
     return {
-        "labels": list(dict.fromkeys([*own.labels, *found])),
-        "reported_split": own.reported_split,
-        "scorer": own.scorer or default_scorer(own.labels),
+        "labels": list(dict.fromkeys([*entry.labels, *found])),
+        "reported_split": entry.reported_split,
+        "scorer": entry.scorer or default_scorer(entry.labels),
     }
 
 

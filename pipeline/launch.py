@@ -113,7 +113,7 @@ def _read_fitted(folder: str) -> dict[str, bytes]:
 def _require_examples(staged: Staged, workspace: Workspace, *, needs_training: bool) -> None:
     if not staged.chunks:
         first = storage.read_json(workspace.staged(staged.rejects[0]))[:10]
-        reasons = "".join(f"\n  {own['source']}, {own['position']}: {own['detail']}" for own in first)
+        reasons = "".join(f"\n  {entry['source']}, {entry['position']}: {entry['detail']}" for entry in first)
         raise UserError(
             f"None of the {staged.read:,} records read can be used. "
             f"{sum(staged.skipped.values()):,} were filtered out, and the rest rejected.{reasons}"

@@ -21,7 +21,7 @@ _PRONOUNS = {
 _PRONOUN_GROUPS = 5
 
 
-class Variant(NamedTuple):
+class Ablation(NamedTuple):
     name: str
     changes: dict[str, Any]
 
@@ -31,7 +31,7 @@ class Variant(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    variant: Variant
+    variant: Ablation
     scores: np.ndarray  # [example, measure]
     curve: dict[int, float]  # dev scores by step
     minutes: float
@@ -53,24 +53,28 @@ def plot_ablation(outcomes: list[Outcome], settings: Settings, rows: list[Row], 
     full = outcomes[0]
 
     def varying(name: str) -> dict[Any, Outcome]:
-        return {own.variant.changes[name]: own for own in outcomes if name in own.variant.changes}
+        return {
+            outcome.variant.changes[name]: outcome for outcome in outcomes if name in outcome.variant.changes
+        }
 
     modules = {settings.multi_hop: full} | varying("multi_hop")
     with _plot(folder / "hops.png", "Hops", "ROUGE-1, with its interval against the full model") as axes:
         by_hops = sorted(({0: modules["none"], settings.hops: full} | varying("hops")).items())
         _differences(
-            axes, {str(hops): own.scores - full.scores for hops, own in by_hops}, full.scores[:, 0].mean()
+            axes,
+            {str(hops): outcome.scores - full.scores for hops, outcome in by_hops},
+            full.scores[:, 0].mean(),
         )
     with _plot(folder / "curves.png", "Step", "Dev score") as axes:
-        for name, own in modules.items():
-            axes.plot(list(own.curve), list(own.curve.values()), marker=".", label=name)
+        for name, outcome in modules.items():
+            axes.plot(list(outcome.curve), list(outcome.curve.values()), marker=".", label=name)
         axes.legend()
-    for relations, own in varying("relations").items():
+    for relations, outcome in varying("relations").items():
         if "coreference" in set(settings.relation_names) - set(relations.split(",")):
             with _plot(
                 folder / "pronouns.png", "Pronouns in the document", "ROUGE-1 gained by coreference"
             ) as axes:
-                gains = full.scores - own.scores
+                gains = full.scores - outcome.scores
                 _differences(axes, {name: gains[among] for name, among in pronoun_groups(rows).items()}, 0)
 
 
@@ -86,7 +90,7 @@ def pronoun_groups(rows: list[Row]) -> dict[str, np.ndarray]:
 
 def _differences(axes: Axes, differences: dict[str, np.ndarray], level: float) -> None:
     """ROUGE-1 differences with their intervals, about a line at `level`."""
-    summaries = [summarise(own, list(MEASURES)) for own in differences.values()]
+    summaries = [summarise(scores, list(MEASURES)) for scores in differences.values()]
     lows, highs = level + np.array([summary["intervals"]["rouge1"] for summary in summaries]).T
     axes.plot(list(differences), [level + summary["rouge1"] for summary in summaries], marker="o")
     axes.vlines(list(differences), lows, highs)

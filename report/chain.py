@@ -13,9 +13,9 @@ from urllib.parse import quote
 
 from ..model.prediction import Prediction
 from ..model.search.answering import Answer
-from ..model.search.chain import Found, Route
+from ..model.search.chain import Route, SearchResult
 from ..model.search.predicting import passages, prediction, via
-from ..model.search.quoting import Cited
+from ..model.search.quoting import CitedSentence
 from .pages import DECLINED, Displayed, render
 
 _RIVALS = 3  # that are drawn, besides the passages that were taken
@@ -28,7 +28,7 @@ class Piece(NamedTuple):
     mark: str = ""  # "answer", or "link" for words that lead to the next hop
 
 
-class Paragraph(NamedTuple):
+class ShownParagraph(NamedTuple):
     kind: str  # its block's
     indent: str  # of an item in a list within a list
     is_close: bool  # no blank line stands above it
@@ -40,7 +40,7 @@ class Excerpt(NamedTuple):
     place: str
     href: str
     via: str
-    paragraphs: list[Paragraph]
+    paragraphs: list[ShownParagraph]
 
 
 class Box(NamedTuple):
@@ -54,7 +54,7 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class ChainExplanation(Displayed):
-    found: Found
+    found: SearchResult
     answer: Answer
     paths: Mapping[str, Path] = field(default_factory=dict)  # of the sources that are in reach
 
@@ -112,8 +112,8 @@ class ChainExplanation(Displayed):
         for _, group in groupby(self.answer.evidence, key=lambda cited: cited.route):
             yield self._excerpt(list(group), folder)
 
-    def _excerpt(self, sentences: Sequence[Cited], folder: Path | None = None) -> Excerpt:
-        paragraphs, end = list[Paragraph](), -1
+    def _excerpt(self, sentences: Sequence[CitedSentence], folder: Path | None = None) -> Excerpt:
+        paragraphs, end = list[ShownParagraph](), -1
         for cited in sentences:
             sentence = cited.sentence
             if paragraphs and sentence.number and sentence.start - len(sentence.gap) == end:
@@ -121,7 +121,7 @@ class ChainExplanation(Displayed):
             else:
                 indent = sentence.gap.rpartition("\n")[2] * (sentence.kind in ("step", "item"))
                 paragraphs.append(
-                    Paragraph(sentence.kind, indent, sentence.gap.count("\n") < 2, self._pieces(cited))
+                    ShownParagraph(sentence.kind, indent, sentence.gap.count("\n") < 2, self._pieces(cited))
                 )
             end = sentence.start + len(sentence.text)
         first, href = sentences[0], ""
@@ -131,7 +131,7 @@ class ChainExplanation(Displayed):
             href += f"#page={first.sentence.page}" if first.sentence.page else ""
         return Excerpt(len(first.route.chain), _place(first), href, via(first.route), paragraphs)
 
-    def _pieces(self, cited: Cited) -> list[Piece]:
+    def _pieces(self, cited: CitedSentence) -> list[Piece]:
         text = cited.sentence.text
         marks = [""] * len(text)
 
@@ -167,11 +167,11 @@ class ChainExplanation(Displayed):
         return boxes
 
 
-def _whole(route: Route) -> list[Cited]:
-    return [Cited(route, route.passage, at) for at in range(len(route.passage.sentences))]
+def _whole(route: Route) -> list[CitedSentence]:
+    return [CitedSentence(route, route.passage, at) for at in range(len(route.passage.sentences))]
 
 
-def _quoted_lines(paragraphs: list[Paragraph], width: int | None) -> Iterator[str]:
+def _quoted_lines(paragraphs: list[ShownParagraph], width: int | None) -> Iterator[str]:
     prefix = f"{_INDENT}> "
     for number, (kind, indent, is_close, pieces) in enumerate(paragraphs):
         yield from [prefix.rstrip()] * (number > 0 and not is_close)
@@ -194,7 +194,7 @@ def _wrapped(line: str, prefix: str, width: int | None, hanging: str = "") -> li
     return wrapper.wrap(line) or [prefix.rstrip()]
 
 
-def _place(cited: Cited) -> str:
+def _place(cited: CitedSentence) -> str:
     """The file, the page and the section. A record is known by its title, which a file's name may repeat."""
     passage, sentence = cited.passage, cited.sentence
     page = f", page {sentence.page}" if sentence.page else ""

@@ -28,7 +28,7 @@ class Node(NamedTuple):
     score: float
 
 
-class Line(NamedTuple):
+class DrawnEdge(NamedTuple):
     relation: str
     start: complex
     bend: complex
@@ -38,7 +38,7 @@ class Line(NamedTuple):
 
 class Drawing(NamedTuple):
     nodes: dict[int, Node]
-    lines: list[Line]
+    lines: list[DrawnEdge]
     relations: list[str]
 
 
@@ -56,7 +56,7 @@ def draw(row: Row, trace: Trace, paths: dict[int, list[Move]]) -> Drawing:
         # Each relation bends differently, so two edges between the same nodes both show.
         sideways = 0.04j * (end - start) * (relations.index(relation) % 3)
         bend = (start + end) / 2 * (_BEND if nodes[edge[1]].kind == nodes[edge[2]].kind else 1) + sideways
-        lines.append(Line(relation, start, bend, end, edge in walked))
+        lines.append(DrawnEdge(relation, start, bend, end, edge in walked))
     return Drawing(nodes, sorted(lines, key=lambda line: line.is_on_path), relations)
 
 
@@ -82,7 +82,7 @@ def _nodes(row: Row, trace: Trace, touched: set[int]) -> dict[int, Node]:
     }
     best = 1 + np.argsort(-trace.scores, kind="stable")[:BEST_SENTENCES]
     sentences = sorted(
-        {*best.tolist(), *homes.values(), *(own for own in touched if 0 < own < first_paragraph)}
+        {*best.tolist(), *homes.values(), *(node for node in touched if 0 < node < first_paragraph)}
     )
     angles = {node: 2 * cmath.pi * (at / len(sentences) - 0.25) for at, node in enumerate(sentences)}
     nodes = {0: Node("question", "Q", row["question"], 0j, 0)}
@@ -94,14 +94,16 @@ def _nodes(row: Row, trace: Trace, touched: set[int]) -> dict[int, Node]:
     for node, angle in angles.items():
         add(node, "sentence", str(node), _SENTENCE_RING, angle, float(trace.scores[node - 1]))
     for node in range(first_paragraph, min(first_entity, trace.nodes)):  # only HGN's graph has any
-        own = [angle for s, angle in angles.items() if row["paragraphs"][s - 1] == node - first_paragraph]
+        of_sentences = [
+            angle for s, angle in angles.items() if row["paragraphs"][s - 1] == node - first_paragraph
+        ]
         if node in touched:
             add(
                 node,
                 "paragraph",
                 f"P{node - first_paragraph + 1}",
                 _PARAGRAPH_RING,
-                float(np.mean(own or [0])),
+                float(np.mean(of_sentences or [0])),
             )
     for sentence in set(homes.values()):
         named = [node for node, home in homes.items() if home == sentence]

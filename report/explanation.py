@@ -45,8 +45,8 @@ class Explanation(Displayed):
     def remarks(self) -> list[str]:
         """The decision, and how an HGN run came to its answer."""
         hops = [
-            node_name(self.row, first_nodes(self.row)[0] + own["paragraph"])
-            for own in self.prediction.get("chain", ())
+            node_name(self.row, first_nodes(self.row)[0] + hop["paragraph"])
+            for hop in self.prediction.get("chain", ())
         ]
         decision = self.prediction.get("decision")
         return [
@@ -73,9 +73,9 @@ class Explanation(Displayed):
             ]
             lines += [f"        {verdict}"] if (verdict := self._verdict(node)) else []
         if nodes := [origin.node for origin in self.trace.origins]:
-            asked, own = nodes.count(0), nodes.count(None)
+            asked, copied = nodes.count(0), sum(map(bool, nodes))
             lines.append(
-                f"\nOf its {len(nodes)} tokens, {len(nodes) - asked - own} were copied from the document "
+                f"\nOf its {len(nodes)} tokens, {copied} were copied from the document "
                 f"and {asked} from the question."
             )
         return "\n".join(lines)
@@ -90,7 +90,7 @@ class Explanation(Displayed):
             lines=self._cited_lines(),
             remarks=self.remarks,
             scores=dict(enumerate(self.trace.scores.tolist(), start=1)),
-            paragraphs=[(number, list(own)) for number, own in paragraphs],
+            paragraphs=[(number, list(group)) for number, group in paragraphs],
             evidence={node: self._hops(node) for node in self.paths},
             verdicts={node: self._verdict(node) for node in self.paths},
             scores_mean=self.trace.scores_mean,
@@ -117,7 +117,8 @@ class Explanation(Displayed):
             ]
         citations = self.prediction.get("citations") or [[]] * len(lines)
         return [
-            (line, [self._evidence[at] for at in own]) for line, own in zip(lines, citations, strict=True)
+            (line, [self._evidence[at] for at in places])
+            for line, places in zip(lines, citations, strict=True)
         ]
 
     def _verdict(self, node: int) -> str:

@@ -70,8 +70,8 @@ def hub(monkeypatch):
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            asked.append(self.path)
-            data = files.get(self.path, b"")
+            asked.append(path := self.path.partition("?")[0])
+            data = files.get(path, b"")
             self.send_response(200 if data else 404)
             self.send_header("Content-Length", str(len(data)))
             self.send_header("ETag", f'"{hashlib.sha1(data).hexdigest()}"')
@@ -80,7 +80,7 @@ def hub(monkeypatch):
 
         def do_GET(self):
             self.do_HEAD()
-            self.wfile.write(files.get(self.path, b""))
+            self.wfile.write(files.get(self.path.partition("?")[0], b""))
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         for name in [name for name in os.environ if name.lower().endswith("_proxy")]:

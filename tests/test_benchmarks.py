@@ -37,10 +37,10 @@ def test_a_sides_peak_memory_leaves_out_the_launchers():
 def test_bart_gets_the_same_text_in_the_same_batches(shards):
     bench = Bench(str(shards), tiny(), steps=4)
     ours, bart = (islice(bench.loader(task).batches(CPU), 4) for task in (bench.ours(), bench.bart()))
-    for own, peer in zip(ours, bart, strict=True):
-        ((own, _),), ((peer, _),) = own.parts, peer.parts
-        assert peer.mask.sum(dim=1).equal(own.questions.lengths() + own.documents.lengths())
-        assert (peer.labels >= 0).sum(dim=1).equal(own.answers.lengths())
+    for batch, peer in zip(ours, bart, strict=True):
+        ((batch, _),), ((peer, _),) = batch.parts, peer.parts
+        assert peer.mask.sum(dim=1).equal(batch.questions.lengths() + batch.documents.lengths())
+        assert (peer.labels >= 0).sum(dim=1).equal(batch.answers.lengths())
 
 
 def test_gpu_checks_table_has_a_figure_or_says_why_not(shards):

@@ -27,7 +27,7 @@ BREAD = ("How to Bake Bread", (SAMPLE / "bread.txt").read_text())
 
 @pytest.fixture
 def hotpot_like(tmp_path, monkeypatch):
-    from hotpot_support import question
+    from support.multihop import question
 
     row = Dataset(
         "hopgraph.pipeline.sources.hotpotqa:HotpotQA", labels=(ANSWER, SUPPORT), reported_split="dev"
@@ -52,7 +52,7 @@ def next_sentence(monkeypatch):
 
 @pytest.mark.usefixtures("next_sentence")
 def test_a_new_data_set_trains_hgn_by_its_labels_with_an_eighth_edge_type(monkeypatch, hotpot_like, tmp_path):
-    from hotpot_support import save_language_model
+    from support.multihop import save_language_model
 
     encoder, run = save_language_model(tmp_path / "encoder"), tmp_path / "run"
     flags = [

@@ -43,7 +43,7 @@ EVENTS = {
 }
 
 
-class Passage(NamedTuple):
+class TitledText(NamedTuple):
     titles: Sequence[str]  # what it is about: its document's title, or a heading
     sentences: Sequence[str]
     focus: Sequence[int] = (0,)  # the sentences that bear most on the question
@@ -55,7 +55,7 @@ class Claim(NamedTuple):
     is_plain: bool  # the sentence says it of the passage's own subject, with no condition
 
 
-def event_dates(passage: Passage, events: Sequence[str]) -> list[Claim]:
+def event_dates(passage: TitledText, events: Sequence[str]) -> list[Claim]:
     """`events` are keys of `EVENTS`, or other verbs."""
     cue = re.compile(rf"\b(?:{'|'.join(EVENTS.get(event, event) for event in events)})(?!\w)", re.IGNORECASE)
     claims = list(_claims(passage, cue, values.dates, _OTHER_NOUN))
@@ -80,7 +80,7 @@ def event_dates(passage: Passage, events: Sequence[str]) -> list[Claim]:
     ]
 
 
-def life_spans(passage: Passage) -> list[Claim]:
+def life_spans(passage: TitledText) -> list[Claim]:
     return [
         Claim(
             Value(
@@ -96,7 +96,7 @@ def life_spans(passage: Passage) -> list[Claim]:
     ]
 
 
-def amounts(passage: Passage, noun: str) -> list[Claim]:
+def amounts(passage: TitledText, noun: str) -> list[Claim]:
     pattern = rf"{re.escape(noun if noun.endswith(('ies', 'ss')) else noun.removesuffix('s'))}s?\b"
     found = _claims(
         passage, re.compile(rf"\b{pattern}", re.IGNORECASE), lambda text: values.quantities(text, pattern)
@@ -107,7 +107,7 @@ def amounts(passage: Passage, noun: str) -> list[Claim]:
     ]
 
 
-def countries(passage: Passage, noun: str) -> list[Claim]:
+def countries(passage: TitledText, noun: str) -> list[Claim]:
     """Where it is, if the passage says; and otherwise what it is, as in "is a German maker of pumps"."""
     placed = list(_claims(passage, _PLACED, lambda text: values.countries(_PLACED.split(text)[-1])))
     if any(claim.is_plain for claim in placed):
@@ -122,7 +122,7 @@ def countries(passage: Passage, noun: str) -> list[Claim]:
     return placed
 
 
-def names(passage: Passage, noun: str, words: set[str]) -> list[Claim]:
+def names(passage: TitledText, noun: str, words: set[str]) -> list[Claim]:
     """From sentences that define or place, or have the question's other `words`, such as "team"."""
 
     def read(text: str) -> Iterable[Value]:
@@ -133,7 +133,7 @@ def names(passage: Passage, noun: str, words: set[str]) -> list[Claim]:
 
 
 def _claims(
-    passage: Passage,
+    passage: TitledText,
     cue: re.Pattern[str],
     read: Callable[[str], Iterable[Value]],
     doubt: re.Pattern[str] | None = None,
@@ -154,7 +154,7 @@ def _claims(
                 )
 
 
-def _is_defined(passage: Passage, at: int, subject: str) -> bool:
+def _is_defined(passage: TitledText, at: int, subject: str) -> bool:
     """Whether a definition's `subject` is the passage's own. An opening one may give a fuller name."""
     words = set(terms(subject))
     is_named = (
@@ -165,7 +165,7 @@ def _is_defined(passage: Passage, at: int, subject: str) -> bool:
     return is_named or _is_plain(passage, subject)
 
 
-def _is_plain(passage: Passage, lead: str, doubt: re.Pattern[str] | None = None) -> bool:
+def _is_plain(passage: TitledText, lead: str, doubt: re.Pattern[str] | None = None) -> bool:
     """`lead` is a sentence, as far as the word that is asked about."""
     lead = _OPENING_TIME.sub("", _BRACKET.sub("", lead))
     verb = _VERB.search(lead)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from ..questions import is_yes_no
 from ..readers import Prompt, Reply
-from .claims import Passage
+from .claims import TitledText
 from .sides import Side
 from .verdicts import Comparison
 
@@ -19,7 +19,7 @@ _RELATES_THEM = re.compile(
 _OFFERS_THEM = re.compile(r"§[^§]*\b(?:or|vs|versus)\b[^§]*§|^(?:which of|between|in between|of|out of) ")
 
 
-def guess(question: str, comparison: Comparison, passages: Sequence[Passage], judge: Judge) -> Comparison:
+def guess(question: str, comparison: Comparison, passages: Sequence[TitledText], judge: Judge) -> Comparison:
     rest, sides = comparison.rest, comparison.sides
     if comparison.answer or any(side.bridge for side in sides):
         return comparison
@@ -57,6 +57,6 @@ def guess(question: str, comparison: Comparison, passages: Sequence[Passage], ju
     return comparison
 
 
-def _shown(side: Side, passage: Passage) -> str:
+def _shown(side: Side, passage: TitledText) -> str:
     words = " ".join(passage.sentences[at] for at in passage.focus).split()
     return f"{side.name}: {' '.join(words[:_SHOWN_WORDS])}"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...pipeline.index.words import Names, key, title_keys
-from .claims import Passage
+from .claims import TitledText
 
 MARK = "§"  # stands for a side's name in what is left of the question
 
@@ -24,7 +24,7 @@ class Side(NamedTuple):
     bridge: tuple[int, int] | None = None  # the passage and the sentence that led from the name to `passage`
 
 
-def find_sides(question: str, passages: Sequence[Passage]) -> tuple[list[Side], str] | None:
+def find_sides(question: str, passages: Sequence[TitledText]) -> tuple[list[Side], str] | None:
     """Two titles that the question joins, and the question in lower case with `MARK` for each."""
     by_name = _by_name(passages)
     found, start = [], 0
@@ -54,7 +54,7 @@ def role_asked(rest: str) -> str:
     return found[found.lastindex or 0].removesuffix("s") if found else ""
 
 
-def follow(side: Side, role: str, passages: Sequence[Passage]) -> Side | None:
+def follow(side: Side, role: str, passages: Sequence[TitledText]) -> Side | None:
     """To the passage on whoever the side's own passage names first after that role."""
     by_name = _by_name(passages)
     for at, sentence in enumerate(passages[side.passage].sentences):
@@ -68,7 +68,7 @@ def follow(side: Side, role: str, passages: Sequence[Passage]) -> Side | None:
     return None
 
 
-def _by_name(passages: Sequence[Passage]) -> dict[str, int]:
+def _by_name(passages: Sequence[TitledText]) -> dict[str, int]:
     """The first passage that each name may mean. A whole title comes before a shortened one."""
     titled = [(at, title) for at, passage in reversed(list(enumerate(passages))) for title in passage.titles]
     return {name: at for at, title in titled for name in title_keys(title)} | {

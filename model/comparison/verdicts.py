@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ...pipeline.index.words import terms
 from ..questions import is_yes_no
 from . import claims
-from .claims import EVENTS, Claim, Passage
+from .claims import EVENTS, Claim, TitledText
 from .sides import MARK, Side, find_sides, follow, role_asked
 from .values import Value
 
@@ -28,8 +28,8 @@ class Comparison(NamedTuple):
     is_settled: bool = False
 
 
-class _Asked(NamedTuple):
-    look_up: Callable[[Passage], list[Claim]]
+class _Criterion(NamedTuple):
+    look_up: Callable[[TitledText], list[Claim]]
     order: int  # 1 asks for the greater, -1 for the less, and 0 whether they are the same
     what: str
 
@@ -51,7 +51,7 @@ _PLACING = set(terms("based located situated headquartered originate come"))
 _NEGATED = re.compile(r"\b(?:not|never|neither|different)\b|n['’]t\b")
 
 
-def compare(question: str, passages: Sequence[Passage]) -> Comparison | None:
+def compare(question: str, passages: Sequence[TitledText]) -> Comparison | None:
     """None, unless the question joins two of the passages' titles. `passages` come best first."""
     if not (found := find_sides(question, passages)):
         return None
@@ -91,32 +91,38 @@ def compare(question: str, passages: Sequence[Passage]) -> Comparison | None:
     return comparison._replace(answer=answer, reason=" ".join(lines), is_settled=is_settled)
 
 
-def _asked(rest: str, role: str) -> _Asked | None:
+def _asked(rest: str, role: str) -> _Criterion | None:
     if is_yes_no(rest):
         if not (same := _ASKS_SAME.search(rest)):
             return None
         verb = re.search(rf"\b(?:{_VERBS})\b", rest)
         if same[1] == "year":
-            return _Asked(partial(_years, events=_events(verb[0])), 0, "year") if verb else None
+            return _Criterion(partial(_years, events=_events(verb[0])), 0, "year") if verb else None
         # A nationality does not say where someone was born, or a film was shot.
         words = set(terms(rest[rest.rindex(MARK) : same.start()])) - {"share", *terms(role)}
         if same[1] in ("country", "nationality") and words <= _PLACING:
-            return _Asked(partial(claims.countries, noun=same[1]), 0, same[1])
-        return _Asked(partial(claims.names, noun=same[1], words=words), 0, same[1])
+            return _Criterion(partial(claims.countries, noun=same[1]), 0, same[1])
+        return _Criterion(partial(claims.names, noun=same[1], words=words), 0, same[1])
     if not re.search(
         r"§[^§]*\b(?:or|vs|versus)\b[^§]*§|\b(?:which|who)\b.*\b(?:of|between) §|^(?:between|of|out of) ",
         rest,
     ):
         return None
     if re.search(r"\blived? longe", rest):
-        return _Asked(claims.life_spans, 1, "longer life")
+        return _Criterion(claims.life_spans, 1, "longer life")
     if order := _ASKS_ORDER.search(rest):
         look_up = partial(claims.event_dates, events=_events(order["verb"] or ""))
-        return _Asked(look_up, -1, "earlier date") if order["early"] else _Asked(look_up, 1, "later date")
+        return (
+            _Criterion(look_up, -1, "earlier date")
+            if order["early"]
+            else _Criterion(look_up, 1, "later date")
+        )
     if amount := _ASKS_AMOUNT.search(rest):
         look_up = partial(claims.amounts, noun=amount["noun"])
         return (
-            _Asked(look_up, 1, "larger amount") if amount["more"] else _Asked(look_up, -1, "smaller amount")
+            _Criterion(look_up, 1, "larger amount")
+            if amount["more"]
+            else _Criterion(look_up, -1, "smaller amount")
         )
     return None
 
@@ -128,7 +134,7 @@ def _events(verb: str) -> list[str]:
     return named or ([verb] if verb else ["born", "founded", "released"])
 
 
-def _years(passage: Passage, events: list[str]) -> list[Claim]:
+def _years(passage: TitledText, events: list[str]) -> list[Claim]:
     def year(value: Value) -> Value:
         years = {str(date.fromordinal(abs(int(day))).year) for day in (value.low, value.high)}
         return Value(value.words, names=frozenset(years))
@@ -136,7 +142,7 @@ def _years(passage: Passage, events: list[str]) -> list[Claim]:
     return [claim._replace(value=year(claim.value)) for claim in claims.event_dates(passage, events)]
 
 
-def _verdict(asked: _Asked, sides: list[Side], one: Value, other: Value, guesses: bool = False) -> str:
+def _verdict(asked: _Criterion, sides: list[Side], one: Value, other: Value, guesses: bool = False) -> str:
     """Or "", where the two overlap or cannot be compared."""
     if not asked.order:
         if one.names & other.names:

@@ -46,7 +46,9 @@ Columns = dict[str, Column]
 
 def stack(examples: Sequence[Example]) -> Columns:
     arrays = {name: [example[name] for example in examples] for name in examples[0]}
-    return {name: Column(np.concatenate(own), np.array(list(map(len, own)))) for name, own in arrays.items()}
+    return {
+        name: Column(np.concatenate(parts), np.array(list(map(len, parts)))) for name, parts in arrays.items()
+    }
 
 
 def as_json(value: Any) -> np.ndarray:
@@ -81,11 +83,11 @@ class Arrays:
         counts, values, columns = self._counts[examples].T.astype(int), memoryview(self._values), {}
         ends = self._starts[examples] + (counts * self._widths[:, None]).cumsum(axis=0)  # [field, example]
         bounds = pairwise([self._starts[examples].tolist(), *ends.tolist()])
-        for (name, (dtype, axes)), own, (firsts, lasts) in zip(
+        for (name, (dtype, axes)), lengths, (firsts, lasts) in zip(
             self._fields.items(), counts, bounds, strict=True
         ):
             data = bytearray().join(map(values.__getitem__, map(slice, firsts, lasts)))
-            columns[name] = Column(np.frombuffer(data, dtype).reshape(own.sum(), *axes), own)
+            columns[name] = Column(np.frombuffer(data, dtype).reshape(lengths.sum(), *axes), lengths)
         self._values.madvise(mmap.MADV_DONTNEED)  # or this process would keep every page that it has read
         return columns
 
@@ -128,7 +130,7 @@ def _write_examples(folder: Path, examples: Iterable[Example]) -> None:
     counts, sizes = array("i"), array("i")
     with (folder / _VALUES).open("wb") as file:
         for example in examples:
-            fields = fields or {name: (own.dtype.name, own.shape[1:]) for name, own in example.items()}
+            fields = fields or {name: (field.dtype.name, field.shape[1:]) for name, field in example.items()}
             for name, (dtype, _) in fields.items():
                 file.write(example[name].astype(dtype, casting="safe", copy=False).tobytes())
                 counts.append(len(example[name]))

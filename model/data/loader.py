@@ -99,7 +99,7 @@ class Loader:
         with closing(_in_order(build, self._sample(seen), workers, pin=device.type == "cuda")) as built:
             for parts, examples in built:
                 yield LocalBatch(
-                    [(own.to(device) if workers else own, share) for own, share in parts], examples
+                    [(part.to(device) if workers else part, share) for part, share in parts], examples
                 )
 
     def _sample(self, seen: int) -> Iterator[GlobalBatch]:
@@ -109,12 +109,12 @@ class Loader:
         return micro_batches(examples, self.arrays.sizes, self.batcher.fits)
 
     def _build(self, whole: GlobalBatch, is_packed: bool) -> LocalBatch:
-        own, parts = whole.examples[self.rank :: self.world_size], []
+        of_rank, parts = whole.examples[self.rank :: self.world_size], []
         random = np.random.default_rng((self.seed, whole.seen, self.rank, 1))
         # A rank with no example of its own still has to take the step. It does so with no share.
-        for examples in self._split(own if len(own) else whole.examples[:1]):
+        for examples in self._split(of_rank if len(of_rank) else whole.examples[:1]):
             batch = self.batcher.training_batch(self.arrays.take(examples), random)
-            share = len(examples) / len(whole.examples) if len(own) else 0
+            share = len(examples) / len(whole.examples) if len(of_rank) else 0
             parts.append((Packed(batch) if is_packed else batch, share))
         return LocalBatch(parts, len(whole.examples))
 

@@ -27,10 +27,10 @@ class TrainingData:
         """Rows need an answer, and `label`. With `unanswerable`, those known to have none are kept too."""
         shards = _shards(folders, "train")
         if any(folder.reported_split == "dev" for folder in folders):
-            labels = [own for own in folders[0].labels if all(own in folder.labels for folder in folders)]
+            labels = [name for name in folders[0].labels if all(name in folder.labels for folder in folders)]
             return cls._holding_out(shards, labels, dev_examples, unanswerable)
         dev, labels = _shards(folders, "dev"), list(dict.fromkeys([ANSWER, label]))
-        if label == ANSWER and not any(NO_ANSWER in own.manifest["unusable_labels"] for own in folders):
+        if label == ANSWER and not any(NO_ANSWER in folder.manifest["unusable_labels"] for folder in folders):
             return cls(shards, frozenset(), list(read_rows(dev, limit=dev_examples)))
 
         left_out = frozenset(
@@ -57,7 +57,7 @@ class TrainingData:
             ids.append(row["id"])
             if unanswerable and not row["answerable"]:
                 without_answer.add(row["id"])
-            elif not all(row[label] for label in labels):
+            elif not all(map(row.get, labels)):
                 unlabelled.add(row["id"])
         labelled = sorted({*ids} - unlabelled - without_answer, key=_shuffled)
         if len(labelled) < 2:
@@ -84,11 +84,11 @@ class TrainingData:
         nearly all of PubMedQA. The others take turns by decision, so that the commonest cannot fill a sample.
         """
         by_shard = [list(replace(self, shards=[shard]).rows(["id", DECISION])) for shard in self.shards]
-        decisions = [{row[DECISION] for row in rows} - {""} for rows in by_shard]
+        decisions = [{row["decision"] for row in rows} - {""} for rows in by_shard]
         every, preferred, others = set().union(*decisions), list[str](), defaultdict[str, list[str]](list)
         for rows, held in zip(by_shard, decisions, strict=True):
             for row in rows:
-                (preferred if held == every else others[row[DECISION]]).append(row["id"])
+                (preferred if held == every else others[row["decision"]]).append(row["id"])
         turns = zip_longest(*(sorted(ids, key=_shuffled) for ids in others.values()))
         return sorted(preferred, key=_shuffled), [id for turn in turns for id in turn if id is not None]
 

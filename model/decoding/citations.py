@@ -26,8 +26,8 @@ class Citer:
         while len(cited) < MOST_CITED:
             # A word counts its letters, and twice if the word before it is the same too.
             letters = {
-                index: sum(len(pair[1]) * ((pair[1] in own) + (pair in own)) for pair in left)
-                for index, own in self.ngrams.items()
+                index: sum(len(pair[1]) * ((pair[1] in ngrams) + (pair in ngrams)) for pair in left)
+                for index, ngrams in self.ngrams.items()
             }
             best = max(letters, key=letters.__getitem__)
             if letters[best] < (_LEAST_LETTERS if cited else 1):

@@ -29,7 +29,7 @@ _LIKELY = 0.4  # a probability of contradiction, above which a sentence is not s
 _RANK_COST = 0.1  # of mean support, from -1 to 1, for each place further down the search's order
 
 
-class Line(NamedTuple):
+class AnswerLine(NamedTuple):
     text: str
     sources: list[int]  # the sentences that it cites
     is_quoted: bool = False
@@ -61,7 +61,7 @@ class Hearing:
 
 
 class Ruling(NamedTuple):
-    lines: list[Line]
+    lines: list[AnswerLine]
     replaced: list[tuple[str, str]]  # each sentence of the chosen answer that gave way, and its reason
 
 
@@ -76,10 +76,10 @@ def judge(
     return list(map(_rule, hearings))
 
 
-def as_generated(hearing: Hearing) -> list[Line]:
+def as_generated(hearing: Hearing) -> list[AnswerLine]:
     """The search's best answer, unchecked. If that is empty, the best-scored sentence."""
     cite = _citer(hearing)
-    lines = [Line(text, sorted(cite(text))) for text in hearing.candidates[0]]
+    lines = [AnswerLine(text, sorted(cite(text))) for text in hearing.candidates[0]]
     return lines or [_quote(hearing)]
 
 
@@ -123,9 +123,9 @@ def _rule(hearing: Hearing) -> Ruling:
         supports = [-1 if fault else draft.support for draft, fault in _faults(hearing, rank)]
         return fmean(supports or [-1]) - _RANK_COST * rank
 
-    chosen, lines = list(_faults(hearing, max(range(len(hearing.candidates)), key=merit))), list[Line]()
+    chosen, lines = list(_faults(hearing, max(range(len(hearing.candidates)), key=merit))), list[AnswerLine]()
     for draft, fault in chosen:
-        line = _quote(hearing, draft.sources) if fault else Line(draft.text, sorted(draft.sources))
+        line = _quote(hearing, draft.sources) if fault else AnswerLine(draft.text, sorted(draft.sources))
         if not any(are_alike(line.text, earlier.text) for earlier in lines):
             lines.append(line)
     return Ruling(lines or [_quote(hearing)], [(draft.text, fault) for draft, fault in chosen if fault])
@@ -138,10 +138,10 @@ def _faults(hearing: Hearing, rank: int) -> Iterator[tuple[Draft, str]]:
         yield hearing.drafts[text], REPEATED if is_repeat else hearing.drafts[text].fault
 
 
-def _quote(hearing: Hearing, sources: Sequence[int] = ()) -> Line:
+def _quote(hearing: Hearing, sources: Sequence[int] = ()) -> AnswerLine:
     """In place of a sentence with these `sources`: the first of them, or the sentence that led to a decision.
 
     Where there is a decision, the first source is often the study's aim, which only repeats the question.
     """
     index = hearing.deciding_sentence if hearing.decision else (sources or hearing.ranking)[0]
-    return Line(hearing.sentences[index], [index], is_quoted=True)
+    return AnswerLine(hearing.sentences[index], [index], is_quoted=True)

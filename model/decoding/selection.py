@@ -5,7 +5,7 @@ Shapes: n sentence, w document word, 2 a word and a pair.
 
 import numpy as np
 
-from ..gmqs.features import Example
+from ..gmqs.features import EncodedExample
 from ..gmqs.ngrams import occurrences
 
 # Both were chosen on WikiHow's dev split.
@@ -20,7 +20,7 @@ def select_facts(chances: np.ndarray) -> list[int]:
     return ranked[: expected.argmax() + 1].tolist()
 
 
-def select(example: Example, log_odds: np.ndarray, falls: np.ndarray, expected: float) -> list[int]:
+def select(example: EncodedExample, log_odds: np.ndarray, falls: np.ndarray, expected: float) -> list[int]:
     """Greedily, while a sum of ROUGE-1 and ROUGE-2 F1 rises. `expected` is the answer's length in words."""
     gains, hits, size, best = _Gains(example, log_odds, falls), 0.0, _BREVITY * expected, -1.0
     chosen: list[int] = []
@@ -38,7 +38,7 @@ def select(example: Example, log_odds: np.ndarray, falls: np.ndarray, expected: 
 
 
 def expected_shares(
-    example: Example, log_odds: np.ndarray, falls: np.ndarray, chosen: list[int]
+    example: EncodedExample, log_odds: np.ndarray, falls: np.ndarray, chosen: list[int]
 ) -> np.ndarray:
     """[n], from 0 to 1: how much of a sentence the answer should hold, beyond what was chosen before it.
 
@@ -56,7 +56,7 @@ def expected_shares(
 class _Gains:
     """The matches with the answer that each sentence is expected to add to those already taken."""
 
-    def __init__(self, example: Example, log_odds: np.ndarray, falls: np.ndarray) -> None:
+    def __init__(self, example: EncodedExample, log_odds: np.ndarray, falls: np.ndarray) -> None:
         lengths, self.odds_against, self.falls = example["sentence_lengths"], np.exp(-log_odds), falls
         self.is_seen, self.ends = example["ngram_ranks"] > 0, lengths.cumsum()
         self.starts = self.ends - lengths

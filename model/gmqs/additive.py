@@ -50,11 +50,11 @@ class Fused(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         queries, keys, omega, steps, sources = ctx.saved_tensors
 
-        def gradient(own: Tensor, cells: Tensor, other: Tensor, upstream: Tensor) -> Tensor:
-            items, rows = _pairs(own, cells, other)
+        def gradient(side: Tensor, cells: Tensor, other: Tensor, upstream: Tensor) -> Tensor:
+            items, rows = _pairs(side, cells, other)
             slopes = 1 - (-items - rows).tanh().square()
             sums = (upstream.flatten(0, 1)[cells, :, None] * slopes).sum(dim=1) * omega
-            return _padded(sums.type_as(own), cells, own)
+            return _padded(sums.type_as(side), cells, side)
 
         query, key = _pairs(queries, steps, keys)
         by_omega = (upstream.flatten(0, 1)[steps, :, None] * (key + query).tanh()).sum(dim=1).sum(dim=0)
@@ -62,10 +62,10 @@ class Fused(torch.autograd.Function):
         return gradient(queries, steps, keys, upstream), by_key, by_omega, None, None
 
 
-def _pairs(own: Tensor, cells: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-    """Each of `own`'s items, [a, 1, d], and its example's row of `other`, [a, s, d]. In fp32, or finer."""
-    exact = torch.promote_types(own.dtype, torch.float32)
-    return own.flatten(0, 1)[cells, None].to(exact), other[cells // own.size(1)]
+def _pairs(side: Tensor, cells: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    """Each of `side`'s items, [a, 1, d], and its example's row of `other`, [a, s, d]. In fp32, or finer."""
+    exact = torch.promote_types(side.dtype, torch.float32)
+    return side.flatten(0, 1)[cells, None].to(exact), other[cells // side.size(1)]
 
 
 def _padded(packed: Tensor, cells: Tensor, like: Tensor) -> Tensor:

@@ -116,8 +116,10 @@ def _edges(examples: Columns, to: Shape) -> Edges:
     # Filler edges are loops on filler sentences.
     fillers = to.examples + np.arange(len(outline.values), to.sentences)
     loops = np.resize(fillers, to.edges - len(edges.values))
-    targets, sources = (torch.from_numpy(np.concatenate([own, loops])) for own in ends)
-    types, weights = (_filled(own, to.edges) for own in (edges.values[:, 0], examples["edge_weights"].values))
+    targets, sources = (torch.from_numpy(np.concatenate([nodes, loops])) for nodes in ends)
+    types, weights = (
+        _filled(values, to.edges) for values in (edges.values[:, 0], examples["edge_weights"].values)
+    )
     return Edges(types, targets, sources, weights, _filled(examples["edge_features"].values, to.edges))
 
 
@@ -147,7 +149,7 @@ class WordBatcher(BoundedBatcher):
         super().__init__(settings, [self.vocabulary_size, checksum(ascii(vocabulary.words).encode())])
         self.stem_of = stem_ids(vocabulary) if settings.forecast else None
 
-    def encode(self, row: Row) -> features.Example:
+    def encode(self, row: Row) -> features.EncodedExample:
         return features.encode(row, self.settings, self.vocabulary_size, self.stem_of)
 
     def plan(self, sizes: np.ndarray, batches: Iterable[np.ndarray]) -> None:

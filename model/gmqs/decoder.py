@@ -15,7 +15,7 @@ from ...pipeline.shards import START
 from ..data.ragged import Dense, Layout, Ragged
 from .batch import Batch
 from .encoder import AttentionUnit, Embedding, Memory, feed_forward
-from .pointer import Choice, Matches, Pointer, Source, distribution
+from .pointer import Choice, Matches, Pointer, PointerSource, distribution
 from .settings import Settings
 
 
@@ -104,7 +104,7 @@ class ParagraphCoverage(nn.Module):
 
 class Context(NamedTuple):
     memories: list[Memory]  # per decoder layer
-    source: Source
+    source: PointerSource
     outline: Outline | None
 
 
@@ -197,6 +197,6 @@ def _of_examples(part: Any, examples: Tensor) -> Any:
     if isinstance(part, Ragged):  # search reads only a layout's mask
         return Dense(part.mask[examples])
     if isinstance(part, list | tuple):
-        parts = [_of_examples(own, examples) for own in part]
+        parts = [_of_examples(inner, examples) for inner in part]
         return parts if isinstance(part, list) else type(part)(*parts)
     return None if part is None else part[examples]

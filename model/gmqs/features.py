@@ -25,7 +25,7 @@ WORD_FEATURES = 2 * (len(_REPEAT_STEPS) + 1)
 _NO_NGRAMS = NGrams(np.zeros((0, 2), np.int32), np.zeros((0, 2), np.int32), np.zeros((0, 2), bool), 0)
 
 
-class Example(TypedDict):
+class EncodedExample(TypedDict):
     """Words outside the model's vocabulary are numbered on from its end, so that they can be copied."""
 
     question: np.ndarray
@@ -48,13 +48,15 @@ class Example(TypedDict):
 
 
 def columns(settings: Settings) -> list[str]:
-    own = ["word_ids", "paragraphs", "relevance", "similarities", "answer_ids", "oracles", "support"]
+    always = ["word_ids", "paragraphs", "relevance", "similarities", "answer_ids", "oracles", "support"]
     if settings.multi_hop == "hgn":
-        return [*own, "sentences", "plain_titles", "entities", *edge_columns(HIERARCHY)]
-    return [*own, *edge_columns(settings.relation_names)]
+        return [*always, "sentences", "plain_titles", "entities", *edge_columns(HIERARCHY)]
+    return [*always, *edge_columns(settings.relation_names)]
 
 
-def encode(row: Row, settings: Settings, vocabulary_size: int, stem_of: np.ndarray | None = None) -> Example:
+def encode(
+    row: Row, settings: Settings, vocabulary_size: int, stem_of: np.ndarray | None = None
+) -> EncodedExample:
     """`stem_of` is for the n-gram head."""
     nodes = kept_nodes(row["word_ids"], settings)
     words, lengths = np.fromiter(chain.from_iterable(nodes), np.int32), np.array(list(map(len, nodes)))
@@ -76,7 +78,7 @@ def encode(row: Row, settings: Settings, vocabulary_size: int, stem_of: np.ndarr
 
 def example_of(
     row: Row, settings: Settings, words: np.ndarray, lengths: np.ndarray, answer: np.ndarray, ngrams: NGrams
-) -> Example:
+) -> EncodedExample:
     """From tokens of any kind. `words` and `lengths` are the question's, and then each sentence's."""
     asked, sentences, features = lengths[0], len(lengths) - 1, _word_features(words, lengths[0])
     labels = np.zeros(sentences, np.float32)
@@ -85,7 +87,7 @@ def example_of(
     else:
         labels[oracle_within(row, sentences)] = 1
     edges, weights, strengths, groups = _graph(row, sentences, settings)
-    return Example(
+    return EncodedExample(
         question=words[:asked].astype(np.int32),
         document=words[asked:].astype(np.int32),
         answer=answer.astype(np.int32),

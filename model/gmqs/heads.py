@@ -31,9 +31,9 @@ class NGramOdds(NamedTuple):
 
     def by_example(self, words: list[int]) -> list[tuple[np.ndarray, np.ndarray, float]]:
         """On the host, for documents of so many `words`: log odds, falls and length."""
-        log_odds, falls, log_lengths = (own.cpu() for own in self)
+        log_odds, falls, log_lengths = (tensor.cpu() for tensor in self)
         pairs = zip(log_odds.split(words), log_lengths.exp().tolist(), strict=True)
-        return [(own.numpy(), falls.numpy(), length) for own, length in pairs]
+        return [(of_example.numpy(), falls.numpy(), length) for of_example, length in pairs]
 
 
 class NGramHead(nn.Module):

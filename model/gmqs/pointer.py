@@ -24,7 +24,7 @@ class Keys(NamedTuple):
     layout: Layout
 
 
-class Source(NamedTuple):
+class PointerSource(NamedTuple):
     """What the pointer needs of the input. It is computed once, however many steps follow."""
 
     words: Tensor  # [b, s]
@@ -85,11 +85,11 @@ class Pointer(nn.Module):
             self.cue_weights = nn.Linear(settings.width, len(_COPY_BIAS_PRIORS))
             self.cue_weights.bias = nn.Parameter(torch.tensor(_COPY_BIAS_PRIORS))
 
-    def remember(self, words: Tensor, sentences: Tensor, batch: Batch) -> Source:
+    def remember(self, words: Tensor, sentences: Tensor, batch: Batch) -> PointerSource:
         """From H̃ [p, d] and o_s [n, d]."""
         both = batch.questions.beside(batch.documents)
         question, document = words.split([batch.questions.cells.size(0), batch.documents.cells.size(0)])
-        return Source(
+        return PointerSource(
             words=both.pad(batch.words),
             states=both.pad(words),
             question=self.question.remember(question, batch.questions),
@@ -99,7 +99,7 @@ class Pointer(nn.Module):
         )
 
     def forward(
-        self, states: Tensor, steps: Layout, source: Source, matches: Matches, coverage: Tensor | None
+        self, states: Tensor, steps: Layout, source: PointerSource, matches: Matches, coverage: Tensor | None
     ) -> Choice:
         """From the decoder's s_t [a, d]. `coverage` [b, t, m] is a bonus for each sentence."""
         sizes = [source.question.projected.size(1), source.document.projected.size(1)]
@@ -108,7 +108,7 @@ class Pointer(nn.Module):
         if self.cue_weights is not None:
             weights = steps.pad(self.cue_weights(states))
             # Apart, so that no phrase runs on from the question's end into the document.
-            in_question, in_document = zip(*(own.split(sizes, dim=2) for own in matches), strict=True)
+            in_question, in_document = zip(*(match.split(sizes, dim=2) for match in matches), strict=True)
             question = question + _copy_bias(weights, Matches(*in_question))
             document = document + _copy_bias(weights, Matches(*in_document))
         log_gate = F.logsigmoid(self.gate(states, steps, source.sentences))  # eq. 26

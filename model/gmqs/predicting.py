@@ -19,7 +19,7 @@ from ..decoding.beam_search import WORD_TOKENS, SpecialTokens, Step, beam_search
 from ..decoding.detokenise import SENTENCE_ENDS
 from ..decoding.flaws import CUT_SHORT
 from ..decoding.guided import GuidedStep
-from ..decoding.judge import Hearing, Line, as_generated, judge
+from ..decoding.judge import AnswerLine, Hearing, as_generated, judge
 from ..decoding.selection import expected_shares, select, select_facts
 from ..devices import inference
 from ..graph.edges import HIERARCHY, SELF_LOOP
@@ -31,7 +31,7 @@ from ..trace import Origin, Trace, recording
 from ..training import distributed
 from ..training.optimiser import Task
 from .batch import Batch, BoundedBatcher
-from .features import Example
+from .features import EncodedExample
 from .heads import NGramOdds, Reading, Reasoner
 from .settings import Settings, Variant
 
@@ -51,7 +51,7 @@ class Output(NamedTuple):
 
     @property
     def answers(self) -> list[list[int]]:
-        return [own[0] for own in self.candidates]
+        return [finished[0] for finished in self.candidates]
 
 
 def _ranked(scores: np.ndarray) -> list[int]:
@@ -85,7 +85,7 @@ class GmqsTask(Task):
         self.width = settings.width  # of its widest states
 
     @abstractmethod
-    def encode(self, row: Row) -> Example:
+    def encode(self, row: Row) -> EncodedExample:
         """For answering, which may read more than training does."""
 
     @abstractmethod
@@ -170,10 +170,10 @@ class GmqsTask(Task):
             examples = list(map(self.encode, group))
             predictions: dict[int, Prediction] = {}
             for chosen in self.batches(examples):
-                own = [group[index] for index in chosen], [examples[index] for index in chosen]
+                inputs = [group[index] for index in chosen], [examples[index] for index in chosen]
                 with inference(self.device, self.width):
-                    output = self.answer_batch(*own)
-                predictions.update(zip(chosen, self._predictions(*own, output, is_judged), strict=True))
+                    output = self.answer_batch(*inputs)
+                predictions.update(zip(chosen, self._predictions(*inputs, output, is_judged), strict=True))
             yield from (predictions[index] for index in range(len(group)))
 
     def trace(self, row: Row) -> tuple[Prediction, Trace]:
@@ -194,7 +194,7 @@ class GmqsTask(Task):
             """Only the hops and the heads run again. The answer stays as it is."""
             kept, (words, _, before_hops) = torch.from_numpy(~is_cut).to(self.device), output.reading
             edges: Any = output.batch.edges
-            batch = output.batch._replace(edges=Edges(*(own[kept] for own in edges)))
+            batch = output.batch._replace(edges=Edges(*(column[kept] for column in edges)))
             with inference(self.device, self.width):
                 cut = self.scored(self.network.reason(words, before_hops, batch), batch, output.candidates)
             if cut.odds and self._selects_by_ngrams:
@@ -224,7 +224,7 @@ class GmqsTask(Task):
         decision, sentence = self.network.decision(row) if self.network.decision else ("", 0)
         return row | {"decision": decision, "deciding_sentence": sentence}
 
-    def batches(self, examples: list[Example]) -> Iterator[np.ndarray]:
+    def batches(self, examples: list[EncodedExample]) -> Iterator[np.ndarray]:
         """Of similar lengths. A document of many sentences goes alone, as its edges are quadratic."""
         sizes = np.concatenate([example["size"] for example in examples])
         size = max(self.settings.batch_size, self.least_answered_together)
@@ -234,11 +234,13 @@ class GmqsTask(Task):
         yield from sorted_batches(np.flatnonzero(~is_long), sizes, size, fits)
 
     def _choices(
-        self, rows: list[Row], examples: list[Example], output: Output
+        self, rows: list[Row], examples: list[EncodedExample], output: Output
     ) -> Iterator[tuple[list[int], np.ndarray]]:
         """Each example's sentences in the order of their choice, and the scores that decided it."""
-        all_scores = output.scores.cpu().split([len(own["labels"]) for own in examples])
-        all_odds = output.odds.by_example([len(own["document"]) for own in examples]) if output.odds else []
+        all_scores = output.scores.cpu().split([len(example["labels"]) for example in examples])
+        all_odds = (
+            output.odds.by_example([len(example["document"]) for example in examples]) if output.odds else []
+        )
         for index, (row, example) in enumerate(zip(rows, examples, strict=True)):
             scores, top_k = all_scores[index].numpy(), self.settings.top_k
             if self._selects_by_ngrams:
@@ -252,7 +254,7 @@ class GmqsTask(Task):
                 yield _distinct(select_facts(scores), row), scores
 
     def _predictions(
-        self, rows: list[Row], examples: list[Example], output: Output, is_judged: bool = True
+        self, rows: list[Row], examples: list[EncodedExample], output: Output, is_judged: bool = True
     ) -> Iterator[Prediction]:
         choices = list(self._choices(rows, examples, output))
         written = self._written(rows, [scores for _, scores in choices], output, is_judged)
@@ -263,16 +265,20 @@ class GmqsTask(Task):
                     or _ranked(scores)[:1]
                 )
                 citations = [[chosen.index(source) for source in line.sources] for line in lines]
-                remarks = {"answer": "\n".join(line.text for line in lines), "citations": citations} | remarks
-            decided = {"decision": row["decision"]} if row["decision"] else {}
+                remarks = {
+                    "answer": "\n".join(line.text for line in lines),
+                    "citations": citations,
+                    **remarks,
+                }
+            decided: Prediction = {"decision": row["decision"]} if row["decision"] else {}
             yield extracted(row, {index: float(scores[index]) for index in chosen}) | remarks | decided
 
     def _written(
         self, rows: list[Row], scores: list[np.ndarray], output: Output, is_judged: bool
-    ) -> list[tuple[list[Line], dict[str, Any]]]:
+    ) -> list[tuple[list[AnswerLine], Prediction]]:
         """The lines of each generated answer, and what its prediction says of their checking."""
         if not self.variant.is_abstractive:
-            return [([], {})] * len(rows)
+            return [([], {}) for _ in rows]
         hearings = [
             Hearing(
                 question=row["question"],

@@ -162,7 +162,7 @@ FLAGS = flags_of(Settings)
 
 def check_changes(changes: dict[str, Any], phase: Phase, model: str, has_backbone: bool) -> None:
     refuse_unfit(changes, FLAGS, phase, model)
-    fitting = [own for own in FLAGS if own.backbone in (None, has_backbone)]
+    fitting = [known for known in FLAGS if known.backbone in (None, has_backbone)]
     refuse_unfit(changes, fitting, Phase.BUILDING, f"{model} with{'' if has_backbone else 'out'} a backbone")
 
 

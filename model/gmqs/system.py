@@ -34,7 +34,7 @@ def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None
         task = _build(variant, settings, changes, training.folders[0].fitted_files(), training.device)
     label = SUPPORT if task.settings.supporting_facts else ANSWER
     if label == SUPPORT and (
-        variant.has_generator or any(label not in own.labels for own in training.folders)
+        variant.has_generator or any(label not in folder.labels for folder in training.folders)
     ):
         raise UserError("--supporting-facts needs --model gmqs-ext, and shards with support labels.")
     data = TrainingData.read(training.folders, task.settings.dev_examples, label)

@@ -20,7 +20,7 @@ from ..devices import to_device
 from ..trace import Origin
 from .batch import Batch, WordBatcher, collate
 from .decoder import Context, Generator, Stepper
-from .features import Example, encode, kept_nodes
+from .features import EncodedExample, encode, kept_nodes
 from .heads import Reading
 from .network import GMQS
 from .ngrams import stem_ids
@@ -43,10 +43,10 @@ class WordTask(GmqsTask):
         ends = [index for index, word in enumerate(words) if word in SENTENCE_ENDS]
         self.network = GMQS(variant, settings, len(words), ends).to(device)
 
-    def encode(self, row: Row) -> Example:
+    def encode(self, row: Row) -> EncodedExample:
         return encode(row, self.answering, self.batcher.vocabulary_size, self.batcher.stem_of)
 
-    def answer_batch(self, rows: list[Row], examples: list[Example]) -> Output:
+    def answer_batch(self, rows: list[Row], examples: list[EncodedExample]) -> Output:
         network, batch = self.network.eval(), to_device(collate(stack(examples)), self.device)
         reading, candidates = network.read(batch), []
         if self.variant.is_abstractive and network.generator:
@@ -58,7 +58,7 @@ class WordTask(GmqsTask):
         """An extractor takes no part in a generated answer, so that is scored by the pointer."""
         if not (self.variant.is_abstractive and self.network.generator):
             return super().scored(reading, batch, candidates)
-        context, answers = self._context(reading, batch), [own[0] for own in candidates]
+        context, answers = self._context(reading, batch), [finished[0] for finished in candidates]
         scores = _pointer_shares(self.network.generator, answers, context, batch)
         return Output(scores, None, candidates, reading, batch, context)
 

@@ -89,8 +89,8 @@ def _same_cluster(row: Row, sentences: int) -> ArrayLike:
 def _shared_clusters(row: Row, sentences: int) -> np.ndarray:
     """A thing that only two sentences mention joins them more closely than one that all do."""
     members = np.zeros((len(row["clusters"]), sentences + 1), np.float32)
-    for own, cluster in zip(members, row["clusters"], strict=True):
-        own[[mention["node"] for mention in cluster if mention["node"] <= sentences]] = 1
+    for is_member, cluster in zip(members, row["clusters"], strict=True):
+        is_member[[mention["node"] for mention in cluster if mention["node"] <= sentences]] = 1
     return members.T @ (members / (members.sum(axis=1, keepdims=True) - 1).clip(min=1))
 
 

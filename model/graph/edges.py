@@ -33,11 +33,11 @@ def edge_columns(names: Sequence[str]) -> list[str]:
 def adjacency(row: Row, sentences: int, names: Sequence[str]) -> np.ndarray:
     """A, as [r, n, n], over the question and the first `sentences` sentences: symmetric, with self-loops."""
     linked = np.tile(np.eye(sentences + 1, dtype=bool), (len(names), 1, 1))
-    for own, name in zip(linked, names, strict=True):
+    for matrix, name in zip(linked, names, strict=True):
         ones, others = _pairs(row, sentences, name).T
-        own[ones, others] = own[others, ones] = True
+        matrix[ones, others] = matrix[others, ones] = True
         if sentences > _CLIQUES_UP_TO:
-            own &= _nearest(own)
+            matrix &= _nearest(matrix)
     return linked
 
 

@@ -13,7 +13,7 @@ from torch import nn
 from ...pipeline.row import Row
 from ...pipeline.shards import YES_NO
 from .. import readers
-from ..comparison.claims import Passage
+from ..comparison.claims import TitledText
 from ..comparison.guesses import Judge, guess
 from ..comparison.verdicts import compare
 from ..data.sampler import sorted_batches
@@ -23,14 +23,14 @@ from ..scoring.hotpotqa import best_answer_scores, support_scores
 from ..training import distributed
 from ..training.optimiser import Task
 from .passage import PassageBatcher
-from .reader import FineTuning, Reader, best_spans
+from .reader import FineTuning, SpanReader, best_spans
 from .selector import Selection, SelectorTask, best_threshold
 from .settings import ReaderSettings
 
 _MARGINS = [np.inf, *np.arange(4, -4.1, -0.5)]  # log odds of no answer, above which a run might decline
 
 
-class Answer(NamedTuple):
+class ReaderAnswer(NamedTuple):
     text: str
     selection: Selection  # with the reader's say in its scores, if it verifies
     sources: Sequence[int] = ()  # the sentences that the answer stands in, or that a comparison used
@@ -47,7 +47,7 @@ NEW_WEIGHTS_RATE = 20  # heads and adapters have everything to learn, so their l
 
 class ReaderTask(Task):
     settings: ReaderSettings
-    network: Reader
+    network: SpanReader
     batcher: PassageBatcher
     has_unused_weights = True  # layers that are still frozen
 
@@ -69,7 +69,7 @@ class ReaderTask(Task):
             self.judge_revision = judge_revision or (commit_of(settings.judge) if settings.judge else None)
         self.fine_tuning = FineTuning(model.base_model, settings)
         self.batcher = PassageBatcher(settings, tokenizer)
-        self.network = Reader(settings, model, "token_type_ids" in tokenizer.model_input_names).to(
+        self.network = SpanReader(settings, model, "token_type_ids" in tokenizer.model_input_names).to(
             self.device
         )
 
@@ -94,36 +94,38 @@ class ReaderTask(Task):
 
         def f1(margin: float) -> float:
             return distributed.mean(
-                [_f1(row, "" if own.no_answer > margin else own.text) for row, own in pairs]
+                [_f1(row, "" if answer.no_answer > margin else answer.text) for row, answer in pairs]
             )
 
         if not self.settings.verifies:
             return f1(np.inf)
         _, threshold = best_threshold(
             lambda at: [
-                support_scores(own.facts(at), row["support"])["f1"] for row, own in pairs if row["support"]
+                support_scores(answer.facts(at), row["support"])["f1"]
+                for row, answer in pairs
+                if row["support"]
             ]
         )
         self.network.threshold.fill_(threshold)
         self.network.declines_above.fill_(margin := max(_MARGINS, key=f1))
         return f1(margin)
 
-    def answer(self, rows: list[Row], selections: list[Selection]) -> list[Answer]:
+    def answer(self, rows: list[Row], selections: list[Selection]) -> list[ReaderAnswer]:
         margin = self.network.declines_above.item()
         return [
-            own._replace(text="", sources=()) if own.no_answer > margin else own
-            for own in self._answers(rows, selections)
+            answer._replace(text="", sources=()) if answer.no_answer > margin else answer
+            for answer in self._answers(rows, selections)
         ]
 
-    def compared(self, row: Row, selection: Selection, judge: Judge | None = None) -> Answer | None:
+    def compared(self, row: Row, selection: Selection, judge: Judge | None = None) -> ReaderAnswer | None:
         if not self.settings.compares:
             return None
         facts, owners = selection.above(self.selector.network.threshold.item()), np.array(row["paragraphs"])
         hops = selection.hops or [
-            np.flatnonzero(owners == own).tolist() for own in dict.fromkeys(owners[facts])
+            np.flatnonzero(owners == paragraph).tolist() for paragraph in dict.fromkeys(owners[facts])
         ]
         passages = [
-            Passage(
+            TitledText(
                 [row["plain_titles"][owners[hop[0]]]],
                 [row["sentences"][at] for at in hop],
                 tuple(at - hop[0] for at in hop if at in facts),
@@ -136,7 +138,7 @@ class ReaderTask(Task):
             return None
         used, scores = [hops[hop][at] for hop, at in found.facts], selection.scores.copy()
         scores[used] = 1
-        return Answer(
+        return ReaderAnswer(
             found.answer, selection._replace(scores=scores), used, found.reason, is_settled=found.is_settled
         )
 
@@ -144,14 +146,16 @@ class ReaderTask(Task):
     def _judge(self) -> readers.Reader:
         return readers.load_reader(self.settings.judge, self.device, self.judge_revision)
 
-    def _answers(self, rows: list[Row], selections: list[Selection]) -> list[Answer]:
+    def _answers(self, rows: list[Row], selections: list[Selection]) -> list[ReaderAnswer]:
         judge = (lambda prompts: self._judge.read(prompts)) if self.settings.judge else None  # loaded at need
-        settled = [self.compared(row, own, judge) for row, own in zip(rows, selections, strict=True)]
+        settled = [
+            self.compared(row, selection, judge) for row, selection in zip(rows, selections, strict=True)
+        ]
         left = [at for at, answer in enumerate(settled) if not answer]
         read = iter(self._read([rows[at] for at in left], [selections[at] for at in left]))
         return [answer or next(read) for answer in settled]
 
-    def _read(self, rows: list[Row], selections: list[Selection]) -> list[Answer]:
+    def _read(self, rows: list[Row], selections: list[Selection]) -> list[ReaderAnswer]:
         self.network.eval()
         passages = [
             self.batcher.for_answering(row, selection.to_read(self.settings.sentences))
@@ -174,11 +178,11 @@ class ReaderTask(Task):
                 if self.settings.verifies:
                     selection = _verified(selection, passage.sentences, facts[at])
                 if selection.is_yes_no:
-                    answers[index] = Answer(YES_NO[choices[at]], selection)
+                    answers[index] = ReaderAnswer(YES_NO[choices[at]], selection)
                     continue
                 span = readers.whole_words(passage.text, passage.offsets[first, 0], passage.offsets[last, 1])
                 sources = passage.sentences[passage.places[first] : passage.places[last] + 1]
-                answers[index] = Answer(
+                answers[index] = ReaderAnswer(
                     passage.text[slice(*span)].strip(), selection, sources, "", no_answer[at]
                 )
         return [answers[index] for index in range(len(rows))]

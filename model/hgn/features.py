@@ -140,7 +140,7 @@ class Overlap:
         position = index - owners.searchsorted(owners)
         siblings = (owners[:, None] == owners) & (index[:, None] != index)  # [s, s]
         beyond_title = self.in_sentence & ~self.in_title[owners]
-        own = beyond_title @ self.weights
+        coverage = beyond_title @ self.weights
         digits = np.array([bool(re.search(r"\d", sentence)) for sentence in self.row["sentences"]])
         places = np.array([bool(re.search(r"\b(?:in|at|from) [A-Z]", s)) for s in self.row["sentences"]])
         rare_links = self.links / np.maximum(self.links.sum(axis=0), 1)
@@ -153,8 +153,8 @@ class Overlap:
             "length": np.log1p([len(words) for words in self.words]) / 3,
             "tf_idf_similarity": self.row["relevance"],
             "coverage": self.in_sentence @ self.weights,
-            "own_coverage": own,
-            "own_coverage_ahead_of_siblings": own - (siblings * own).max(axis=1),
+            "own_coverage": coverage,
+            "own_coverage_ahead_of_siblings": coverage - (siblings * coverage).max(axis=1),
             "coverage_first_in_paragraph": (beyond_title & ~(np.tril(siblings) @ self.in_sentence))
             @ self.weights
             * 2,

@@ -37,7 +37,7 @@ class GraphBatch(NamedTuple):
     edges: TypedEdges
 
 
-class Part(NamedTuple):
+class Subgraph(NamedTuple):
     """What the selector sees of a row: the paragraphs of a chain, or all."""
 
     row: Row  # with only their texts, labels and hyperlinks, numbered anew
@@ -58,15 +58,14 @@ class GraphBatcher(Batcher):
     def encode(self, row: Row) -> Example:
         return self.example(self.labelled_part(row))
 
-    def labelled_part(self, row: Row) -> Part:
+    def labelled_part(self, row: Row) -> Subgraph:
         """After a ranker, the selector trains within the supporting paragraphs."""
         return self.part(row, options.supporting_paragraphs(row) if self.is_chained else ())
 
-    def part(self, row: Row, chain: Sequence[int]) -> Part:
+    def part(self, row: Row, chain: Sequence[int]) -> Subgraph:
         paragraphs = np.array(sorted(chain or range(len(row["plain_titles"]))))
-        sentences, entities = (
-            np.flatnonzero(np.isin(row[name], paragraphs)) for name in ("paragraphs", "entity_paragraphs")
-        )
+        sentences = np.flatnonzero(np.isin(row["paragraphs"], paragraphs))
+        entities = np.flatnonzero(np.isin(row["entity_paragraphs"], paragraphs))
         firsts = np.cumsum([1, len(row["sentences"]), len(row["plain_titles"]), len(row["entities"])])
         nodes = np.concatenate([[0], firsts[0] + sentences, firsts[1] + paragraphs, firsts[2] + entities])
         numbers = np.full(firsts[-1], -1, np.int32)
@@ -76,25 +75,29 @@ class GraphBatcher(Batcher):
             edges[:, -2:] = numbers[edges[:, -2:]]
             return edges[(edges >= 0).all(axis=1)]
 
-        kept = {
-            "sentences": sentences,
-            "relevance": sentences,
-            "plain_titles": paragraphs,
-            "entities": entities,
-        }
-        own = row | {name: [row[name][at] for at in places] for name, places in kept.items()}
-        for name, places in {"paragraphs": sentences, "entity_paragraphs": entities}.items():
-            own[name] = paragraphs.searchsorted([row[name][at] for at in places]).tolist()
-        own["support"] = np.flatnonzero(np.isin(sentences, row["support"])).tolist()
         stored = [
             renumbered(np.array(ends, int).T)
             for ends in zip(row["edge_sources"], row["edge_targets"], strict=True)
         ]
-        own["edge_sources"], own["edge_targets"] = ([edges[:, end] for edges in stored] for end in (0, 1))
+        smaller = row | {
+            "sentences": [row["sentences"][index] for index in sentences],
+            "relevance": [row["relevance"][index] for index in sentences],
+            "paragraphs": paragraphs.searchsorted([row["paragraphs"][index] for index in sentences]).tolist(),
+            "support": np.flatnonzero(np.isin(sentences, row["support"])).tolist(),
+            "plain_titles": [row["plain_titles"][index] for index in paragraphs],
+            "entities": [row["entities"][index] for index in entities],
+            "entity_paragraphs": paragraphs.searchsorted(
+                [row["entity_paragraphs"][index] for index in entities]
+            ).tolist(),
+            "edge_sources": [edges[:, 0].tolist() for edges in stored],
+            "edge_targets": [edges[:, 1].tolist() for edges in stored],
+        }
         edges = renumbered(typed_edges(row, self.settings.edge_names))
-        return Part(own, nodes, edges[edges[:, 1] == edges[:, 2]] if self.settings.edges == "none" else edges)
+        return Subgraph(
+            smaller, nodes, edges[edges[:, 1] == edges[:, 2]] if self.settings.edges == "none" else edges
+        )
 
-    def example(self, part: Part) -> Example:
+    def example(self, part: Subgraph) -> Example:
         row, edges = part.row, part.edges.copy()
         counts = [1, len(row["sentences"]), len(row["plain_titles"]), len(row["entities"])]
         kinds = np.repeat(NODE_KINDS, counts)

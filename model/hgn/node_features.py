@@ -72,7 +72,8 @@ class FeatureCache:
 
     def write(self, examples: list[Texts], vectors: list[np.ndarray]) -> None:
         records = [
-            (_key(t), own.astype(np.float16).tobytes()) for t, own in zip(examples, vectors, strict=True)
+            (_key(t), matrix.astype(np.float16).tobytes())
+            for t, matrix in zip(examples, vectors, strict=True)
         ]
         with self._opened() as database:
             database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", records)

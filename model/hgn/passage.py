@@ -24,7 +24,7 @@ MAX_QUESTION_WORDS = 128
 NOT_YES_NO = -100  # torch ignores this target
 
 
-class Passage(NamedTuple):
+class ReaderPassage(NamedTuple):
     text: str
     tokens: dict[str, list[int]]  # of the question and the text
     offsets: np.ndarray  # [l, 2], characters of the text; (0, 0) for any other token
@@ -63,7 +63,7 @@ class PassageBatcher(Batcher):
         sentences = [text if index in chosen else "" for index, text in enumerate(row["sentences"])]
         characters = len(row["question"]) + sum(map(len, sentences))
         return {
-            "row": as_json(row | {"sentences": sentences, "chosen": chosen}),
+            "row": as_json([row | {"sentences": sentences}, chosen]),
             "size": np.array([[characters, len(self.for_answering(row, chosen).offsets)]]),
         }
 
@@ -72,18 +72,20 @@ class PassageBatcher(Batcher):
         return len(sizes) * sizes[:, -1].max() <= self.settings.batch_tokens
 
     def training_batch(self, examples: Columns, random: np.random.Generator) -> PassageBatch:
-        return self.collate([self.permuted(row, random) for row in from_json(examples["row"])])
+        return self.collate(
+            [self.permuted(row, chosen, random) for row, chosen in from_json(examples["row"])]
+        )
 
-    def permuted(self, row: Row, random: np.random.Generator) -> Passage:
+    def permuted(self, row: Row, chosen: list[int], random: np.random.Generator) -> ReaderPassage:
         support, answer = row["support"], " ".join(row["answer"])
         crosses = answer not in YES_NO and not any(answer in row["sentences"][index] for index in support)
-        groups = self._groups(row, row["chosen"], together=self.settings.by_paragraph or crosses)
+        groups = self._groups(row, chosen, together=self.settings.by_paragraph or crosses)
         passage = self._passage(row, [groups[index] for index in random.permutation(len(groups))], answer)
         return passage._replace(
             facts=[at in support for at in passage.sentences], is_unanswerable=not row["answerable"]
         )
 
-    def for_answering(self, row: Row, chosen: list[int]) -> Passage:
+    def for_answering(self, row: Row, chosen: list[int]) -> ReaderPassage:
         """`chosen` has the likeliest sentence first, so the least likely are the ones that the limit cuts."""
         return self._passage(row, self._groups(row, chosen, together=self.settings.by_paragraph), "")
 
@@ -93,7 +95,7 @@ class PassageBatcher(Batcher):
             groups.setdefault(row["paragraphs"][index] if together else index, []).append(index)
         return [sorted(group) for group in groups.values()]
 
-    def _passage(self, row: Row, groups: list[list[int]], answer: str) -> Passage:
+    def _passage(self, row: Row, groups: list[list[int]], answer: str) -> ReaderPassage:
         blocks, gaps = [], []  # an answer is a stretch of the original, so it stays within one block
         for group in groups:
             blocks.append(row["plain_titles"][row["paragraphs"][group[0]]])
@@ -119,7 +121,7 @@ class PassageBatcher(Batcher):
             for at in group
         ]
         places = np.cumsum(lengths).searchsorted(offsets[:, 1] - 1, "right")
-        return Passage(
+        return ReaderPassage(
             text=text,
             tokens=dict(encoded),
             offsets=offsets,
@@ -130,11 +132,14 @@ class PassageBatcher(Batcher):
             places=np.where(offsets[:, 1] > offsets[:, 0], places, -1),
         )
 
-    def collate(self, passages: Sequence[Passage]) -> PassageBatch:
+    def collate(self, passages: Sequence[ReaderPassage]) -> PassageBatch:
         padded = self.tokenizer.pad([passage.tokens for passage in passages], return_tensors="pt")
         ids = padded["input_ids"]
         blocks, spans = torch.full_like(ids, -1), torch.zeros(*ids.shape, ids.size(1), dtype=torch.bool)
-        places, facts = blocks.clone(), torch.zeros(len(ids), max(len(own.sentences) for own in passages))
+        places, facts = (
+            blocks.clone(),
+            torch.zeros(len(ids), max(len(passage.sentences) for passage in passages)),
+        )
         for at, passage in enumerate(passages):
             places[at, : len(passage.places)] = torch.from_numpy(passage.places)
             facts[at, : len(passage.facts)] = torch.tensor(passage.facts)

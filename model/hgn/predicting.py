@@ -10,11 +10,10 @@ from ...pipeline.row import Row
 from ..graph.edges import SELF_LOOP
 from ..prediction import Prediction, extracted
 from ..trace import Trace, recording
-from .answering import Answer, ReaderTask
+from .answering import ReaderAnswer, ReaderTask
 from .selector import Selection, SelectorTask
 from .settings import HgnSettings
 
-_NODES = ("sentences", "plain_titles", "entities")
 _SORTED_TOGETHER = 256  # rows
 
 
@@ -40,14 +39,15 @@ class HgnSystem:
         part = self.selector.batcher.part(row, _chain(row, selection))
         names = [*self.settings.selector.edge_names, SELF_LOOP]
         # A node outside the chain is joined to nothing.
-        outside = np.setdiff1d(range(1 + sum(len(row[name]) for name in _NODES)), part.nodes)
+        nodes = 1 + len(row["sentences"]) + len(row["plain_titles"]) + len(row["entities"])
+        outside = np.setdiff1d(np.arange(nodes), part.nodes)
         targets, sources = (np.append(part.nodes[ends], outside) for ends in part.edges.T[1:])
         trace = Trace(
             scores=answer.selection.scores,
             relations=np.array(names)[np.append(part.edges[:, 0], np.full_like(outside, -1))],
             sources=sources,
             targets=targets,
-            weights=[np.append(own, np.ones(len(outside))) for own in weights],
+            weights=[np.append(of_hop, np.ones(len(outside))) for of_hop in weights],
         )
         return self._prediction(row, answer), trace
 
@@ -60,12 +60,14 @@ class HgnSystem:
         reads = f"this run reads {limit} tokens of a sentence and the question together"
         return f"At least {sum(cut):,} tokens were not read: {reads}." if cut else ""
 
-    def _answers(self, rows: list[Row], selections: list[Selection]) -> list[Answer]:
+    def _answers(self, rows: list[Row], selections: list[Selection]) -> list[ReaderAnswer]:
         return (
-            self.reader.answer(rows, selections) if self.reader else [Answer("", own) for own in selections]
+            self.reader.answer(rows, selections)
+            if self.reader
+            else [ReaderAnswer("", selection) for selection in selections]
         )
 
-    def _prediction(self, row: Row, answer: Answer) -> Prediction:
+    def _prediction(self, row: Row, answer: ReaderAnswer) -> Prediction:
         selection, top_n = answer.selection, self.settings.top_n
         last = self.reader if self.reader and self.reader.settings.verifies else self.selector
         facts = answer.facts(last.network.threshold.item())
@@ -75,7 +77,9 @@ class HgnSystem:
             "answer": answer.text
         }
         if chain := _chain(row, selection):
-            prediction["chain"] = [{"title": row["titles"][own], "paragraph": own} for own in chain]
+            prediction["chain"] = [
+                {"title": row["titles"][paragraph], "paragraph": paragraph} for paragraph in chain
+            ]
         return prediction | ({"reason": answer.reason, "settled": answer.is_settled} if answer.reason else {})
 
 

@@ -71,14 +71,14 @@ _FACT_WEIGHT = 2
 _IMPOSSIBLE = -1e4  # a log-probability; -inf would make gradients NaN
 
 
-class Logits(NamedTuple):
+class ReaderLogits(NamedTuple):
     spans: Tensor  # [b, l, l]: log P(start) + log P(end | start)
     yes_no: Tensor  # [b, 2]
     facts: Tensor  # [b, s]; 0 unless it verifies, and for a sentence that the limit cut
     no_answer: Tensor  # [b]
 
 
-class Reader(nn.Module):
+class SpanReader(nn.Module):
     threshold: Tensor
     declines_above: Tensor
 
@@ -99,7 +99,7 @@ class Reader(nn.Module):
             if isinstance(module, nn.Dropout):
                 module.p = settings.dropout
 
-    def read(self, batch: PassageBatch) -> Logits:
+    def read(self, batch: PassageBatch) -> ReaderLogits:
         types = {"token_type_ids": batch.token_type_ids} if self.has_token_types else {}
         output = self.model(
             batch.input_ids, attention_mask=batch.attention_mask, output_hidden_states=True, **types
@@ -119,7 +119,7 @@ class Reader(nn.Module):
             members = _members(batch).type_as(states)
             means = members @ states / members.sum(dim=2, keepdim=True).clamp(min=1)
             facts = self.fact(means)[..., 0].float() * members.any(dim=2)
-        return Logits(
+        return ReaderLogits(
             starts.log_softmax(dim=1)[:, :, None] + ends, self.yes_no(states[:, 0]).float(), facts, no_answer
         )
 

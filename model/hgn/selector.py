@@ -32,7 +32,7 @@ _THRESHOLDS = np.arange(0.1, 0.9, 0.05)
 _ROWS_AT_ONCE = 64
 
 
-class Logits(NamedTuple):
+class NodeLogits(NamedTuple):
     paragraph: Tensor  # [p]
     sentence: Tensor  # [s]
     question_type: Tensor  # [b], that the answer is yes or no
@@ -55,7 +55,7 @@ class Selector(nn.Module):
             nn.Dropout(settings.dropout),
         )
         self.narrow: nn.Module = nn.Identity() if width == encoder_width else nn.Linear(encoder_width, width)
-        self.cues = _FeatureEmbedding(width) if settings.cues else None
+        self.cues = _NodeFeatureEmbedding(width) if settings.cues else None
         self.hops = nn.ModuleList(
             TypedAttention(width, settings.heads, len(settings.edge_names) + 1, settings.scatter)
             for _ in range(settings.hops)
@@ -64,12 +64,12 @@ class Selector(nn.Module):
         self.paragraph, self.sentence, self.question_type = (perceptron(width, width, 1) for _ in range(3))
         self.register_buffer("threshold", torch.tensor(0.5))  # chosen with the checkpoint, and saved with it
 
-    def logits(self, batch: GraphBatch) -> Logits:
+    def logits(self, batch: GraphBatch) -> NodeLogits:
         nodes = first = self._first_states(batch)
         for index, hop in enumerate(self.hops):
             gathered = self.dropout(hop(nodes, batch.edges))
             nodes = gathered if self.norms is None else self.norms[index](nodes + gathered)
-        return Logits(
+        return NodeLogits(
             self.paragraph(nodes[batch.paragraphs])[:, 0],
             self.sentence(nodes[batch.sentences])[:, 0],
             self.question_type(first[batch.questions])[:, 0],  # from h_Q⁰
@@ -78,8 +78,8 @@ class Selector(nn.Module):
     def forward(self, batch: GraphBatch) -> dict[str, Tensor]:
         nodes = (batch.paragraphs, batch.sentences, batch.questions)
         losses = {
-            name: F.binary_cross_entropy_with_logits(logits, batch.labels[own])
-            for name, logits, own in zip(Logits._fields, self.logits(batch), nodes, strict=True)
+            name: F.binary_cross_entropy_with_logits(logits, batch.labels[places])
+            for name, logits, places in zip(NodeLogits._fields, self.logits(batch), nodes, strict=True)
         }
         return {"loss": torch.stack(list(losses.values())).sum(), **losses}  # eq. 1
 
@@ -91,7 +91,7 @@ class Selector(nn.Module):
         return nodes if self.cues is None else self.cues(nodes, batch)
 
 
-class _FeatureEmbedding(nn.Module):
+class _NodeFeatureEmbedding(nn.Module):
     """Not in the paper. The vectors start with little say, or a small training set is learned by heart."""
 
     def __init__(self, width: int) -> None:
@@ -171,7 +171,8 @@ class SelectorTask(Task):
         ]
         score, threshold = best_threshold(
             lambda at: [
-                is_typed * support_scores(own.above(at), support)["f1"] for support, own, is_typed in pairs
+                is_typed * support_scores(selection.above(at), support)["f1"]
+                for support, selection, is_typed in pairs
             ]
         )
         self.network.threshold.fill_(threshold)
@@ -191,13 +192,13 @@ class SelectorTask(Task):
             with inference(self.device):
                 logits = self.network.logits(to_device(batch, self.device))
             scores = (
-                logits.sentence.float().sigmoid().cpu().split([len(own.row["sentences"]) for own in parts])
+                logits.sentence.float().sigmoid().cpu().split([len(part.row["sentences"]) for part in parts])
             )
-            for row, chain, part, own, logit in zip(
+            for row, chain, part, chances, logit in zip(
                 group, chains, parts, scores, logits.question_type.tolist(), strict=True
             ):
                 whole = np.zeros(len(row["sentences"]), np.float32)
-                whole[part.nodes[1 : 1 + len(own)] - 1] = own
+                whole[part.nodes[1 : 1 + len(chances)] - 1] = chances
                 hops = [np.flatnonzero(np.equal(row["paragraphs"], hop)).tolist() for hop in chain]
                 yield Selection(whole, logit > 0, hops)
 

@@ -113,15 +113,15 @@ class HgnSettings:
         if "reader_encoder" in changes:  # whoever brings a model may have no way to download another
             changes = {"reader_judge": ""} | changes
 
-        def own(prefix: str) -> dict[str, Any]:
+        def of_stage(prefix: str) -> dict[str, Any]:
             return {
                 name.removeprefix(prefix): value for name, value in changes.items() if name.startswith(prefix)
             }
 
         return HgnSettings(
-            ranker=replace(self.ranker, **own(self.ranker.prefix)),
-            selector=replace(self.selector, **own(self.selector.prefix)),
-            reader=replace(self.reader, **own(self.reader.prefix)),
+            ranker=replace(self.ranker, **of_stage(self.ranker.prefix)),
+            selector=replace(self.selector, **of_stage(self.selector.prefix)),
+            reader=replace(self.reader, **of_stage(self.reader.prefix)),
             top_n=changes.get("top_n", self.top_n),
         )
 

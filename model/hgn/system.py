@@ -143,7 +143,7 @@ def _fit(training: Training, system: HgnSystem, source: Run | None = None) -> No
 
 def _minutes(stage: str, stages: list[str], limit: float, spent: dict[str, float]) -> float:
     """What a stage leaves unused goes to the later ones, and what it overruns is not taken from them."""
-    to_come, whole = (sum(MINUTES[own] for own in part) for part in (stages[stages.index(stage) :], stages))
+    to_come, whole = (sum(MINUTES[name] for name in part) for part in (stages[stages.index(stage) :], stages))
     return MINUTES[stage] * max((limit - sum(spent.values())) / to_come, limit / whole)
 
 
@@ -152,7 +152,7 @@ def _compute_node_features(selector: SelectorTask, data: TrainingData) -> None:
     local_rank, local_size = distributed.local_place()
     shards = data.shards[local_rank::local_size]
     rows = _shown(
-        read_rows(shards, selector.batcher.columns), "Node features", sum(own.rows for own in shards)
+        read_rows(shards, selector.batcher.columns), "Node features", sum(shard.rows for shard in shards)
     )
     selector.encoder.fill_cache(selector.batcher.labelled_part(row).row for row in rows if row["support"])
     distributed.barrier()
@@ -162,7 +162,9 @@ def _rank_sentences(selector: SelectorTask, reader: ReaderTask, data: TrainingDa
     """The reader trains on the selector's choices. Gives the comparisons, which it need not learn."""
     batcher, count, settled, rankings = reader.batcher, reader.settings.sentences, [], {}
     weights = (
-        own for task in _selecting_tasks(selector).values() for own in task.network.state_dict().values()
+        tensor
+        for task in _selecting_tasks(selector).values()
+        for tensor in task.network.state_dict().values()
     )
     batcher.key = [selector.batcher.key, fingerprint(weights), count]
     shards = data.shards[distributed.rank() :: distributed.world_size()]  # the ranks share out the work

@@ -43,8 +43,10 @@ class DecisionScorecard:
 def decision_scores(labels: np.ndarray, given: np.ndarray) -> tuple[float, float]:
     """F1 is averaged over the decisions that either has, as scikit-learn does for the official scorer."""
     f1 = [
-        2 * np.sum((labels == own) & (given == own)) / (np.sum(labels == own) + np.sum(given == own))
-        for own in np.union1d(labels, given)
+        2
+        * np.sum((labels == decision) & (given == decision))
+        / (np.sum(labels == decision) + np.sum(given == decision))
+        for decision in np.union1d(labels, given)
     ]
     return 100 * float(np.mean(labels == given)), 100 * float(np.mean(f1))
 

@@ -51,5 +51,9 @@ class SupportScorecard:
         return [bool(claim[0]) and verdicts[claim].is_entailed for claim in claims]
 
     def finish(self) -> dict[str, Any]:
-        shares = {texts: summarise(own, ["supported"]) for texts, own in self.shares.items() if own}
+        shares = {
+            texts: summarise(by_answer, ["supported"])
+            for texts, by_answer in self.shares.items()
+            if by_answer
+        }
         return {"entailment": {"model": self.name, **shares}}

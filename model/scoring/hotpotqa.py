@@ -35,8 +35,10 @@ def answer_scores(answer: str, reference: str, as_squad: bool = False) -> Scores
 
 def best_answer_scores(answer: str, row: Row, as_squad: bool = False) -> Scores:
     """Each measure against the reference or the alias that suits it best."""
-    every = [answer_scores(answer, own, as_squad) for own in (" ".join(row["answer"]), *row["aliases"])]
-    return {measure: max(own[measure] for own in every) for measure in MEASURES}
+    every = [
+        answer_scores(answer, reference, as_squad) for reference in (" ".join(row["answer"]), *row["aliases"])
+    ]
+    return {measure: max(scores[measure] for scores in every) for measure in MEASURES}
 
 
 def support_scores(facts: Iterable[Any], reference: Iterable[Any]) -> Scores:
@@ -45,10 +47,10 @@ def support_scores(facts: Iterable[Any], reference: Iterable[Any]) -> Scores:
     return _scores(given == wanted, shared / max(len(given), 1), shared / max(len(wanted), 1))
 
 
-def with_joint(own: Scores, support: Scores) -> list[float]:
+def with_joint(answer: Scores, support: Scores) -> list[float]:
     """In the order of `NAMES`."""
-    joint = _scores(*(own[name] * support[name] / 100**2 for name in ("em", "prec", "recall")))
-    return [scores[measure] for scores in (own, support, joint) for measure in MEASURES]
+    joint = _scores(*(answer[name] * support[name] / 100**2 for name in ("em", "prec", "recall")))
+    return [scores[measure] for scores in (answer, support, joint) for measure in MEASURES]
 
 
 def _scores(exact: float, precision: float, recall: float) -> Scores:

@@ -33,14 +33,14 @@ class HotpotScorecard:
         self.yes_no: list[list[float]] = []
 
     def facts(self, prediction: Prediction) -> list:
-        return [(own["title"], own["sentence"]) for own in prediction["evidence"]]
+        return [(fact["title"], fact["sentence"]) for fact in prediction["evidence"]]
 
     def score(self, row: Row, prediction: Prediction) -> list[float] | None:
         """In the order of `NAMES`, or None if the row has no labels."""
         if not row["facts"] and not row["answer"]:
             return None
         support = support_scores(
-            self.facts(prediction), [(own["title"], own["sentence"]) for own in row["facts"]]
+            self.facts(prediction), [(fact["title"], fact["sentence"]) for fact in row["facts"]]
         )
         return with_joint(best_answer_scores(prediction["answer"], row), support)
 
@@ -59,7 +59,9 @@ class HotpotScorecard:
 
     def add_rejected(self, questions: Iterable[dict[str, str]]) -> int:
         """After the others. The official scorer gives a question with no answer 0. Gives their number."""
-        unanswered = {own["id"]: own["kind"] for own in questions if own["id"] not in self.given}
+        unanswered = {
+            question["id"]: question["kind"] for question in questions if question["id"] not in self.given
+        }
         self.given |= dict.fromkeys(unanswered, ("", []))
         if self.scores:
             self.kinds += unanswered.values()
@@ -72,7 +74,8 @@ class HotpotScorecard:
 
     def _by_id(self) -> dict[str, dict[str, Any]]:
         return {
-            part: {id: own[at] for id, own in self.given.items()} for at, part in enumerate(("answer", "sp"))
+            part: {id: given[at] for id, given in self.given.items()}
+            for at, part in enumerate(("answer", "sp"))
         }
 
     def finish(self, directory: Path) -> dict[str, Any]:
@@ -84,7 +87,7 @@ class HotpotScorecard:
         metrics["by_type"] = {
             kind: _summary(table[kinds == kind], NAMES) for kind in sorted({*self.kinds} - {""})
         }
-        metrics["baselines"] = {name: _summary(own, NAMES) for name, own in self.baselines.items()}
+        metrics["baselines"] = {name: _summary(scores, NAMES) for name, scores in self.baselines.items()}
         return metrics | ({"yes_no": _summary(self.yes_no, ["accuracy"])} if self.yes_no else {})
 
 
@@ -119,7 +122,7 @@ class MusiqueScorecard(HotpotScorecard):
         self.lines: list[tuple[str, str, list]] = []  # for the leaderboard: an id, an answer and paragraphs
 
     def facts(self, prediction: Prediction) -> list:
-        return sorted({own["paragraph"] for own in prediction["evidence"]})
+        return sorted({fact["paragraph"] for fact in prediction["evidence"]})
 
     def score(self, row: Row, prediction: Prediction) -> list[float] | None:
         if not row["answer"]:
@@ -151,7 +154,7 @@ class MusiqueScorecard(HotpotScorecard):
     def finish(self, directory: Path) -> dict[str, Any]:
         metrics = super().finish(directory)
         if metrics["scored"]:
-            metrics |= {official: metrics[own] for official, own in _MUSIQUE_NAMES.items()}
+            metrics |= {official: metrics[ours] for official, ours in _MUSIQUE_NAMES.items()}
         if self.declined:
             metrics["unanswerable"] = _summary(self.declined, ["declined"])
         groups = [
@@ -181,11 +184,11 @@ def _summary(table: Any, names: list[str]) -> dict[str, Any]:
 
 def groups_of(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The rows of a table, by their labels."""
-    own = {
+    of_system = {
         f"{name} ({scores['scored']:,})": scores
         for name, scores in ({"all": metrics} | metrics["by_type"]).items()
     }
-    return own | metrics.get("baselines", {})
+    return of_system | metrics.get("baselines", {})
 
 
 def format_multihop(metrics: dict[str, Any]) -> str:
@@ -206,10 +209,14 @@ def format_multihop(metrics: dict[str, Any]) -> str:
 def remarks(metrics: dict[str, Any]) -> list[str]:
     """What follows the table."""
     lines = []
-    if own := metrics.get("yes_no"):
-        lines.append(f"Of {own['scored']:,} yes-or-no questions, {own['accuracy']:.1f}% are answered right.")
-    if own := metrics.get("unanswerable"):
-        lines.append(f"Of {own['scored']:,} more that have no answer, {own['declined']:.1f}% are declined.")
+    if subset := metrics.get("yes_no"):
+        lines.append(
+            f"Of {subset['scored']:,} yes-or-no questions, {subset['accuracy']:.1f}% are answered right."
+        )
+    if subset := metrics.get("unanswerable"):
+        lines.append(
+            f"Of {subset['scored']:,} more that have no answer, {subset['declined']:.1f}% are declined."
+        )
     lines += [f"{name} is {metrics[name]:.1f}." for name in _GROUP_NAMES if name in metrics]
     if rejected := metrics.get("rejected"):
         lines.append(
@@ -218,6 +225,8 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
     if paired := metrics.get("against"):
         layout = "{} F1 {:+.1f} ({:+.1f} to {:+.1f})"
         names = {part: prefix + "f1" for part, prefix in PARTS.items()}
-        cells = (layout.format(part, paired[own], *paired["intervals"][own]) for part, own in names.items())
+        cells = (
+            layout.format(part, paired[name], *paired["intervals"][name]) for part, name in names.items()
+        )
         lines.append(f"Paired differences from {paired['folder']}: {', '.join(cells)}.")
     return lines

@@ -16,13 +16,12 @@ from ...errors import UserError
 from ...pipeline.annotate.stems import stems
 from ...pipeline.row import Row
 from ..decoding.judge import REASONS
-from ..prediction import Prediction
+from ..prediction import Evidence, Prediction
 from .baselines import BASELINES
 from .faults import FAULTS, find_faults
 
 ROUGE_TYPES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 RESAMPLES = 1_000
-_PLACE = ("title", "paragraph", "sentence")  # of a piece of evidence
 _JUDGED = {
     "answers": "of the answers",
     "references": "of the references",
@@ -157,40 +156,54 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
 def beyond_rouge(metrics: dict[str, Any]) -> list[str]:
     """The decisions and the entailment score, where there are any."""
     lines, spread = [], "{:.1f} ({:.1f}-{:.1f})".format
-    if own := metrics.get("decisions"):
-        accuracy, f1 = (spread(metrics[name], *own["intervals"][name]) for name in ("accuracy", "macro_f1"))
-        lines.append(
-            f"Yes, no or maybe, on {own['scored']:,} examples: accuracy {accuracy} and macro-F1 {f1}. "
-            "Always yes: {accuracy:.1f} and {macro_f1:.1f}.".format(**own["always_yes"])
+    if decisions := metrics.get("decisions"):
+        accuracy, f1 = (
+            spread(metrics[name], *decisions["intervals"][name]) for name in ("accuracy", "macro_f1")
         )
-    if own := metrics.get("entailment"):
+        lines.append(
+            f"Yes, no or maybe, on {decisions['scored']:,} examples: accuracy {accuracy} and macro-F1 {f1}. "
+            "Always yes: {accuracy:.1f} and {macro_f1:.1f}.".format(**decisions["always_yes"])
+        )
+    if support := metrics.get("entailment"):
         shares = (
-            f"{spread(own[texts]['supported'], *own[texts]['intervals']['supported'])} {whose}"
+            f"{spread(support[texts]['supported'], *support[texts]['intervals']['supported'])} {whose}"
             for texts, whose in _JUDGED.items()
-            if texts in own
+            if texts in support
         )
         lines.append(
-            f"Percent of sentences that the document supports, by {own['model']}: {'; '.join(shares)}."
+            f"Percent of sentences that the document supports, by {support['model']}: {'; '.join(shares)}."
         )
     return lines
 
 
 def read_predictions(folder: str, rows: Iterable[Row]) -> Iterator[tuple[Row, Prediction]]:
     """Those of an earlier evaluation, which must be of the same `rows`."""
-    for row, own in zip_longest(rows, _predictions(Path(folder, "predictions.jsonl"))):
-        if not row or not own or (own["id"], own["reference"]) != (row["id"], "\n".join(row["answer"])):
+    for row, earlier in zip_longest(rows, _predictions(Path(folder, "predictions.jsonl"))):
+        if (
+            not row
+            or not earlier
+            or (earlier["id"], earlier["reference"]) != (row["id"], "\n".join(row["answer"]))
+        ):
             raise UserError(
                 f"{folder} answers other examples. Evaluate both with the same --data, --split and --limit."
             )
-        yield row, own
+        yield row, earlier
 
 
 def _predictions(path: Path) -> Iterator[Prediction]:
     try:
         with path.open(encoding="utf-8-sig") as file:
             for line in map(json.loads, filter(str.strip, file)):
-                facts = [{name: own[name] for name in _PLACE} for own in line.get("evidence", [])]
-                yield {name: line[name] for name in ("id", "reference", "answer")} | {"evidence": facts}
+                facts: list[Evidence] = [
+                    {"title": fact["title"], "paragraph": fact["paragraph"], "sentence": fact["sentence"]}
+                    for fact in line.get("evidence", [])
+                ]
+                yield {
+                    "id": line["id"],
+                    "reference": line["reference"],
+                    "answer": line["answer"],
+                    "evidence": facts,
+                }
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(
             f"{path} is missing or damaged. Give --against a folder that evaluate wrote."

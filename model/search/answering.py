@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 
 from ...pipeline.index.tables import word_count, written
-from ..comparison.claims import Passage
+from ..comparison.claims import TitledText
 from ..comparison.verdicts import Comparison, compare
 from ..questions import asks_for_fact, asks_for_verdict
 from . import quoting, reading
-from .chain import ChainSearch, Found
-from .quoting import Cited
+from .chain import ChainSearch, SearchResult
+from .quoting import CitedSentence
 from .system import SearchSystem
 from .weights import WEIGHTS, Features, probability
 
@@ -24,8 +24,8 @@ Form = Literal["quote", "short"]
 class Answer:
     text: str = ""  # none if the documents do not say
     form: Form | None = "quote"  # a run that writes its answers has neither
-    evidence: Sequence[Cited] = ()  # in the order of the hops
-    source: Cited | None = None  # the sentence that a short answer stands in; a verdict has none
+    evidence: Sequence[CitedSentence] = ()  # in the order of the hops
+    source: CitedSentence | None = None  # the sentence that a short answer stands in; a verdict has none
     reason: str = ""  # how a comparison was settled
     confidence: float | None = None  # a trained run gives none
     features: Features = field(default_factory=dict)
@@ -34,7 +34,7 @@ class Answer:
 def best_answer(
     system: SearchSystem,
     search: ChainSearch,
-    found: Found,
+    found: SearchResult,
     form: Form | None = None,
     threshold: float | None = None,
 ) -> Answer:
@@ -42,7 +42,9 @@ def best_answer(
     least = WEIGHTS["thresholds"]["answer"] if threshold is None else threshold
     question, comparison = found.query.text, compared(found)
     if comparison and comparison.is_settled and form != "quote" and WEIGHTS["verdict"]["confidence"] >= least:
-        evidence = [Cited(found.taken[rank], found.taken[rank].passage, at) for rank, at in comparison.facts]
+        evidence = [
+            CitedSentence(found.taken[rank], found.taken[rank].passage, at) for rank, at in comparison.facts
+        ]
         confidence = WEIGHTS["verdict"]["confidence"]
         return Answer(
             text=comparison.answer,
@@ -70,17 +72,17 @@ def best_answer(
     return answer if is_given else Answer(confidence=min(answer.confidence, least))
 
 
-def compared(found: Found) -> Comparison | None:
+def compared(found: SearchResult) -> Comparison | None:
     if not asks_for_verdict(found.query.text):
         return None
     passages = [
-        Passage([*passage.headings[-1:], passage.title], passage.plain_sentences, focus=())
+        TitledText([*passage.headings[-1:], passage.title], passage.plain_sentences, focus=())
         for passage in (route.passage for route in found.taken)
     ]
     return compare(found.query.text, passages)
 
 
-def quoted(search: ChainSearch, found: Found, comparison: Comparison | None = None) -> Answer:
+def quoted(search: ChainSearch, found: SearchResult, comparison: Comparison | None = None) -> Answer:
     """For a comparison, each side's sentences are quoted."""
     if comparison:
         ranks = [rank for side in comparison.sides for rank in (*(side.bridge or ())[:1], side.passage)]
@@ -105,7 +107,9 @@ def quoted(search: ChainSearch, found: Found, comparison: Comparison | None = No
     )
 
 
-def _quote_features(found: Found, parts: list[quoting.Candidates], runs: list[list[Cited]]) -> Features:
+def _quote_features(
+    found: SearchResult, parts: list[quoting.Candidates], runs: list[list[CitedSentence]]
+) -> Features:
     query, first = found.query, found.taken[0]
     evidence = [cited for run in runs for cited in run]
     in_quote = query.found_in(" ".join(f"{cited.passage.label} {cited.sentence.plain}" for cited in evidence))
@@ -147,7 +151,7 @@ def _quote_features(found: Found, parts: list[quoting.Candidates], runs: list[li
     }
 
 
-def short_answers(system: SearchSystem, found: Found, quote: Answer) -> list[Answer]:
+def short_answers(system: SearchSystem, found: SearchResult, quote: Answer) -> list[Answer]:
     """The reader is given the quote and nothing else."""
     odds = np.clip(quote.confidence or 0, 0.01, 0.99)
     answers = []

@@ -59,7 +59,7 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     query: Query
     vector: np.ndarray  # the question's
     taken: list[Route]  # best first
@@ -79,7 +79,7 @@ class ChainSearch:
     ) -> None:
         self.index, self.embedder, self.cross_encoder, self.edges = index, embedder, cross_encoder, edges
 
-    def search(self, question: str, count: int = PASSAGES, observe: Observer | None = None) -> Found:
+    def search(self, question: str, count: int = PASSAGES, observe: Observer | None = None) -> SearchResult:
         """`observe` sees each ranking, which is how the weights are fitted."""
         return _Walk(self, question, observe).run(count)
 
@@ -98,11 +98,11 @@ class _Walk:
         for name, words in self.index.names("title", [question]).find(question):
             passages = self.index.having("title", name).tolist()
             self.named |= dict.fromkeys(passages, self.query.share(self.query.found_in(words)))
-        self.own_features = cache(self._own_features)
+        self.passage_features = cache(self._passage_features)
         self.routes: list[Route] = []
         self.taken: list[Route] = []
 
-    def run(self, count: int) -> Found:
+    def run(self, count: int) -> SearchResult:
         fused = _fused(self.similarity, self.bm25)
         named = sorted(self.named, key=lambda id: -fused[id] - self.index.is_lead(id))[:_NAMED_CANDIDATES]
         self._add(self._direct([*named, *self._best(fused, _FIRST_CANDIDATES + max(count - PASSAGES, 0))]))
@@ -113,7 +113,7 @@ class _Walk:
             if (step := len(self.taken) - 1) < len(_LINKED_CANDIDATES):
                 linked = self._ranked("shortlist", self._linked())[: _LINKED_CANDIDATES[step]]
                 self._add(linked + self._rest(_REST_CANDIDATES[step]))
-        return Found(self.query, self.vector, self.taken, ranked)
+        return SearchResult(self.query, self.vector, self.taken, ranked)
 
     def _add(self, routes: list[Route]) -> None:
         pairs = [(route.question, route.passage.labelled) for route in routes]
@@ -144,15 +144,16 @@ class _Walk:
         features = {"new_words": self.query.share(self.found_in(passage.id) - self._covered())}
         if link:
             features["siblings"] = sum(
-                bool(own.link and own.link.origin is link.origin) for own in self.taken
+                bool(taken.link and taken.link.origin is link.origin) for taken in self.taken
             )
         return features
 
-    def _own_features(self, id: int) -> Features:
+    def _passage_features(self, id: int) -> Features:
         query, passage = self.query, self.passage(id)
         return {
             "sentence_words": max(
-                query.share(query.found_in(f"{passage.label} {own}")) for own in passage.plain_sentences
+                query.share(query.found_in(f"{passage.label} {sentence}"))
+                for sentence in passage.plain_sentences
             ),
             "similarity": float(self.similarity[id]),
             "bm25": float(self.bm25[id]),
@@ -162,7 +163,7 @@ class _Walk:
     def _direct(self, ids: list[int]) -> list[Route]:
         seen = {route.passage.id for route in self.routes if not route.link}
         return [
-            Route(self.passage(id), self.query.text, None, dict(self.own_features(id)))
+            Route(self.passage(id), self.query.text, None, dict(self.passage_features(id)))
             for id in dict.fromkeys(ids)
             if id not in seen
         ]
@@ -187,7 +188,7 @@ class _Walk:
             return []
         similarities = embed(passage.plain_sentences) @ self.vector
         found = [query.found_in(sentence) for sentence in passage.plain_sentences]
-        shares = np.array([query.share(own) for own in found])
+        shares = np.array([query.share(words_found) for words_found in found])
         closeness = shares + similarities
         leaving.sort(key=lambda edge: (-closeness[edge.sentence], edge.mentions))
         links = [Link(origin, edge, edge.sentence) for edge in leaving[:_MOST_EDGES]]
@@ -215,12 +216,14 @@ class _Walk:
                 "edge_asked": sum(term in query.weights for term in words) / max(len(words), 1),
             }
             for id in [edge.passage] if link.is_backward else edge.targets:
-                own = {
+                of_target = {
                     "follow_up_similarity": self.index.vectors[id] @ vectors[question],
                     "follow_up_words": query.share(rest & self.found_in(id)) / (query.share(rest) or 1),
                     "needs_bridge": query.share((found[at] | context) - self.found_in(id)),
                 }
-                routes.append(Route(self.passage(id), question, link, self.own_features(id) | features | own))
+                routes.append(
+                    Route(self.passage(id), question, link, self.passage_features(id) | features | of_target)
+                )
         return routes
 
     def _best(self, scores: np.ndarray, count: int) -> list[int]:

@@ -1,14 +1,14 @@
 """A search and its answer, in the form of a prediction."""
 
 from itertools import accumulate
-from typing import Any
 
 from ...pipeline.example import Example, stable_hash
+from ...pipeline.index.tables import Passage
 from ...pipeline.shards import YES_NO
-from ..prediction import Prediction
+from ..prediction import Evidence, Prediction, RetrievedPassage
 from .answering import Answer
-from .chain import Found, Route
-from .quoting import Cited, bridges, passage_features
+from .chain import Route, SearchResult
+from .quoting import CitedSentence, bridges, passage_features
 from .weights import probability
 
 _VIA = {
@@ -28,49 +28,55 @@ def via(route: Route) -> str:
     return form.format(words=link.edge.words, hop=len(link.origin.chain))
 
 
-def passages(found: Found) -> list[dict[str, Any]]:
+def passages(found: SearchResult) -> list[RetrievedPassage]:
     """A `score` is the chance that a passage holds part of the answer, or the score above it if less."""
     scores = accumulate(
         (probability("passage", passage_features(found, route)) for route in found.taken), min
     )
-    return [
-        {"title": passage.title, "source": passage.source, "text": passage.text, "score": round(score, 4)}
-        | ({"headings": passage.headings} if passage.headings else {})
-        | ({"page": page} if (page := passage.sentences[0].page) else {})
-        for passage, score in zip((route.passage for route in found.taken), scores, strict=True)
-    ]
+    return [_passage(route.passage, score) for route, score in zip(found.taken, scores, strict=True)]
 
 
-def prediction(found: Found, answer: Answer) -> Prediction:
-    return {
-        "id": f"{stable_hash(found.query.text, 'id'):016x}",
-        "question": found.query.text,
-        "answer": answer.text,
-        **({"form": answer.form} if answer.form else {}),
-        **({} if answer.confidence is None else {"confidence": round(answer.confidence, 4)}),
-        "evidence": [_evidence(cited) for cited in answer.evidence],
-        "passages": passages(found),
-    } | ({"reason": answer.reason} if answer.reason else {})
+def _passage(passage: Passage, score: float) -> RetrievedPassage:
+    shown = RetrievedPassage(
+        title=passage.title, source=passage.source, text=passage.text, score=round(score, 4)
+    )
+    if passage.headings:
+        shown["headings"] = passage.headings
+    if page := passage.sentences[0].page:
+        shown["page"] = page
+    return shown
 
 
-def _evidence(cited: Cited) -> dict[str, Any]:
+def prediction(found: SearchResult, answer: Answer) -> Prediction:
+    question = found.query.text
+    shown = Prediction(id=f"{stable_hash(question, 'id'):016x}", question=question, answer=answer.text)
+    if answer.form:
+        shown["form"] = answer.form
+    if answer.confidence is not None:
+        shown["confidence"] = round(answer.confidence, 4)
+    if answer.reason:
+        shown["reason"] = answer.reason
+    return shown | {"evidence": list(map(_evidence, answer.evidence)), "passages": passages(found)}
+
+
+def _evidence(cited: CitedSentence) -> Evidence:
     passage, sentence = cited.passage, cited.sentence
-    return {
-        "title": passage.title,
-        "paragraph": sentence.paragraph,
-        "sentence": sentence.number,
-        "text": sentence.text,
-        "score": round(cited.score, 4),
-        "source": passage.source,
-        "start": sentence.start,
-        "end": sentence.start + len(sentence.text),
-        **({"page": sentence.page} if sentence.page else {}),
-        "hop": len(cited.route.chain),
-        "via": via(cited.route),
-    }
+    evidence = Evidence(
+        title=passage.title,
+        paragraph=sentence.paragraph,
+        sentence=sentence.number,
+        text=sentence.text,
+        score=round(cited.score, 4),
+        source=passage.source,
+        start=sentence.start,
+        end=sentence.start + len(sentence.text),
+        hop=len(cited.route.chain),
+        via=via(cited.route),
+    )
+    return evidence | {"page": sentence.page} if sentence.page else evidence
 
 
-def as_example(found: Found) -> Example:
+def as_example(found: SearchResult) -> Example:
     """For a trained run, which reads each passage as a paragraph."""
     taken = [route.passage for route in found.taken]
     titles, texts = (
@@ -80,9 +86,9 @@ def as_example(found: Found) -> Example:
     return Example(id="", question=found.query.text, titles=titles, texts=texts, is_split=True)
 
 
-def answer_of_run(found: Found, predicted: Prediction, gives_spans: bool) -> Answer:
-    def cited(route: Route, at: int, score: float = 1) -> Cited:
-        return Cited(route, route.passage, at, score)
+def answer_of_run(found: SearchResult, predicted: Prediction, gives_spans: bool) -> Answer:
+    def cited(route: Route, at: int, score: float = 1) -> CitedSentence:
+        return CitedSentence(route, route.passage, at, score)
 
     text, reason = predicted["answer"], predicted.get("reason", "")
     facts = [

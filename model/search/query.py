@@ -44,8 +44,8 @@ def follow_up(question: str, found: set[str], bridge: str = "") -> str:
     replacements = iter([bridge])
 
     def replace(word: re.Match) -> str:
-        own = terms(word[0])
-        return next(replacements, "") if own and found.issuperset(own) else word[0]
+        word_terms = terms(word[0])
+        return next(replacements, "") if word_terms and found.issuperset(word_terms) else word[0]
 
     rest = _WORD.sub(replace, question)
     return " ".join(f"{next(replacements, '')} {rest}".split())

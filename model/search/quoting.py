@@ -14,7 +14,7 @@ import numpy as np
 from ...pipeline.index.tables import Passage, Sentence, word_count
 from ...pipeline.index.words import terms
 from ..questions import asks_for_fact, offers_choice
-from .chain import ChainSearch, Found, Route
+from .chain import ChainSearch, Route, SearchResult
 from .weights import WEIGHTS, Features, probability
 
 QUOTE_WORDS = 120  # in all, unless one list or listing is longer
@@ -25,7 +25,7 @@ _LABEL_WORDS = 6  # in a line of capitals that is plain text's way to a heading
 _KINDS_OF_HEADING = ("Solution, answer and how to fix it", "Symptom, question and description of the problem")
 
 
-class Cited(NamedTuple):
+class CitedSentence(NamedTuple):
     route: Route
     passage: Passage  # the route's, or a neighbour
     at: int
@@ -43,11 +43,11 @@ class Cited(NamedTuple):
 class Candidates(NamedTuple):
     """The sentences around one passage, in order."""
 
-    cited: list[Cited]
+    cited: list[CitedSentence]
     features: list[Features]
 
 
-def passage_features(found: Found, route: Route) -> Features:
+def passage_features(found: SearchResult, route: Route) -> Features:
     """Those by which a passage is judged to be needed, beside the ones before it."""
     rank, first = found.taken.index(route), found.taken[0]
     if not rank:
@@ -74,7 +74,7 @@ def passage_features(found: Found, route: Route) -> Features:
     }
 
 
-def needed_routes(found: Found) -> list[Route]:
+def needed_routes(found: SearchResult) -> list[Route]:
     """The best passage, any other that probably holds part of the answer, and those that led to them."""
     least = WEIGHTS["thresholds"]["passage"]
     first, *others = found.taken
@@ -86,7 +86,7 @@ def needed_routes(found: Found) -> list[Route]:
     return list(dict.fromkeys(hop for route in (first, *needed) for hop in route.chain))
 
 
-def is_neighbour(found: Found, route: Route) -> bool:
+def is_neighbour(found: SearchResult, route: Route) -> bool:
     """Whether it stands so near the best passage that one run can reach both."""
     one, other, owners = route.passage, found.taken[0].passage, found.query.index.owners
     return abs(one.id - other.id) <= _REACH and (owners[one.id], one.section) == (
@@ -95,22 +95,24 @@ def is_neighbour(found: Found, route: Route) -> bool:
     )
 
 
-def bridges(route: Route) -> list[Cited]:
+def bridges(route: Route) -> list[CitedSentence]:
     """The sentences whose words led to a passage, in order."""
     cited = []
     for hop in route.chain:
         if link := hop.link:
-            cited.append(Cited(link.origin, link.origin.passage, link.sentence))
+            cited.append(CitedSentence(link.origin, link.origin.passage, link.sentence))
             if link.is_backward:
-                cited.append(Cited(hop, hop.passage, link.edge.sentence))
+                cited.append(CitedSentence(hop, hop.passage, link.edge.sentence))
     return list({sentence.place: sentence for sentence in cited}.values())
 
 
-def candidates(search: ChainSearch, found: Found, route: Route, routes: Sequence[Route]) -> Candidates:
+def candidates(search: ChainSearch, found: SearchResult, route: Route, routes: Sequence[Route]) -> Candidates:
     """`routes` are all that will be quoted."""
     query = found.query
     passages = _neighbourhood(search, route, _REACH if len(routes) == 1 else 0)
-    cited = [Cited(route, passage, at) for passage in passages for at in range(len(passage.sentences))]
+    cited = [
+        CitedSentence(route, passage, at) for passage in passages for at in range(len(passage.sentences))
+    ]
     texts = [text for passage in passages for text in passage.plain_sentences]
     is_inside = np.array([sentence.passage is route.passage for sentence in cited])
 
@@ -172,7 +174,7 @@ def candidates(search: ChainSearch, found: Found, route: Route, routes: Sequence
     return Candidates(cited, features)
 
 
-def best_runs(parts: Sequence[Candidates], required: Sequence[tuple[int, int]]) -> list[list[Cited]]:
+def best_runs(parts: Sequence[Candidates], required: Sequence[tuple[int, int]]) -> list[list[CitedSentence]]:
     """One for each part. `required` are the places of sentences, such as bridges, that they must hold."""
     runs, left = [], QUOTE_WORDS
     for number, part in enumerate(parts):
@@ -181,7 +183,9 @@ def best_runs(parts: Sequence[Candidates], required: Sequence[tuple[int, int]]) 
     return runs
 
 
-def _best_run(around: Candidates, most_words: int, required: Sequence[tuple[int, int]]) -> list[Cited]:
+def _best_run(
+    around: Candidates, most_words: int, required: Sequence[tuple[int, int]]
+) -> list[CitedSentence]:
     scores = np.array([probability("sentence", features) for features in around.features])
     words = np.array([word_count(cited.sentence.text) for cited in around.cited])
     lengths, gains = (np.array([0, *accumulate(values)]) for values in (words, scores * words))

@@ -8,7 +8,7 @@ from math import log
 from ...pipeline.annotate.sentences import Span
 from ...pipeline.index.words import key, terms
 from .query import Query
-from .quoting import Cited
+from .quoting import CitedSentence
 from .system import SearchSystem
 from .weights import Features
 
@@ -27,7 +27,9 @@ def lacks_number(question: str, text: str) -> bool:
     return bool(_ASKS_NUMBER.search(question)) and not _NUMBER.search(text)
 
 
-def read(system: SearchSystem, query: Query, quote: Sequence[Cited]) -> Iterator[tuple[str, Cited, Features]]:
+def read(
+    system: SearchSystem, query: Query, quote: Sequence[CitedSentence]
+) -> Iterator[tuple[str, CitedSentence, Features]]:
     """Each answer with its sentence. A reader often names the bridge, so it also reads the last hop alone."""
     from ..readers import Prompt  # here, since it imports transformers
 
@@ -63,7 +65,7 @@ def read(system: SearchSystem, query: Query, quote: Sequence[Cited]) -> Iterator
         yield reply.answer, source, features
 
 
-def _context(sentences: list[Cited]) -> tuple[str, list[Span]]:
+def _context(sentences: list[CitedSentence]) -> tuple[str, list[Span]]:
     """Each part after its passage's label, with where in the whole each sentence stands."""
     context, spans = "", []
     for before, cited in pairwise([None, *sentences]):

@@ -200,8 +200,8 @@ class _Loop:
         self.writer.rewind_log(self.stage, schedule.steps)
 
     def _log_losses(self) -> None:
-        own = torch.stack([torch.stack(list(step.values())) for step in self.unlogged]).mean(dim=0)
-        means = dict(zip(self.unlogged[0], distributed.all_reduce(*own.tolist()), strict=True))
+        of_rank = torch.stack([torch.stack(list(step.values())) for step in self.unlogged]).mean(dim=0)
+        means = dict(zip(self.unlogged[0], distributed.all_reduce(*of_rank.tolist()), strict=True))
         if not math.isfinite(means["loss"]):
             prefix, best = self.settings.prefix, self.writer.best.get(self.stage)
             kept = f"Step {best['step']:,} is kept in {self.writer.folder}." if best else "Nothing was kept."

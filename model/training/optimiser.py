@@ -80,7 +80,11 @@ class Optimiser:
         groups = task.parameters_by_rate()
         self.parameters = list(chain.from_iterable(groups.values()))
         self.adam = torch.optim.Adam(
-            [{"params": own, "multiple": multiple} for multiple, own in groups.items() if own],
+            [
+                {"params": parameters, "multiple": multiple}
+                for multiple, parameters in groups.items()
+                if parameters
+            ],
             betas=(0.9, 0.98),
             fused=True,
         )

@@ -280,7 +280,7 @@ def _layouts(description: dict[str, Any]) -> set[str]:
 
 def _flat(settings: dict[str, Any]) -> dict[str, Any]:
     """Named as the flags are. HGN keeps each stage's settings together."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in settings.items():
         is_stage = isinstance(value, dict)
         flat |= (

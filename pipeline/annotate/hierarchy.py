@@ -36,7 +36,11 @@ def build_hierarchy(document: Document, names: Iterable[Mention]) -> Row:
     for name, named in by_name.items():
         for node in _nodes_mentioning(name, document.sentences):
             found.append((node, name))
-            links += [(node, first_paragraph + own) for own in named[:REACH] if own != owners[node]]
+            links += [
+                (node, first_paragraph + paragraph)
+                for paragraph in named[:REACH]
+                if paragraph != owners[node]
+            ]
 
     entities: dict[tuple[int, str], int] = {}  # an entity belongs to a paragraph, as its features do
     mentions = [

@@ -22,7 +22,7 @@ def find_oracles(sentences: list[str], answer: list[str]) -> list[list[int]]:
     A choice stays the same until a cap cuts off its last sentence. So these few lists hold the exact
     oracle for every cap: it is the first list that fits.
     """
-    overlap = _Overlap([stems(sentence) for sentence in sentences], stems(" ".join(answer)))
+    overlap = _NGramOverlap([stems(sentence) for sentence in sentences], stems(" ".join(answer)))
     oracles = []
     cap = len(sentences)
     while chosen := overlap.choose(cap):
@@ -31,7 +31,7 @@ def find_oracles(sentences: list[str], answer: list[str]) -> list[list[int]]:
     return oracles
 
 
-class _Overlap:
+class _NGramOverlap:
     """Counts of the n-grams that a document shares with its reference, one column for each."""
 
     def __init__(self, sentences: list[list[str]], reference: list[str]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from ..example import Document
 from ..row import Row
 from ..shards import UNKNOWN
-from .coreference import Resolved, Resolver
+from .coreference import Resolved, Resolver, stored_clusters
 from .fitted import Fitted
 from .hierarchy import build_hierarchy
 from .oracle import find_oracles
@@ -28,6 +28,7 @@ def _row(document: Document, resolved: Resolved, fitted: Fitted) -> Row:
     numbered, unknown = number_words(document.tokens + document.answer_tokens, fitted.word_ids)
     word_ids, answer_ids = numbered[: len(document.tokens)], numbered[len(document.tokens) :]
     counts, words = _count_content_words(word_ids, unknown, fitted)
+    similar = find_neighbours(counts, fitted.idf[words])
     return {
         "id": document.id,
         "question": document.question,
@@ -36,9 +37,11 @@ def _row(document: Document, resolved: Resolved, fitted: Fitted) -> Row:
         "paragraphs": document.paragraphs,
         "tokens": document.tokens,
         "word_ids": word_ids,
-        **vars(find_neighbours(counts, fitted.idf[words])),
+        "relevance": similar.relevance,
+        "neighbours": similar.neighbours,
+        "similarities": similar.similarities,
         "topics": assign_topics(counts, fitted.lda[:, words]),
-        "clusters": resolved.clusters,
+        "clusters": stored_clusters(resolved.clusters),
         **build_hierarchy(document, resolved.names),
         "answer": document.answer,
         "answer_ids": list(chain.from_iterable(answer_ids)),

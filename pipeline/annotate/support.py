@@ -50,7 +50,7 @@ def _touched(document: Document, paragraph: int | None, quote: str) -> list[int]
         if paragraph in (None, document.paragraphs[at])
         for word in _words(sentence)
     ]
-    text, wanted = (f" {' '.join(own)} " for own in ([word for _, word in words], _words(quote)))
+    text, wanted = (f" {' '.join(run)} " for run in ([word for _, word in words], _words(quote)))
     if (start := text.find(wanted)) < 0 and paragraph is not None:  # only part of a word is the answer
         start = text.find(wanted.strip()) - 1
     if start < 0:

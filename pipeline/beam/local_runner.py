@@ -39,7 +39,7 @@ def quietly() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if any("Worker subprocess exited" in own for own in failures):
+        if any("Worker subprocess exited" in failure for failure in failures):
             raise RuntimeError("A worker was killed. If memory ran out, use fewer --workers.") from error
         raise
     finally:

@@ -17,9 +17,9 @@ def versions_of(libraries: Iterable[str]) -> dict[str, str]:
 
 
 def require_versions(launchers: dict[str, str]) -> None:
-    for name, own in versions_of(launchers).items():
-        if own != launchers[name]:
+    for name, installed in versions_of(launchers).items():
+        if installed != launchers[name]:
             raise UserError(
-                f"A worker has {name} {own}, and the launcher has {launchers[name]}. "
+                f"A worker has {name} {installed}, and the launcher has {launchers[name]}. "
                 "Build the worker image again, with `make worker-image`."
             )

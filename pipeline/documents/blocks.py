@@ -14,7 +14,7 @@ Kind = Literal["heading", "paragraph", "step", "item", "row", "code"]  # a step 
 _RAISED = str.maketrans("0123456789+-−=()n", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁼⁽⁾ⁿ")
 
 
-class Link(NamedTuple):
+class BlockLink(NamedTuple):
     words: str
     href: str
 
@@ -29,7 +29,7 @@ class Block:
     introduces: bool = False  # it is a term, a question or a tab's name, and belongs with the next block
     page: int | None = None
     start: int = 0  # in the extracted text
-    links: list[Link] = field(default_factory=list)
+    links: list[BlockLink] = field(default_factory=list)
     anchors: list[str] = field(default_factory=list)  # the names by which links reach it
     literals: list[str] = field(default_factory=list)  # words set as code
 

@@ -41,7 +41,7 @@ def texts_of(document: Documents) -> list[Text]:
     if isinstance(document, Mapping):
         given = [(title, title, text) for title, text in document.items()]
     elif isinstance(document, Iterable) and not isinstance(document, str | bytes):
-        given = [_passage(own) for own in document]
+        given = [_passage(passage) for passage in document]
     else:
         given = [("", "", document)]
     return [
@@ -61,7 +61,7 @@ def _passage(passage: Any) -> tuple[Any, Any, Any]:
 
     def field(*names: str) -> Any:
         get = passage.get if isinstance(passage, Mapping) else lambda name: getattr(passage, name, None)
-        return next((own for own in map(get, names) if own is not None), None)
+        return next((value for value in map(get, names) if value is not None), None)
 
     if (text := field("text", "page_content", "content")) is None:
         raise Rejected("wrong_type", f"a passage of type {type(passage).__name__} has no `text`")
@@ -69,13 +69,13 @@ def _passage(passage: Any) -> tuple[Any, Any, Any]:
     return field("title") or metadata.get("title"), field("source") or metadata.get("source") or "", text
 
 
-def own_question(question: object) -> str:
+def checked_question(question: object) -> str:
     return normalise(required_text(question, "question"))
 
 
-def own_example(question: object, documents: Sequence[tuple[str, object]]) -> Example:
+def example_of(question: object, documents: Sequence[tuple[str, object]]) -> Example:
     """`documents` are titles with their texts. The id is a hash of the content, whatever file it came in."""
-    asked = own_question(question)
+    asked = checked_question(question)
     checked = [(optional_text(title, "title"), optional_text(text, "document")) for title, text in documents]
     required_text("".join(text for _, text in checked), "document")
     titled = [(title, paragraph) for title, text in checked for paragraph in split_paragraphs(text)]

@@ -8,7 +8,7 @@ from selectolax.lexbor import LexborHTMLParser
 from selectolax.lexbor import LexborNode as Node
 
 from ..annotate.sentences import has_word, normalise
-from .blocks import HIDDEN, Block, Extracted, Kind, Link, joined, require_length, superscript
+from .blocks import HIDDEN, Block, BlockLink, Extracted, Kind, joined, require_length, superscript
 from .tables import Cell, table_lines
 from .visibility import Visibility
 
@@ -132,7 +132,7 @@ class _Walker:
             self.cited.append(note)
             self.parts[start:] = [f"[{text.strip('[] ')}]"]
         elif href:
-            self.open.links.append(Link(normalise(text), href))
+            self.open.links.append(BlockLink(normalise(text), href))
         elif is_raised:
             self.parts[start:] = [superscript(text)]
         elif tag == "sub" and start and self.parts[start - 1][-1:].isdigit():  # 101₂, but H2O

@@ -21,8 +21,8 @@ from ..shards import checksum
 from . import tables
 from .keys import HASHES, key_table
 from .passages import file_document, text_document
-from .tables import Document, Embedder
-from .workspace import Entry, Workspace
+from .tables import EmbedsTexts, IndexedDocument
+from .workspace import Entry, IndexWorkspace
 
 LINKED_TOGETHER = 1_000_000  # keys, of which a passage has about 60
 
@@ -36,10 +36,10 @@ class Original(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
-    workspace: Workspace
+class IndexJob:
+    workspace: IndexWorkspace
     libraries: dict[str, str]
-    embedder: Embedder
+    embedder: EmbedsTexts
     plan: str  # names the note that lists the chunks
     reuses_reading: bool  # the earlier parts were read by this same code
     most_embedders: int | None
@@ -68,7 +68,7 @@ class Job:
         return checksum(f"{self.plan} {number}".encode())[:32]
 
 
-def build(pipeline: beam.Pipeline, job: Job) -> None:
+def build(pipeline: beam.Pipeline, job: IndexJob) -> None:
     (
         pipeline
         | "Start" >> beam.Impulse()
@@ -86,12 +86,12 @@ def build(pipeline: beam.Pipeline, job: Job) -> None:
     )
 
 
-def _list_unread(_impulse: bytes, job: Job) -> list[str]:
+def _list_unread(_impulse: bytes, job: IndexJob) -> list[str]:
     require_versions(job.libraries)
     return job.unfinished("read")
 
 
-def read_chunk(chunk: str, job: Job) -> str:
+def read_chunk(chunk: str, job: IndexJob) -> str:
     workspace = job.workspace
     originals = [Original(**row) for row in workspace.read("originals", chunk).to_pylist()]
     digests, known = pa.array([original.digest for original in originals]), dict[str, dict[str, Any]]()
@@ -109,7 +109,7 @@ def read_chunk(chunk: str, job: Job) -> str:
     return chunk
 
 
-def _read(original: Original) -> Document:
+def _read(original: Original) -> IndexedDocument:
     source, title, digest, data, _ = original
     try:
         document = (
@@ -119,17 +119,17 @@ def _read(original: Original) -> Document:
         )
     except Exception as error:
         fault = Rejected.of(error)
-        return Document(source, title or "", "", [], [], digest, [fault.reason, fault.detail])
+        return IndexedDocument(source, title or "", "", [], [], digest, [fault.reason, fault.detail])
     return document._replace(digest=digest)
 
 
-def _earlier_parts(workspace: Workspace, chunk: str) -> list[str]:
+def _earlier_parts(workspace: IndexWorkspace, chunk: str) -> list[str]:
     return sorted(
         set(workspace.read("originals", chunk, ["earlier_part"])["earlier_part"].to_pylist()) - {""}
     )
 
 
-def _list_unembedded(_chunks_read: int, job: Job) -> list[list[str]]:
+def _list_unembedded(_chunks_read: int, job: IndexJob) -> list[list[str]]:
     """In groups, each for one copy of the embedder."""
     chunks = job.unfinished("embedded")
     groups = min(job.most_embedders or len(chunks), len(chunks))
@@ -137,7 +137,7 @@ def _list_unembedded(_chunks_read: int, job: Job) -> list[list[str]]:
 
 
 class _Embed(beam.DoFn):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: IndexJob) -> None:
         self.job = job
 
     def setup(self) -> None:
@@ -149,7 +149,7 @@ class _Embed(beam.DoFn):
             yield chunk
 
 
-def embed_chunk(chunk: str, job: Job) -> None:
+def embed_chunk(chunk: str, job: IndexJob) -> None:
     workspace, identity = job.workspace, sorted(job.embedder.identity.items())
     texts = [
         passage.labelled for passage in tables.passages_of(workspace.read("documents", chunk, ["passages"]))
@@ -172,7 +172,7 @@ def count_ranges(parts: list[dict[str, Entry]]) -> int:
     return ceil(sum(part["keys"]["rows"] for part in parts) / LINKED_TOGETHER)
 
 
-def _list_ranges(_chunks_embedded: int, job: Job) -> list[tuple[int, int]]:
+def _list_ranges(_chunks_embedded: int, job: IndexJob) -> list[tuple[int, int]]:
     parts, finished = job.parts(), job.workspace.finished("linked")
     firsts = accumulate((part["vectors"]["rows"] for part in parts), initial=0)
     layout = [(part["keys"]["path"], first) for part, first in zip(parts, firsts, strict=False)]
@@ -181,7 +181,7 @@ def _list_ranges(_chunks_embedded: int, job: Job) -> list[tuple[int, int]]:
     return [(number, ranges) for number in range(ranges) if job.range_name(number) not in finished]
 
 
-def link_range(place: tuple[int, int], job: Job) -> None:
+def link_range(place: tuple[int, int], job: IndexJob) -> None:
     """Gathers one range of the keys from every part. End to end, the ranges are one sorted table."""
     (number, ranges), workspace, pieces = place, job.workspace, []
     bounds = [min(HASHES * edge // ranges, HASHES - 1) for edge in (number, number + 1)]

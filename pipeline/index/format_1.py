@@ -7,18 +7,18 @@ import numpy as np
 from ..documents import FORMATS, suffix
 from . import tables
 from .passages import path_words
-from .tables import Document, Hyperlink, Mention, Passage, Sentence
+from .tables import Hyperlink, IndexedDocument, NameMention, Passage, Sentence
 from .words import key
 
 
-def read(folder: str, manifest: dict[str, Any]) -> tuple[list[Document], np.ndarray]:
+def read(folder: str, manifest: dict[str, Any]) -> tuple[list[IndexedDocument], np.ndarray]:
     documents, vectors = (
         tables.read_table(folder, manifest["tables"][name]) for name in ("documents", "vectors")
     )
     return list(map(_document, documents.to_pylist())), tables.vectors_of(vectors)
 
 
-def _document(row: dict[str, Any]) -> Document:
+def _document(row: dict[str, Any]) -> IndexedDocument:
     source, title, text = row["source"], row["title"], row["text"]
     passages = [
         Passage(
@@ -30,11 +30,11 @@ def _document(row: dict[str, Any]) -> Document:
             sentences=_sentences(text, stored),
             anchors=sorted(set(map(key, stored["anchors"] + stored["section_anchors"]))),
             links=[Hyperlink(**link) for link in stored["links"]],
-            names=[Mention(**name) for name in stored["names"]],
+            names=[NameMention(**name) for name in stored["names"]],
         )
         for stored in row["passages"]
     ]
-    return Document(source, title, text, passages, list(filter(None, [row["warning"]])), row["digest"])
+    return IndexedDocument(source, title, text, passages, list(filter(None, [row["warning"]])), row["digest"])
 
 
 def _sentences(text: str, stored: dict[str, Any]) -> list[Sentence]:

@@ -13,22 +13,22 @@ from ..shards import MANIFEST
 from .lookup import Index
 from .notes import left_out_lines
 from .passages import file_document, text_document
-from .sources import Source, Watched, file_digest, signature
-from .tables import Document, Embedder
+from .sources import SourceFile, Watched, file_digest, signature
+from .tables import EmbedsTexts, IndexedDocument
 
 
-def watch_paths(paths: Sequence[str], load_embedder: Callable[[], Embedder]) -> Watched:
+def watch_paths(paths: Sequence[str], load_embedder: Callable[[], EmbedsTexts]) -> Watched:
     """Files and folders. A file that is asked for by name must be readable."""
     given = list(dict.fromkeys(map(Path, paths)))
     for folder in given:
         if (folder / INDEX_MARKER).exists() and (folder / MANIFEST).exists():
             raise UserError(f"{folder} is an index. Give it to --index.")
-    documents, sources, left_out = list[Document](), list[Source](), list[tuple[str, str]]()
+    documents, sources, left_out = list[IndexedDocument](), list[SourceFile](), list[tuple[str, str]]()
     for source, found in _files(given):
         try:
             if isinstance(found, Skipped):
                 raise Rejected(*found.args)
-            sources.append(Source(source, signature=signature(found), digest=file_digest(source, found)))
+            sources.append(SourceFile(source, signature=signature(found), digest=file_digest(source, found)))
             documents.append(file_document(source, read_bytes(found)))
         except Rejected as fault:
             if found in given:
@@ -72,7 +72,7 @@ def from_sources(index: Index, source: str | Sequence[str]) -> Index:
     return chosen
 
 
-def read_texts(texts: Sequence[Text]) -> list[Document]:
+def read_texts(texts: Sequence[Text]) -> list[IndexedDocument]:
     if not (
         documents := [
             text_document(text.source, text.title, text.text) for text in texts if has_word(text.text)

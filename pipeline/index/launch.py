@@ -17,10 +17,10 @@ from ..beam.versions import versions_of
 from ..documents.folders import INDEX_MARKER
 from ..shards import MANIFEST, REJECTS, checksum
 from . import beam_graph, tables
-from .beam_graph import Job
-from .staging import Input, Staged, stage
-from .tables import Embedder
-from .workspace import Entry, Workspace
+from .beam_graph import IndexJob
+from .staging import Input, StagedDocuments, stage
+from .tables import EmbedsTexts
+from .workspace import Entry, IndexWorkspace
 
 _LIBRARIES = (
     *("hopgraph", "apache-beam", "pyarrow", "bm25s", "pystemmer", "selectolax", "tinycss2", "markdown-it-py"),
@@ -37,13 +37,13 @@ def build_index(
     path: str,
     output: str,
     exclude: Sequence[str],
-    load_embedder: Callable[[], Embedder],
+    load_embedder: Callable[[], EmbedsTexts],
     workers: int | None,
     beam_flags: Sequence[str],
 ) -> Manifest:
     """An earlier index answers questions until the new one is whole."""
     launcher = Launcher(path, output, workers, beam_flags)
-    workspace = Workspace(launcher.output)
+    workspace = IndexWorkspace(launcher.output)
     if storage.absolute(path) == launcher.output:
         raise UserError("--output is the input. Give the index a folder of its own.")
     # An unnamed SQLite database spills to disk, so the documents' names take no growing memory.
@@ -55,7 +55,7 @@ def build_index(
         staged = stage(input, workspace, code, kept.keys() | workspace.finished("read"), known)
         chunks = {name: {"size": size, "tables": kept.get(name)} for name, size in staged.chunks.items()}
         new = [name for name in chunks if name not in kept]
-        job = Job(
+        job = IndexJob(
             workspace=workspace,
             libraries=libraries,
             embedder=embedder,
@@ -82,7 +82,7 @@ def name_of(entry: dict[str, str]) -> str:
     return ", ".join(filter(None, [entry["source"], entry["position"]]))
 
 
-def _remember(earlier: Manifest, workspace: Workspace, input: Input, known: sqlite3.Connection) -> Parts:
+def _remember(earlier: Manifest, workspace: IndexWorkspace, input: Input, known: sqlite3.Connection) -> Parts:
     """Lists the earlier index's documents in `known`, and gives those of its parts that are undamaged."""
     known.execute("CREATE TABLE earlier (name TEXT, digest TEXT, part TEXT, is_indexed INTEGER)")
     kept: Parts = {}
@@ -105,7 +105,7 @@ def _remember(earlier: Manifest, workspace: Workspace, input: Input, known: sqli
     return kept
 
 
-def _run(launcher: Launcher, job: Job, new: list[str]) -> list[Entry]:
+def _run(launcher: Launcher, job: IndexJob, new: list[str]) -> list[Entry]:
     """Gives the tables of the links."""
     workspace = job.workspace
     if job.in_process:
@@ -120,7 +120,7 @@ def _run(launcher: Launcher, job: Job, new: list[str]) -> list[Entry]:
 
 
 def _describe(
-    job: Job, staged: Staged, input: Input, known: sqlite3.Connection
+    job: IndexJob, staged: StagedDocuments, input: Input, known: sqlite3.Connection
 ) -> tuple[Manifest, list[dict[str, str]]]:
     rejects, dropped, parts = list(staged.left_out), dict[str, list[str]](), job.parts()
     known.execute("CREATE TABLE current (name TEXT, digest TEXT)")
@@ -170,7 +170,11 @@ def _describe(
 
 
 def _publish(
-    job: Job, manifest: Manifest, links: list[Entry], staged: Staged, rejects: list[dict[str, str]]
+    job: IndexJob,
+    manifest: Manifest,
+    links: list[Entry],
+    staged: StagedDocuments,
+    rejects: list[dict[str, str]],
 ) -> None:
     workspace = job.workspace
     sources = pa.Table.from_pylist([source._asdict() for source in staged.sources], tables.SOURCES)

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from . import format_1, tables
 from .keys import KeyKind, hashed, key_table
-from .tables import Document, Embedder, Passage
+from .tables import EmbedsTexts, IndexedDocument, Passage
 from .words import Names, phrases
 
 _K1, _B = 1.5, 0.75  # BM25's
 
 
-class _Keys(NamedTuple):
+class _KeyTable(NamedTuple):
     """A table of keys, sorted."""
 
     keys: np.ndarray
@@ -33,7 +33,7 @@ class _Keys(NamedTuple):
 class Index:
     documents: pa.Table  # a `source` and `passages` for each. A passage's id is its place among all of these.
     vectors: np.ndarray  # a unit vector for each passage
-    keys: list[_Keys]  # the stored ones, and then those of files that were read again
+    keys: list[_KeyTable]  # the stored ones, and then those of files that were read again
     embedder: dict[str, str]  # its name and revision
     is_searched: np.ndarray  # for each passage; not if it is out of date, or filtered out
 
@@ -50,21 +50,21 @@ class Index:
 
         vectors = tables.vectors_of(whole("vectors", ["vector"])).astype(np.float32)
         keys, documents = (
-            _Keys.of(whole("links", tables.KEYS.names)),
+            _KeyTable.of(whole("links", tables.KEYS.names)),
             whole("documents", ["source", "passages"]),
         )
         return cls(documents, vectors, [keys], manifest["embedder"], np.ones(len(vectors), bool))
 
     @classmethod
-    def of(cls, documents: Sequence[Document], embedder: Embedder) -> Self:
+    def of(cls, documents: Sequence[IndexedDocument], embedder: EmbedsTexts) -> Self:
         """In memory, with no Beam job."""
         texts = [passage.labelled for document in documents for passage in document.passages]
         return cls._of(documents, embedder.embed(texts).astype(np.float16), embedder.identity)
 
     @classmethod
-    def _of(cls, documents: Sequence[Document], vectors: np.ndarray, embedder: dict[str, str]) -> Self:
+    def _of(cls, documents: Sequence[IndexedDocument], vectors: np.ndarray, embedder: dict[str, str]) -> Self:
         table = tables.document_table(documents).select(["source", "passages"])
-        keys = _Keys.of(key_table(passage for document in documents for passage in document.passages))
+        keys = _KeyTable.of(key_table(passage for document in documents for passage in document.passages))
         return cls(table, vectors.astype(np.float32), [keys], embedder, np.ones(len(vectors), bool))
 
     def only(self, is_wanted: Callable[[str], bool]) -> Self:

@@ -11,7 +11,7 @@ from ..documents import extract
 from ..documents.blocks import Block, Extracted
 from ..documents.plain import plain_text
 from ..example import Rejected
-from .tables import Document, Hyperlink, Mention, Passage, Sentence, word_count
+from .tables import Hyperlink, IndexedDocument, NameMention, Passage, Sentence, word_count
 from .words import STOPWORDS, key
 
 PASSAGE_WORDS = 150  # at most, unless that would part sentences that are tied
@@ -30,14 +30,14 @@ _CAPITALISED = re.compile(r"\b[A-ZÀ-ÖØ-Þ][\w-]+(?: (?:of |the |de )*[A-ZÀ-�
 _Placed = tuple[Sentence, Block]
 
 
-def file_document(source: str, data: bytes) -> Document:
+def file_document(source: str, data: bytes) -> IndexedDocument:
     """A file that gives no title is called by its name. Raises `Rejected`."""
     extracted = extract(source, data)
     title = extracted.title or PurePosixPath(source).stem
     return _document(source, title, path_words(source, title), extracted)
 
 
-def text_document(source: str, title: str, text: str, *, is_record: bool = False) -> Document:
+def text_document(source: str, title: str, text: str, *, is_record: bool = False) -> IndexedDocument:
     """A record's source is the file of all the records, and says nothing of this one."""
     if not has_word(text):
         raise Rejected("empty", "it has no words")
@@ -51,7 +51,7 @@ def path_words(source: str, title: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", " ".join(names)))
 
 
-def _document(source: str, title: str, path: str, extracted: Extracted) -> Document:
+def _document(source: str, title: str, path: str, extracted: Extracted) -> IndexedDocument:
     passages = []
     for section, (headings, blocks) in enumerate(_sections(extracted.blocks)):
         shown = [block.text for block in headings if block.text != title]
@@ -70,10 +70,10 @@ def _document(source: str, title: str, path: str, extracted: Extracted) -> Docum
                     sentences=[sentence for sentence, _ in placed],
                     anchors=sorted(set(map(key, anchors + own_anchors))),
                     links=list(_hyperlinks(placed)),
-                    names=[Mention(at, name) for at, pair in enumerate(placed) for name in _names(*pair)],
+                    names=[NameMention(at, name) for at, pair in enumerate(placed) for name in _names(*pair)],
                 )
             )
-    return Document(source, title, extracted.text, passages, list(extracted.dropped))
+    return IndexedDocument(source, title, extracted.text, passages, list(extracted.dropped))
 
 
 def _sections(blocks: list[Block]) -> Iterator[tuple[list[Block], list[tuple[int, Block]]]]:

@@ -15,13 +15,13 @@ from . import tables
 from .lookup import Index
 from .notes import left_out_lines, some
 from .passages import file_document
-from .tables import Embedder
+from .tables import EmbedsTexts
 
 _MOST_FILES, _MOST_BYTES = 50, 4 << 20  # that are read again while a question waits
 _QUICK_LOOK = 0.05  # seconds. A slower look at the files is repeated only after 20 times as long as it took.
 
 
-class Source(NamedTuple):
+class SourceFile(NamedTuple):
     source: str
     digest: str
     signature: str  # its size and times, by which it is known for unchanged without being read
@@ -48,7 +48,11 @@ class Watched:
     """An index, kept in step with its files. Changes are read into memory, and are not stored."""
 
     def __init__(
-        self, index: Index, sources: list[Source], files: Callable[[], dict[str, Path]] | None, remedy: str
+        self,
+        index: Index,
+        sources: list[SourceFile],
+        files: Callable[[], dict[str, Path]] | None,
+        remedy: str,
     ) -> None:
         """`files` lists today's files by their sources. There is none if they are out of reach."""
         self.stored = self.index = index
@@ -87,7 +91,7 @@ class Watched:
             )
         return watched
 
-    def current(self, embedder: Embedder, *, force: bool = False) -> Index:
+    def current(self, embedder: EmbedsTexts, *, force: bool = False) -> Index:
         started = time.monotonic()
         if not self.files or (started < self._next_look and not force):
             return self.index
@@ -108,12 +112,12 @@ class Watched:
         for name, path in self.paths.items():
             stamp, indexed = signature(path), self.sources.get(name)
             if name not in self.seen or self.seen[name].signature != stamp:
-                self.seen[name] = Source(name, file_digest(name, path), stamp)
+                self.seen[name] = SourceFile(name, file_digest(name, path), stamp)
             if not indexed or indexed.digest not in ("", self.seen[name].digest):
                 yield name, self.seen[name].digest
         yield from ((name, "") for name in self.sources.keys() - self.paths.keys())
 
-    def _brought_up_to_date(self, changes: dict[str, str], embedder: Embedder) -> Index:
+    def _brought_up_to_date(self, changes: dict[str, str], embedder: EmbedsTexts) -> Index:
         if not changes:
             return self.stored
         names = sorted(changes)
@@ -143,16 +147,17 @@ class Watched:
         return index
 
 
-def _sources(folder: str, manifest: dict[str, Any]) -> list[Source]:
+def _sources(folder: str, manifest: dict[str, Any]) -> list[SourceFile]:
     if manifest["format_version"] > 1:
         return [
-            Source(**row) for row in tables.read_table(folder, manifest["tables"]["sources"][0]).to_pylist()
+            SourceFile(**row)
+            for row in tables.read_table(folder, manifest["tables"]["sources"][0]).to_pylist()
         ]
     rows = tables.read_table(folder, manifest["tables"]["documents"], ["source", "digest"]).to_pylist()
-    return [Source(**row, signature="") for row in rows if suffix(row["source"]) in FORMATS]
+    return [SourceFile(**row, signature="") for row in rows if suffix(row["source"]) in FORMATS]
 
 
-def _find_input(folder: str, manifest: dict[str, Any], sources: list[Source]) -> Path | None:
+def _find_input(folder: str, manifest: dict[str, Any], sources: list[SourceFile]) -> Path | None:
     """Beside the index, if the two were moved together; or else where it was."""
     stored = manifest.get("input_places")
     for place in stored or [manifest["settings"]["input"]]:

@@ -21,8 +21,8 @@ from ..sources.layout import Layout
 from ..sources.records import is_data_file, read_records
 from .beam_graph import Original
 from .keys import HASHES
-from .sources import Source, file_digest, signature
-from .workspace import Workspace
+from .sources import SourceFile, file_digest, signature
+from .workspace import IndexWorkspace
 
 _CHUNK_BYTES = 1 << 17  # the fewest. A chunk has twice as many on average, and at most four times.
 _SEE = "INSERT OR IGNORE INTO seen VALUES (?)"
@@ -37,10 +37,10 @@ _Found = tuple[str, str, Original | Rejected | Skipped]  # with its source, and 
 
 
 @dataclass
-class Staged:
+class StagedDocuments:
     chunks: dict[str, int] = field(default_factory=dict)  # the bytes in each, by name, in order
     left_out: list[dict[str, str]] = field(default_factory=list)
-    sources: list[Source] = field(default_factory=list)
+    sources: list[SourceFile] = field(default_factory=list)
     read: int = 0
 
 
@@ -63,12 +63,12 @@ class Input:
         """A file is known by its path, and one of a file's records by its title."""
         return title if self.has_records else source
 
-    def originals(self, sources: list[Source]) -> Iterator[_Found]:
+    def originals(self, sources: list[SourceFile]) -> Iterator[_Found]:
         """It adds each local file that it reads to `sources`."""
         if self.has_records:
             if not storage.is_remote(self.path):
                 name, file = storage.base_name(self.path), Path(self.path)
-                sources.append(Source(name, signature=signature(file), digest=file_digest(name, file)))
+                sources.append(SourceFile(name, signature=signature(file), digest=file_digest(name, file)))
             yield from _records(self.path)
             return
         for source, path in self._files():
@@ -80,10 +80,10 @@ class Input:
                     signature(path) if isinstance(path, Path) else ""
                 )  # first, in case it changes meanwhile
                 data = documents.read_bytes(path) if isinstance(path, Path) else storage.read(path)
-                sources.append(Source(source, digest := checksum(f"{source}\0".encode() + data), stamp))
+                sources.append(SourceFile(source, digest := checksum(f"{source}\0".encode() + data), stamp))
                 yield source, "", Original(source, None, digest, data)
             except Rejected as fault:
-                sources.append(Source(source, "", stamp))
+                sources.append(SourceFile(source, "", stamp))
                 yield source, "", fault
 
     def _files(self) -> Iterator[tuple[str, Path | str | Skipped]]:
@@ -104,10 +104,10 @@ class Input:
 
 
 def stage(
-    input: Input, workspace: Workspace, code: str, finished: set[str], known: sqlite3.Connection
-) -> Staged:
+    input: Input, workspace: IndexWorkspace, code: str, finished: set[str], known: sqlite3.Connection
+) -> StagedDocuments:
     """`code` names all else that a part depends on. `known` has the earlier index's documents."""
-    staged, pending, size = Staged(), list[Original](), 0
+    staged, pending, size = StagedDocuments(), list[Original](), 0
     known.execute("CREATE TABLE seen (digest TEXT PRIMARY KEY) WITHOUT ROWID")
 
     def flush() -> None:

@@ -39,7 +39,7 @@ class Sentence(NamedTuple):
         return normalise(unwrap(self.text)[0] if "\n" in self.text and self.kind != "code" else self.text)
 
 
-class Mention(NamedTuple):
+class NameMention(NamedTuple):
     sentence: int
     words: str
 
@@ -60,12 +60,12 @@ class Passage:
     sentences: list[Sentence]
     anchors: list[str]  # the keys by which links reach it
     links: list[Hyperlink]
-    names: list[Mention]
+    names: list[NameMention]
     id: int = -1  # its place in an index
 
     @classmethod
     def of_row(cls, row: dict[str, Any], id: int = -1) -> Self:
-        nested = {"sentences": Sentence, "links": Hyperlink, "names": Mention}
+        nested = {"sentences": Sentence, "links": Hyperlink, "names": NameMention}
         records: dict[str, Any] = {
             name: [kind(**item) for item in row[name]] for name, kind in nested.items()
         }
@@ -98,7 +98,7 @@ class Passage:
         return terms(" ".join([self.path, self.title, *self.headings, *self.plain_sentences]))
 
 
-class Document(NamedTuple):
+class IndexedDocument(NamedTuple):
     source: str
     title: str
     text: str
@@ -108,7 +108,7 @@ class Document(NamedTuple):
     rejected: list[str] | None = None  # the reason and the detail, if it could not be read
 
 
-class Embedder(Protocol):
+class EmbedsTexts(Protocol):
     """It is sent to the workers, so it holds no weights until `load`."""
 
     identity: dict[str, str]  # the model's name and revision
@@ -137,7 +137,7 @@ _PASSAGE = pa.struct(
 )
 DOCUMENTS = pa.schema(
     zip(
-        Document._fields,
+        IndexedDocument._fields,
         [_TEXT, _TEXT, pa.large_string(), pa.list_(_PASSAGE), _TEXTS, _TEXT, _TEXTS],
         strict=True,
     )
@@ -155,7 +155,7 @@ def word_count(text: str) -> int:
     return max(len(text.split()), len("".join(text.split())) // _WORD_CHARACTERS)
 
 
-def document_table(documents: Iterable[Document]) -> pa.Table:
+def document_table(documents: Iterable[IndexedDocument]) -> pa.Table:
     names = [field.name for field in fields(Passage) if field.name != "id"]
     rows = [
         document._asdict()

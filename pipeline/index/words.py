@@ -40,7 +40,7 @@ def key(phrase: str) -> str:
 def _word_terms(word: str) -> list[str]:
     parts = _PART.findall(word) if word.isascii() else []
     words = map(_folded, [word, *parts] if len(parts) > 1 and not word[0].isdigit() else [word])
-    return _STEMMER.stemWords([own for own in words if own not in STOPWORDS])
+    return _STEMMER.stemWords([part for part in words if part not in STOPWORDS])
 
 
 def terms(text: str) -> list[str]:
@@ -78,11 +78,11 @@ class Names:
     """Finds known names in a text: the longest at each place."""
 
     def __init__(self, keys: Iterable[str]) -> None:
-        self.keys = {own for own in keys if own.count(" ") < _LONGEST_NAME and not own.isdigit()}
+        self.keys = {name for name in keys if name.count(" ") < _LONGEST_NAME and not name.isdigit()}
         lengths = defaultdict(set)
-        for own in self.keys:
-            lengths[own.partition(" ")[0]].add(own.count(" ") + 1)
-        self.lengths = {first: sorted(own, reverse=True) for first, own in lengths.items()}
+        for name in self.keys:
+            lengths[name.partition(" ")[0]].add(name.count(" ") + 1)
+        self.lengths = {first: sorted(counts, reverse=True) for first, counts in lengths.items()}
 
     def find(self, text: str) -> Iterator[Named]:
         words = list(_WORD.finditer(text))

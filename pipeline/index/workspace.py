@@ -23,7 +23,7 @@ _OF_FORMAT_1 = re.compile(r"(?:documents|edges|terms|vectors)-[0-9a-f]{16}\.parq
 
 
 @dataclass(frozen=True)
-class Workspace:
+class IndexWorkspace:
     """Each file in parts/ is named after what it is made from, so one that exists need not be made again."""
 
     output: str

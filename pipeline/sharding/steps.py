@@ -70,7 +70,7 @@ def _reject(error: Exception, chunk: str, file: str, position: str, fields: dict
 def fit(job: Job) -> None:
     if job.topics is None:
         job.workspace.write_fitted(
-            {name: storage.read(job.workspace.staged(own)) for name, own in job.reused.items()}
+            {name: storage.read(job.workspace.staged(file)) for name, file in job.reused.items()}
         )
         return
     if storage.exists(job.workspace.fit_receipt):

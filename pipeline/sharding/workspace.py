@@ -88,7 +88,7 @@ class Workspace:
             return
         earlier = self._shards()
         storage.write_json(
-            self.path(_WORK, _SHARD_LIST), sorted({*earlier, *(f"{own}.parquet" for own in chunks)})
+            self.path(_WORK, _SHARD_LIST), sorted({*earlier, *(f"{chunk}.parquet" for chunk in chunks)})
         )
         storage.delete_folder(self.path(_WORK, _PLANS))
         storage.delete(

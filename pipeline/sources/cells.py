@@ -63,12 +63,12 @@ def quoted_lines(value: Any) -> list[str]:
 def answer_text(value: Any, document: str) -> str:
     """SQuAD's answers are alternatives, and the first is taken. What the document spells so is left alone."""
     value = unpacked(value)
-    if isinstance(value, list) and value and all(isinstance(own, dict) for own in value):
+    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         value = value[0]
     if isinstance(value, dict) and "text" in value:
         value = value["text"][:1] if isinstance(value["text"], list) else value["text"]
     if isinstance(value, list):
-        if any(own != value[0] for own in value):
+        if any(item != value[0] for item in value):
             raise Rejected("wrong_type", f"the answer is a list of {len(value)}. Keep one, or join them")
         value = value[0] if value else None
     text = optional_text(str(value) if type(value) in (int, float) else value, "answer")

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...errors import UserError
 from ..annotate.sentences import has_word, split_paragraphs
-from ..documents.given import own_example
+from ..documents.given import example_of
 from ..example import Example, Rejected, split_by_hash
 from ..shards import NO_ANSWER
 from .cells import answer_text, document_text, quoted_lines
@@ -36,7 +36,7 @@ class Custom:
 
     def question(self, record: dict[str, Any]) -> Example:
         document = document_text(record[self.names["document"]])
-        example = own_example(record[self.names["question"]], [("", document)])
+        example = example_of(record[self.names["question"]], [("", document)])
         return replace(example, id=self.identify(record) or example.id)
 
     def identify(self, record: dict[str, Any]) -> str:

@@ -23,7 +23,7 @@ def read_csv(path: str, lines: Iterator[str], layout: Layout) -> Iterator[Locate
 
     def rows() -> Iterator[tuple[str, list[str]]]:
         reader = csv.reader(
-            (raw.append(own) or own for own in lines),  # type: ignore[func-returns-value]
+            (raw.append(text) or text for text in lines),  # type: ignore[func-returns-value]
             delimiter=delimiter,
             skipinitialspace=is_spaced,
             strict=True,
@@ -84,7 +84,7 @@ def read_workbook(path: str, file: BinaryIO, layout: Layout) -> Iterator[Located
             for _, cells in islice(rows, LOOKAHEAD):
                 candidates.append(header := _names(cells))
                 if _is_header(path, header, layout):
-                    yield from _under(header, ((at, own + [""] * len(header)) for at, own in rows))
+                    yield from _under(header, ((at, cells + [""] * len(header)) for at, cells in rows))
                     break
             else:
                 others.append(sheet.title)
@@ -132,7 +132,7 @@ def _is_header(path: str, names: list[str], layout: Layout) -> bool:
 
 def _likeliest(candidates: list[list[str]]) -> list[str]:
     """A line of one cell may be a title above the header."""
-    return next(chain((own for own in candidates if len(own) > 1), filter(None, candidates)), [])
+    return next(chain((cells for cells in candidates if len(cells) > 1), filter(None, candidates)), [])
 
 
 def _under(header: list[str], rows: Iterable[tuple[str, list[str]]]) -> Iterator[Located]:

@@ -26,7 +26,9 @@ class Layout:
     remedy: str = ""
 
     def unlabelled(self) -> "Layout":
-        needed = (tuple(field for field in own if field not in self.labels) for own in self.alternatives)
+        needed = (
+            tuple(field for field in fields if field not in self.labels) for fields in self.alternatives
+        )
         return replace(self, alternatives=tuple(needed))
 
     def fits(self, fields: Iterable[str]) -> bool:

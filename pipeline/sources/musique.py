@@ -31,9 +31,11 @@ class MuSiQue:
 
     def question(self, record: dict[str, Any]) -> Example:
         question, paragraphs = required_text(record["question"], "question"), _objects(record, "paragraphs")
-        texts = [normalise(optional_text(own.get("paragraph_text"), "document")) for own in paragraphs]
+        texts = [
+            normalise(optional_text(paragraph.get("paragraph_text"), "document")) for paragraph in paragraphs
+        ]
         required_text("".join(texts), "document")
-        titles = [optional_text(own.get("title"), "title") for own in paragraphs]
+        titles = [optional_text(paragraph.get("title"), "title") for paragraph in paragraphs]
         return Example(
             id=self.identify(record) or normalise(question), question=question, titles=titles, texts=texts
         )
@@ -71,10 +73,10 @@ def _kind(id: str) -> str:
 def _objects(record: dict[str, Any], name: str) -> list[dict[str, Any]]:
     """Officially a list of objects. Hugging Face may make that an object of lists."""
     value = unpacked(record.get(name)) or []
-    if isinstance(value, dict) and all(isinstance(own, list) for own in value.values()):
+    if isinstance(value, dict) and all(isinstance(column, list) for column in value.values()):
         if len(set(map(len, value.values()))) == 1:
-            return [dict(zip(value, own, strict=True)) for own in zip(*value.values(), strict=True)]
-    elif isinstance(value, list) and all(isinstance(own, dict) for own in value):
+            return [dict(zip(value, values, strict=True)) for values in zip(*value.values(), strict=True)]
+    elif isinstance(value, list) and all(isinstance(item, dict) for item in value):
         return value
     raise Rejected("wrong_type", f"`{name}` is not a list of objects")
 
@@ -85,7 +87,9 @@ def _quotes(record: dict[str, Any], texts: list[str]) -> list[tuple[int | None, 
     for at, (paragraph, text) in enumerate(zip(_objects(record, "paragraphs"), texts, strict=True)):
         if truth(paragraph.get("is_supporting"), "is_supporting"):
             index = whole_number(paragraph.get("idx", at))
-            own = [hop for hop in hops if whole_number(hop.get("paragraph_support_idx")) == index]
-            answers = (normalise(optional_text(whole_number(hop.get("answer")), "answer")) for hop in own)
+            supported = [hop for hop in hops if whole_number(hop.get("paragraph_support_idx")) == index]
+            answers = (
+                normalise(optional_text(whole_number(hop.get("answer")), "answer")) for hop in supported
+            )
             quotes += [(at, quote) for quote in [a for a in answers if has_word(a) and a in text] or [text]]
     return quotes

@@ -126,7 +126,7 @@ def _with_null_for_nan(text: TextIO) -> Iterator[str]:
         end = _WHOLE_TOKENS.match(held := held + piece).end()  # type: ignore[union-attr]
         whole, held = held[:end], held[end:]
         if whole:
-            yield _STRING_OR_NAN.sub(lambda own: own[1] or "null", whole) if "NaN" in whole else whole
+            yield _STRING_OR_NAN.sub(lambda match: match[1] or "null", whole) if "NaN" in whole else whole
     yield held
 
 

@@ -68,7 +68,7 @@ class WikiHow:
         shorter = without_method_number(title)
         if shorter == title or not (number := _LAST_NUMBER.search(title)):
             return shorter
-        has_whole, has_shorter = (re.search(rf"\b{own}\b", text) for own in (number[0], number[0][:-1]))
+        has_whole, has_shorter = (re.search(rf"\b{digits}\b", text) for digits in (number[0], number[0][:-1]))
         if has_whole or not (
             has_shorter or title.endswith("1") or shorter in self.numbered or len(number[0]) > 4
         ):

@@ -16,9 +16,9 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import DockerEnvironment, EmbeddedPythonEnvironment
-from document_support import HANDBOOK
 from gcp_storage_emulator.server import create_server
 from support import ROOT, SAMPLE, evaluate, hopgraph, rows_of
+from support.documents import HANDBOOK
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.beam import storage
@@ -163,9 +163,11 @@ def run_staged(job):
     options = job["environment"]["sdkPipelineOptions"]["options"]
     graph = beam_runner_api_pb2.Pipeline.FromString(storage.read(options["pipelineUrl"]))
     environments = graph.components.environments.values()
-    images = {DockerEnvironment.from_runner_api(own, None).container_image for own in environments}
-    for own in environments:
-        own.CopyFrom(EmbeddedPythonEnvironment.default().to_runner_api(None))
+    images = {
+        DockerEnvironment.from_runner_api(environment, None).container_image for environment in environments
+    }
+    for environment in environments:
+        environment.CopyFrom(EmbeddedPythonEnvironment.default().to_runner_api(None))
     FnApiRunner().run_via_runner_api(graph, PipelineOptions([]))
     return options, images
 

@@ -8,14 +8,15 @@ from contextlib import closing
 import numpy as np
 import pytest
 import torch
-from backbone_support import save_backbone
 from support import CPU, ROOT, batch_of, read_json_lines, untrained
+from support.backbones import save_backbone
 
 from hopgraph.evaluate import evaluate
 from hopgraph.model.data.splits import TrainingData
-from hopgraph.model.devices import to_device
+from hopgraph.model.devices import inference, to_device
 from hopgraph.model.gmqs.settings import HOP_MODULES
 from hopgraph.model.gmqs.shapes import Shape
+from hopgraph.model.search import bert
 from hopgraph.model.training.loop import open_loader
 from hopgraph.model.training.optimiser import Optimiser
 from hopgraph.pipeline.shards import ShardFolder, read_rows
@@ -31,7 +32,7 @@ def data(request, tmp_path_factory):
     whole = ShardFolder(os.environ.get("HOPGRAPH_SHARDS") or str(request.getfixturevalue("shards")))
     folder, firsts = (
         tmp_path_factory.mktemp("few"),
-        {own["split"]: own for own in whole.manifest["shards"][::-1]},
+        {shard["split"]: shard for shard in whole.manifest["shards"][::-1]},
     )
     shutil.copytree(f"{whole.path}/fitted", folder / "fitted")
     for split, shard in firsts.items():
@@ -56,6 +57,17 @@ def test_every_stage_of_hgn_trains_and_answers(tmp_path):
     metrics = evaluate(run=str(tmp_path), data=data, output=str(tmp_path / "dev"))
     assert (list(best), metrics["scored"]) == (["shortlist", "ranker", "selector", "reader"], 4)
     assert metrics["sp_f1"] > 0
+
+
+def test_the_searchs_encoder_gives_the_cpus_states(monkeypatch):
+    folder = ROOT / "tests/released/format-1/encoder"
+    monkeypatch.setattr(bert, "fetch", lambda *_: [str(folder / file) for file in bert._FILES])
+    states = []
+    for encoder in (bert.Bert("", "", device) for device in (CPU, GPU)):
+        texts = encoder.tokenizer.encode_batch(["Who founded the firm?", "It was born in 1990, in the town."])
+        with inference(encoder.device):
+            states.append(torch.cat([encoder.states(texts), encoder.states(texts, first_only=True)]))
+    torch.testing.assert_close(states[1].float().cpu(), states[0].float(), atol=0.1, rtol=0.05)  # in bf16
 
 
 @pytest.mark.parametrize("multi_hop", HOP_MODULES)
@@ -95,7 +107,7 @@ def test_cuda_graphs_give_the_eager_losses_with_and_without_micro_batches(data, 
         sizes = np.concatenate([system.batcher.encode(row)["size"] for row in rows])
         shape, optimiser = Shape.of_batch(sizes).with_room() if compile else None, Optimiser(system)
         steps = [
-            [(to_device(batch_of(system, own, shape), GPU), len(own) / len(rows)) for own in groups]
+            [(to_device(batch_of(system, group, shape), GPU), len(group) / len(rows)) for group in groups]
             for groups in ([rows], [rows[:3], rows[3:]]) * 4
         ]
         losses.append([optimiser.step(parts, 3e-3)["loss"].item() for parts in steps])

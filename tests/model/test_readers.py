@@ -5,9 +5,9 @@ import re
 import pytest
 import torch
 import transformers
-from backbone_support import save_backbone
-from hotpot_support import save_language_model
 from support import CPU
+from support.backbones import save_backbone
+from support.multihop import save_language_model
 
 from hopgraph.errors import UserError
 from hopgraph.model.readers import Prompt, load_reader
@@ -33,7 +33,7 @@ def untrained(kind, shards, folder, seed):
 def test_an_answer_is_whole_words_of_an_allowed_sentence(kind, shards, tmp_path):
     reader = untrained(kind, shards, tmp_path, seed=0)
     prompts = [
-        Prompt(question, CONTEXT, [own]) for own in SENTENCES for question in ("What?", "Where is it from?")
+        Prompt(question, CONTEXT, [span]) for span in SENTENCES for question in ("What?", "Where is it from?")
     ]
     replies = reader.read(prompts)
     assert any(reply.answer for reply in replies)

@@ -29,8 +29,8 @@ def test_the_strongest_path_is_the_best_of_all_walks():
 
     def strength(walk):
         return prod(
-            own[pairs.index(move)] / own[targets == move[1]].sum() if move in pairs else 0
-            for own, move in zip(weights, pairwise(walk), strict=True)
+            of_hop[pairs.index(move)] / of_hop[targets == move[1]].sum() if move in pairs else 0
+            for of_hop, move in zip(weights, pairwise(walk), strict=True)
         )
 
     paths = trace.strongest_paths(range(1, 6))

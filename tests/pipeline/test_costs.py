@@ -6,7 +6,7 @@ from hopgraph.model.graph.edges import adjacency
 from hopgraph.pipeline.annotate.coreference import load_resolver
 from hopgraph.pipeline.annotate.hierarchy import build_hierarchy
 from hopgraph.pipeline.annotate.tokens import split_example
-from hopgraph.pipeline.documents.given import own_example
+from hopgraph.pipeline.documents.given import example_of
 from hopgraph.pipeline.example import Rejected
 
 
@@ -44,10 +44,10 @@ def test_a_long_documents_cliques_keep_their_nearest_edges():
 
 
 def test_a_title_that_every_paragraph_has_and_mentions_gets_few_links():
-    document = split_example(own_example("Why?", [("Tea", "Tea is hot.\n\n" * 500)]))
+    document = split_example(example_of("Why?", [("Tea", "Tea is hot.\n\n" * 500)]))
     assert max(map(len, build_hierarchy(document, [])["edge_sources"])) <= 32 * 500
 
 
 def test_too_many_paragraphs_are_refused():
     with pytest.raises(Rejected, match="60,001 paragraphs; the limit is 2,000"):
-        split_example(own_example("Why?", [("", "So.\n\n" + "-\n\n" * 60_000)]))
+        split_example(example_of("Why?", [("", "So.\n\n" + "-\n\n" * 60_000)]))

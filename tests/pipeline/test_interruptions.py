@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-from raw_support import write_wikihow
 from support import SAMPLE
+from support.raw import write_wikihow
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline import launch
@@ -84,7 +84,7 @@ def test_a_killed_worker_is_a_message(tmp_path):
             assert launcher.poll() is None
             time.sleep(0.01)
         threads = Path(f"/proc/{launcher.pid}/task").glob("*/children")
-        os.kill(int("".join(own.read_text() for own in threads).split()[0]), signal.SIGKILL)
+        os.kill(int("".join(thread.read_text() for thread in threads).split()[0]), signal.SIGKILL)
         try:
             errors = launcher.communicate(timeout=60)[1]
         finally:

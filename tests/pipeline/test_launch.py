@@ -4,8 +4,8 @@ import json
 import shutil
 
 import pytest
-from raw_support import write_wikihow
 from support import SAMPLE, read_json_lines, rows_of, vocabulary_of
+from support.raw import write_wikihow
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.launch import preprocess

@@ -185,7 +185,9 @@ def test_any_damage_to_a_file_gives_records_or_a_message(fitted, tmp_path, suffi
     rows=st.lists(st.tuples(*[texts.filter(lambda text: "\ud83d" not in text)] * 2), min_size=1, max_size=4)
 )
 def test_a_csv_file_gives_every_cell_as_it_was_or_names_a_quote(tmp_path, delimiter, rows):
-    rows = [(f"row {number}", *(cell.replace("\r", "") for cell in own)) for number, own in enumerate(rows)]
+    rows = [
+        (f"row {number}", *(cell.replace("\r", "") for cell in cells)) for number, cells in enumerate(rows)
+    ]
     with (tmp_path / "a.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=delimiter).writerows([("id", "a", "b"), *rows])
     try:

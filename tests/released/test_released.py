@@ -15,14 +15,14 @@ from hopgraph.train import train
 
 HERE = Path(__file__).parent
 BY_FORMAT = {
-    own.parent.name: json.loads(own.read_text()) for own in sorted(HERE.glob("format-*/expected.json"))
+    path.parent.name: json.loads(path.read_text()) for path in sorted(HERE.glob("format-*/expected.json"))
 }
 EXPECTED = BY_FORMAT["format-1"]
 # Guided decoding and checked search have changed since these were written. Their losses must not.
 SEARCHED_OTHERWISE = {("format-1", "on-t5"), ("format-3", "on-t5"), ("format-3", "decisions")}
 NO_JUDGE = ("--judge", "none")
 every_run = pytest.mark.parametrize(
-    ("format", "name"), [(own, name) for own in BY_FORMAT for name in BY_FORMAT[own]]
+    ("format", "name"), [(version, name) for version in BY_FORMAT for name in BY_FORMAT[version]]
 )
 
 
@@ -41,7 +41,7 @@ def in_a_copy(format, tmp_path, monkeypatch):
 
 @every_run
 def test_a_run_gives_its_answers(format, name, tmp_path):
-    flags, expected = (BY_FORMAT[format][name][own] for own in ("flags", "predictions"))
+    flags, expected = (BY_FORMAT[format][name][part] for part in ("flags", "predictions"))
     _, predictions = evaluate(
         flags["data"][0],
         tmp_path / "answers",
@@ -50,8 +50,12 @@ def test_a_run_gives_its_answers(format, name, tmp_path):
         *NO_JUDGE * ("abs" in flags["model"]),
     )
     if (format, name) in SEARCHED_OTHERWISE:
-        assert [own["id"] for own in predictions if own["answer"]] == [own["id"] for own in expected]
-        assert [own.get("decision") for own in predictions] == [own.get("decision") for own in expected]
+        assert [prediction["id"] for prediction in predictions if prediction["answer"]] == [
+            prediction["id"] for prediction in expected
+        ]
+        assert [prediction.get("decision") for prediction in predictions] == [
+            prediction.get("decision") for prediction in expected
+        ]
         return
     for prediction in predictions:
         for fact in prediction["evidence"]:

@@ -20,4 +20,4 @@ def test_it_is_searched(handbook_index):
     passages = Answerer(index=FOLDER).retrieve(
         "Which team maintains the service that turns invoices into PDF files?"
     )
-    assert [own["source"] for own in passages[:2]] == ["billing.md", "services/quillpress.md"]
+    assert [passage["source"] for passage in passages[:2]] == ["billing.md", "services/quillpress.md"]

@@ -16,9 +16,9 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from backbone_support import save_backbone
-from hotpot_support import question, save_language_model
 from support import SAMPLE, interrupt_at, is_compared, read_json_lines, trial_records
+from support.backbones import save_backbone
+from support.multihop import question, save_language_model
 
 from hopgraph.evaluate import evaluate
 from hopgraph.pipeline.launch import preprocess

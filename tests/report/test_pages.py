@@ -60,7 +60,7 @@ def test_the_document_is_shaded_by_the_scores_and_relations_can_be_told_apart(
     assert page.locator("#paths li").count() == len(explanation.paths) * 2  # evidence sentences and hops
 
     moves = [move for path in explanation.paths.values() for move in path]
-    walked = {(own.relation, frozenset(own[1:3])) for own in moves if own.source != own.target}
+    walked = {(move.relation, frozenset(move[1:3])) for move in moves if move.source != move.target}
     assert page.locator("#graph > svg .on-path").count() == len(walked)
     assert len(walked) < page.locator("#graph > svg path").count() <= len(moves) * (1 + RIVALS)
 

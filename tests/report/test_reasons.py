@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from raw_support import document
+from support.raw import document
 
 from hopgraph.model.trace import Move
 from hopgraph.pipeline.annotate.coreference import load_resolver

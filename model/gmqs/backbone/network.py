@@ -22,7 +22,7 @@ _TOKENS_AT_ONCE = 8_192  # more are encoded in turns, and again in the backward 
 _FIRST_STEERING = 0.3
 
 
-class Source(NamedTuple):
+class EncodedSource(NamedTuple):
     """What the decoder attends to."""
 
     states: Tensor  # [b, s, D]
@@ -71,7 +71,7 @@ class BackboneNetwork(Reasoner):
         words = self.dropout(words)
         return self.reason(words, batch.graph.nodes.mean(words), batch.graph), states
 
-    def source(self, reading: Reading, states: Tensor, batch: WindowBatch) -> Source:
+    def source(self, reading: Reading, states: Tensor, batch: WindowBatch) -> EncodedSource:
         """As in eq. 27, a token's attention is scaled by its sentence's score."""
         outlines, logits = batch.graph.outlines, self.sentence_logits(reading).float()
         is_frame, sentences = batch.source_sentences < 0, batch.source_sentences.clamp(min=0)
@@ -86,13 +86,15 @@ class BackboneNetwork(Reasoner):
         bias = bias.masked_fill(~batch.sources.mask, -torch.inf).gather(1, kept)
         paragraphs = outlines.pad(batch.graph.paragraphs).gather(1, sentences)
         paragraphs = paragraphs.masked_fill(is_frame | ~batch.sources.mask, NO_PARAGRAPH).gather(1, kept)
-        return Source(F.embedding(batch.source.gather(1, kept), states), bias[:, None, None], paragraphs)
+        return EncodedSource(
+            F.embedding(batch.source.gather(1, kept), states), bias[:, None, None], paragraphs
+        )
 
     def ends_sentence(self, tokens: Tensor) -> Tensor:
         """As far as paragraph coverage needs to know."""
         return self.coverage.ends_sentence[tokens] if self.coverage else torch.zeros_like(tokens)
 
-    def decode(self, source: Source, tokens: Tensor, written: Tensor, **caching: Any) -> Any:
+    def decode(self, source: EncodedSource, tokens: Tensor, written: Tensor, **caching: Any) -> Any:
         """`written` [b, t] is the number of sentences that the answer has ended, with each token."""
         bias = source.bias
         if self.coverage:
@@ -105,7 +107,7 @@ class BackboneNetwork(Reasoner):
             output.logits[..., self.end] += ending * self.ends_sentence(tokens)
         return output
 
-    def answer_logits(self, source: Source, batch: WindowBatch) -> Tensor:
+    def answer_logits(self, source: EncodedSource, batch: WindowBatch) -> Tensor:
         """[a, v], for each token of the answers, given those before it."""
         answers = batch.graph.answers
         previous = answers.pad(batch.graph.answer_words)[:, :-1]
@@ -129,8 +131,12 @@ class BackboneNetwork(Reasoner):
             encode = partial(checkpoint, encode, use_reentrant=False)
         if mask.is_cpu:
             lengths = enumerate(mask.sum(dim=1).tolist())
-            return torch.cat([encode(*(own[at, None, :end] for own in inputs))[0] for at, end in lengths])
-        turns = zip(*(own.split(max(1, _TOKENS_AT_ONCE // mask.size(1))) for own in inputs), strict=True)
+            return torch.cat(
+                [encode(*(tensor[at, None, :end] for tensor in inputs))[0] for at, end in lengths]
+            )
+        turns = zip(
+            *(tensor.split(max(1, _TOKENS_AT_ONCE // mask.size(1))) for tensor in inputs), strict=True
+        )
         return batch.windows.pack(torch.cat([encode(*turn) for turn in turns]))
 
     def _encode(self, tokens: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
@@ -145,6 +151,6 @@ class BackboneNetwork(Reasoner):
         encoder = self._encoder().requires_grad_(False)
         if self.generates:
             self.backbone.get_output_embeddings().requires_grad_(False)
-        layers = next((list(own) for own in encoder.modules() if isinstance(own, nn.ModuleList)), [])
+        layers = next((list(module) for module in encoder.modules() if isinstance(module, nn.ModuleList)), [])
         for layer in layers[round(share * len(layers)) :]:
             layer.requires_grad_(True)

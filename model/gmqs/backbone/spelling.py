@@ -44,8 +44,8 @@ class Spelling:
         is_same = np.equal.outer(answer, self.tokens)  # [a, s]
         runs = _run_lengths(is_same) + _run_lengths(is_same[::-1, ::-1])[::-1, ::-1] - 1
         spelled = [
-            self._spelled(token, int(own.argmax()), own.max())
-            for token, own in zip(answer, runs, strict=True)
+            self._spelled(token, int(lengths.argmax()), lengths.max())
+            for token, lengths in zip(answer, runs, strict=True)
         ]
         text = ""
         for is_plain, group in groupby(zip(answer, spelled, strict=True), lambda pair: pair[1] is None):

@@ -10,19 +10,19 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from .network import BackboneNetwork, Source
+from .network import BackboneNetwork, EncodedSource
 
 _SOURCE_ARGUMENTS = {"key_value_states", "encoder_hidden_states"}  # as transformers' models name it
 
 
-class Stepper:
+class BackboneStepper:
     """Next-token probabilities for `beam_search`, keeping what earlier steps computed.
 
     An example's beams are one row of queries to its source. `generate` copies the source for each beam, and
     on a CPU reading those copies takes longer than the rest of a step.
     """
 
-    def __init__(self, network: BackboneNetwork, source: Source, beams: int) -> None:
+    def __init__(self, network: BackboneNetwork, source: EncodedSource, beams: int) -> None:
         self.network, self.source, self.beams = network, source, beams
         self.cross_attentions = list(_innermost_readers(network.backbone.get_decoder()))
         self.written = source.paragraphs.new_zeros(len(source.states) * beams)  # sentences
@@ -33,7 +33,7 @@ class Stepper:
         )
 
     def keep(self, examples: Tensor) -> None:
-        self.source = Source(*(tensor[examples] for tensor in self.source))
+        self.source = EncodedSource(*(tensor[examples] for tensor in self.source))
         self.cache.cross_attention_cache.reorder_cache(examples)
 
     def __call__(self, tokens: Tensor, parents: Tensor) -> Tensor:

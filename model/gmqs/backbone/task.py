@@ -21,7 +21,7 @@ from ..predicting import GmqsTask, Output
 from ..settings import Settings, Variant
 from .network import BackboneNetwork
 from .spelling import Spelling, is_word
-from .stepper import Stepper
+from .stepper import BackboneStepper
 from .windows import WindowBatcher, WindowExample
 
 REPEAT = 6  # tokens that may not recur in unchecked search. Three would break a long word's second mention.
@@ -96,7 +96,7 @@ class BackboneTask(GmqsTask):
         output = self.scored(reading, batch.graph, [])
         if not self.variant.is_abstractive:
             return output
-        stepper = partial(Stepper, self.network, self.network.source(reading, states, batch))
+        stepper = partial(BackboneStepper, self.network, self.network.source(reading, states, batch))
         return output._replace(
             candidates=self.search(stepper, batch.graph, output.odds, self._special_tokens)
         )

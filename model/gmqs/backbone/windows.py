@@ -18,14 +18,14 @@ from ....pipeline.shards import checksum
 from ...data.arrays import Columns
 from ...data.ragged import Ragged
 from ..batch import Batch, BoundedBatcher, collate
-from ..features import Example, example_of
+from ..features import EncodedExample, example_of
 from ..ngrams import NO_STEM, NGrams, find_ngrams
 from ..settings import Settings
 
 _ROUGE_WORD = re.compile(r"[A-Za-z0-9]+")
 
 
-class WindowExample(Example):
+class WindowExample(EncodedExample):
     """Its words are the backbone's tokens. Places count through its windows, laid end to end."""
 
     windows: np.ndarray
@@ -144,11 +144,11 @@ class WindowBatcher(BoundedBatcher):
 
 def _token_stems(texts: list[str], spans: list[list[tuple[int, int]]]) -> np.ndarray:
     """A word's first token has the word's stem, and any other's is empty."""
-    lengths = np.array([len(own) or 1 for own in spans])
+    lengths = np.array([len(offsets) or 1 for offsets in spans])
     found = np.full(lengths.sum(), "", object)
-    for text, own, start in zip(texts, spans, lengths.cumsum() - lengths, strict=True):
+    for text, offsets, start in zip(texts, spans, lengths.cumsum() - lengths, strict=True):
         words = list(_ROUGE_WORD.finditer(text))
-        tokens = np.searchsorted([end for _, end in own[:-1]], [word.start() for word in words], "right")
+        tokens = np.searchsorted([end for _, end in offsets[:-1]], [word.start() for word in words], "right")
         found[start + tokens] = ["".join(stems(word[0])) for word in words]
     return found
 

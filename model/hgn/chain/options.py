@@ -37,21 +37,21 @@ class Options:
     def __init__(self, row: Row, follows_edges: bool) -> None:
         """Without `follows_edges` there is one hop: an option knows only how long the chain is."""
         self.row, self.follows_edges = row, follows_edges
-        self.overlap = own = Overlap(row, np.zeros(len(row["sentences"])), follows_edges)
-        self.sentences: list[list[int]] = [np.flatnonzero(members).tolist() for members in own.members]
-        self.coverage = own.in_sentence @ own.weights  # [s]
+        self.overlap = overlap = Overlap(row, np.zeros(len(row["sentences"])), follows_edges)
+        self.sentences: list[list[int]] = [np.flatnonzero(members).tolist() for members in overlap.members]
+        self.coverage = overlap.in_sentence @ overlap.weights  # [s]
         titled = zip(row["plain_titles"], self.sentences, strict=True)
         self.texts = [(title, *(row["sentences"][at] for at in places)) for title, places in titled]
 
-        asked = set(own.asked)
-        self.words = [set(words) - asked for words in own.words]
+        asked = set(overlap.asked)
+        self.words = [set(words) - asked for words in overlap.words]
         # A sentence's first word has its capital for no reason.
         names = (
             " ".join(word for word in _NAME.findall(text) if word[0].isupper()) for text in row["sentences"]
         )
         self.names = [set(stems(text)) - asked for text in names]
         self.entities: list[set[str]] = [set() for _ in row["sentences"]]
-        at, first_entity = EDGE_TYPES.index("sentence-entity"), 1 + len(own.owners) + len(own.names)
+        at, first_entity = EDGE_TYPES.index("sentence-entity"), 1 + len(overlap.owners) + len(overlap.names)
         for node, entity in zip(row["edge_sources"][at], row["edge_targets"][at], strict=True):
             if not asked.issuperset(words := stems(row["entities"][entity - first_entity])):
                 self.entities[node - 1].add(" ".join(words))
@@ -59,11 +59,13 @@ class Options:
         self.fixed = self._fixed_features()
 
     def _by_paragraph(self, sets: list[set[str]], paragraphs: Iterable[int]) -> set[str]:
-        return set().union(*(sets[at] for own in paragraphs for at in self.sentences[own]))
+        return set().union(*(sets[at] for paragraph in paragraphs for at in self.sentences[paragraph]))
 
     def _rarity(self, sets: list[set[str]]) -> dict[str, float]:
         """1 for what at most two paragraphs have, and less for what more have."""
-        counts = Counter(item for own in range(len(self.texts)) for item in self._by_paragraph(sets, [own]))
+        counts = Counter(
+            item for paragraph in range(len(self.texts)) for item in self._by_paragraph(sets, [paragraph])
+        )
         return {item: 1 / max(count - 1, 1) for item, count in counts.items()}
 
     def _most(self, by_sentence: np.ndarray) -> np.ndarray:
@@ -76,47 +78,50 @@ class Options:
 
     def right(self, chain: Chain) -> list[int]:
         """The supporting paragraphs that the chain lacks, or else `STOP`."""
-        wanted = dict.fromkeys(self.texts.index(self.texts[own]) for own in supporting_paragraphs(self.row))
-        return [own for own in wanted if own not in chain] or [STOP]
+        wanted = dict.fromkeys(
+            self.texts.index(self.texts[paragraph]) for paragraph in supporting_paragraphs(self.row)
+        )
+        return [paragraph for paragraph in wanted if paragraph not in chain] or [STOP]
 
     def features(self, chain: Chain) -> np.ndarray:
         """[o, feature], in the order of `after`."""
         followed = list(chain) if self.follows_edges else []
-        options, own = self.after(chain), as_matrix(self.fixed | self._hop_features(followed))
-        own = np.vstack([own, np.zeros_like(own[:1])])[options]  # `STOP` is the last row
+        options, of_options = self.after(chain), as_matrix(self.fixed | self._hop_features(followed))
+        of_options = np.vstack([of_options, np.zeros_like(of_options[:1])])[options]  # `STOP` is the last row
         shared = as_matrix(self._chain_features(followed, len(chain)))
-        return np.column_stack([own, np.equal(options, STOP), np.tile(shared, (len(options), 1))])
+        return np.column_stack([of_options, np.equal(options, STOP), np.tile(shared, (len(options), 1))])
 
     def _fixed_features(self) -> Features:
-        own, paragraphs = self.overlap, self.overlap.paragraphs()
+        overlap, paragraphs = self.overlap, self.overlap.paragraphs()
         similarity, best_sentence = self._most(np.array(self.row["relevance"])), self._most(self.coverage)
         # A word of the question that is spelled with a capital is likely part of a name.
         capitals = set(
             stems(" ".join(word for word in _NAME.findall(self.row["question"]) if word[0].isupper()))
         )
-        self.name_weights = own.weights * [word in capitals for word in dict.fromkeys(own.asked)]
+        self.name_weights = overlap.weights * [word in capitals for word in dict.fromkeys(overlap.asked)]
         self.name_weights /= max(self.name_weights.sum(), 1e-9)
-        names, titles = own.in_paragraph @ self.name_weights, self.row["plain_titles"]
+        names, titles = overlap.in_paragraph @ self.name_weights, self.row["plain_titles"]
         return {name: value for name, value in paragraphs.items() if "score" not in name} | {
             "whole_title_is_named": [title.lower() in self.row["question"].lower() for title in titles],
             "tf_idf_similarity": similarity,
             "tf_idf_similarity_behind_best": similarity - similarity.max(),
             "sentence_coverage": best_sentence,
             "sentence_coverage_behind_best": best_sentence - best_sentence.max(),
-            "word_pairs_asked": self._most(own.word_pairs()),
+            "word_pairs_asked": self._most(overlap.word_pairs()),
             "coverage_of_names": names,
             "coverage_of_names_behind_best": names - names.max(),
-            "coverage_alone": own.in_paragraph @ (own.weights * (own.in_paragraph.sum(axis=0) == 1)),
+            "coverage_alone": overlap.in_paragraph
+            @ (overlap.weights * (overlap.in_paragraph.sum(axis=0) == 1)),
         }
 
     def _hop_features(self, chain: list[int]) -> Features:
-        own, links = self.overlap, self.overlap.paragraph_links
-        in_chain, is_new = np.isin(own.owners, chain), ~own.in_paragraph[chain].any(axis=0)
-        added = own.in_paragraph @ (own.weights * is_new)
+        overlap, links = self.overlap, self.overlap.paragraph_links
+        in_chain, is_new = np.isin(overlap.owners, chain), ~overlap.in_paragraph[chain].any(axis=0)
+        added = overlap.in_paragraph @ (overlap.weights * is_new)
         words, names, entities = (
             self._by_paragraph(s, chain) for s in (self.words, self.names, self.entities)
         )
-        beyond_question = [set(name) - set(own.asked) for name in own.names]
+        beyond_question = [set(name) - set(overlap.asked) for name in overlap.names]
         chain_titles = set().union(*(beyond_question[at] for at in chain))
 
         def shared(sets: list[set[str]], wanted: set[str], rarity: dict[str, float]) -> np.ndarray:
@@ -129,17 +134,23 @@ class Options:
         return {
             "new_coverage": added,
             "new_coverage_behind_best": added - added.max(),
-            "new_title_coverage": own.in_title @ (own.weights * is_new),
-            "new_coverage_of_names": own.in_paragraph @ (self.name_weights * is_new),
-            "new_sentence_coverage": self._most(own.in_sentence @ (own.weights * is_new)),
-            "repeated_coverage": own.coverage - added,
-            "is_namesake_of_chain": [any(name == own.names[at] for at in chain) for name in own.names],
+            "new_title_coverage": overlap.in_title @ (overlap.weights * is_new),
+            "new_coverage_of_names": overlap.in_paragraph @ (self.name_weights * is_new),
+            "new_sentence_coverage": self._most(overlap.in_sentence @ (overlap.weights * is_new)),
+            "repeated_coverage": overlap.coverage - added,
+            "is_namesake_of_chain": [
+                any(name == overlap.names[at] for at in chain) for name in overlap.names
+            ],
             "is_linked_from_chain": links[chain].any(axis=0),
             "is_linked_from_last": links[chain[-1:]].any(axis=0),
-            "coverage_of_linking_sentence": (own.links * (self.coverage * in_chain)[:, None]).max(axis=0),
-            "is_linked_from_a_first_sentence": own.links[[self.sentences[at][0] for at in chain]].any(axis=0),
+            "coverage_of_linking_sentence": (overlap.links * (self.coverage * in_chain)[:, None]).max(axis=0),
+            "is_linked_from_a_first_sentence": overlap.links[[self.sentences[at][0] for at in chain]].any(
+                axis=0
+            ),
             "links_to_chain": links[:, chain].any(axis=1),
-            "coverage_of_sentence_linking_back": self._most(self.coverage * own.links[:, chain].any(axis=1)),
+            "coverage_of_sentence_linking_back": self._most(
+                self.coverage * overlap.links[:, chain].any(axis=1)
+            ),
             "share_of_title_in_chain": [len(one & words) / max(len(one), 1) for one in beyond_question],
             "title_words_in_chain": np.log1p(shared(beyond_question, names, self.word_rarity)),
             "words_of_chain_titles": np.log1p(self._most(shared(self.names, chain_titles, self.word_rarity))),
@@ -147,42 +158,43 @@ class Options:
             "shared_names": np.log1p(self._most(by_name)),
             "shared_words": np.log1p(self._most(shared(self.words, words, self.word_rarity))) / 2,
             "new_coverage_beside_shared_name": self._most(
-                (own.in_sentence @ (own.weights * is_new)) * np.minimum(by_entity + by_name, 1)
+                (overlap.in_sentence @ (overlap.weights * is_new)) * np.minimum(by_entity + by_name, 1)
             ),
         }
 
     def _chain_features(self, chain: list[int], length: int) -> Features:
-        own, question = self.overlap, self.row["question"]
+        overlap, question = self.overlap, self.row["question"]
         is_left = ~np.isin(np.arange(len(self.texts)), chain)
-        is_found, links = own.in_paragraph[chain].any(axis=0), own.paragraph_links[chain]
-        taken = [own.names[at] for at in chain]
+        is_found, links = overlap.in_paragraph[chain].any(axis=0), overlap.paragraph_links[chain]
+        taken = [overlap.names[at] for at in chain]
         return {
-            **own.question(),
+            **overlap.question(),
             "clauses": len(_CLAUSE.findall(question)) / 4,
             "roles": len(_ROLE.findall(question)) / 2,
             "paragraphs": log(len(self.texts)) / 3,
             **{f"chain_has_{count}": min(length, _LENGTHS) == count for count in range(1, _LENGTHS + 1)},
-            "chain_coverage": is_found @ own.weights,
+            "chain_coverage": is_found @ overlap.weights,
             "chain_coverage_of_names": is_found @ self.name_weights,
             "chain_is_linked": links[:, chain].any(),
             "chain_links_on": (links & is_left).any(),
-            "subjects_in_chain": own.is_subject[chain].sum() / 2,
+            "subjects_in_chain": overlap.is_subject[chain].sum() / 2,
             "a_subject_is_left": any(
-                named and name not in taken for name, named in zip(own.names, own.is_subject, strict=True)
+                named and name not in taken
+                for name, named in zip(overlap.names, overlap.is_subject, strict=True)
             ),
         }
 
     def pair(self, chain: Chain, candidate: int) -> tuple[str, str]:
         """What the ranker reads: the question and each hop's bridge, and the gist of the candidate."""
-        own, chain = self.overlap, list(chain) if self.follows_edges else []
+        overlap, chain = self.overlap, list(chain) if self.follows_edges else []
         bridges = []
         for hop in chain:
             others = [candidate, *(other for other in chain if other != hop)]
             best = max(self.sentences[hop], key=lambda at: self.coverage[at] + self._leads(at, others))
             bridges.append(f"{self.texts[hop][0]}: {self._around(best, others)}")
 
-        is_new = ~own.in_paragraph[chain].any(axis=0)
-        worth = own.in_sentence @ (own.weights * (1 + is_new))
+        is_new = ~overlap.in_paragraph[chain].any(axis=0)
+        worth = overlap.in_sentence @ (overlap.weights * (1 + is_new))
         first, *rest = self.sentences[candidate]
         kept, words = list[int](), 0
         for at in sorted(
@@ -203,9 +215,9 @@ class Options:
 
     def _around(self, sentence: int, paragraphs: list[int]) -> str:
         """The stretch of a long sentence that has most words of the question and of those titles."""
-        words, own = self.row["sentences"][sentence].split(), self.overlap
-        wanted = dict(zip(dict.fromkeys(own.asked), own.weights, strict=True))
-        wanted |= {word: 1 for at in paragraphs for word in own.names[at]}
+        words, overlap = self.row["sentences"][sentence].split(), self.overlap
+        wanted = dict(zip(dict.fromkeys(overlap.asked), overlap.weights, strict=True))
+        wanted |= {word: 1 for at in paragraphs for word in overlap.names[at]}
         worth = [sum(wanted.get(stem, 0) for stem in stems(word)) for word in words]
         starts = range(max(len(words) - _BRIDGE_WORDS, 0) + 1)
         start = max(starts, key=lambda at: sum(worth[at : at + _BRIDGE_WORDS]))

@@ -62,11 +62,15 @@ class RankerBatcher(Batcher):
         rows = from_json(examples["row"])
         hops = [hop for row in rows for hop in self._walk(Options(row, self.settings.follows_edges), random)]
         hops = [hop for hop in hops if len(hop[2]) > 1] or hops[:1]
-        flat = [(at, own, chain, option) for at, (own, chain, scores) in enumerate(hops) for option in scores]
+        flat = [
+            (at, options, chain, option)
+            for at, (options, chain, scores) in enumerate(hops)
+            for option in scores
+        ]
         read = [at for at, (*_, option) in enumerate(flat) if option != STOP]
         steps = Steps(
             torch.tensor([at for at, *_ in flat]),
-            torch.tensor([option in own.right(chain) for _, own, chain, option in flat]),
+            torch.tensor([option in options.right(chain) for _, options, chain, option in flat]),
             torch.full((len(hops),), 1 / len(rows)),
         )
         priors = torch.tensor([score for *_, scores in hops for score in scores.values()])
@@ -112,9 +116,11 @@ class Ranker(nn.Module):
     def read(self, readings: Readings) -> Tensor:
         if readings.lengths.is_cpu:  # there, padding costs more than small batches do
             order = readings.attention_mask.sum(dim=1).argsort(stable=True)
-            parts = [(own, readings.attention_mask[own[-1]].sum()) for own in order.split(_CPU_BATCH)]
+            parts = [
+                (places, readings.attention_mask[places[-1]].sum()) for places in order.split(_CPU_BATCH)
+            ]
             logits = torch.cat(
-                [self._logits(*(ids[own, :width] for ids in readings[:3])) for own, width in parts]
+                [self._logits(*(ids[places, :width] for ids in readings[:3])) for places, width in parts]
             )
             logits = logits[order.argsort()]
         else:
@@ -177,7 +183,9 @@ class RankerTask(Task):
             chains: list[list[int]] = [[] for _ in group]
             for length in range(self.settings.hops):
                 going = [
-                    (own, chain) for own, chain in zip(group, chains, strict=True) if len(chain) == length
+                    (options, chain)
+                    for options, chain in zip(group, chains, strict=True)
+                    if len(chain) == length
                 ]
                 for (_, chain), scores in zip(going, self._scores(going), strict=True):
                     if (best := max(scores, key=scores.__getitem__)) != STOP:
@@ -187,9 +195,12 @@ class RankerTask(Task):
     def _scores(self, going: list[tuple[Options, list[int]]]) -> list[dict[int, float]]:
         scale = self.network.prior_scale.item()
         priors = [likely(self.batcher.shortlist.ranked(*hop), self.settings.candidates) for hop in going]
-        scores = [{option: scale * prior for option, prior in own.items()} for own in priors]
+        scores = [{option: scale * prior for option, prior in by_option.items()} for by_option in priors]
         doubts = [
-            (at, option) for at, own in enumerate(scores) for option in own if len(own) > 1 and option != STOP
+            (at, option)
+            for at, by_option in enumerate(scores)
+            for option in by_option
+            if len(by_option) > 1 and option != STOP
         ]
         if doubts:
             readings = self.batcher.readings([(*going[at], option) for at, option in doubts])

@@ -16,7 +16,7 @@ from ...questions import asks_for_fact, asks_for_verdict
 from ...scoring.hotpotqa import answer_scores
 from .. import quoting
 from ..answering import Answer, compared, quoted, short_answers
-from ..chain import ChainSearch, Found, Route
+from ..chain import ChainSearch, Route, SearchResult
 from ..system import SearchSystem
 from ..weights import PATH, WEIGHTS, probability
 from .memory import Remembering
@@ -32,7 +32,7 @@ class Asked(NamedTuple):
     question: Question
 
 
-Searched = Sequence[tuple[Asked, Found]]
+Searched = Sequence[tuple[Asked, SearchResult]]
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ....pipeline.annotate.sentences import has_word, normalise, split_sentences
 from ....pipeline.example import stable_hash
 from ....pipeline.index.passages import file_document, text_document
-from ....pipeline.index.tables import Document, Passage
+from ....pipeline.index.tables import IndexedDocument, Passage
 from ....pipeline.index.words import key, terms
 
 LONG_ANSWERS = ("tv-manual", "clapnq", "techqa")
@@ -54,7 +54,7 @@ class Question(NamedTuple):
 
 class Pool(NamedTuple):
     name: str
-    documents: list[Document]
+    documents: list[IndexedDocument]
     questions: list[Question]
 
 
@@ -65,7 +65,7 @@ def holds_answer(text: str, answers: list[str]) -> bool:
 
 def word_f1(text: str, answers: list[str]) -> float:
     """Of the bags of lower-cased words, with the best of the answers."""
-    words, *references = (Counter(re.findall(r"\w+", own.lower())) for own in (text, *answers))
+    words, *references = (Counter(re.findall(r"\w+", side.lower())) for side in (text, *answers))
     return max(
         (2 * (words & other).total() / ((words + other).total() or 1) for other in references), default=0
     )
@@ -119,7 +119,7 @@ def _pairs(text: str) -> set[tuple[str, str]]:
     return set(pairwise(key(text).split()))
 
 
-def _documents(titles: dict[str, str]) -> list[Document]:
+def _documents(titles: dict[str, str]) -> list[IndexedDocument]:
     """`titles` are by text."""
     return [text_document("", title, text) for text, title in titles.items() if has_word(text)]
 
@@ -162,7 +162,7 @@ def _squad(path: Path) -> Pool:
                 questions.append(Question(normalise(asked["question"]), answers, " ".join(holding[:1])))
     # Its unanswerable questions were written to deceive, which people's seldom are. So few of them are taken.
     answerable, others = (
-        [own for own in questions if bool(own.answers) == wanted] for wanted in (True, False)
+        [question for question in questions if bool(question.answers) == wanted] for wanted in (True, False)
     )
     return Pool("squad2", _documents(titles), answerable[::7] + others[::30])
 

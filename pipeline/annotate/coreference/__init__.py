@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ....errors import UserError
+from ...row import StoredMention
 
 SPACY_MODEL = "en_core_web_md"
 
@@ -56,3 +57,9 @@ def across_nodes(clusters: Iterable[Iterable[Mention]]) -> Clusters:
     """The clusters that make an edge, in reading order."""
     ordered = (sorted(set(cluster)) for cluster in clusters)
     return sorted(cluster for cluster in ordered if cluster and cluster[0].node != cluster[-1].node)
+
+
+def stored_clusters(clusters: Clusters) -> list[list[StoredMention]]:
+    return [
+        [{"node": node, "start": start, "end": end} for node, start, end in cluster] for cluster in clusters
+    ]

@@ -57,7 +57,7 @@ class ParsedResolver:
             earlier, chain_of = chain_of, {}
             for chain in self.annotator.annotate(part if self.neural else PlainDoc(part))._.coref_chains:
                 mentions = [tuple(window.start + i for i in mention.token_indexes) for mention in chain]
-                if not (joined := next((earlier[own] for own in mentions if own in earlier), [])):
+                if not (joined := next((earlier[mention] for mention in mentions if mention in earlier), [])):
                     chains.append(joined)
                 joined += mentions
                 chain_of |= dict.fromkeys(mentions, joined)

@@ -12,8 +12,8 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from backbone_support import save_backbone, save_judge
 from support import ROOT, interrupt_at, rows_of
+from support.backbones import save_backbone, save_judge
 
 from hopgraph.model.data import loader
 from hopgraph.model.systems import load_predictor

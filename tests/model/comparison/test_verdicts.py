@@ -8,7 +8,7 @@ from hopgraph.pipeline.annotate.sentences import split_sentences
 
 
 def passage(title, sentences):
-    return claims.Passage([title], sentences)
+    return claims.TitledText([title], sentences)
 
 
 PASSAGES = [

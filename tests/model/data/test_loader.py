@@ -72,8 +72,8 @@ def stored(batcher=None, left_out=frozenset(), cores=1):
 
 
 def steps(count=STEPS, seen=0, batcher=None, **changes):
-    own = Loader(arrays=stored(), batcher=batcher or Toy(), **{"batch_size": 8, "seed": 0} | changes)
-    return list(islice(own.batches(CPU, seen), count))
+    loader = Loader(arrays=stored(), batcher=batcher or Toy(), **{"batch_size": 8, "seed": 0} | changes)
+    return list(islice(loader.batches(CPU, seen), count))
 
 
 def ids(steps):
@@ -86,7 +86,7 @@ def test_the_arrays_give_back_what_was_encoded(cores):
     expected = arrays.stack([Toy().encode({"id": key}) for key in (999, 30, 530, 30)])
     np.testing.assert_equal(taken, expected)
     assert [column.values.dtype for column in taken.values()] == [
-        own.values.dtype for own in expected.values()
+        column.values.dtype for column in expected.values()
     ]
 
 

@@ -207,7 +207,7 @@ def test_finished_examples_are_dropped_and_the_host_looks_only_now_and_then(
         stepper = Stepper(generator, context_of(system, rows), beams=2)
         return beam_search(stepper, examples=len(rows), beams=2, min_words=fewest, max_words=20, device=CPU)
 
-    alone = [search([row], own)[0] for row, own in zip(rows, fewest, strict=False)]
+    alone = [search([row], least)[0] for row, least in zip(rows, fewest, strict=False)]
     monkeypatch.setattr(searching, "check_every", lambda device: every)
     generator.pointer.register_forward_pre_hook(lambda _, inputs: stepped.append(len(inputs[0]) // 2))
     assert search(rows[:4], fewest) == alone

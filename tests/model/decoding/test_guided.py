@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 import torch
-from backbone_support import save_backbone, untrained
 from support import hopgraph
+from support.backbones import save_backbone, untrained
 
 from hopgraph.model.data.ragged import Ragged
 from hopgraph.model.decoding import guided
@@ -97,13 +97,18 @@ def test_pieces_spell_their_text(t5):
 def test_pulled_answers_have_more_of_their_documents_words_in_any_batch(t5, rows, monkeypatch):
     def shared_words(predictions):
         pairs = zip(rows, predictions, strict=False)
-        return sum(len({*stems(" ".join(row["sentences"]))} & {*stems(own["answer"])}) for row, own in pairs)
+        return sum(
+            len({*stems(" ".join(row["sentences"]))} & {*stems(prediction["answer"])})
+            for row, prediction in pairs
+        )
 
     monkeypatch.setattr(guided, "_CANDIDATES", 200)  # random weights favour none of those words
     system = untrained(t5, forecast_pull=10.0, max_answer_words=8)
     pulled = list(system.predict(rows[:3]))
     assert shared_words(pulled) > shared_words(untrained(t5, max_answer_words=8).predict(rows[:3]))
-    assert [next(system.predict([row]))["answer"] for row in rows[:3]] == [own["answer"] for own in pulled]
+    assert [next(system.predict([row]))["answer"] for row in rows[:3]] == [
+        prediction["answer"] for prediction in pulled
+    ]
 
 
 @pytest.mark.parametrize("flags", [["gmqs-abs"], ["gmqs-ext-joint"], ["gmqs-abs-joint", "--no-forecast"]])

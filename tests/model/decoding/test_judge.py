@@ -1,7 +1,7 @@
 """Checked search: what is shown of the finished answers. The texts are model-written."""
 
-import backbone_support
 import pytest
+import support.backbones
 from support import CASES, SAMPLE, evaluate, untrained
 
 from hopgraph.answer import Answerer
@@ -148,15 +148,19 @@ def test_a_warning_does_not_become_advice(entailment, warning, reversed_advice, 
 def test_an_untrained_generator_shows_no_invented_number_in_any_batch(shards, rows, backbone, tmp_path):
     changes = {"checked_search": True, "judge": "none", "min_answer_words": 30}
     if backbone:
-        system = backbone_support.untrained(
-            backbone_support.save_backbone(backbone, shards, tmp_path), **changes
+        system = support.backbones.untrained(
+            support.backbones.save_backbone(backbone, shards, tmp_path), **changes
         )
     else:
         system = untrained(shards, **changes)
     predictions = list(system.predict(rows))
-    assert [own["answer"] for own in predictions] == [next(system.predict([row]))["answer"] for row in rows]
-    assert not any(find_faults(row, own["answer"])[1] for row, own in zip(rows, predictions, strict=True))
-    assert any(own["replaced"] for own in predictions)
+    assert [prediction["answer"] for prediction in predictions] == [
+        next(system.predict([row]))["answer"] for row in rows
+    ]
+    assert not any(
+        find_faults(row, prediction["answer"])[1] for row, prediction in zip(rows, predictions, strict=True)
+    )
+    assert any(prediction["replaced"] for prediction in predictions)
 
 
 def test_evaluate_scores_both_texts_and_answer_marks_the_quote_and_hides_the_rest(
@@ -175,7 +179,10 @@ def test_evaluate_scores_both_texts_and_answer_marks_the_quote_and_hides_the_res
     }
     assert metrics["faults"]["answers"]["unsupported_numbers"] == 100
     assert metrics["rouge1"] > metrics["as_generated"]["rouge1"]
-    assert all(own["quoted"] == [False, True] and "987654" not in own["answer"] for own in predictions)
+    assert all(
+        prediction["quoted"] == [False, True] and "987654" not in prediction["answer"]
+        for prediction in predictions
+    )
     for text in (capsys.readouterr().out, (tmp_path / "report.html").read_text()):
         assert "50.0% of the written sentences gave way" in text
         assert "as generated" in text

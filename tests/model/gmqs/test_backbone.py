@@ -7,15 +7,15 @@ from functools import cache
 import pytest
 import torch
 import transformers
-from backbone_support import save_backbone, untrained
 from safetensors.torch import save_model
 from support import SAMPLE, answered, evaluate, hopgraph, interrupt_at, weights_of
+from support.backbones import save_backbone, untrained
 
 from hopgraph.answer import Answerer
 from hopgraph.model.data.arrays import stack
 from hopgraph.model.gmqs.backbone import network
 from hopgraph.model.gmqs.backbone.coverage import NO_PARAGRAPH, CoverageBias
-from hopgraph.model.gmqs.backbone.stepper import Stepper
+from hopgraph.model.gmqs.backbone.stepper import BackboneStepper
 from hopgraph.model.gmqs.backbone.task import REPEAT
 from hopgraph.model.training.weights import load_weights
 from hopgraph.pipeline.annotate.stems import stems
@@ -60,14 +60,14 @@ def test_before_training_the_generator_is_the_backbone(backbone, rows, family):
     system = untrained(
         backbone(family), beam_size=1, min_answer_words=12, max_answer_words=12, forecast=False
     )
-    own, tokenizer = transformers.AutoModelForSeq2SeqLM.from_pretrained(backbone(family)), system.tokenizer
+    stock, tokenizer = transformers.AutoModelForSeq2SeqLM.from_pretrained(backbone(family)), system.tokenizer
     opening = int(family == "bart")  # <s>, which is given and not predicted
     logits, answers = [], []
     for row in rows:
         texts = own_input(tokenizer, row, "summarize:" if family == "t5" else "")
         labels = tokenizer(" ".join(row["answer"]), return_tensors="pt").input_ids[:, : opening + 13]
-        logits.append(own(**texts, labels=labels).logits[0, opening:])
-        written = own.generate(
+        logits.append(stock(**texts, labels=labels).logits[0, opening:])
+        written = stock.generate(
             **texts,
             decoder_input_ids=torch.tensor([[1, 3]] if opening else [[0]]),
             max_new_tokens=12,
@@ -85,8 +85,8 @@ def test_before_training_the_generator_is_the_backbone(backbone, rows, family):
 @torch.no_grad()
 def test_an_encoder_gets_the_input_that_its_tokenizer_would_give(backbone, rows):
     system = untrained(backbone("bert"), "gmqs-ext")
-    own = transformers.AutoModel.from_pretrained(backbone("bert"))
-    expected = [own(**own_input(system.tokenizer, row)).last_hidden_state[0] for row in rows]
+    stock = transformers.AutoModel.from_pretrained(backbone("bert"))
+    expected = [stock(**own_input(system.tokenizer, row)).last_hidden_state[0] for row in rows]
     torch.testing.assert_close(system.network.read(batch_of(system, rows))[1], torch.cat(expected))
 
 
@@ -107,13 +107,16 @@ def test_the_graphs_scores_steer_the_decoder_and_learn_from_it(backbone, rows, f
 def test_cached_steps_equal_uncached_ones_when_beams_swap(backbone, rows, family):
     system = with_scores(untrained(backbone(family)))
     source, stop = source_of(system, batch_of(system, rows[:2])), system.tokenizer.convert_tokens_to_ids(".")
-    stepper, written = Stepper(system.network, source, beams=2), torch.tensor([system.network.prompt] * 4)
+    stepper, written = (
+        BackboneStepper(system.network, source, beams=2),
+        torch.tensor([system.network.prompt] * 4),
+    )
     cached = stepper(written[:, -1], torch.arange(4))
     for step, parents in enumerate(([1, 0, 2, 2], [0, 0, 3, 2], [1, 0, 3, 2])):
         pieces = torch.randint(4, 200, (4,)).index_fill(0, torch.tensor(step), stop)
         cached = stepper(pieces, torch.tensor(parents))
         written = torch.cat([written[parents], pieces[:, None]], dim=1)
-    copied = network.Source(*(tensor.repeat_interleave(2, dim=0) for tensor in source))
+    copied = network.EncodedSource(*(tensor.repeat_interleave(2, dim=0) for tensor in source))
     plain = system.network.decode(copied, written, (written == stop).cumsum(dim=1)).logits[:, -1].softmax(1)
     torch.testing.assert_close(cached, plain, atol=1e-4, rtol=1e-3)
 
@@ -144,7 +147,7 @@ def test_frozen_layers_get_no_gradient_and_the_rest_do(backbone, rows):
 def test_the_examples_that_are_kept_go_on_as_they_would_have(backbone, rows, family):
     system = with_scores(untrained(backbone(family)))
     source = source_of(system, batch_of(system, rows[:3]))
-    whole, fewer = (Stepper(system.network, source, beams=2) for _ in range(2))
+    whole, fewer = (BackboneStepper(system.network, source, beams=2) for _ in range(2))
     tokens, parents, kept = torch.arange(10, 16), torch.tensor([1, 0, 2, 2, 5, 4]), [0, 1, 4, 5]
     for stepper in (whole, fewer) * 2:
         stepper(tokens, parents)
@@ -292,5 +295,5 @@ def test_an_output_layer_loads_as_it_was_saved(family, is_tied, shards, tmp_path
         saved.backbone.lm_head.weight = torch.nn.Parameter(torch.randn_like(saved.backbone.lm_head.weight))
     save_model(saved, str(tmp_path / "gmqs.safetensors"))
     load_weights(loaded, str(tmp_path), "gmqs")
-    assert all(own.equal(loaded.state_dict()[name]) for name, own in saved.state_dict().items())
+    assert all(weights.equal(loaded.state_dict()[name]) for name, weights in saved.state_dict().items())
     assert (loaded.backbone.lm_head.weight is loaded.backbone.get_input_embeddings().weight) == is_tied

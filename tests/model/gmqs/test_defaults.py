@@ -4,8 +4,8 @@ import json
 import signal
 
 import pytest
-from backbone_support import save_backbone
 from support import hopgraph, interrupt_at, logged
+from support.backbones import save_backbone
 
 from hopgraph.model.gmqs import defaults, system
 from hopgraph.model.gmqs.defaults import choose_backbone

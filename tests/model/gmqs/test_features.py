@@ -3,8 +3,8 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
-from raw_support import document
 from support import CASES, rows_of, vocabulary_of
+from support.raw import document
 
 from hopgraph.errors import UserError
 from hopgraph.model.decoding.detokenise import detokenise
@@ -59,7 +59,8 @@ def test_any_setting_that_changes_an_example_changes_the_key_of_the_cached_array
         with suppress(UserError, KeyError):
             other = WordBatcher(replace(settings, **{name: others[type(value)]}), vocabulary)
             if any(
-                not np.array_equal(own, first.encode(row)[field]) for field, own in other.encode(row).items()
+                not np.array_equal(values, first.encode(row)[field])
+                for field, values in other.encode(row).items()
             ):
                 changed.append(name)
                 assert other.key != first.key, name

@@ -42,7 +42,7 @@ def test_filler_changes_no_loss_and_no_gradient(shards, rows, multi_hop, room):
     rows = rows_of(shards)[:4] if multi_hop == "hgn" else rows  # the cut rows' hierarchy is not cut
     shape = shape_of(system, rows if room == "least" else [*rows, *rows_of(shards)])
     exact, filled = (
-        losses_and_gradients(system.network, batch_of(system, rows, own)) for own in (None, shape)
+        losses_and_gradients(system.network, batch_of(system, rows, fixed)) for fixed in (None, shape)
     )
     torch.testing.assert_close(filled, exact)
 

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from hotpot_support import question
 from support import evaluate, hopgraph, rows_of
+from support.multihop import question
 
 from hopgraph.answer import Answerer
 from hopgraph.benchmarks.graph_trial import compared
@@ -55,12 +55,15 @@ def test_a_path_is_shown_only_where_cutting_it_lowers_the_score(hotpot, runs):
     assert "Without this path it scores" in with_graph.text()
     for shown in (without.text(), without.page()):
         assert shown.count(ON_ITS_OWN) == len(without.paths) > 0
-    assert ["<h2>The graph</h2>" in own.page() for own in (with_graph, without)] == [True, False]
+    assert ["<h2>The graph</h2>" in explanation.page() for explanation in (with_graph, without)] == [
+        True,
+        False,
+    ]
 
 
 def test_cutting_edges_scores_as_a_document_without_them_does(hotpot, runs):
     system, row = load_predictor(Run(str(runs["rgat"])), {}), rows_of(hotpot, "dev")[0]
-    unlinked = row | {"neighbours": [[99] * len(own) for own in row["neighbours"]]}
+    unlinked = row | {"neighbours": [[99] * len(nearest) for nearest in row["neighbours"]]}
     whole, bare = system.trace(row)[1], system.trace(unlinked)[1]
     joins_sentences = (whole.sources != whole.targets) & (whole.sources > 0) & (whole.targets > 0)
     rescored = whole.rescore((whole.relations == "semantic") & joins_sentences)

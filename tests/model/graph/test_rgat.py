@@ -113,3 +113,36 @@ def test_edges_differ_by_strength_and_by_direction():
 
 def test_a_cap_drops_the_edges_of_later_sentences():
     assert pairs(2) == [[(0, 1), (0, 2), (1, 2)], [(0, 2)], []]
+
+
+def test_a_plain_edge_index_gives_what_the_papers_adjacency_does():
+    torch.manual_seed(0)
+    linked = np.random.default_rng(0).random((2, 6, 6)) < 0.3
+    linked |= linked.transpose(0, 2, 1)
+    types, targets, sources = torch.from_numpy(np.argwhere(linked).repeat(2, axis=0)).T  # each edge twice
+    ends, weights = normalised_edges(linked | np.eye(6, dtype=bool))
+    layer, nodes = RGAT(8, 2, 2), torch.randn(6, 8)
+    expected = layer(nodes, Edges(*torch.from_numpy(ends).long().T, torch.from_numpy(weights)))
+    torch.testing.assert_close(layer(nodes, torch.stack([sources, targets]), types), expected)
+
+
+def test_messages_go_from_the_first_row_of_an_edge_index_to_the_second():
+    torch.manual_seed(0)
+    nodes = torch.randn(2, 8, requires_grad=True)
+    states = RGAT(8, 2)(nodes, torch.tensor([[0], [1]]))
+    reached = [torch.autograd.grad(state.sum(), nodes, retain_graph=True)[0].any(dim=1) for state in states]
+    assert torch.stack(reached).tolist() == [[True, False], [True, True]]
+
+
+@pytest.mark.parametrize(
+    ("edges", "types", "cause"),
+    [
+        ([[0, 1]], [0], "shape"),
+        ([[0], [1]], None, "each edge's type"),
+        ([[0], [3]], [0], "node must be from 0 to 2"),
+        ([[0], [1]], [2], "type must be from 0 to 1"),
+    ],
+)
+def test_a_bad_edge_index_is_refused(edges, types, cause):
+    with pytest.raises(ValueError, match=cause):
+        RGAT(8, 2, 2)(torch.zeros(3, 8), torch.tensor(edges), types and torch.tensor(types))

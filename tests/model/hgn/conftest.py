@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hotpot_support import question, save_language_model
+from support.multihop import question, save_language_model
 
 from hopgraph.pipeline.launch import preprocess
 

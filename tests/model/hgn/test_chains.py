@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from hotpot_support import musique_question
 from support import evaluate, hopgraph, read_json_lines, rows_of
+from support.multihop import musique_question
 
 from hopgraph.answer import Answerer
 from hopgraph.model.data.splits import TrainingData
@@ -21,8 +21,12 @@ def written(path, records):
 
 def own_record(number):
     record = musique_question(number)
-    texts = [f"{own['title']} {own['paragraph_text'][3:]}" for own in record["paragraphs"]]
-    support = [text for text, own in zip(texts, record["paragraphs"], strict=True) if own["is_supporting"]]
+    texts = [f"{paragraph['title']} {paragraph['paragraph_text'][3:]}" for paragraph in record["paragraphs"]]
+    support = [
+        text
+        for text, paragraph in zip(texts, record["paragraphs"], strict=True)
+        if paragraph["is_supporting"]
+    ]
     fields = {"question": record["question"], "document": texts, "answer": record["answer"]}
     return fields | {
         "support": support if number % 8 else None,
@@ -42,9 +46,9 @@ def folders(tmp_path_factory):
         written(raw / f"musique_full_v1.0_{split}.jsonl", records)
     quick = {"coreference": "lexical", "workers": 1}
     musique = preprocess(dataset="musique", input=str(raw), output=str(raw / "shards"), **quick).path
-    own = written(tmp_path_factory.mktemp("own") / "own.jsonl", map(own_record, range(200, 212)))
+    custom = written(tmp_path_factory.mktemp("own") / "own.jsonl", map(own_record, range(200, 212)))
     return musique, preprocess(
-        dataset="custom", input=own, output=str(raw / "own"), fitted=musique, **quick
+        dataset="custom", input=custom, output=str(raw / "own"), fitted=musique, **quick
     ).path
 
 
@@ -77,20 +81,24 @@ def run(folders, language_model, tmp_path_factory):
 
 def test_it_learns_when_to_stop_and_when_to_decline(folders, run, tmp_path):
     metrics, predictions = evaluate(folders[0], tmp_path, "--run", run)
-    assert {kind: own["sp_em"] for kind, own in metrics["by_type"].items()} == {
+    assert {kind: scores["sp_em"] for kind, scores in metrics["by_type"].items()} == {
         f"{n} hops": 100 for n in (2, 3, 4)
     }
     assert (metrics["scored"], metrics["unanswerable"]["scored"]) == (12, 12)
     assert min(metrics["answer_f1"], metrics["unanswerable"]["declined"]) > 80
     assert metrics["group_support_sufficiency_f1"] > 60
     official = read_json_lines(tmp_path / "musique_predictions.jsonl")
-    assert [own["id"] for own in official] == [f"{2 + n % 3}hop__{n}" for n in range(100, 112) for _ in "ab"]
-    assert [own["predicted_answerable"] for own in official] == [bool(own["answer"]) for own in predictions]
+    assert [line["id"] for line in official] == [
+        f"{2 + n % 3}hop__{n}" for n in range(100, 112) for _ in "ab"
+    ]
+    assert [line["predicted_answerable"] for line in official] == [
+        bool(line["answer"]) for line in predictions
+    ]
 
 
 def test_a_declined_question_is_explained_as_one(run):
     record = musique_question(300, answerable=False)
-    texts = {own["title"]: own["paragraph_text"] for own in record["paragraphs"]}
+    texts = {paragraph["title"]: paragraph["paragraph_text"] for paragraph in record["paragraphs"]}
     explanation = Answerer(run).explain(record["question"], texts)
     assert explanation.prediction["answer"] == ""
     assert "The documents do not say." in explanation.text() and "do not say" in explanation.page()  # noqa: PT018

@@ -5,8 +5,8 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from hotpot_support import question, save_language_model
 from support import evaluate, hopgraph, read_json_lines, rows_of
+from support.multihop import question, save_language_model
 
 from hopgraph.answer import Answerer
 from hopgraph.model.data.splits import TrainingData
@@ -48,7 +48,7 @@ def run(hotpot, language_model, tmp_path_factory):
 def test_every_stage_learns_and_the_leaderboard_file_matches(hotpot, run, tmp_path, capsys):
     metrics, predictions = evaluate(hotpot, tmp_path, "--run", run)
     assert min(metrics[name] for name in NAMES) > 85
-    assert {kind: own["scored"] for kind, own in metrics["by_type"].items()} == {
+    assert {kind: scores["scored"] for kind, scores in metrics["by_type"].items()} == {
         "bridge": 12,
         "comparison": 4,
     }
@@ -72,14 +72,17 @@ def test_the_answers_sentence_is_evidence_whatever_the_threshold(hotpot, run):
     system, rows = load_predictor(Run(str(run)), {}), rows_of(hotpot, "dev")[:3]
     system.reader.network.threshold.fill_(1)
     selections = [
-        own._replace(scores=(1 - own.scores / 2) * (own.scores > 0)) for own in system.selector.select(rows)
+        selection._replace(scores=(1 - selection.scores / 2) * (selection.scores > 0))
+        for selection in system.selector.select(rows)
     ]
     system.selector.select, system.reader.settings = (
         lambda rows: selections,
         replace(system.reader.settings, sentences=4),
     )
     for prediction in system.predict(rows):
-        assert any(prediction["answer"] in f"{own['title']} {own['text']}" for own in prediction["evidence"])
+        assert any(
+            prediction["answer"] in f"{fact['title']} {fact['text']}" for fact in prediction["evidence"]
+        )
         assert len(prediction["evidence"]) == 2
 
 
@@ -95,7 +98,7 @@ def test_a_run_settles_a_comparison_and_explains_it_by_its_values_alone(run):
     texts = {"Tern": "Tern has four members. It was formed in 1990.", "Raven": "Raven was formed in 1984."}
     explanation = Answerer(run).explain("Which band was formed first, Tern or Raven?", texts)
     assert explanation.prediction["answer"] == "Raven"
-    assert [own["text"][-5:] for own in explanation.prediction["evidence"]] == ["1990.", "1984."]
+    assert [fact["text"][-5:] for fact in explanation.prediction["evidence"]] == ["1990.", "1984."]
     assert "Tern: 1990. Raven: 1984. Raven has the earlier date." in explanation.page()
     assert not any(explanation.paths.values())
 

@@ -8,7 +8,7 @@ from support import hopgraph, interrupt_at, logged, torchrun, weights_of
 from hopgraph.model.hgn.answering import ReaderTask
 from hopgraph.model.hgn.chain.ranker import RankerTask
 from hopgraph.model.hgn.chain.shortlist import ShortlistTask
-from hopgraph.model.hgn.reader import Reader
+from hopgraph.model.hgn.reader import SpanReader
 from hopgraph.model.hgn.selector import SelectorTask
 
 
@@ -51,7 +51,7 @@ def test_every_stage_resumes_bit_for_bit(flags, tmp_path, monkeypatch, capsys):
 def test_out_of_memory_the_reader_goes_on_in_smaller_parts_and_no_stage_is_repeated(
     flags, tmp_path, monkeypatch, capsys
 ):
-    forward, sizes = Reader.forward, []
+    forward, sizes = SpanReader.forward, []
 
     def within_memory(reader, batch):
         if batch.input_ids.numel() > 300:
@@ -59,7 +59,7 @@ def test_out_of_memory_the_reader_goes_on_in_smaller_parts_and_no_stage_is_repea
         sizes.append(len(batch.input_ids))
         return forward(reader, batch)
 
-    monkeypatch.setattr(Reader, "forward", within_memory)
+    monkeypatch.setattr(SpanReader, "forward", within_memory)
     command = ["train", *flags, "--max-steps", 1, "--output", tmp_path]
     with pytest.raises(SystemExit, match="--reader-batch-tokens"):
         hopgraph(*command)

@@ -42,8 +42,8 @@ def reader(language_model, **changes):
 
 
 def passages(system, row=ROW):
-    stored = json.loads(system.batcher.encode(row)["row"].tobytes())
-    return [system.batcher.permuted(stored, np.random.default_rng(seed)) for seed in range(40)]
+    stored, chosen = json.loads(system.batcher.encode(row)["row"].tobytes())
+    return [system.batcher.permuted(stored, chosen, np.random.default_rng(seed)) for seed in range(40)]
 
 
 def labelled(passage):
@@ -117,8 +117,8 @@ def test_each_loss_is_a_mean_over_the_rows_that_have_its_label(language_model):
     system = reader(language_model)
     span, choice = passages(system)[0], passages(system, ROW | {"answer": ["no"]})[0]
     mixed, spans, choices = (
-        system.network.eval()(system.batcher.collate(own))
-        for own in ([span] * 3 + [choice], [span], [choice])
+        system.network.eval()(system.batcher.collate(passages))
+        for passages in ([span] * 3 + [choice], [span], [choice])
     )
     assert min(spans["span"], choices["yes_no"]) > 0.1
     torch.testing.assert_close([mixed["span"], mixed["yes_no"]], [spans["span"], choices["yes_no"]])

@@ -112,6 +112,6 @@ def test_the_part_of_a_chain_has_its_own_texts_labels_and_edges(hotpot, language
     assert {node_text(part.row, entity) for _, entity in bridges} == {band}
     first_entity = len(part.nodes) - len(part.row["entities"])
     assert all(
-        part.row["paragraphs"][at - 1] != part.row["entity_paragraphs"][own - first_entity]
-        for at, own in bridges
+        part.row["paragraphs"][at - 1] != part.row["entity_paragraphs"][entity - first_entity]
+        for at, entity in bridges
     )

@@ -1,8 +1,8 @@
 """`evaluate --entailment`, with the real model."""
 
 import pytest
-from backbone_support import save_backbone
 from support import CPU, evaluate
+from support.backbones import save_backbone
 
 from hopgraph.model.scoring.entailment import SupportScorecard
 from hopgraph.model.settings import ENTAILMENT_MODEL
@@ -39,9 +39,11 @@ def test_advice_that_reverses_a_warning_is_not_supported(scorecard):
 
 def test_extracts_are_supported_by_their_own_document_alone(scorecard, shards, tmp_path):
     metrics, predictions = evaluate(shards, tmp_path, "--baseline", "lead3", "--entailment")
-    shares = {texts: own["supported"] for texts, own in metrics["entailment"].items() if texts != "model"}
+    shares = {
+        texts: scores["supported"] for texts, scores in metrics["entailment"].items() if texts != "model"
+    }
     assert shares["answers"] > 90 > 20 > shares["wrong_documents"]
-    assert [len(own["supported"]) for own in predictions] == [3] * 4
+    assert [len(prediction["supported"]) for prediction in predictions] == [3] * 4
     assert f"{shares['references']:.1f} (" in (tmp_path / "report.html").read_text()
 
 

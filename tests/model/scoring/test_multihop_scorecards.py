@@ -64,4 +64,4 @@ def test_the_baselines():
         "tf-idf-facts": given["tf-idf-facts"] | {"answer": "Tern"},
         "title-links": predicted("Tern", 0, 2),
     }
-    assert [own["title"] for own in given["tf-idf-facts"]["evidence"]] == ["Tern", "Raven"]
+    assert [fact["title"] for fact in given["tf-idf-facts"]["evidence"]] == ["Tern", "Raven"]

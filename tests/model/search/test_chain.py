@@ -3,7 +3,7 @@
 import pytest
 import torch
 import transformers
-from document_support import HANDBOOK
+from support.documents import HANDBOOK
 
 from hopgraph.model.pretrained import load_config, load_model, load_tokenizer
 from hopgraph.model.search import rankers

@@ -7,8 +7,8 @@ import signal
 
 import pytest
 import torch
-from backbone_support import save_backbone
 from support import evaluate, hopgraph, interrupt_at
+from support.backbones import save_backbone
 
 from hopgraph.answer import Answerer
 from hopgraph.errors import UserError, explaining_failures

@@ -6,9 +6,9 @@ import time
 
 import pytest
 import torch
-from backbone_support import save_backbone
 from safetensors.torch import load_file
 from support import SAMPLE, hopgraph, logged, start_torchrun, torchrun, weights_of
+from support.backbones import save_backbone
 
 from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.sharding import staging

@@ -1,7 +1,7 @@
 """Whole files. Each has words that must be read, in this order, and words that must not."""
 
 import pytest
-from document_support import CASES
+from support.documents import CASES
 
 from hopgraph.pipeline.documents import extract
 

@@ -2,7 +2,7 @@ import io
 
 import openpyxl
 import pytest
-from document_support import CASES, docx, pdf
+from support.documents import CASES, docx, pdf
 
 from hopgraph.pipeline.documents import extract
 from hopgraph.pipeline.example import Rejected

@@ -1,7 +1,7 @@
 import bm25s
 import numpy as np
 import pytest
-from index_support import index_of
+from support.indexes import index_of
 
 from hopgraph.pipeline.index.edges import MOST_TARGETS, edges_from, edges_to
 

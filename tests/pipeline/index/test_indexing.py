@@ -5,9 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
-from document_support import HANDBOOK, pdf
-from index_support import EMBEDDED, Lengths, build
 from support import ROOT, read_json_lines
+from support.documents import HANDBOOK, pdf
+from support.indexes import EMBEDDED, Lengths, build
 
 from hopgraph.errors import UserError
 from hopgraph.index import describe_index

@@ -5,9 +5,9 @@ import os
 import shutil
 
 import pytest
-from document_support import HANDBOOK
-from index_support import Lengths, build
 from support import ROOT
+from support.documents import HANDBOOK
+from support.indexes import Lengths, build
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.index import sources

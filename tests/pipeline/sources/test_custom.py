@@ -5,8 +5,8 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from raw_support import outcomes
 from support import CASES
+from support.raw import outcomes
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.annotate.sentences import split_paragraphs
@@ -104,7 +104,9 @@ def test_answers_as_data_frames_save_them(name, answers):
 
 def test_a_list_in_a_cell_is_its_paragraphs():
     paragraphs = ["The pump needs a new seal.", "Close the valve first.", "Undo the four bolts."]
-    assert [own.texts for own in outcomes("custom", CASES / "records/list-in-cell.csv")] == [paragraphs] * 2
+    assert [example.texts for example in outcomes("custom", CASES / "records/list-in-cell.csv")] == [
+        paragraphs
+    ] * 2
 
 
 @pytest.mark.parametrize(
@@ -126,10 +128,10 @@ def test_a_list_in_a_cell_is_its_paragraphs():
     ],
 )
 def test_a_cell_is_read_for_what_it_means_or_rejected(tmp_path, document, answer, expected):
-    (own,) = read(
+    (outcome,) = read(
         tmp_path / "a.jsonl", json.dumps({"question": "Why?", "document": document, "answer": answer})
     )
-    assert (getattr(own, "reason", None) or own.answer) == expected
+    assert (getattr(outcome, "reason", None) or outcome.answer) == expected
 
 
 def test_a_folders_other_files_are_named(tmp_path, capsys):

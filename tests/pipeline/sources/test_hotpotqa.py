@@ -3,8 +3,8 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from raw_support import outcomes
 from support import REAL_DATA, needs_real_data, rows_of
+from support.raw import outcomes
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.annotate.support import support_labels

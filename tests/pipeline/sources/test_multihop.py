@@ -6,9 +6,9 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hotpot_support import musique_question, question
-from raw_support import outcomes
 from support import REAL_DATA, ROOT, needs_real_data
+from support.multihop import musique_question, question
+from support.raw import outcomes
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.annotate.support import support_labels
@@ -59,14 +59,16 @@ def test_musiques_facts_are_the_sentences_with_each_hops_answer_or_else_the_para
     answers = [hop["answer"] for hop in record["question_decomposition"]]
     assert [text.split()[-1] for text in supporting(example)] == [f"{answer}." for answer in answers]
 
-    columns = {name: [own[name] for own in record["paragraphs"]] for name in record["paragraphs"][0]}
+    columns = {
+        name: [paragraph[name] for paragraph in record["paragraphs"]] for name in record["paragraphs"][0]
+    }
     assert read("musique", tmp_path / "train.parquet", record | {"paragraphs": columns}) == [example]
     (whole,) = read("musique", tmp_path / "train.jsonl", record | {"question_decomposition": None})
     assert len(supporting(whole)) == 6
 
 
 def test_musique_fulls_twins_are_both_kept_and_a_copy_is_not(tmp_path):
-    records = [musique_question(1, answerable=own) for own in (False, True, True)]
+    records = [musique_question(1, answerable=answerable) for answerable in (False, True, True)]
     first, second, copy = read("musique", tmp_path / "musique_full_v1.0_dev.jsonl", *records)
     assert (first.id, first.answerable, first.answer, supporting(first)) == ("2hop__1", False, "", [])
     assert (second.id, second.answerable, copy.reason) == ("2hop__1#2", True, "duplicate_id")
@@ -128,7 +130,9 @@ def test_every_real_supporting_paragraph_has_a_fact():
         ):
             document = split_example(example)
             wanted = {
-                own["idx"] for own in record["paragraphs"] if own["is_supporting"] and record["answerable"]
+                paragraph["idx"]
+                for paragraph in record["paragraphs"]
+                if paragraph["is_supporting"] and record["answerable"]
             }
             assert {document.paragraphs[at] for at in support_labels(document)["support"]} == wanted
 

@@ -2,8 +2,8 @@ import json
 from collections import Counter
 
 import pytest
-from raw_support import outcomes
 from support import REAL_DATA, needs_real_data
+from support.raw import outcomes
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.example import Example

@@ -1,6 +1,6 @@
 import pytest
-from raw_support import outcomes, write_wikihow
 from support import REAL_DATA, needs_real_data
+from support.raw import outcomes, write_wikihow
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.example import Example

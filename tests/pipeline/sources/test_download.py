@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hotpot_support import musique_question, question
 from support import evaluate, hopgraph, python, read_json_lines, rows_of
+from support.multihop import musique_question, question
 
 from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.gmqs import decision

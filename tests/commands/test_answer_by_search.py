@@ -7,8 +7,8 @@ import re
 import shutil
 
 import pytest
-from document_support import HANDBOOK, docx, pdf
 from support import CASES, ROOT, hopgraph, python, read_json_lines
+from support.documents import HANDBOOK, docx, pdf
 
 from hopgraph.answer import Answerer
 from hopgraph.errors import UserError
@@ -180,7 +180,7 @@ def test_a_pdf_gives_its_page_and_a_scan_is_named(tmp_path, capsys):
     (tmp_path / "scan.pdf").write_bytes(pdf([]))
     hopgraph("answer", "--document", tmp_path, "--question", "How much does the pump weigh?", "--json")
     printed, notes = capsys.readouterr()
-    assert [(own["source"], own["page"]) for own in json.loads(printed)["evidence"]] == [("pump.pdf", 2)]
+    assert [(fact["source"], fact["page"]) for fact in json.loads(printed)["evidence"]] == [("pump.pdf", 2)]
     assert "Left out scan.pdf" in notes
 
 
@@ -201,7 +201,7 @@ def test_a_file_of_questions_gets_a_line_for_each(handbook_index, tmp_path):
         "answer", "--index", handbook_index, "--input", tmp_path / "in.csv", "--output", tmp_path / "out"
     )
     lines = read_json_lines(tmp_path / "out")
-    assert [(own["id"], own.get("answer"), own.get("reason")) for own in lines] == [
+    assert [(line["id"], line.get("answer"), line.get("reason")) for line in lines] == [
         ("a", "one week", None),
         ("b", None, "empty_question"),
     ]
@@ -264,9 +264,11 @@ def test_an_hgn_run_reads_what_the_search_finds(handbook_index, monkeypatch):
     answerer = Answerer("runs/hgn", index=handbook_index)
     system, rows = answerer._run.system, []
     predict = type(system).predict
-    monkeypatch.setattr(type(system), "predict", lambda own, given: rows.extend(given) or predict(own, given))
+    monkeypatch.setattr(
+        type(system), "predict", lambda self, given: rows.extend(given) or predict(self, given)
+    )
     prediction = answerer.answer(QUESTION)
-    assert rows[0]["titles"] == [own["title"] for own in prediction["passages"]]
+    assert rows[0]["titles"] == [passage["title"] for passage in prediction["passages"]]
     assert "confidence" not in prediction, "it would be the search's, and not the run's"
 
 
@@ -301,7 +303,7 @@ def test_the_manuals_examples_print_what_it_says(handbook_index, tmp_path, monke
     for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/documents.md").read_text(), re.DOTALL):
         exec(code, names)
         assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*  # (.*)", code, re.MULTILINE)
-    assert [own.metadata["source"] for own in names["documents"][:2]] == [
+    assert [document.metadata["source"] for document in names["documents"][:2]] == [
         "billing.md",
         "services/quillpress.md",
     ]

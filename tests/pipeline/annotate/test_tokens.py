@@ -1,7 +1,7 @@
 import pytest
 from nltk.tokenize import NLTKWordTokenizer
-from raw_support import document, real_documents
 from support import needs_real_data
+from support.raw import document, real_documents
 
 from hopgraph.pipeline.annotate.tokens import MAX_SENTENCES, tokenize
 from hopgraph.pipeline.example import Rejected

@@ -2,11 +2,10 @@
 
 import csv
 
-from support import REAL_DATA
-
 from hopgraph.pipeline.annotate.tokens import split_example
 from hopgraph.pipeline.example import Example
 from hopgraph.pipeline.sources.raw_input import RawInput
+from support import REAL_DATA
 
 
 def outcomes(dataset, path, columns=None):

@@ -7,8 +7,8 @@ from pathlib import Path
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
-HANDBOOK = Path(__file__).parent.parent / "sample" / "handbook"
-CASES = Path(__file__).parent / "cases"
+HANDBOOK = Path(__file__).parents[2] / "sample" / "handbook"
+CASES = Path(__file__).parents[1] / "cases"
 OUTLINE = {f"Heading{level}": f'<w:outlineLvl w:val="{level - 1}"/>' for level in (1, 2)}
 
 

@@ -25,7 +25,7 @@ from hopgraph.model.systems import SYSTEMS
 from hopgraph.model.training.optimiser import Optimiser
 from hopgraph.pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, checksum, read_rows
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "sample"
 CASES = ROOT / "tests" / "cases"
 REAL_DATA = ROOT.parent / "shared" / "data"

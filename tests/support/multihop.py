@@ -62,8 +62,8 @@ def musique_question(number, hops=2, answerable=True):
         ],
         "question_decomposition": [
             {"answer": answer, "paragraph_support_idx": at}
-            for at, (*_, answer, own) in enumerate(paragraphs)
-            if own
+            for at, (*_, answer, is_supporting) in enumerate(paragraphs)
+            if is_supporting
         ],
         "answer": cities[0],
         "answer_aliases": [f"{cities[0]} City"],

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 from gensim.models import LdaModel
-from raw_support import document, outcomes, real_documents
 from rouge_score.rouge_scorer import RougeScorer
 from support import SAMPLE, needs_real_data
+from support.raw import document, outcomes, real_documents
 
 from hopgraph.pipeline.annotate import vocabulary
 from hopgraph.pipeline.annotate.coreference import load_resolver

@@ -38,7 +38,7 @@ def train_to_prefer_objects(folder):
     table = generate_feature_table(docs, nlp)
     tendencies = TendenciesAnalyzer(rules, nlp, table)
     examples = [DocumentPairInfo.from_doc(doc, tendencies, ENSEMBLE_SIZE, is_train=True) for doc in docs]
-    labels = [own for example in examples for own in example.training_outputs]
+    labels = [label for example in examples for label in example.training_outputs]
     network, adam = create_thinc_model().initialize(X=examples, Y=labels), Adam(0.001)
     for _ in range(10):
         guesses, backpropagate = network.begin_update(examples)
@@ -78,4 +78,6 @@ def test_preprocess_links_a_pronoun_as_the_weights_were_taught(tmp_path, monkeyp
     assert result.returncode == 0, result.stderr
     (row,) = rows_of(tmp_path / "shards")
     (cluster,) = row["clusters"]
-    assert [row["sentences"][own["node"] - 1][own["start"] : own["end"]] for own in cluster] == ["tree", "It"]
+    assert [
+        row["sentences"][mention["node"] - 1][mention["start"] : mention["end"]] for mention in cluster
+    ] == ["tree", "It"]

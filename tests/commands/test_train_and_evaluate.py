@@ -62,11 +62,11 @@ def test_every_variant_learns_and_answers(shards, tmp_path, model):
         assert evidence == [e["text"] for e in prediction["evidence"]]
         cited = prediction.get("citations") or [[at] for at in range(len(evidence))]
         assert len(cited) == len(prediction["answer"].splitlines())
-        assert {at for own in cited for at in own} == set(range(len(evidence)))
+        assert {at for sources in cited for at in sources} == set(range(len(evidence)))
         assert citations or prediction["answer"] == "\n".join(evidence)
     _, predictions = evaluate(shards, tmp_path / "test", "--run", tmp_path / "run", "--top-k", 4)
     for prediction in predictions:  # a generated answer's sources are added to the best four
-        cited = {at for own in prediction.get("citations", []) for at in own}
+        cited = {at for sources in prediction.get("citations", []) for at in sources}
         assert 4 <= len(prediction["evidence"]) <= 4 + len(cited)
 
 

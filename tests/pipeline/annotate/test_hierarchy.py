@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from raw_support import document
+from support.raw import document
 
 from hopgraph.pipeline.annotate.coreference.lexical import capitalised_phrases
 from hopgraph.pipeline.annotate.hierarchy import REACH, build_hierarchy

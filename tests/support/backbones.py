@@ -2,12 +2,12 @@
 
 import torch
 import transformers
-from support import CPU, rows_of, with_open_gates
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from hopgraph.model.gmqs.backbone.task import BackboneTask
 from hopgraph.model.gmqs.settings import from_preset
 from hopgraph.model.systems import SYSTEMS
+from support import CPU, rows_of, with_open_gates
 
 _SPECIALS = ["<pad>", "</s>", "<unk>", "<s>"]
 _TEMPLATES = {

@@ -4,8 +4,8 @@ import pytest
 import spacy
 from coreferee.manager import CorefereeBroker
 from coreferee.rules import RulesAnalyzerFactory
-from raw_support import outcomes, real_documents
 from support import SAMPLE, needs_real_data
+from support.raw import outcomes, real_documents
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.annotate.coreference import load_resolver

@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from backbone_support import save_backbone, untrained
-from raw_support import outcomes
 from support import evaluate, hopgraph, rows_of, trial_records
+from support.backbones import save_backbone, untrained
+from support.raw import outcomes
 
 from hopgraph.answer import Answerer
 from hopgraph.model.scoring.decisions import decision_scores

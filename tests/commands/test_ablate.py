@@ -8,7 +8,7 @@ from support import evaluate, hopgraph, interrupt_at, weights_of
 from hopgraph.ablate import variants
 from hopgraph.model.gmqs.settings import small
 from hopgraph.model.training.optimiser import Optimiser
-from hopgraph.report.ablation import Outcome, Variant, pronoun_groups, tabulate
+from hopgraph.report.ablation import Ablation, Outcome, pronoun_groups, tabulate
 
 
 def test_each_variant_changes_one_thing_and_has_its_own_folder():
@@ -53,7 +53,7 @@ def test_an_interrupted_ablation_goes_on_and_repeats_no_work(shards, tmp_path, m
 def test_intervals_are_paired():
     scores = np.random.default_rng(0).uniform(0, 90, (50, 3))
     outcomes = [
-        Outcome(Variant(name, {}), scores + gain, {}, 1) for name, gain in (("Full", 0), ("Better", 0.5))
+        Outcome(Ablation(name, {}), scores + gain, {}, 1) for name, gain in (("Full", 0), ("Better", 0.5))
     ]
     assert tabulate(outcomes).splitlines()[-1] == "| Better" + " | +0.50 (+0.50 to +0.50)" * 3 + " | 1.0 |"
 

@@ -1,0 +1,108 @@
+"""Settings files, runs on Hugging Face, help, and the examples in docs/training.md and docs/shards.md."""
+
+import hashlib
+import json
+import re
+
+import pytest
+from support import ROOT, SAMPLE, hopgraph, python, weights_of
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+
+from hopgraph import __version__
+from hopgraph.answer import Answerer
+from hopgraph.commands import flags
+
+
+def settings_of(run):
+    return json.loads((run / "run.json").read_text())["settings"]
+
+
+def test_a_runs_own_file_repeats_it(shards, tmp_path):
+    given = ("--model=gmqs-ext", "--preset=tiny", "--max-steps=3", "--seed=7", "--hops=1", "--no-cues")
+    hopgraph("train", *given, "--data", shards, "--output", tmp_path / "first")
+    hopgraph("train", "--settings", tmp_path / "first/run.json", "--output", tmp_path / "again")
+    assert weights_of(tmp_path / "again") == weights_of(tmp_path / "first")
+    assert (settings_of(tmp_path / "again")["hops"], settings_of(tmp_path / "again")["cues"]) == (1, False)
+
+
+def test_the_command_line_overrides_the_file_and_tensorboard_gets_the_settings(shards, tmp_path):
+    (file := tmp_path / "settings.toml").write_text(
+        f'model = "gmqs-ext"\ndata = ["{shards}"]\npreset = "tiny"\nmax-steps = 1\nhops = 1\nlearning_rate = 2e-3',
+        encoding="utf-8-sig",
+    )
+    hopgraph("train", "--hops=3", "--settings", file, "--output", run := tmp_path / "run")
+    assert (settings_of(run)["hops"], settings_of(run)["learning_rate"]) == (3, 0.002)
+
+    events = EventAccumulator(str(run / "tensorboard")).Reload()
+    stored = events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+    assert HParamsPluginData.FromString(stored).session_start_info.hparams["hops"].number_value == 3
+    best = json.loads((run / "run.json").read_text())["best"]["gmqs"]["dev"]
+    assert events.Tensors("gmqs/best_dev")[0].tensor_proto.float_val == pytest.approx([best])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"hopz": 2}', "'hopz', which is no setting"),
+        ('{"overwrite": true}', "'overwrite', which is no setting"),
+        ("hops: 2", "is not JSON"),
+        ("[1]", "must map flags"),
+        ('{"format_version": 3}', "does not hold the flags"),
+    ],
+)
+def test_a_bad_settings_file_is_refused_with_the_cause(tmp_path, text, cause):
+    (tmp_path / "settings.json").write_text(text)
+    with pytest.raises(SystemExit, match=cause):
+        hopgraph("train", "--settings", tmp_path / "settings.json")
+
+
+def test_a_run_is_taken_from_hugging_face_by_its_name(extractive_run, hub, tmp_path, monkeypatch):
+    commit, files = "0" * 40, [path for path in extractive_run.rglob("*") if path.is_file()]
+    stored = {str(path.relative_to(extractive_run)): path.read_bytes() for path in files} | {"run.py": b"1/0"}
+    about = {"id": "team/run", "sha": commit, "siblings": [{"rfilename": name} for name in stored]}
+    tree = [
+        {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+        for name, data in stored.items()
+    ]
+    hub.files["/api/models/team/run/revision/main"] = json.dumps(about).encode()
+    hub.files[f"/api/models/team/run/tree/{commit}"] = json.dumps(tree).encode()
+    hub.files.update({f"/team/run/resolve/{commit}/{name}": data for name, data in stored.items()})
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+
+    def answer(run):
+        asked = ("--question=How to Bake Bread", "--document", SAMPLE / "bread.txt", "--json")
+        return python("-c", "from hopgraph.cli import main; main()", "answer", "--run", run, *asked)
+
+    shared = answer("team/run")
+    expected = Answerer(extractive_run).answer("How to Bake Bread", (SAMPLE / "bread.txt").read_text())
+    assert json.loads(shared.stdout or "{}").get("answer") == expected["answer"], shared.stderr
+    assert not [path for path in hub.asked if path.endswith("run.py")]
+    assert "is not a folder here, and could not be fetched" in answer("team/absent").stderr
+    hub.asked.clear()
+    assert "is not a finished output" in answer("sample/absent").stderr  # that folder exists
+    assert not hub.asked
+
+
+def test_help_fits_a_screen_and_help_all_has_every_flag(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def printed(*words):
+        with pytest.raises(SystemExit):
+            hopgraph(*words)
+        return capsys.readouterr().out
+
+    for name, command in flags._parser()[1].items():
+        assert len(printed(name, "--help").splitlines()) <= 36
+        assert all(action.help for action in command._actions)
+    assert "--selector-width" in printed("train", "--help-all")
+    assert printed("--version") == f"hopgraph {__version__}\n"
+
+
+@pytest.mark.parametrize("page", ["gmqs.md", "formats.md"])
+def test_the_examples_print_what_they_say(page, shards, capsys):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    assert examples
+    for code in examples:
+        exec(code.replace("build/demo/shards", str(shards)), {})
+        assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*  # (.*)", code, re.MULTILINE)

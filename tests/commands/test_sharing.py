@@ -28,7 +28,8 @@ def test_a_runs_own_file_repeats_it(shards, tmp_path):
 
 def test_the_command_line_overrides_the_file_and_tensorboard_gets_the_settings(shards, tmp_path):
     (file := tmp_path / "settings.toml").write_text(
-        f'model = "gmqs-ext"\ndata = ["{shards}"]\npreset = "tiny"\nmax-steps = 1\nhops = 1\nlearning_rate = 2e-3',
+        f'model = "gmqs-ext"\ndata = ["{shards}"]\npreset = "tiny"\n'
+        "max-steps = 1\nhops = 1\nlearning_rate = 2e-3",
         encoding="utf-8-sig",
     )
     hopgraph("train", "--hops=3", "--settings", file, "--output", run := tmp_path / "run")

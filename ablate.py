@@ -12,6 +12,7 @@ from hopgraph.errors import UserError
 from hopgraph.model.devices import choose_device, default_preset
 from hopgraph.model.gmqs.defaults import choose_backbone
 from hopgraph.model.gmqs.settings import HOP_MODULES, Settings, from_preset
+from hopgraph.model.scoring.multihop import support_f1
 from hopgraph.model.scoring.rouge import Rouge
 from hopgraph.model.systems import find_system, load_predictor
 from hopgraph.model.training.run import Run, read_log
@@ -69,19 +70,15 @@ def ablate(
         refuse_foreign_files(Path(output), ("table.md", "hops.png", "curves.png", "pronouns.png"))
     for number, variant in enumerate(planned, start=1):
         print(f"\n{number} of {len(planned)}: {variant.name}", flush=True)
-        run = str(Path(output, variant.folder))
-        flags: dict[str, Any] = {"seed": seed} | changes | variant.changes
-        train(
-            model=model,
-            data=data,
-            output=run,
-            preset=preset,
-            max_steps=max_steps,
-            device=device,
-            overwrite=overwrite,
-            **flags,
-        )
-        outcomes.append(_outcome(variant, Run(run, device), rows))
+        flags: dict[str, Any] = {
+            "model": model,
+            "data": data,
+            "preset": preset,
+            "max_steps": max_steps,
+            "seed": seed,
+        }
+        flags |= {"device": device, "overwrite": overwrite} | changes
+        outcomes.append(run_ablation(variant, Path(output, variant.folder), rows, flags))
     table = tabulate(outcomes)
     Path(output, "table.md").write_text(table + "\n", encoding="utf-8")
     plot_ablation(outcomes, full, rows, Path(output))
@@ -114,8 +111,13 @@ def variants(model: str, full: Settings, seed: int) -> Iterator[Ablation]:
         yield Ablation(f"{'No' if is_on else 'With'} {name.replace('_', ' ')}", {name: not is_on})
 
 
-def _outcome(variant: Ablation, run: Run, rows: list[Row]) -> Outcome:
-    """Scores are kept with the run, and hold for as long as it and the examples are the same."""
+def run_ablation(variant: Ablation, folder: Path, rows: list[Row], flags: dict[str, Any]) -> Outcome:
+    """Train with `flags` and the variant's changes, and score each row: by ROUGE, or by its supporting facts.
+
+    Scores are kept with the run, and hold for as long as it and the rows are the same.
+    """
+    train(**flags | variant.changes, output=str(folder))
+    run = Run(str(folder), flags.get("device", "auto"))
     path, description = Path(run.folder, "scores.json"), run.description
     about = {"run": description, "ids": [row["id"] for row in rows]}
     kept = {}
@@ -124,7 +126,10 @@ def _outcome(variant: Ablation, run: Run, rows: list[Row]) -> Outcome:
     if kept.get("about") != about:
         rouge, predictions = Rouge(list(MEASURES)), load_predictor(run, {}).predict(rows)
         scores = [
-            rouge("\n".join(row["answer"]), p["answer"]) for row, p in zip(rows, predictions, strict=True)
+            [support_f1(row, given)]
+            if description["settings"]["supporting_facts"]
+            else rouge("\n".join(row["answer"]), given["answer"])
+            for row, given in zip(rows, predictions, strict=True)
         ]
         kept = {"about": about, "scores": scores}
         with replacing(path) as temporary:

@@ -6,21 +6,17 @@ Finished runs and their scores are kept, so the same command goes on after an in
 """
 
 import argparse
-import json
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..ablate import run_ablation
 from ..model.gmqs.settings import Settings
-from ..model.scoring.multihop import support_f1
-from ..model.scoring.rouge import Rouge
-from ..model.systems import load_predictor
-from ..model.training.run import Run
-from ..pipeline.row import Row
 from ..pipeline.shards import ShardFolder, read_rows
-from ..train import train
+from ..report.ablation import Ablation
 
 Changes = dict[str, Any]
 _NO_GRAPH = {"multi_hop": "none"}
@@ -46,11 +42,11 @@ def trial(data: list[str], output: str, max_steps: int, seeds: int, limit: int |
 
     def scores(changes: Changes) -> np.ndarray:
         """[folder, seed]."""
-        name = "-".join(f"{key}-{value}" for key, value in changes.items()).lower() or "preset"
-        runs = [str(Path(output, name, str(seed))) for seed in range(seeds)]
-        for seed, run in enumerate(runs):
-            train(model="gmqs-ext", preset="small", data=data, output=run, seed=seed, **length, **changes)
-        return np.array([_score(run, tests) for run in runs]).T
+        flags = {"model": "gmqs-ext", "preset": "small", "data": data} | length
+        ablations = [Ablation("", changes | {"seed": seed}) for seed in range(seeds)]
+        rows, starts = list(chain(*tests)), np.cumsum([len(rows) for rows in tests[:-1]], dtype=int)
+        outcomes = [run_ablation(one, Path(output, one.folder), rows, flags) for one in ablations]
+        return np.array([[part.mean() for part in np.split(one.scores[:, 0], starts)] for one in outcomes]).T
 
     yield "| | Data | No graph | Graph | Paired gain | Spread | Gain / spread |\n" + "|---" * 7 + "|"
     for name, (shared, graph) in (FOR_ROUGE if folders[0].scorer == "rouge" else FOR_FACTS).items():
@@ -63,23 +59,6 @@ def compared(off: np.ndarray, on: np.ndarray) -> str:
     gain, spread = (on - off).mean(), max(off.std(ddof=1), on.std(ddof=1))
     ratio = f"{gain / spread:.1f}" if spread else ""
     return f"{off.mean():.2f} | {on.mean():.2f} | {gain:+.2f} | {spread:.2f} | {ratio}"
-
-
-def _score(run: str, tests: list[list[Row]]) -> list[float]:
-    """Support F1 or ROUGE-1, whichever the run was trained for."""
-    path = Path(run, f"scores-of-{sum(map(len, tests))}.json")
-    if not path.exists():
-        opened, rouge = Run(run), Rouge(["rouge1"])
-        predict, scores = load_predictor(opened, {}).predict, []
-        for rows in tests:
-            if opened.description["settings"]["supporting_facts"]:
-                by_example = list(map(support_f1, rows, predict(rows)))
-            else:
-                pairs = zip(rows, predict(rows), strict=True)
-                by_example = [rouge("\n".join(row["answer"]), given["answer"])[0] for row, given in pairs]
-            scores.append(float(np.mean(by_example)))
-        path.write_text(json.dumps(scores))
-    return json.loads(path.read_text())
 
 
 if __name__ == "__main__":

@@ -70,7 +70,6 @@ def _asking(
         explanation = answerer.explain(question, texts, source=source)
         if "warning" in explanation.prediction:
             print(explanation.prediction["warning"], file=sys.stderr)
-        layout: dict[str, Any] = {} if texts else {"width": width}
         if explain:
             place: dict[str, Any] = {} if texts else {"folder": Path(explain).parent}
             with _writing(explain) as file:
@@ -78,7 +77,7 @@ def _asking(
         if json:
             return dumps(explanation.prediction)
         return printable(
-            explanation.text(**layout) + (f"\n\nWrote the explanation to {explain}." if explain else "")
+            explanation.text(width) + (f"\n\nWrote the explanation to {explain}." if explain else "")
         )
 
     return ask

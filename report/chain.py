@@ -1,7 +1,6 @@
 """An answer from a search, with its chain: as lines for a terminal, and as a page."""
 
 import os
-import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,31 +15,11 @@ from ..model.search.answering import Answer
 from ..model.search.chain import Route, SearchResult
 from ..model.search.predicting import passages, prediction, via
 from ..model.search.quoting import CitedSentence
+from .hops import Excerpt, Piece, ShownParagraph, hop_lines, marked, quoted_lines, wrapped
 from .pages import DECLINED, Displayed, render
 
 _RIVALS = 3  # that are drawn, besides the passages that were taken
 _NEAREST_CHARACTERS = 200
-_INDENT = "       "
-
-
-class Piece(NamedTuple):
-    text: str
-    mark: str = ""  # "answer", or "link" for words that lead to the next hop
-
-
-class ShownParagraph(NamedTuple):
-    kind: str  # its block's
-    indent: str  # of an item in a list within a list
-    is_close: bool  # no blank line stands above it
-    pieces: list[Piece]
-
-
-class Excerpt(NamedTuple):
-    hop: int
-    place: str
-    href: str
-    via: str
-    paragraphs: list[ShownParagraph]
 
 
 class Box(NamedTuple):
@@ -63,7 +42,6 @@ class ChainExplanation(Displayed):
         return prediction(self.found, self.answer)
 
     def text(self, width: int | None = None) -> str:
-        """Prose is wrapped to `width`, if there is one. Code never is."""
         answer = self.answer
         if not answer.text:
             lines = [DECLINED, "", "Nearest passages"]
@@ -72,12 +50,10 @@ class ChainExplanation(Displayed):
                     _whole(route), key=lambda cited: len(self.found.query.found_in(cited.sentence.plain))
                 )
                 shortened = textwrap.shorten(nearest.sentence.plain, _NEAREST_CHARACTERS, placeholder=" …")
-                lines += [f"  {rank}  {_place(nearest)}", *_wrapped(shortened, "     > ", width)]
+                lines += [f"  {rank}  {_place(nearest)}", *wrapped(shortened, "     > ", width)]
             return "\n".join(lines)
         lines = [] if answer.form == "quote" else [answer.text, ""]
-        for excerpt in self._excerpts():
-            lines += [f"Hop {excerpt.hop}  {excerpt.place}", f"{_INDENT}via {excerpt.via}"]
-            lines += _quoted_lines(excerpt.paragraphs, width)
+        lines += hop_lines(self._excerpts(), width)
         lines += ["", answer.reason] * bool(answer.reason)
         return "\n".join(
             lines + ([] if answer.confidence is None else ["", f"Confidence {answer.confidence:.2f}"])
@@ -91,7 +67,7 @@ class ChainExplanation(Displayed):
             excerpt = self._excerpt(_whole(route))
             lines += [
                 f"{rank:<2} {passage['score']:.2f} {excerpt.place}",
-                *_quoted_lines(excerpt.paragraphs, width),
+                *quoted_lines(excerpt.paragraphs, width),
                 "",
             ]
         return "\n".join(lines[:-1])
@@ -132,21 +108,15 @@ class ChainExplanation(Displayed):
         return Excerpt(len(first.route.chain), _place(first), href, via(first.route), paragraphs)
 
     def _pieces(self, cited: CitedSentence) -> list[Piece]:
-        text = cited.sentence.text
-        marks = [""] * len(text)
-
-        def mark(words: str, kind: str) -> None:
-            spaced = r"\s+".join(map(re.escape, words.split()))
-            if found := re.search(rf"(?<!\w){spaced}(?!\w)", text):
-                marks[found.start() : found.end()] = [kind] * len(found[0])
-
-        for link in filter(None, {other.route.link for other in self.answer.evidence}):
-            if (link.edge.passage, link.edge.sentence) == cited.place or link is cited.route.link:
-                mark(link.edge.words, "link")
+        links = filter(None, {other.route.link for other in self.answer.evidence})
+        marks = [
+            (link.edge.words, "link")
+            for link in links
+            if (link.edge.passage, link.edge.sentence) == cited.place or link is cited.route.link
+        ]
         if self.answer.source and cited.place == self.answer.source.place:
-            mark(self.answer.text, "answer")
-        runs = groupby(zip(text, marks, strict=True), key=lambda pair: pair[1])
-        return [Piece("".join(character for character, _ in run), kind) for kind, run in runs]
+            marks.append((self.answer.text, "answer"))
+        return marked(cited.sentence.text, marks)
 
     def _boxes(self) -> list[Box]:
         """A tree with the question at its root, in row 0, and a column for each hop."""
@@ -169,29 +139,6 @@ class ChainExplanation(Displayed):
 
 def _whole(route: Route) -> list[CitedSentence]:
     return [CitedSentence(route, route.passage, at) for at in range(len(route.passage.sentences))]
-
-
-def _quoted_lines(paragraphs: list[ShownParagraph], width: int | None) -> Iterator[str]:
-    prefix = f"{_INDENT}> "
-    for number, (kind, indent, is_close, pieces) in enumerate(paragraphs):
-        yield from [prefix.rstrip()] * (number > 0 and not is_close)
-        text = "".join(
-            f"**{text}**" if mark == "answer" and kind != "code" else text for text, mark in pieces
-        )
-        for line in text.split("\n"):
-            if kind == "code":
-                yield f"{prefix}    {line}".rstrip()
-            else:
-                yield from _wrapped(line, prefix + indent, width, "  " * (kind in ("step", "item")))
-
-
-def _wrapped(line: str, prefix: str, width: int | None, hanging: str = "") -> list[str]:
-    if not width:
-        return [f"{prefix}{line}".rstrip()]
-    wrapper = textwrap.TextWrapper(
-        width, prefix, prefix + hanging, break_long_words=False, break_on_hyphens=False
-    )
-    return wrapper.wrap(line) or [prefix.rstrip()]
 
 
 def _place(cited: CitedSentence) -> str:

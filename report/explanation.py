@@ -10,14 +10,15 @@ from ..model.trace import Move, Trace
 from ..pipeline.annotate.fitted import Fitted
 from ..pipeline.row import Row
 from .drawing import draw
+from .hops import Excerpt, ShownParagraph, hop_lines, marked
 from .pages import DECLINED, Displayed, render
-from .reasons import edge_reason, first_nodes, node_name
+from .reasons import edge_reason, node_name
 
 ON_ITS_OWN = "Chosen on its own."
 _QUOTES = {"``": "“", "''": "”"}  # as NLTK's tokens have them
 
 
-class Hop(NamedTuple):
+class PathStep(NamedTuple):
     number: int
     move: Move
     source: str
@@ -43,24 +44,35 @@ class Explanation(Displayed):
 
     @property
     def remarks(self) -> list[str]:
-        """The decision, and how an HGN run came to its answer."""
-        hops = [
-            node_name(self.row, first_nodes(self.row)[0] + hop["paragraph"])
-            for hop in self.prediction.get("chain", ())
-        ]
+        """The decision, or how a comparison was settled."""
         decision = self.prediction.get("decision")
-        return [
-            *(
-                [f"Decision: {decision}, from the wording of the question and the document."]
-                if decision
-                else []
-            ),
-            *([f"Chain: {' → '.join(hops)}"] if hops else []),
-            *filter(None, [self.prediction.get("reason")]),
-        ]
+        decided = decision and f"Decision: {decision}, from the wording of the question and the document."
+        return list(filter(None, [decided, self.prediction.get("reason")]))
 
-    def text(self) -> str:
+    @property
+    def excerpts(self) -> list[Excerpt]:
+        """The evidence in each paragraph of an HGN run's chain."""
+        excerpts, evidence = [], self.prediction["evidence"]
+        answer = self.prediction["answer"]
+        is_read = answer and not self.prediction.keys() & {"reason", "form"}
+        source = next((fact for fact in evidence if is_read and answer in fact["text"]), None)
+        for number, hop in enumerate(self.prediction.get("chain", ()), start=1):
+            sentences = [
+                ShownParagraph(
+                    "paragraph", "", True, marked(fact["text"], [(answer, "answer")] * (fact is source))
+                )
+                for fact in evidence
+                if fact["paragraph"] == hop["paragraph"]
+            ]
+            place = self.row["plain_titles"][hop["paragraph"]] or f"paragraph {hop['paragraph'] + 1}"
+            excerpts.append(Excerpt(number, place, "", "", sentences))
+        return excerpts
+
+    def text(self, width: int | None = None) -> str:
         lines = [line + "".join(f" [S{node}]" for node in cited) for line, cited in self._cited_lines()]
+        if excerpts := self.excerpts:
+            shown = [] if self.prediction.get("form") == "quote" else [*lines, ""]
+            return "\n".join([*shown, *hop_lines(excerpts, width), *(f"\n{line}" for line in self.remarks)])
         lines += ["", *self.remarks, "Evidence"]
         for node in self.paths:
             title = self.row["plain_titles"][self.row["paragraphs"][node - 1]]
@@ -89,6 +101,7 @@ class Explanation(Displayed):
             prediction=self.prediction,
             lines=self._cited_lines(),
             remarks=self.remarks,
+            excerpts=self.excerpts,
             scores=dict(enumerate(self.trace.scores.tolist(), start=1)),
             paragraphs=[(number, list(group)) for number, group in paragraphs],
             evidence={node: self._hops(node) for node in self.paths},
@@ -130,10 +143,10 @@ class Explanation(Displayed):
             f"Without this path it scores {self.trace.scores[node - 1] - fall:.2f}." if path else ON_ITS_OWN
         )
 
-    def _hops(self, node: int) -> list[Hop]:
+    def _hops(self, node: int) -> list[PathStep]:
         row = self.row
         return [
-            Hop(
+            PathStep(
                 number,
                 move,
                 node_name(row, move.source),

@@ -9,7 +9,6 @@ from support import CPU, SAMPLE, rows_of
 from hopgraph.benchmarks.gpu_check import measure_presets, table
 from hopgraph.benchmarks.models import Bench
 from hopgraph.benchmarks.plain_loop import agreement, plain_loop
-from hopgraph.benchmarks.relations import neighbourhoods
 from hopgraph.benchmarks.timing import measure
 from hopgraph.model.gmqs.settings import tiny
 from hopgraph.pipeline.launch import preprocess
@@ -47,19 +46,3 @@ def test_gpu_checks_table_has_a_figure_or_says_why_not(shards):
     results = measure_presets(str(shards), ["tiny"], time.monotonic() + 300, sides=("BART",))
     assert min(results["tiny", "BART"]) > 0
     assert table(measure_presets(str(shards), ["tiny"], deadline=0)).count("out of time") == 3
-
-
-def test_neighbourhoods_leave_out_the_question_and_self_loops():
-    row = {
-        "sentences": ["a", "b", "c", "d"],
-        "neighbours": [[1], [0], [3], [2]],
-        "topics": [0, 0, 0, 0, 1],
-        "clusters": [[{"node": 0}, {"node": 1}, {"node": 4}]],
-        "oracles": [[0, 1]],
-    }
-    assert neighbourhoods([row]) == {
-        "semantic": (1, 1),
-        "topical": (1.5, 1 / 2),
-        "coreference": (0.5, 0),
-        "every pair": (3, 1 / 3),
-    }

@@ -1,4 +1,4 @@
-"""Settings files, runs on Hugging Face, help, and the examples in docs/training.md and docs/shards.md."""
+"""Settings files, runs on Hugging Face, help, and the examples in docs/gmqs.md and docs/shards.md."""
 
 import hashlib
 import json
@@ -100,10 +100,10 @@ def test_help_fits_a_screen_and_help_all_has_every_flag(capsys, monkeypatch):
     assert printed("--version") == f"hopgraph {__version__}\n"
 
 
-@pytest.mark.parametrize("page", ["gmqs.md", "formats.md"])
-def test_the_examples_print_what_they_say(page, shards, capsys):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert examples
-    for code in examples:
-        exec(code.replace("build/demo/shards", str(shards)), {})
-        assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*  # (.*)", code, re.MULTILINE)
+@pytest.mark.parametrize(("page", "number"), [("gmqs.md", 0), ("shards.md", 0), ("shards.md", 1)])
+def test_the_examples_print_what_they_say(page, number, shards, capsys):
+    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[number]
+    for library in re.findall(r"^import (\w+)", code, re.MULTILINE):
+        pytest.importorskip(library, reason=f"the example needs {library}, and hopgraph does not")
+    exec(code.replace("build/demo/shards", str(shards)), {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*  # (.*)", code, re.MULTILINE)

@@ -25,12 +25,17 @@ def test_it_opens_whole(folder):
     passages = [index.passage(id) for id in range(len(index))]
     kept = " ".join(passage.text for passage in passages if passage.source == "reviews.txt")
     assert kept.split() == (HANDBOOK / "reviews.txt").read_text().split()
-    assert {"title", "hyperlink"} <= {edge.kind for passage in passages for edge in edges_from(index, passage)}
+    assert {"title", "hyperlink"} <= {
+        edge.kind for passage in passages for edge in edges_from(index, passage)
+    }
 
 
 @pytest.mark.usefixtures("handbook_index")
 def test_it_answers(folder):
     question = "Which team maintains the service that turns invoices into PDF files?"
     prediction = Answerer(index=folder, form="quote").answer(question)
-    assert [passage["source"] for passage in prediction["passages"][:2]] == ["billing.md", "services/quillpress.md"]
+    assert [passage["source"] for passage in prediction["passages"][:2]] == [
+        "billing.md",
+        "services/quillpress.md",
+    ]
     assert "maintained by the Documents team" in prediction["answer"]

@@ -218,13 +218,12 @@ def test_own_files_are_answered_and_explained(run, tmp_path, capsys):
     hopgraph("answer", "--run", run, "--question", record["question"], *flags)
     answer, *evidence = capsys.readouterr().out.splitlines()
     assert answer == record["answer"]
-    assert f"{record['supporting_facts'][1][0]}] It is from {answer}." in "".join(evidence)
-    assert "(question-paragraph: the question is joined to every paragraph)" in "".join(evidence)
-    assert all(f"“{title}”" in evidence[1] for title, _ in record["supporting_facts"])
-    assert evidence[1].startswith("Chain: P")
-    assert (
-        '<path class="hyperlink' in (tmp_path / "page.html").read_text(encoding="utf-8").split("viewBox")[1]
-    )
+    hops = [line.split("  ")[1] for line in evidence if line.startswith("Hop ")]
+    assert sorted(hops) == sorted(title for title, _ in record["supporting_facts"])
+    assert f"       > It is from **{answer}**." in evidence
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert f'<mark class="answer">{answer}</mark>' in page
+    assert '<path class="hyperlink' in page.split("viewBox")[1]
 
 
 def test_both_stages_are_fine_tuned_from_their_weights(hotpot, run, tmp_path):

@@ -1,0 +1,74 @@
+"""A chain of hops, each with its sentences: how both a search and an HGN run show their reasoning.
+
+templates/hops.html draws the same on a page.
+"""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+_INDENT = "       "
+
+
+class Piece(NamedTuple):
+    text: str
+    mark: str = ""  # "answer", or "link" for words that lead to the next hop
+
+
+class ShownParagraph(NamedTuple):
+    kind: str  # its block's
+    indent: str  # of an item in a list within a list
+    is_close: bool  # no blank line stands above it
+    pieces: list[Piece]
+
+
+class Excerpt(NamedTuple):
+    hop: int
+    place: str
+    href: str
+    via: str  # what led to it, where that is known
+    paragraphs: list[ShownParagraph]
+
+
+def marked(text: str, marks: Iterable[tuple[str, str]]) -> list[Piece]:
+    """`marks` are some words, each with its kind of mark. The first place where they stand is marked."""
+    kinds = [""] * len(text)
+    for words, kind in marks:
+        spaced = r"\s+".join(map(re.escape, words.split()))
+        if found := re.search(rf"(?<!\w){spaced}(?!\w)", text):
+            kinds[found.start() : found.end()] = [kind] * len(found[0])
+    runs = groupby(zip(text, kinds, strict=True), key=lambda pair: pair[1])
+    return [Piece("".join(character for character, _ in run), kind) for kind, run in runs]
+
+
+def hop_lines(excerpts: Iterable[Excerpt], width: int | None) -> Iterator[str]:
+    """Prose is wrapped to `width`, if there is one. Code never is."""
+    for excerpt in excerpts:
+        yield f"Hop {excerpt.hop}  {excerpt.place}"
+        yield from [f"{_INDENT}via {excerpt.via}"] * bool(excerpt.via)
+        yield from quoted_lines(excerpt.paragraphs, width)
+
+
+def quoted_lines(paragraphs: list[ShownParagraph], width: int | None) -> Iterator[str]:
+    prefix = f"{_INDENT}> "
+    for number, (kind, indent, is_close, pieces) in enumerate(paragraphs):
+        yield from [prefix.rstrip()] * (number > 0 and not is_close)
+        text = "".join(
+            f"**{text}**" if mark == "answer" and kind != "code" else text for text, mark in pieces
+        )
+        for line in text.split("\n"):
+            if kind == "code":
+                yield f"{prefix}    {line}".rstrip()
+            else:
+                yield from wrapped(line, prefix + indent, width, "  " * (kind in ("step", "item")))
+
+
+def wrapped(line: str, prefix: str, width: int | None, hanging: str = "") -> list[str]:
+    if not width:
+        return [f"{prefix}{line}".rstrip()]
+    wrapper = textwrap.TextWrapper(
+        width, prefix, prefix + hanging, break_long_words=False, break_on_hyphens=False
+    )
+    return wrapper.wrap(line) or [prefix.rstrip()]

@@ -19,8 +19,8 @@ from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.datasets import SUPPORT
 from hopgraph.pipeline.documents.given import Documents, Text, checked_question, example_of, texts_of
 from hopgraph.pipeline.example import Document, Example, Rejected
+from hopgraph.pipeline.fields import identifier, optional_text
 from hopgraph.pipeline.row import Row
-from hopgraph.pipeline.sources.fields import identifier, optional_text
 
 if TYPE_CHECKING:
     from hopgraph.model.search.answering import Form

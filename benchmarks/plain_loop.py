@@ -92,14 +92,13 @@ def agreement(plain: list[Row], ours: list[Row]) -> dict[str, float]:
     same: dict[str, list[bool]] = {}
     for theirs in plain:
         mine = by_id[theirs["id"]]
-        clusters = [[tuple(mention.values()) for mention in cluster] for cluster in mine["clusters"]]
         pairs = {
             "tokens": zip(theirs["tokens"], mine["tokens"], strict=True),
             "neighbours": zip(
                 theirs["neighbours"], (n[:NEIGHBOURS] for n in mine["neighbours"]), strict=True
             ),
             "topics": zip(theirs["topics"], mine["topics"], strict=True),
-            "clusters": [([[tuple(mention) for mention in c] for c in theirs["clusters"]], clusters)],
+            "clusters": [(theirs["clusters"], mine["clusters"])],
             "oracles": [(theirs["oracles"], mine["oracles"])],
         }
         for name, values in pairs.items():

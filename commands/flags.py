@@ -37,11 +37,12 @@ def parse(words: list[str]) -> tuple[str, dict[str, Any], list[str]]:
             words[1:1] = flags_in(
                 found.settings, known - {"--settings", "--overwrite", "--help", "--help-all"}
             )
-    if "--help-all" not in words:
-        for name, common in _COMMON.items():
-            for action in commands[name]._actions:
-                if action.dest not in (*common.split(), "help", "help_all"):
-                    action.help = argparse.SUPPRESS
+    for name, command_parser in commands.items():
+        for action in command_parser._actions:
+            if "--help-all" in words:
+                _add_preset_values(action, name)
+            elif name in _COMMON and action.dest not in (*_COMMON[name].split(), "help", "help_all"):
+                action.help = argparse.SUPPRESS
     namespace, unknown = parser.parse_known_args(words)
     arguments = vars(namespace)
     command = arguments.pop("command")
@@ -266,22 +267,28 @@ def _add_settings(command: argparse.ArgumentParser, models: Iterable[str], phase
             options = {"action": argparse.BooleanOptionalAction}
         elif known.choices:
             options = {"choices": known.choices}
-        default = "the run's" if phase else _by_preset(name, SYSTEMS[owners.partition(",")[0]])
-        help = (
-            f"{known.help} (default: {default})" if default and "default: " not in known.help else known.help
-        )
-        groups[owners].add_argument(flag(name), help=help, **options)
+        default = " (default: the run's)" * (phase > Phase.BUILDING and "default: " not in known.help)
+        groups[owners].add_argument(flag(name), help=known.help + default, **options)
+
+
+def _add_preset_values(action: argparse.Action, command: str) -> None:
+    """Only for --help-all, since building a preset imports numpy."""
+    owners = [system for system in SYSTEMS.values() if action.dest in (known.name for known in system.flags)]
+    is_open = command in ("train", "ablate") and owners and "default: " not in str(action.help)
+    if is_open and (values := _by_preset(action.dest, owners[0])):
+        action.help = f"{action.help} (default: {values})"
 
 
 def _by_preset(name: str, system: System) -> str:
     """Such as "16; base, paper: 32". The first is the value in `small`."""
     presets: dict[str, list[str]] = {}
-    for preset in sorted(PRESET_NAMES, key=lambda own: own != "small"):
+    for preset in sorted(PRESET_NAMES, key=lambda preset: preset != "small"):
         if (value := system.defaults(preset).get(name)) is not None:
             shown = ("off", "on")[value] if isinstance(value, bool) else "none" if value == "" else str(value)
             presets.setdefault(shown, []).append(preset)
     return "; ".join(
-        f"{', '.join(own)}: {value}" if at else value for at, (value, own) in enumerate(presets.items())
+        f"{', '.join(names)}: {value}" if place else value
+        for place, (value, names) in enumerate(presets.items())
     )
 
 

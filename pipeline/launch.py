@@ -4,11 +4,14 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
+from apache_beam.options.pipeline_options import PipelineOptions
+
 from ..errors import UserError
 from .annotate.coreference import SPACY_MODEL, require_models
 from .annotate.fitted import Fitted
 from .beam import storage
 from .beam.launcher import Launcher
+from .beam.options import runner_name
 from .beam.versions import versions_of
 from .datasets import describe_labels
 from .sharding import beam_graph
@@ -41,11 +44,11 @@ def preprocess(
     """Turn raw files into a folder of shards. The arguments are the flags of `hopgraph preprocess`."""
     if topics > MAX_TOPICS:
         raise UserError(f"--topics must be at most {MAX_TOPICS:,}, not {topics:,}.")
-    launcher = Launcher(input, output, workers, beam_flags)
-    if launcher.is_dataflow and coreference == "neural":
+    if coreference == "neural" and runner_name(PipelineOptions(list(beam_flags))) == "dataflow":
         raise UserError(
             "The worker image lacks the weights of --coreference neural. Choose rules, or run locally."
         )
+    launcher = Launcher(input, output, workers, beam_flags)
     require_models(coreference)
     reused = _read_fitted(fitted) if fitted else {}
     settings = {"dataset": dataset, "input": input, "coreference": coreference, "limit": limit}

@@ -69,9 +69,12 @@ def hub(monkeypatch):
     files, asked = {}, []
 
     class Handler(BaseHTTPRequestHandler):
+        def content(self):
+            return files.get(self.path) or files.get(self.path.partition("?")[0], b"")
+
         def do_HEAD(self):
-            asked.append(path := self.path.partition("?")[0])
-            data = files.get(path, b"")
+            asked.append(self.path)
+            data = self.content()
             self.send_response(200 if data else 404)
             self.send_header("Content-Length", str(len(data)))
             self.send_header("ETag", f'"{hashlib.sha1(data).hexdigest()}"')
@@ -80,7 +83,7 @@ def hub(monkeypatch):
 
         def do_GET(self):
             self.do_HEAD()
-            self.wfile.write(files.get(self.path.partition("?")[0], b""))
+            self.wfile.write(self.content())
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         for name in [name for name in os.environ if name.lower().endswith("_proxy")]:

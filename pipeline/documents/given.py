@@ -8,7 +8,7 @@ from ...errors import UserError
 from .. import documents as formats
 from ..annotate.sentences import normalise, split_paragraphs
 from ..example import Example, Rejected, stable_hash
-from ..sources.fields import MAX_DOCUMENT_CHARACTERS, optional_text, required_text
+from ..fields import MAX_DOCUMENT_CHARACTERS, optional_text, required_text
 from .blocks import MAX_CHARACTERS
 
 Documents = str | Mapping[str, str] | Iterable[Any]  # one text, texts by their titles, or passages

@@ -15,8 +15,8 @@ from ..beam import storage
 from ..documents import folders
 from ..documents.blocks import MAX_CHARACTERS
 from ..example import Rejected, Skipped, stable_hash
+from ..fields import optional_text, whole_number
 from ..shards import checksum
-from ..sources.fields import optional_text, whole_number
 from ..sources.layout import Layout
 from ..sources.records import is_data_file, read_records
 from .beam_graph import Original

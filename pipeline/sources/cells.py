@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..example import Rejected
-from .fields import MAX_DOCUMENT_CHARACTERS, optional_text, text_list
+from ..fields import MAX_DOCUMENT_CHARACTERS, optional_text, text_list
 
 _OPENS_COLLECTION = re.compile(r"""\[\s*(?:['"{\]]|\[\s*['"])|\{\s*['"]""")
 # numpy writes its arrays with no commas, or as array([…], dtype=object).

@@ -7,9 +7,9 @@ from ...errors import UserError
 from ..annotate.sentences import has_word, split_paragraphs
 from ..documents.given import example_of
 from ..example import Example, Rejected, split_by_hash
+from ..fields import decision_label, identifier, optional_text
 from ..shards import NO_ANSWER
 from .cells import answer_text, document_text, quoted_lines
-from .fields import decision_label, identifier, optional_text
 from .layout import Layout, field_name
 
 COLUMNS = ("id", "question", "document", "answer", "support", "decision", "split")

@@ -7,7 +7,7 @@ from typing import Any
 from ..annotate.sentences import normalise
 from ..beam import storage
 from ..example import Example, Rejected
-from .fields import identifier, optional_text, required_text, text_list, whole_number
+from ..fields import identifier, optional_text, required_text, text_list, whole_number
 from .layout import Layout
 
 

@@ -8,9 +8,9 @@ from ...errors import UserError
 from ..annotate.sentences import has_word, normalise
 from ..beam import storage
 from ..example import Example, Rejected, stable_hash
+from ..fields import identifier, optional_text, required_text, text_list, whole_number
 from ..shards import TWIN
 from .cells import truth, unpacked
-from .fields import identifier, optional_text, required_text, text_list, whole_number
 from .hotpotqa import split_by_name
 from .layout import Layout
 

@@ -11,7 +11,7 @@ from ...errors import UserError
 from ..annotate.sentences import normalise
 from ..beam import storage
 from ..example import Example, Rejected, split_by_hash
-from .fields import decision_label, identifier, required_text, text_list
+from ..fields import decision_label, identifier, required_text, text_list
 from .layout import Layout
 from .records import open_text, refusing_unreadable
 

@@ -6,8 +6,8 @@ from typing import Any
 from ...errors import UserError
 from ..beam import storage
 from ..example import Example, Rejected
+from ..fields import identifier, text_list
 from .cells import unpacked
-from .fields import identifier, text_list
 from .hotpotqa import HotpotQA
 from .layout import Layout
 from .records import read_records

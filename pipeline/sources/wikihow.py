@@ -7,7 +7,7 @@ from typing import Any
 from ..annotate.sentences import normalise
 from ..beam import storage
 from ..example import Example, Skipped, split_by_hash
-from .fields import required_text
+from ..fields import required_text
 from .layout import Layout
 from .records import open_text, refusing_unreadable
 

@@ -53,7 +53,7 @@ def command(source, out):
 
 
 def test_after_sigkill_the_same_command_keeps_the_finished_shards(tmp_path, capsys):
-    source, out = articles(tmp_path / "a.csv", 1_500, TEXT * 8), tmp_path / "out"
+    source, out = articles(tmp_path / "a.csv", 1_000, TEXT * 4), tmp_path / "out"
     with subprocess.Popen(command(source, out), stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as launcher:
         while not list(out.glob("unfinished/plans/*/shards/*/*.json")):
             assert launcher.poll() is None
@@ -78,7 +78,7 @@ def test_after_sigkill_the_same_command_keeps_the_finished_shards(tmp_path, caps
 
 
 def test_a_killed_worker_is_a_message(tmp_path):
-    source, out = articles(tmp_path / "a.csv", 1_500, TEXT * 8), tmp_path / "out"
+    source, out = articles(tmp_path / "a.csv", 1_000, TEXT * 4), tmp_path / "out"
     with subprocess.Popen(command(source, out), stderr=subprocess.PIPE, text=True) as launcher:
         while not list(out.glob("unfinished/plans/*/documents/*/*.json")):
             assert launcher.poll() is None

@@ -102,7 +102,7 @@ def test_an_interrupted_update_leaves_the_old_index_and_goes_on(
     before = len(Index.open(str(output)))
     for name in "abc":
         (folder / f"{name}.md").write_text(f"Something new, which is the whole of file {name}.")
-    done, write = [], beam_graph.Workspace.write
+    done, write = [], beam_graph.IndexWorkspace.write
 
     def failing(workspace, kind, *arguments):
         done.append(kind)
@@ -111,7 +111,7 @@ def test_an_interrupted_update_leaves_the_old_index_and_goes_on(
         return write(workspace, kind, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(beam_graph.Workspace, "write", failing)
+        patch.setattr(beam_graph.IndexWorkspace, "write", failing)
         with pytest.raises(UserError, match="The disk is full"):
             build(folder, output)
     assert len(Index.open(str(output))) == before

@@ -7,7 +7,7 @@ from support.raw import outcomes
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.example import Example
-from hopgraph.pipeline.sources.fields import MAX_DOCUMENT_CHARACTERS
+from hopgraph.pipeline.fields import MAX_DOCUMENT_CHARACTERS
 
 OFFICIAL = {
     "QUESTION": "Does it work?",

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..annotate.sentences import has_word
-from ..datasets import DECISIONS
-from ..example import Rejected
+from .annotate.sentences import has_word
+from .datasets import DECISIONS
+from .example import Rejected
 
 MAX_DOCUMENT_CHARACTERS = 200_000
 MAX_FIELD_CHARACTERS = 20_000  # any other field

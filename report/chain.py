@@ -108,7 +108,7 @@ class ChainExplanation(Displayed):
         return Excerpt(len(first.route.chain), _place(first), href, via(first.route), paragraphs)
 
     def _pieces(self, cited: CitedSentence) -> list[Piece]:
-        links = filter(None, {other.route.link for other in self.answer.evidence})
+        links = filter(None, (other.route.link for other in self.answer.evidence))
         marks = [
             (link.edge.words, "link")
             for link in links

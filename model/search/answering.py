@@ -19,6 +19,8 @@ from .weights import WEIGHTS, Features, probability
 
 Form = Literal["quote", "short"]
 
+_SURE = 0.6  # the confidence from which a few words are given in place of their quote
+
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
@@ -65,7 +67,7 @@ def best_answer(
         short = max(
             short_answers(system, found, answer), key=lambda short: short.confidence or 0, default=None
         )
-        sure = (threshold or 0) if form else max(WEIGHTS["thresholds"]["short"], least)
+        sure = (threshold or 0) if form else max(_SURE, least)
         if short and (short.confidence or 0) >= sure:
             return short
         is_given = not form
@@ -113,9 +115,6 @@ def _quote_features(
     query, first = found.query, found.taken[0]
     evidence = [cited for run in runs for cited in run]
     in_quote = query.found_in(" ".join(f"{cited.passage.label} {cited.sentence.plain}" for cited in evidence))
-    nearby = query.weights.keys() & {
-        term for part in parts for cited in part.cited for term in cited.passage.terms
-    }
     best_sentences = [max(features["relevance"] for features in part.features) for part in parts]
     others = [
         route.relevance
@@ -131,11 +130,8 @@ def _quote_features(
         "weakest_part": min(best_sentences),
         "similarity": first.features["similarity"],
         "words_quoted": query.share(in_quote),
-        "words_nearby": query.share(nearby),
-        "words_unknown": query.share(term for term, (having, _) in query.postings.items() if not len(having)),
         "best_score": max(cited.score for cited in evidence),
         "length": log(sum(word_count(cited.sentence.text) for cited in evidence)) - 4,
-        "parts": len(runs) > 1,
         "next_needed": max(
             (
                 probability("passage", quoting.passage_features(found, route))

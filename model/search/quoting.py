@@ -12,12 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...pipeline.index.tables import Passage, Sentence, word_count
-from ...pipeline.index.words import terms
 from ..questions import asks_for_fact, offers_choice
 from .chain import ChainSearch, Route, SearchResult
-from .weights import WEIGHTS, Features, probability
+from .weights import Features, probability
 
 QUOTE_WORDS = 120  # in all, unless one list or listing is longer
+# How likely a further passage must be, to be quoted. It takes words from the first, which a fact can spare.
+_LIKELY, _LIKELY_FOR_FACT = 0.55, 0.35
+_REFERENCE_WEIGHT = 0.5  # of the expected answer's length in a run's F1; more gives longer quotes
 _TIED_WORDS = 250  # a longer list is quoted in part
 _REACH = 2  # passages of the same section, on each side of one that was found
 _RANKED_SENTENCES = 8  # of a passage and its neighbours, that the cross-encoder scores
@@ -60,6 +62,10 @@ def passage_features(found: SearchResult, route: Route) -> Features:
         "relevance": route.relevance,
         "behind": first.relevance - route.relevance,
         "new_words": route.features["new_words"],
+        "adds_words": route.features["new_words"] > 0,
+        "first_suffices": 3 * max(0, first.relevance - 0.4),
+        "first_named": bool(first.features["title_asked"]),
+        "opens_document": is_linked and found.query.index.is_lead(route.passage.id),
         "words_left": 1 - first.features["new_words"],
         "linked": is_linked,
         "linked_score": is_linked * route.score / 10,
@@ -76,8 +82,10 @@ def passage_features(found: SearchResult, route: Route) -> Features:
 
 def needed_routes(found: SearchResult) -> list[Route]:
     """The best passage, any other that probably holds part of the answer, and those that led to them."""
-    least = WEIGHTS["thresholds"]["passage"]
+    least = _LIKELY_FOR_FACT if asks_for_fact(found.query.text) else _LIKELY
     first, *others = found.taken
+    if found.query.weights.keys() <= set(first.passage.terms):  # no part of the question is left for another
+        return [first]
     needed = [
         route
         for route in others
@@ -116,11 +124,7 @@ def candidates(search: ChainSearch, found: SearchResult, route: Route, routes: S
     texts = [text for passage in passages for text in passage.plain_sentences]
     is_inside = np.array([sentence.passage is route.passage for sentence in cited])
 
-    known = query.found_in(route.passage.label).union(
-        *(query.found_in(bridge.sentence.plain) for bridge in bridges(route))
-    )
-    found_in = [query.found_in(text) for text in texts]
-    shares = np.array([query.share(words) for words in found_in])
+    shares = np.array([query.share(query.found_in(text)) for text in texts])
     similarities = search.embedder.embed(texts) @ found.vector
     ranked = np.argsort(-(shares + similarities + is_inside), kind="stable")[:_RANKED_SENTENCES]
     logits = search.cross_encoder.score([(route.question, texts[at]) for at in ranked]) / 10
@@ -128,45 +132,28 @@ def candidates(search: ChainSearch, found: SearchResult, route: Route, routes: S
     relevances[ranked] = logits
     behind, best = relevances - logits.max(), int(ranked[np.argmax(logits + similarities[ranked] / 2)])
     headings = _solving(search, texts)
-    leads_on = {bridge.place for other in routes for bridge in bridges(other)}
-    is_origin = any(other.link and other.link.origin is route for other in routes)
     is_fact, is_story = asks_for_fact(query.text), log(1 + len(query.weights) / 10)
 
     features = []
     for at, (sentence, text) in enumerate(zip(cited, texts, strict=True)):
-        words = set(terms(text))
-        echo = len(found_in[at]) / max(len(words), 1)
         features.append(
             {
                 "bias": 1,
                 "relevance": relevances[at],
                 "behind": behind[at],
-                "before_behind": behind[max(at - 1, 0)],
-                "after_behind": behind[min(at + 1, len(texts) - 1)],
-                "similarity_behind": similarities[at] - similarities.max(),
-                "question_words": shares[at],
-                "new_words": query.share(found_in[at] - known),
                 "is_best": at == best,
                 "after_best": log(1 + max(at - best, 0)),
                 "before_best": log(1 + max(best - at, 0)),
-                "best_paragraph": sentence.sentence.paragraph == cited[best].sentence.paragraph,
                 "inside": is_inside[at],
                 "opens": at == 0,
                 "sentences": log(len(texts)),
-                "words": log(1 + len(words)),
-                "solving": headings[at],
                 "solving_behind": headings[at] - headings.max(),
                 "is_label": _is_label(text),
                 "is_question": text.endswith("?"),
                 "is_listed": sentence.sentence.kind in ("step", "item", "code"),
-                "bridge": sentence.place in leads_on,
-                "origin": is_origin,
-                "parts": len(routes) > 1,
                 "fact": is_fact,
                 "fact_best": is_fact and at == best,
                 "story": is_story,
-                "story_echo": is_story * echo,
-                "story_behind": is_story * behind[at],
                 "story_after": is_story * (at > best),
                 "story_inside": is_story * is_inside[at],
             }
@@ -207,9 +194,7 @@ def _best_run(
 
     def expected_f1(run: tuple[int, int]) -> float:
         start, end = run
-        return (gains[end] - gains[start]) / (
-            lengths[end] - lengths[start] + WEIGHTS["thresholds"]["recall"] * gains[-1]
-        )
+        return (gains[end] - gains[start]) / (lengths[end] - lengths[start] + _REFERENCE_WEIGHT * gains[-1])
 
     start, end = max(fitting or [shortest], key=expected_f1)
     return [around.cited[at]._replace(score=float(scores[at])) for at in range(start, end)]

@@ -23,7 +23,7 @@ from .memory import Remembering
 from .questions import LONG_ANSWERS, Question, calibration, fitting_pools
 from .regression import Labelled, fit_probability, fit_ranking
 
-_DECLINED = 0.07  # of the questions that have an answer
+_DECLINED = 0.04  # of the questions that have an answer
 
 
 class Asked(NamedTuple):
@@ -82,11 +82,11 @@ def fit_passages(searched: Searched) -> None:
 
 
 def fit_sentences(searched: Searched) -> None:
-    """A sentence counts by its length, and each question about as much as another."""
+    """On answers that people wrote in sentences. A sentence counts by its length."""
     examples, weights = Labelled(), list[float]()
     for (_, search, question), found in tqdm(searched, "Scoring sentences"):
         routes = quoting.needed_routes(found)
-        for route in routes if question.answers else ():
+        for route in routes if question.answers and question.is_long else ():
             cited, features = quoting.candidates(search, found, route, routes)
             if any(labels := [question.holds(sentence.sentence.plain) >= 0.5 for sentence in cited]):
                 lengths = [word_count(sentence.sentence.text) for sentence in cited]
@@ -114,7 +114,7 @@ def fit_quotes(searched: Searched) -> list[Answer]:
     confidences = sorted(
         probability("quote", features) for asked, features, _ in rows if asked.question.answers
     )
-    WEIGHTS["thresholds"]["answer"] = round(confidences[int(_DECLINED * len(confidences))], 2)
+    WEIGHTS["thresholds"] = {"answer": round(confidences[int(_DECLINED * len(confidences))], 2)}
     return [quoted(asked.search, found, compared(found)) for asked, found in searched]
 
 

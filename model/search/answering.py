@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from ...pipeline.index.tables import word_count, written
+from ...pipeline.index.tables import written
 from ..comparison.claims import TitledText
 from ..comparison.verdicts import Comparison, compare
 from ..questions import asks_for_fact, asks_for_verdict
@@ -116,22 +116,14 @@ def _quote_features(
     evidence = [cited for run in runs for cited in run]
     in_quote = query.found_in(" ".join(f"{cited.passage.label} {cited.sentence.plain}" for cited in evidence))
     best_sentences = [max(features["relevance"] for features in part.features) for part in parts]
-    others = [
-        route.relevance
-        for route in (*found.taken, *found.rivals[:3])
-        if route.passage.title != first.passage.title
-    ]
     return {
         "bias": 1,
         "relevance": first.relevance,
         "last_relevance": runs[-1][0].route.relevance,
-        "lead": first.relevance - max(others, default=first.relevance),
         "sentence_relevance": max(best_sentences),
         "weakest_part": min(best_sentences),
         "similarity": first.features["similarity"],
         "words_quoted": query.share(in_quote),
-        "best_score": max(cited.score for cited in evidence),
-        "length": log(sum(word_count(cited.sentence.text) for cited in evidence)) - 4,
         "next_needed": max(
             (
                 probability("passage", quoting.passage_features(found, route))

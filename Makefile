@@ -24,7 +24,7 @@ endif
 train ablate bench hgn-table: export MALLOC_MMAP_MAX_ ?= 0
 train ablate bench hgn-table: export MALLOC_TRIM_THRESHOLD_ ?= 17179869184
 
-.PHONY: install torch-scatter dataflow worker-image demo test test-wheel lint preprocess train evaluate
+.PHONY: install torch-scatter dataflow worker-image demo test test-systems test-wheel lint preprocess train evaluate
 .PHONY: ablate paper-experiment bench bench-scale bench-search fit-search gpu-check hgn-table
 .DEFAULT_GOAL := install
 
@@ -73,7 +73,10 @@ demo: $(INSTALLED)
 	$(HOPGRAPH) answer --run build/demo/run --question "How to Bake Bread" --document sample/bread.txt --explain build/demo/answer.html
 
 test: dataflow
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not system' $(ARGS)
+
+test-systems: dataflow
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m system $(ARGS)
 
 test-wheel: dataflow
 	tests/check_wheel.sh

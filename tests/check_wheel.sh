@@ -22,6 +22,7 @@ $hopgraph evaluate --run run --data shards --output test
 $hopgraph answer --run run --question "How to Bake Bread" --document sample/bread.txt --explain page.html
 grep -q rougeLsum test/report.html
 grep -q 'knead the dough' page.html
+$hopgraph train --settings run/run.json --output again
 $hopgraph index --input sample/handbook --output index
 $hopgraph answer --index index --question "How long does a shift last?" --explain chain.html
 grep -q '<mark class="answer">one week' chain.html

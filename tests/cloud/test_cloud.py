@@ -15,6 +15,7 @@ ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo u
 SCENARIOS = Path(__file__).with_name("scenarios.py")
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("scenario", ["object_store", "dataflow"])
 def test_in_isolation(scenario, handbook_index):
     """The fixture also fetches the embedder, which cannot be had inside."""

@@ -31,6 +31,7 @@ def failures(shards, tmp_path_factory):
     return json.loads((work / "failures.json").read_text())
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_run_trains_resumes_and_answers(failures, kind):
     assert not failures[kind], failures[kind]

@@ -93,6 +93,7 @@ def test_many_epochs_compile_only_the_fixed_shapes_and_give_the_same_losses(shar
     assert 2 <= counter.frame_count <= 3
 
 
+@pytest.mark.system
 @pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler on a CPU")
 @torch._inductor.config.patch(AS_FOR_A_GPU)
 def test_inductor_gives_the_eager_losses_and_gradients_and_fuses_the_pointer(shards, rows):

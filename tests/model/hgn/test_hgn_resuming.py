@@ -85,6 +85,7 @@ main(["train", *sys.argv[1:]])
 """
 
 
+@pytest.mark.system
 def test_two_processes_train_every_stage_and_select_for_each_row_once(flags, tmp_path, monkeypatch):
     (script := tmp_path / "counting.py").write_text(COUNTING_SELECTIONS)
     monkeypatch.setenv("HOPGRAPH_CACHE", str(tmp_path / "cold"))

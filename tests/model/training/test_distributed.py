@@ -14,6 +14,8 @@ from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.sharding import staging
 from hopgraph.pipeline.shards import ShardFolder
 
+pytestmark = pytest.mark.system
+
 
 def test_two_processes_train_as_one_does_on_shards_that_do_not_divide_evenly(tmp_path, monkeypatch):
     monkeypatch.setattr(staging, "CHUNK_SIZE", 7)

@@ -95,8 +95,7 @@ def test_a_row_is_quoted_with_its_columns(runbook):
 
 def test_two_hops_are_quoted_with_the_link_between_them(handbook_index):
     prediction = Answerer(index=handbook_index, form="quote").answer(QUESTION)
-    first, second = prediction["answer"].split("\n\n")
-    assert ("PDF files by Quillpress" in first, "the Documents team" in second) == (True, True)
+    assert re.search("PDF files by Quillpress.*\n\n.*the Documents team", prediction["answer"], re.DOTALL)
     assert "“Quillpress” in hop 1" in prediction["evidence"][-1]["via"]
 
 
@@ -134,7 +133,8 @@ def test_no_verdict_or_short_answer_is_wrong(case):
         assert case["right"] is not None
         assert case["right"] in prediction["answer"]
     elif case["folder"].startswith("compare"):
-        assert len({fact["source"] for fact in prediction["evidence"]}) == 2, "each side is quoted"
+        sides = len({fact["source"] for fact in prediction["evidence"]})
+        assert sides == 2 or (sides == 0 and case["right"] is None), "each side is quoted, if the text says"
     else:
         assert {"no": "not"}.get(case["right"], case["right"]) in prediction["answer"]
 

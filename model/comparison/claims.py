@@ -16,7 +16,8 @@ _PRONOUN = re.compile(r"it|he|she|they|th(?:e|is) [a-z]+", re.IGNORECASE)
 # Past one of these, a sentence speaks of something else, or of what is not so.
 _TURNS = re.compile(
     r"\b(?:which|who|whose|whom|that|when|where|while|after|before|because|if|unless|but|not|never|no|would"
-    r"|will|may|might|could|should|planned|expected|scheduled|due|formerly|previously|used to)\b|n['’]t\b"
+    r"|will|may|might|could|should|planned|expected|scheduled|due|formerly|previously|used to"
+    r"|originally|(?:al)?though|whereas|until|unlike)\b|n['’]t\b"
 )
 # In "is a fork of Redis released in 2009", either may have been.
 _OTHER_NOUN = re.compile(r"\b(?:of|on|by|for|from|with|to|in)\b(?!.*\band (?:was )?$)")
@@ -28,7 +29,8 @@ _DASH = re.compile(r"[–—−]|(?<=\d{4}) ?- ?(?!\d\d-)")
 _WORK_OF_YEAR = re.compile(r"\b(?:is|was) an? (?:upcoming )?(\d{4})\b")
 _DEFINES = re.compile(r"\b(?:is|was|are|were) (?:an?|the|one of|in)\b")
 _DEFINITION_END = re.compile(
-    r";| (?:by|for|who|whose|that|which|about|starring|based on|set in|of \w+ (?:descent|origin))\b|$"
+    r";| (?:but|(?:al)?though|unlike|formerly|originally"
+    r"|by|for|who|whose|that|which|about|starring|based on|set in|of \w+ (?:descent|origin))\b|$"
 )
 _PLACED = re.compile(
     r"\b(?:(?:based|located|situated|headquartered) (?:in|at)|(?:is|was|comes?) from)\b"
@@ -109,7 +111,9 @@ def amounts(passage: TitledText, noun: str) -> list[Claim]:
 
 def countries(passage: TitledText, noun: str) -> list[Claim]:
     """Where it is, if the passage says; and otherwise what it is, as in "is a German maker of pumps"."""
-    placed = list(_claims(passage, _PLACED, lambda text: values.countries(_PLACED.split(text)[-1])))
+    placed = list(
+        _claims(passage, _PLACED, lambda text: values.countries(_PLACED.split(text, maxsplit=1)[-1]))
+    )
     if any(claim.is_plain for claim in placed):
         return placed
     for at, text in enumerate(_BRACKET.sub("", text) for text in passage.sentences[:2]):
@@ -142,7 +146,10 @@ def _claims(
     for at, text in enumerate(passage.sentences):
         if found := cue.search(outside := _BRACKET.sub("", text)):
             is_plain = _is_plain(passage, outside[: found.start()], doubt)
-            yield from (Claim(value, at, is_plain) for value in read(outside))
+            turn = _TURNS.search(outside, found.end())
+            stated = list(read(outside[: turn.start() if turn else None]))
+            yield from (Claim(value, at, is_plain) for value in stated)
+            yield from (Claim(value, at, False) for value in read(outside) if value not in stated)
         for bracket in _BRACKET.finditer(text):
             if found := cue.search(bracket[0]):
                 verb = _DEFINES.search(text)

@@ -229,3 +229,28 @@ def test_a_judge_chooses_only_between_the_two_names():
         return [Reply("Wren", (names[1][1] - 4, names[1][1]), 0, 3)]
 
     assert guessed("Who is Welsh, Ivo Tarn or Ada Wren?", judge).answer == "Ada Wren"
+
+
+@pytest.mark.parametrize(
+    ("question", "falcon", "heron"),
+    [
+        (
+            SAME("in the same country"),
+            "It is based in Oslo, Norway, though it was once based in Peru.",
+            "It is based in Norway.",
+        ),
+        (
+            SAME("in the same country"),
+            "It is based in Oslo, but its owner is in Peru.",
+            "It is based in Norway.",
+        ),
+        (
+            SAME("in the same country"),
+            "Falcon is a firm in Oslo, formerly in Peru.",
+            "It is based in Norway.",
+        ),
+        (FIRST, "It was released long after the crash of 2008.", "It was released in 2010."),
+    ],
+)
+def test_a_value_past_a_turn_of_the_sentence_settles_nothing(question, falcon, heron):
+    assert verdict(question, falcon, heron) is None

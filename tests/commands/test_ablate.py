@@ -77,3 +77,18 @@ def test_evaluate_gives_paired_differences_from_an_earlier_evaluation(shards, tm
     ):
         with pytest.raises(SystemExit, match=message):
             evaluate(shards, tmp_path / "refused", "--baseline", "lead3", *flags)
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("predictions.jsonl", ["evaluate", "--baseline=lead3"]),
+        ("metrics.json", ["evaluate", "--baseline=lead3"]),
+        ("table.md", ["ablate", "--model=gmqs-ext", "--preset=tiny", "--max-steps=1"]),
+    ],
+)
+def test_a_users_own_file_in_the_output_folder_is_kept(shards, tmp_path, name, command):
+    (tmp_path / name).write_text('{"mine": 1}')
+    with pytest.raises(SystemExit, match="did not write"):
+        hopgraph(*command, "--data", shards, "--output", tmp_path)
+    assert (tmp_path / name).read_text() == '{"mine": 1}'

@@ -86,6 +86,15 @@ def test_a_command_is_quoted_with_the_sentence_that_introduces_it(runbook):
     assert ">     make stop\n       >     make wipe" in explanation.text()
 
 
+def test_a_quote_of_prose_is_an_unbroken_run_of_at_most_120_words(handbook):
+    text = " ".join(
+        f"To clean filter {number}, rinse it in warm water and let it dry." for number in range(11)
+    )
+    answer = handbook.answer("How do I clean the filters?", text)["answer"]
+    assert answer in text
+    assert 13 <= len(answer.split()) <= 120 < len(text.split())
+
+
 def test_a_row_is_quoted_with_its_columns(runbook):
     answer = Answerer(documents=runbook.folder, form="quote").answer("What does the Team plan cost?")[
         "answer"
@@ -178,7 +187,9 @@ def test_a_folder_answers_as_its_index_does(handbook):
 def test_a_pdf_gives_its_page_and_a_scan_is_named(tmp_path, capsys):
     (tmp_path / "pump.pdf").write_bytes(pdf([("Keep it dry.", 11)], [("The pump weighs 12 kilograms.", 11)]))
     (tmp_path / "scan.pdf").write_bytes(pdf([]))
-    hopgraph("answer", "--document", tmp_path, "--question", "How much does the pump weigh?", "--json")
+    asked = ("--question", "How much does the pump weigh?", "--json", "--explain", tmp_path / "out/page.html")
+    hopgraph("answer", "--document", tmp_path, *asked)
+    assert 'href="./../pump.pdf#page=2"' in (tmp_path / "out/page.html").read_text()
     printed, notes = capsys.readouterr()
     assert [(fact["source"], fact["page"]) for fact in json.loads(printed)["evidence"]] == [("pump.pdf", 2)]
     assert "Left out scan.pdf" in notes

@@ -59,7 +59,9 @@ def train(
     limits: dict[str, Any] = {"seed": seed, "max_steps": max_steps, "max_minutes": max_minutes}
     description = {"model": model, "preset": preset, "init": init, "data": list(data), **limits}
     description["flags"] = {
-        name: value for name, value in (description | changes).items() if value is not None
+        name: str(value) if isinstance(value, Path) else value
+        for name, value in (description | changes).items()
+        if value is not None
     }
     manifest, shards = folders[0].manifest, [folder.manifest["shards"] for folder in folders]
     description |= {"shards": checksum(json.dumps(shards).encode()), "fitted": manifest["fitted"]}

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from hopgraph.model.search.answering import Form
     from hopgraph.model.search.chain import ChainSearch, SearchResult
     from hopgraph.model.search.system import SearchSystem
-    from hopgraph.pipeline.index.sources import Watched
+    from hopgraph.pipeline.index.sources import WatchedIndex
     from hopgraph.report.chain import ChainExplanation
     from hopgraph.report.explanation import Explanation
 
@@ -69,7 +69,7 @@ class Answerer:
             raise UserError(f"--min-confidence must be from 0 to 1, not {min_confidence}.")
         self._form, self._min_confidence = form, min_confidence
         self._reader, self._device = reader and str(reader), device
-        self._watched: Watched | None = None
+        self._watched: WatchedIndex | None = None
         if index is not None or documents is not None:
             self._watched = self._open(index, documents)
         self._run = None if run is None else _TrainedRun(str(run), coreference, device, changes)
@@ -163,12 +163,12 @@ class Answerer:
 
     def _open(
         self, index: str | Path | None, documents: str | Path | Sequence[str | Path] | None
-    ) -> "Watched":
+    ) -> "WatchedIndex":
         from hopgraph.pipeline.index.in_memory import watch_paths
-        from hopgraph.pipeline.index.sources import Watched
+        from hopgraph.pipeline.index.sources import WatchedIndex
 
         if documents is None:
-            return Watched.open(str(index))
+            return WatchedIndex.open(str(index))
         paths = [documents] if isinstance(documents, str | Path) else documents
         watched = watch_paths([str(path) for path in paths], lambda: self._search.embedder)
         _say(watched.notes)

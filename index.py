@@ -36,7 +36,9 @@ def _embedder(device: str) -> EmbedsTexts:
 
 def describe_index(folder: str, manifest: dict[str, Any]) -> str:
     rejects = [json.loads(line) for line in read_file(folder, REJECTS).splitlines()]
-    named = [entry for at, entry in enumerate(rejects) if at < _RECORDS_NAMED or not entry["position"]]
+    named = [
+        entry for number, entry in enumerate(rejects) if number < _RECORDS_NAMED or not entry["position"]
+    ]
     lines = left_out_lines(((name_of(entry), entry["detail"]) for entry in named), manifest["dropped"])
     if len(named) < len(rejects):
         lines.append(f"The other {len(rejects) - len(named):,} are in {folder}/{REJECTS}.")

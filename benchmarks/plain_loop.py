@@ -110,7 +110,8 @@ def _neighbours(words: list[list[str]], fitted: Fitted) -> list[list[int]]:
     dictionary = Dictionary([list(chain.from_iterable(words))])
     tfidf = TfidfModel()
     tfidf.idfs = {
-        at: float(fitted.idf[fitted.word_ids.get(word, UNKNOWN)]) for word, at in dictionary.token2id.items()
+        word_id: float(fitted.idf[fitted.word_ids.get(word, UNKNOWN)])
+        for word, word_id in dictionary.token2id.items()
     }
     vectors = [tfidf[dictionary.doc2bow(sentence)] for sentence in words[1:]]
     index = MatrixSimilarity(vectors, num_features=max(1, len(dictionary)), dtype=float)

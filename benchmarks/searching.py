@@ -14,7 +14,7 @@ import Stemmer
 from ..answer import Answerer
 from ..model.scoring.hotpotqa import answer_scores
 from ..model.search.chain import SearchResult
-from ..model.search.fitting.memory import Remembering
+from ..model.search.fitting.memory import CachedSearchSystem
 from ..model.search.fitting.questions import (
     LONG_ANSWERS,
     calibration,
@@ -197,7 +197,7 @@ def edges(collections: Path) -> None:
     wiki, manual = (read_records(collections / name / "questions.jsonl") for name in ("2wiki", "manuals"))
     two_hop, system = (
         [record for record in manual if record["kind"] == "two-hop"],
-        Remembering(WORK / "outputs.sqlite"),
+        CachedSearchSystem(WORK / "outputs.sqlite"),
     )
     indexes = [Index.open(_indexed(collections, name)) for name in ("2wiki", "manuals")]
     choices = {"All": {*EDGE_KINDS}, "None": set()} | {
@@ -272,7 +272,7 @@ def _bm25(folder: str) -> Callable[[str], str]:
 def _answerer(collections: Path, name: str, **options: Any) -> Answerer:
     """Its models' outputs are kept, so that the parts of the benchmark share them."""
     answerer = Answerer(index=_indexed(collections, name), **options)
-    vars(answerer)["_search"] = Remembering(WORK / "outputs.sqlite")
+    vars(answerer)["_search"] = CachedSearchSystem(WORK / "outputs.sqlite")
     return answerer
 
 

@@ -77,11 +77,11 @@ def load_tokenizer(name: str, revision: str | None = None) -> Any:
 
 def padded_batches(tokens: Any, tokenizer: Any, device: torch.device) -> Iterator[tuple[list[int], Any]]:
     """Inputs of like length, padded, with their places in `tokens`."""
-    order = sorted(range(len(tokens["input_ids"])), key=lambda at: -len(tokens["input_ids"][at]))
+    order = sorted(range(len(tokens["input_ids"])), key=lambda place: -len(tokens["input_ids"][place]))
     while order:
         size = max(1, _BATCH_TOKENS[device.type] // len(tokens["input_ids"][order[0]]))
         places, order = order[:size], order[size:]
-        batch = {name: [tokens[name][at] for at in places] for name in tokenizer.model_input_names}
+        batch = {name: [tokens[name][place] for place in places] for name in tokenizer.model_input_names}
         yield places, tokenizer.pad(batch, return_tensors="pt").to(device)
 
 

@@ -1,4 +1,4 @@
-"""Pretrained readers. Whatever the model, an answer is a stretch of one sentence, or yes or no."""
+"""Pretrained readers. Whatever the model, an answer is a span of one sentence, or yes or no."""
 
 import re
 from collections import defaultdict
@@ -33,7 +33,7 @@ class Prompt(NamedTuple):
     is_yes_no: bool = False
 
 
-class Reply(NamedTuple):
+class SpanAnswer(NamedTuple):
     answer: str
     span: Span | None  # in the context; yes and no have none
     log_probability: float  # of the answer, given that there is one
@@ -41,11 +41,11 @@ class Reply(NamedTuple):
 
 
 class Reader(Protocol):
-    def read(self, prompts: Sequence[Prompt]) -> list[Reply]: ...
+    def read(self, prompts: Sequence[Prompt]) -> list[SpanAnswer]: ...
 
 
 def whole_words(text: str, start: int, end: int) -> Span:
-    """The stretch, widened until it cuts no word and no number."""
+    """The span, widened until it cuts no word and no number."""
     while _WORD_GOES_ON.match(text, start):
         start -= 1
     while _WORD_GOES_ON.match(text, end):
@@ -81,10 +81,10 @@ class ExtractiveReader:
         self.tokenizer = load_tokenizer(name, revision)
         self.model = _load_frozen(transformers.AutoModelForQuestionAnswering, name, device, revision)
 
-    def read(self, prompts: Sequence[Prompt]) -> list[Reply]:
-        return [Reply("", None, 0, 0) if prompt.is_yes_no else self._read(prompt) for prompt in prompts]
+    def read(self, prompts: Sequence[Prompt]) -> list[SpanAnswer]:
+        return [SpanAnswer("", None, 0, 0) if prompt.is_yes_no else self._read(prompt) for prompt in prompts]
 
-    def _read(self, prompt: Prompt) -> Reply:
+    def _read(self, prompt: Prompt) -> SpanAnswer:
         limit = min(512, self.tokenizer.model_max_length)
         options = {"truncation": True, "max_length": limit, "return_offsets_mapping": True}
         tokens = self.tokenizer(prompt.question, prompt.context, return_tensors="pt", **options)
@@ -98,19 +98,19 @@ class ExtractiveReader:
         scores = (output.start_logits[0, :, None].float() + output.end_logits[0].float()).cpu()
         is_span = ((sentences[:, None] == sentences) & (sentences >= 0)).triu().tril(_ANSWER_TOKENS - 1)
         if not is_span.any():
-            return Reply("", None, 0, 0)
+            return SpanAnswer("", None, 0, 0)
         spans = scores.masked_fill(~is_span, -torch.inf)
         first, last = divmod(int(spans.argmax()), len(spans))
         start = max(int(starts[first]), prompt.sentences[sentences[first]][0])
         start, end = whole_words(prompt.context, start, int(ends[last]))
         total = spans.logsumexp((0, 1))
-        return Reply(
+        return SpanAnswer(
             prompt.context[start:end], (start, end), float(spans.max() - total), float(total - scores[0, 0])
         )
 
 
 class GenerativeReader:
-    """It may write only some stretch of the context. Its wish to decline is noted, not obeyed."""
+    """It may write only some span of the context. Its wish to decline is noted, not obeyed."""
 
     def __init__(
         self, name: str, is_encoder_decoder: bool, device: torch.device, revision: str | None
@@ -126,7 +126,7 @@ class GenerativeReader:
         self.declining = sorted({ids[0] for ids in forms})
         self.spellings = _Spellings(self.tokenizer)
 
-    def read(self, prompts: Sequence[Prompt]) -> list[Reply]:
+    def read(self, prompts: Sequence[Prompt]) -> list[SpanAnswer]:
         choices = [_Choices(prompt, self.spellings) for prompt in prompts]
         inputs = self._inputs(prompts)
         opening = 1 if self.model.config.is_encoder_decoder else inputs["input_ids"].size(1)
@@ -175,18 +175,20 @@ class GenerativeReader:
             inputs["encoder_outputs"] = transformers.modeling_outputs.BaseModelOutput(padded)
         return inputs
 
-    def _reply(self, choices: "_Choices", written: list[int], steps: Tensor) -> Reply:
-        length = next((at for at, token in enumerate(written) if token in self.stops), len(written) - 1)
+    def _reply(self, choices: "_Choices", written: list[int], steps: Tensor) -> SpanAnswer:
+        length = next(
+            (position for position, token in enumerate(written) if token in self.stops), len(written) - 1
+        )
         while length and not choices.after(written[:length])[1]:  # the limit has cut a word
             length -= 1
         if not (span := choices.after(written[:length])[1]):
-            return Reply("", None, 0, 0)
+            return SpanAnswer("", None, 0, 0)
         is_declining = torch.zeros(steps.size(1), dtype=torch.bool).index_fill(
             0, torch.tensor(self.declining), True
         )
         answering, declining = steps[0, ~is_declining].logsumexp(0), steps[0, is_declining].logsumexp(0)
         likelihood = steps[range(length), written[:length]].sum() + steps[length, self.stops].logsumexp(0)
-        return Reply(
+        return SpanAnswer(
             choices.text[slice(*span)],
             None if choices.is_yes_no else span,
             min(0, float(likelihood - answering)),
@@ -210,7 +212,7 @@ class _Spellings:
             self.tokens[_lower(text.lstrip()[1:])].append(id)
         self.unknown = tokenizer.unk_token_id if tokenizer.unk_token_id != tokenizer.eos_token_id else None
 
-    def at(self, text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    def tokens_from(self, text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         """The tokens that write some of `text` from `start`, each with where it ends."""
         for stop in range(start + 1, min(end, start + _TOKEN_CHARACTERS) + 1):
             yield from ((id, stop) for id in self.tokens.get(text[start:stop], ()))
@@ -222,28 +224,32 @@ class _Spellings:
 
 
 class _Choices:
-    """The stretches of a context that a model may write, token by token."""
+    """The spans of a context that a model may write, token by token."""
 
     def __init__(self, prompt: Prompt, spellings: _Spellings) -> None:
         self.spellings, self.is_yes_no = spellings, prompt.is_yes_no
         self.text = " ".join(YES_NO) if prompt.is_yes_no else prompt.context
         self.lower = _lower(self.text)
         words = [word.span() for word in re.finditer(r"\w+", self.text)] if prompt.is_yes_no else None
-        # By the tokens written: where a stretch starts, how far it has come, and where its sentence ends.
+        # By the tokens written: where a span starts, how far it has come, and where its sentence ends.
         self.places: dict[tuple[int, ...], list[tuple[int, int, int]]] = defaultdict(list)
         for first, end in words or prompt.sentences:
             for start in (word.start() for word in _WORD_START.finditer(self.text, first, end)):
                 opening = " " + self.lower[start:end][:_TOKEN_CHARACTERS]
                 for skipped in (0, 1):  # an answer opens with a space, or without
-                    for id, stop in spellings.at(opening, skipped, len(opening)):
+                    for id, stop in spellings.tokens_from(opening, skipped, len(opening)):
                         self.places[id,].append((start, start + stop - 1, end))
         self.following: dict[tuple[int, ...], list[int]] = {(): [id for (id,) in self.places]}
 
     def after(self, written: list[int]) -> tuple[list[int], Span | None]:
-        """The tokens that may follow, and the stretch that is written so far, if it ends with a word."""
+        """The tokens that may follow, and the span that is written so far, if it ends with a word."""
         places = self.places.get(so_far := tuple(written), [])
         if so_far not in self.following:
-            steps = [(place, *step) for place in places for step in self.spellings.at(self.lower, *place[1:])]
+            steps = [
+                (place, *step)
+                for place in places
+                for step in self.spellings.tokens_from(self.lower, *place[1:])
+            ]
             for (start, _, end), id, stop in steps:
                 self.places[*so_far, id].append((start, stop, end))
             self.following[so_far] = [id for _, id, _ in steps]

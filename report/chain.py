@@ -138,7 +138,7 @@ class ChainExplanation(Displayed):
 
 
 def _whole(route: Route) -> list[CitedSentence]:
-    return [CitedSentence(route, route.passage, at) for at in range(len(route.passage.sentences))]
+    return [CitedSentence(route, route.passage, position) for position in range(len(route.passage.sentences))]
 
 
 def _place(cited: CitedSentence) -> str:

@@ -62,10 +62,10 @@ def draw(row: Row, trace: Trace, paths: dict[int, list[Move]]) -> Drawing:
 
 def _rivals(trace: Trace, path: list[Move]) -> Iterator[Edge]:
     for move, weights in zip(path, trace.weights, strict=False):
-        is_own = (trace.sources == move.source) & (trace.relations == move.relation)
-        others = np.flatnonzero((trace.targets == move.target) & (trace.sources != move.target) & ~is_own)
-        for at in others[np.argsort(-weights[others], kind="stable")[:RIVALS]]:
-            yield _edge(str(trace.relations[at]), int(trace.sources[at]), move.target)
+        is_walked = (trace.sources == move.source) & (trace.relations == move.relation)
+        others = np.flatnonzero((trace.targets == move.target) & (trace.sources != move.target) & ~is_walked)
+        for edge in others[np.argsort(-weights[others], kind="stable")[:RIVALS]]:
+            yield _edge(str(trace.relations[edge]), int(trace.sources[edge]), move.target)
 
 
 def _edge(relation: str, source: int, target: int) -> Edge:
@@ -84,7 +84,7 @@ def _nodes(row: Row, trace: Trace, touched: set[int]) -> dict[int, Node]:
     sentences = sorted(
         {*best.tolist(), *homes.values(), *(node for node in touched if 0 < node < first_paragraph)}
     )
-    angles = {node: 2 * cmath.pi * (at / len(sentences) - 0.25) for at, node in enumerate(sentences)}
+    angles = {node: 2 * cmath.pi * (place / len(sentences) - 0.25) for place, node in enumerate(sentences)}
     nodes = {0: Node("question", "Q", row["question"], 0j, 0)}
 
     def add(node: int, kind: str, label: str, radius: float, angle: float, score: float = 0) -> None:
@@ -107,8 +107,12 @@ def _nodes(row: Row, trace: Trace, touched: set[int]) -> dict[int, Node]:
             )
     for sentence in set(homes.values()):
         named = [node for node, home in homes.items() if home == sentence]
-        for at, node in enumerate(named):
+        for place, node in enumerate(named):
             add(
-                node, "entity", "", _ENTITY_RING, angles[sentence] + _ENTITY_GAP * (at - (len(named) - 1) / 2)
+                node,
+                "entity",
+                "",
+                _ENTITY_RING,
+                angles[sentence] + _ENTITY_GAP * (place - (len(named) - 1) / 2),
             )
     return nodes

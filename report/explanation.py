@@ -130,7 +130,7 @@ class Explanation(Displayed):
             ]
         citations = self.prediction.get("citations") or [[]] * len(lines)
         return [
-            (line, [self._evidence[at] for at in places])
+            (line, [self._evidence[place] for place in places])
             for line, places in zip(lines, citations, strict=True)
         ]
 

@@ -63,9 +63,9 @@ def event_dates(passage: TitledText, events: Sequence[str]) -> list[Claim]:
     claims = list(_claims(passage, cue, values.dates, _OTHER_NOUN))
     # How an encyclopedia opens: "Ada Lovelace (1815 – 1852) was …", and "Heat is a 1995 film".
     # An initial or a nickname often splits that sentence in three.
-    last = next((at for at, text in enumerate(passage.sentences[:3]) if _DEFINES.search(text)), 0)
+    last = next((number for number, text in enumerate(passage.sentences[:3]) if _DEFINES.search(text)), 0)
     opening, stated = " ".join(passage.sentences[: last + 1]), []
-    where = next((at for at in range(last) if any(values.dates(passage.sentences[at]))), last)
+    where = next((number for number in range(last) if any(values.dates(passage.sentences[number]))), last)
     life = _LIFE.match(opening)
     if (
         life
@@ -116,13 +116,13 @@ def countries(passage: TitledText, noun: str) -> list[Claim]:
     )
     if any(claim.is_plain for claim in placed):
         return placed
-    for at, text in enumerate(_BRACKET.sub("", text) for text in passage.sentences[:2]):
+    for sentence, text in enumerate(_BRACKET.sub("", text) for text in passage.sentences[:2]):
         if (verb := _DEFINES.search(text)) and (end := _DEFINITION_END.search(text, verb.end())):
             _, is_placed, place = (definition := text[verb.start() : end.start()]).partition(" in ")
             # A Chinese restaurant in London is not in China.
             is_sure = noun == "nationality" or not is_placed or any(values.countries(place))
-            is_plain = is_sure and _is_defined(passage, at, text[: verb.start()])
-            return [Claim(value, at, is_plain) for value in values.countries(definition)] or placed
+            is_plain = is_sure and _is_defined(passage, sentence, text[: verb.start()])
+            return [Claim(value, sentence, is_plain) for value in values.countries(definition)] or placed
     return placed
 
 
@@ -143,29 +143,31 @@ def _claims(
     doubt: re.Pattern[str] | None = None,
 ) -> Iterator[Claim]:
     """Every value in a sentence that has the cue. A bracket speaks of what stands just before it."""
-    for at, text in enumerate(passage.sentences):
+    for sentence, text in enumerate(passage.sentences):
         if found := cue.search(outside := _BRACKET.sub("", text)):
             is_plain = _is_plain(passage, outside[: found.start()], doubt)
             turn = _TURNS.search(outside, found.end())
             stated = list(read(outside[: turn.start() if turn else None]))
-            yield from (Claim(value, at, is_plain) for value in stated)
-            yield from (Claim(value, at, False) for value in read(outside) if value not in stated)
+            yield from (Claim(value, sentence, is_plain) for value in stated)
+            yield from (Claim(value, sentence, False) for value in read(outside) if value not in stated)
         for bracket in _BRACKET.finditer(text):
             if found := cue.search(bracket[0]):
                 verb = _DEFINES.search(text)
                 is_plain = bool(
-                    verb and verb.start() > bracket.start() and _is_defined(passage, at, text[: verb.start()])
+                    verb
+                    and verb.start() > bracket.start()
+                    and _is_defined(passage, sentence, text[: verb.start()])
                 )
                 yield from (
-                    Claim(value, at, is_plain) for value in islice(read(bracket[0][found.start() :]), 1)
+                    Claim(value, sentence, is_plain) for value in islice(read(bracket[0][found.start() :]), 1)
                 )
 
 
-def _is_defined(passage: TitledText, at: int, subject: str) -> bool:
+def _is_defined(passage: TitledText, sentence: int, subject: str) -> bool:
     """Whether a definition's `subject` is the passage's own. An opening one may give a fuller name."""
     words = set(terms(subject))
     is_named = (
-        not at
+        not sentence
         and not re.search(r"['’]s \w+ $", subject)
         and any(words & {*terms(title)} for title in passage.titles)
     )

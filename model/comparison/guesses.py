@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 
 from ..questions import is_yes_no
-from ..readers import Prompt, Reply
+from ..readers import Prompt, SpanAnswer
 from .claims import TitledText
 from .sides import Side
 from .verdicts import Comparison
 
-Judge = Callable[[Sequence[Prompt]], list[Reply]]
+Judge = Callable[[Sequence[Prompt]], list[SpanAnswer]]
 
 _SHOWN_WORDS = 200  # of a side
 _ASKS_OF_BOTH = re.compile(r"([a-z]+) [^§]*§[^§]*\band\b[^§]*§\W*(?:\(.*?\) )?(?:both )?(\w.*?)\W*")
@@ -25,7 +25,7 @@ def guess(question: str, comparison: Comparison, passages: Sequence[TitledText],
         return comparison
     shown = [_shown(side, passages[side.passage]) for side in sides]
     judged = comparison._replace(
-        facts=[(side.passage, at) for side in sides for at in passages[side.passage].focus]
+        facts=[(side.passage, sentence) for side in sides for sentence in passages[side.passage].focus]
     )
     if is_yes_no(rest) and (asked := _ASKS_OF_BOTH.fullmatch(rest)) and not _RELATES_THEM.search(rest):
         # A small model is near chance on the two sides at once, and seldom wrong on one.
@@ -58,5 +58,5 @@ def guess(question: str, comparison: Comparison, passages: Sequence[TitledText],
 
 
 def _shown(side: Side, passage: TitledText) -> str:
-    words = " ".join(passage.sentences[at] for at in passage.focus).split()
+    words = " ".join(passage.sentences[sentence] for sentence in passage.focus).split()
     return f"{side.name}: {' '.join(words[:_SHOWN_WORDS])}"

@@ -45,7 +45,9 @@ def find_sides(question: str, passages: Sequence[TitledText]) -> tuple[list[Side
     rest = MARK.join([question[: one[0]], question[one[1] : other[0]], question[other[1] :]])
     if _LISTED.search(rest, 1):  # of three things, two must not be compared as if they were all
         return None
-    return [Side(question[start:end], at) for start, end, at in (one, other)], " ".join(rest.lower().split())
+    return [Side(question[start:end], passage) for start, end, passage in (one, other)], " ".join(
+        rest.lower().split()
+    )
 
 
 def role_asked(rest: str) -> str:
@@ -57,20 +59,22 @@ def role_asked(rest: str) -> str:
 def follow(side: Side, role: str, passages: Sequence[TitledText]) -> Side | None:
     """To the passage on whoever the side's own passage names first after that role."""
     by_name = _by_name(passages)
-    for at, sentence in enumerate(passages[side.passage].sentences):
+    for number, sentence in enumerate(passages[side.passage].sentences):
         for cue in re.finditer(rf"\b{role[:_ROLE_LETTERS]}\w*|\b{role[:3]}\w* by\b", sentence, re.IGNORECASE):
             rest = sentence[cue.end() :]
             for name, words in Names(by_name).find(rest):
                 between = key(rest[: rest.index(words)]).split()
                 is_next = len(between) <= _ROLE_REACH and not {"starring", "stars", "with"} & {*between}
                 if by_name[name] != side.passage and is_next:
-                    return Side(side.name, by_name[name], (side.passage, at))
+                    return Side(side.name, by_name[name], (side.passage, number))
     return None
 
 
 def _by_name(passages: Sequence[TitledText]) -> dict[str, int]:
     """The first passage that each name may mean. A whole title comes before a shortened one."""
-    titled = [(at, title) for at, passage in reversed(list(enumerate(passages))) for title in passage.titles]
-    return {name: at for at, title in titled for name in title_keys(title)} | {
-        key(title): at for at, title in titled
+    titled = [
+        (number, title) for number, passage in reversed(list(enumerate(passages))) for title in passage.titles
+    ]
+    return {name: number for number, title in titled for name in title_keys(title)} | {
+        key(title): number for number, title in titled
     }

@@ -76,7 +76,7 @@ def quantities(text: str, noun: str) -> Iterator[Value]:
     text = _DATE.sub(lambda found: " " if _is_date(found) else found[0], text)
     pieces = _SCALED.split(text)  # or "2 million" would be "2 1000000"
     text = "".join(
-        piece if at % 2 else alpha2digit(piece, "en", threshold=0) for at, piece in enumerate(pieces)
+        piece if place % 2 else alpha2digit(piece, "en", threshold=0) for place, piece in enumerate(pieces)
     )
     counted = re.compile(
         rf"(?:[ -](?!(?:of|in|and|or|to|for|per)\b)[a-z]+){{0,2}}?[ -]{noun}(?! (?:per|an?|each)\b)"

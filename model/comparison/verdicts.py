@@ -68,7 +68,10 @@ def compare(question: str, passages: Sequence[TitledText]) -> Comparison | None:
     facts = []
     for side, side_claims in zip(sides, stated, strict=True):
         sentences = sorted({claim.sentence for claim in side_claims}) or passages[side.passage].focus
-        facts += [*([side.bridge] if side.bridge else []), *((side.passage, at) for at in sentences)]
+        facts += [
+            *([side.bridge] if side.bridge else []),
+            *((side.passage, sentence) for sentence in sentences),
+        ]
     comparison = Comparison(sides, rest, list(dict.fromkeys(facts)))
     if not asked or not all(stated):
         return comparison

@@ -36,7 +36,7 @@ class AnswerLine(NamedTuple):
 
 
 @dataclass
-class Draft:
+class WrittenSentence:
     """A sentence that was written, and what was found of it."""
 
     text: str
@@ -48,7 +48,7 @@ class Draft:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hearing:
+class BeamOutput:
     """One question, with its finished answers."""
 
     question: str
@@ -57,56 +57,58 @@ class Hearing:
     candidates: list[list[str]]  # the sentences of each, in the search's order
     decision: str = ""
     deciding_sentence: int = 0  # the one that did most for the decision
-    drafts: dict[str, Draft] = field(default_factory=dict)  # by text, since candidates share most of theirs
+    drafts: dict[str, WrittenSentence] = field(
+        default_factory=dict
+    )  # by text, since candidates share most of theirs
 
 
-class Ruling(NamedTuple):
+class CheckedAnswer(NamedTuple):
     lines: list[AnswerLine]
     replaced: list[tuple[str, str]]  # each sentence of the chosen answer that gave way, and its reason
 
 
 def judge(
-    hearings: Sequence[Hearing], entailment: "Entailment | None", is_word: Callable[[str], bool]
-) -> list[Ruling]:
+    outputs: Sequence[BeamOutput], entailment: "Entailment | None", is_word: Callable[[str], bool]
+) -> list[CheckedAnswer]:
     """Without `entailment`, only broken and repeated sentences are found."""
-    for hearing in hearings:
-        _proofread(hearing, is_word)
+    for output in outputs:
+        _proofread(output, is_word)
     if entailment:
-        _verify(hearings, entailment)
-    return list(map(_rule, hearings))
+        _verify(outputs, entailment)
+    return list(map(_best_answer, outputs))
 
 
-def as_generated(hearing: Hearing) -> list[AnswerLine]:
+def as_generated(output: BeamOutput) -> list[AnswerLine]:
     """The search's best answer, unchecked. If that is empty, the best-scored sentence."""
-    cite = _citer(hearing)
-    lines = [AnswerLine(text, sorted(cite(text))) for text in hearing.candidates[0]]
-    return lines or [_quote(hearing)]
+    cite = _citer(output)
+    lines = [AnswerLine(text, sorted(cite(text))) for text in output.candidates[0]]
+    return lines or [_quote(output)]
 
 
-def _citer(hearing: Hearing) -> Citer:
-    return Citer(hearing.question, {index: hearing.sentences[index] for index in hearing.ranking})
+def _citer(output: BeamOutput) -> Citer:
+    return Citer(output.question, {index: output.sentences[index] for index in output.ranking})
 
 
-def _proofread(hearing: Hearing, is_word: Callable[[str], bool]) -> None:
-    cite = _citer(hearing)
-    proofreader = Proofreader([hearing.question, *hearing.sentences], is_word)
-    for text in dict.fromkeys(text for candidate in hearing.candidates for text in candidate):
-        is_broken = text not in hearing.sentences and proofreader.is_broken(text)
-        hearing.drafts[text] = Draft(text, cite(text), BROKEN if is_broken else "")
+def _proofread(output: BeamOutput, is_word: Callable[[str], bool]) -> None:
+    cite = _citer(output)
+    proofreader = Proofreader([output.question, *output.sentences], is_word)
+    for text in dict.fromkeys(text for candidate in output.candidates for text in candidate):
+        is_broken = text not in output.sentences and proofreader.is_broken(text)
+        output.drafts[text] = WrittenSentence(text, cite(text), BROKEN if is_broken else "")
 
 
-def _verify(hearings: Sequence[Hearing], entailment: "Entailment") -> None:
+def _verify(outputs: Sequence[BeamOutput], entailment: "Entailment") -> None:
     """Entailment is not demanded: a good conclusion goes beyond its premises."""
     of_sources, of_decisions = [], []
-    for hearing in hearings:
-        for draft in (draft for draft in hearing.drafts.values() if not draft.fault):
-            if draft.text not in hearing.sentences and draft.sources:
-                premise = " ".join(hearing.sentences[index] for index in sorted(draft.sources))
-                is_framed = is_advice(draft.text, hearing.question, entailment.is_word)
+    for output in outputs:
+        for draft in (draft for draft in output.drafts.values() if not draft.fault):
+            if draft.text not in output.sentences and draft.sources:
+                premise = " ".join(output.sentences[index] for index in sorted(draft.sources))
+                is_framed = is_advice(draft.text, output.question, entailment.is_word)
                 claim = premise, framed(draft.text, _ADVICE_FRAME) if is_framed else draft.text
                 of_sources.append((draft, claim))
-            if hearing.decision:
-                of_decisions.append((draft, (draft.text, affirmed(hearing.question)), hearing.decision))
+            if output.decision:
+                of_decisions.append((draft, (draft.text, affirmed(output.question)), output.decision))
     verdicts = entailment([claim for _, claim in of_sources] + [claim for _, claim, _ in of_decisions])
     for draft, claim, decision in of_decisions:
         says_yes, says_no = verdicts[claim]
@@ -118,30 +120,30 @@ def _verify(hearings: Sequence[Hearing], entailment: "Entailment") -> None:
             draft.fault = draft.fault or CONTRADICTED
 
 
-def _rule(hearing: Hearing) -> Ruling:
+def _best_answer(output: BeamOutput) -> CheckedAnswer:
     def merit(rank: int) -> float:
-        supports = [-1 if fault else draft.support for draft, fault in _faults(hearing, rank)]
+        supports = [-1 if fault else draft.support for draft, fault in _faults(output, rank)]
         return fmean(supports or [-1]) - _RANK_COST * rank
 
-    chosen, lines = list(_faults(hearing, max(range(len(hearing.candidates)), key=merit))), list[AnswerLine]()
+    chosen, lines = list(_faults(output, max(range(len(output.candidates)), key=merit))), list[AnswerLine]()
     for draft, fault in chosen:
-        line = _quote(hearing, draft.sources) if fault else AnswerLine(draft.text, sorted(draft.sources))
+        line = _quote(output, draft.sources) if fault else AnswerLine(draft.text, sorted(draft.sources))
         if not any(are_alike(line.text, earlier.text) for earlier in lines):
             lines.append(line)
-    return Ruling(lines or [_quote(hearing)], [(draft.text, fault) for draft, fault in chosen if fault])
+    return CheckedAnswer(lines or [_quote(output)], [(draft.text, fault) for draft, fault in chosen if fault])
 
 
-def _faults(hearing: Hearing, rank: int) -> Iterator[tuple[Draft, str]]:
-    texts = hearing.candidates[rank]
+def _faults(output: BeamOutput, rank: int) -> Iterator[tuple[WrittenSentence, str]]:
+    texts = output.candidates[rank]
     for place, text in enumerate(texts):
         is_repeat = any(are_alike(text, earlier) for earlier in texts[:place])
-        yield hearing.drafts[text], REPEATED if is_repeat else hearing.drafts[text].fault
+        yield output.drafts[text], REPEATED if is_repeat else output.drafts[text].fault
 
 
-def _quote(hearing: Hearing, sources: Sequence[int] = ()) -> AnswerLine:
+def _quote(output: BeamOutput, sources: Sequence[int] = ()) -> AnswerLine:
     """In place of a sentence with these `sources`: the first of them, or the sentence that led to a decision.
 
     Where there is a decision, the first source is often the study's aim, which only repeats the question.
     """
-    index = hearing.deciding_sentence if hearing.decision else (sources or hearing.ranking)[0]
-    return AnswerLine(hearing.sentences[index], [index], is_quoted=True)
+    index = output.deciding_sentence if output.decision else (sources or output.ranking)[0]
+    return AnswerLine(output.sentences[index], [index], is_quoted=True)

@@ -50,7 +50,7 @@ _PENALTY = 15
 _BALANCE = 0.6  # how far the rarer decisions are favoured: 0 is best for accuracy, and 1 for their recall
 
 
-class Decided(NamedTuple):
+class PredictedDecision(NamedTuple):
     decision: str
     sentence: int  # the one that did most to put it ahead of the next
 
@@ -64,12 +64,12 @@ class DecisionModel(nn.Module):
         super().__init__()
         self.register_buffer("weights", torch.zeros(_FEATURES, len(DECISIONS)))
 
-    def forward(self, row: Row) -> Decided:
+    def forward(self, row: Row) -> PredictedDecision:
         features, values, nodes = (tensor.to(self.weights.device) for tensor in _features(row))
         terms = self.weights[features] * values[:, None]
         by_node = terms.new_zeros(1 + len(row["sentences"]), len(DECISIONS)).index_add_(0, nodes, terms)
         first, second = by_node.sum(dim=0).topk(2).indices.tolist()
-        return Decided(DECISIONS[first], int((by_node[1:, first] - by_node[1:, second]).argmax()))
+        return PredictedDecision(DECISIONS[first], int((by_node[1:, first] - by_node[1:, second]).argmax()))
 
     def fit(self, rows: Iterable[Row]) -> int:
         """Gives the number of rows that it learned from. With none, it stays as it was."""
@@ -126,5 +126,5 @@ def _wording(text: str, cues: tuple[str, ...]) -> list[tuple[str, float]]:
     ngrams = dict.fromkeys([*words, *map(" ".join, pairwise(words))], _WORD_VALUE)
     return [
         *ngrams.items(),
-        *((f"cue {at}", _CUE_VALUE) for at, cue in enumerate(cues) if re.search(cue, text.lower())),
+        *((f"cue {number}", _CUE_VALUE) for number, cue in enumerate(cues) if re.search(cue, text.lower())),
     ]

@@ -31,8 +31,8 @@ def choose_backbone(
         return BackboneChoice("", "this model answers with the document's own sentences")
     if preset not in BACKBONES:
         return BackboneChoice("", f"the {preset} preset has the paper's own network")
-    if own_flags := [name for name, backbone in needs.items() if backbone is False]:
-        return BackboneChoice("", f"only the paper's own network has {flag(own_flags[0])}")
+    if paper_flags := [name for name, backbone in needs.items() if backbone is False]:
+        return BackboneChoice("", f"only the paper's own network has {flag(paper_flags[0])}")
     if examples < FEWEST_TO_WRITE:
         return BackboneChoice(BACKBONES[preset], f"{examples:,} examples are too few to learn to write from")
     if is_cpu and preset == "small":

@@ -24,7 +24,9 @@ class NGrams(NamedTuple):
 def stem_ids(vocabulary: Vocabulary) -> np.ndarray:
     """For each word, the first word with its stem."""
     seen: dict[tuple[str, ...], int] = {(): NO_STEM}
-    ids = np.array([seen.setdefault(tuple(stems(word)), at) for at, word in enumerate(vocabulary.words)])
+    ids = np.array(
+        [seen.setdefault(tuple(stems(word)), word_id) for word_id, word in enumerate(vocabulary.words)]
+    )
     ids[: len(SPECIAL_WORDS)] = NO_STEM
     return ids
 

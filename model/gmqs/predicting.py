@@ -19,7 +19,7 @@ from ..decoding.beam_search import WORD_TOKENS, SpecialTokens, Step, beam_search
 from ..decoding.detokenise import SENTENCE_ENDS
 from ..decoding.flaws import CUT_SHORT
 from ..decoding.guided import GuidedStep
-from ..decoding.judge import AnswerLine, Hearing, as_generated, judge
+from ..decoding.judge import AnswerLine, BeamOutput, as_generated, judge
 from ..decoding.selection import expected_shares, select, select_facts
 from ..devices import inference
 from ..graph.edges import HIERARCHY, SELF_LOOP
@@ -279,8 +279,8 @@ class GmqsTask(Task):
         """The lines of each generated answer, and what its prediction says of their checking."""
         if not self.variant.is_abstractive:
             return [([], {}) for _ in rows]
-        hearings = [
-            Hearing(
+        beams = [
+            BeamOutput(
                 question=row["question"],
                 sentences=row["sentences"],
                 ranking=_ranked(of_row),
@@ -291,18 +291,18 @@ class GmqsTask(Task):
             for row, of_row, candidates in zip(rows, scores, output.candidates, strict=True)
         ]
         if not (is_judged and self.settings.checked_search):
-            return [(as_generated(hearing), {}) for hearing in hearings]
+            return [(as_generated(beam), {}) for beam in beams]
         return [
             (
                 lines,
                 {
                     "quoted": [line.is_quoted for line in lines],
-                    "generated": "\n".join(hearing.candidates[0]),
+                    "generated": "\n".join(beam.candidates[0]),
                     "replaced": [{"text": text, "reason": reason} for text, reason in replaced],
                 },
             )
-            for hearing, (lines, replaced) in zip(
-                hearings, judge(hearings, self._entailment, self.is_word), strict=True
+            for beam, (lines, replaced) in zip(
+                beams, judge(beams, self._entailment, self.is_word), strict=True
             )
         ]
 

@@ -105,7 +105,7 @@ def _mentions(row: Row, one: int, other: int, fitted: "Fitted") -> str:
 
 def _entity_bridges(row: Row, sentences: int) -> ArrayLike:
     """An entity node belongs to one paragraph. This joins it to other paragraphs' sentences that name it."""
-    first, at = (
+    first, edge_type = (
         1 + len(row["sentences"]) + len(row["plain_titles"]),
         shards.EDGE_TYPES.index("sentence-entity"),
     )
@@ -114,7 +114,9 @@ def _entity_bridges(row: Row, sentences: int) -> ArrayLike:
         namesakes[name].append(node)
     return [
         (sentence, other)
-        for sentence, entity in zip(row["edge_sources"][at], row["edge_targets"][at], strict=True)
+        for sentence, entity in zip(
+            row["edge_sources"][edge_type], row["edge_targets"][edge_type], strict=True
+        )
         for other in namesakes[row["entities"][entity - first]][:_BRIDGED]
         if other != entity
     ]
@@ -122,9 +124,9 @@ def _entity_bridges(row: Row, sentences: int) -> ArrayLike:
 
 def _title_links(row: Row, sentences: int) -> ArrayLike:
     """The question or a sentence is joined to the sentences of each paragraph whose title it mentions."""
-    at, first = shards.EDGE_TYPES.index("hyperlink"), 1 + len(row["paragraphs"])
+    edge_type, first = shards.EDGE_TYPES.index("hyperlink"), 1 + len(row["paragraphs"])
     mentions = np.zeros((first, len(row["plain_titles"])), bool)
-    mentions[row["edge_sources"][at], np.array(row["edge_targets"][at], int) - first] = True
+    mentions[row["edge_sources"][edge_type], np.array(row["edge_targets"][edge_type], int) - first] = True
     mentions[0] = [mentions_title(row["question"], title) for title in row["plain_titles"]]
     return np.argwhere(mentions[: sentences + 1, row["paragraphs"][:sentences]]) + np.array([0, 1])
 
@@ -139,10 +141,10 @@ def _title(row: Row, one: int, other: int, fitted: "Fitted") -> str:
 
 def _stored(name: str, reason: str) -> EdgeType:
     """One that the pipeline found. `reason` may quote the edge's paragraph or entity, as {}."""
-    at = shards.EDGE_TYPES.index(name)
+    edge_type = shards.EDGE_TYPES.index(name)
     return EdgeType(
         ("edge_sources", "edge_targets"),
-        lambda row, sentences: np.transpose([row["edge_sources"][at], row["edge_targets"][at]]),
+        lambda row, sentences: np.transpose([row["edge_sources"][edge_type], row["edge_targets"][edge_type]]),
         lambda row, one, other, fitted: reason.format(node_text(row, max(one, other))),
     )
 

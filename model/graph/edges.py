@@ -61,8 +61,8 @@ def edge_features(row: Row, sentences: int, names: Sequence[str], edges: EdgeLis
     (relation, target, source), strengths = edges.ends.T, edges.weights.copy()
     for number, name in enumerate(names):
         if measure := EDGE_TYPES[name].strengths:
-            is_own = relation == number
-            strengths[is_own] = measure(row, sentences)[target[is_own], source[is_own]]
+            of_relation = relation == number
+            strengths[of_relation] = measure(row, sentences)[target[of_relation], source[of_relation]]
     directions = np.select([source == target, source == 0, target == 0, source < target], range(4), 4)
     return (5 * _STRENGTH_STEPS.searchsorted(strengths) + directions).astype(np.int8)
 

@@ -100,8 +100,8 @@ class ReaderTask(Task):
         if not self.settings.verifies:
             return f1(np.inf)
         _, threshold = best_threshold(
-            lambda at: [
-                support_scores(answer.facts(at), row["support"])["f1"]
+            lambda cutoff: [
+                support_scores(answer.facts(cutoff), row["support"])["f1"]
                 for row, answer in pairs
                 if row["support"]
             ]
@@ -127,8 +127,8 @@ class ReaderTask(Task):
         passages = [
             TitledText(
                 [row["plain_titles"][owners[hop[0]]]],
-                [row["sentences"][at] for at in hop],
-                tuple(at - hop[0] for at in hop if at in facts),
+                [row["sentences"][sentence] for sentence in hop],
+                tuple(sentence - hop[0] for sentence in hop if sentence in facts),
             )
             for hop in hops
         ]
@@ -136,7 +136,7 @@ class ReaderTask(Task):
             return None
         if not (found := guess(row["question"], found, passages, judge) if judge else found).answer:
             return None
-        used, scores = [hops[hop][at] for hop, at in found.facts], selection.scores.copy()
+        used, scores = [hops[hop][sentence] for hop, sentence in found.facts], selection.scores.copy()
         scores[used] = 1
         return ReaderAnswer(
             found.answer, selection._replace(scores=scores), used, found.reason, is_settled=found.is_settled
@@ -151,8 +151,8 @@ class ReaderTask(Task):
         settled = [
             self.compared(row, selection, judge) for row, selection in zip(rows, selections, strict=True)
         ]
-        left = [at for at, answer in enumerate(settled) if not answer]
-        read = iter(self._read([rows[at] for at in left], [selections[at] for at in left]))
+        left = [index for index, answer in enumerate(settled) if not answer]
+        read = iter(self._read([rows[index] for index in left], [selections[index] for index in left]))
         return [answer or next(read) for answer in settled]
 
     def _read(self, rows: list[Row], selections: list[Selection]) -> list[ReaderAnswer]:
@@ -173,17 +173,19 @@ class ReaderTask(Task):
                 logits.facts.cpu(),
                 logits.no_answer.tolist(),
             )
-            for at, (index, (first, last)) in enumerate(zip(chosen, best_spans(logits.spans), strict=True)):
+            for in_batch, (index, (first, last)) in enumerate(
+                zip(chosen, best_spans(logits.spans), strict=True)
+            ):
                 passage, selection = passages[index], selections[index]
                 if self.settings.verifies:
-                    selection = _verified(selection, passage.sentences, facts[at])
+                    selection = _verified(selection, passage.sentences, facts[in_batch])
                 if selection.is_yes_no:
-                    answers[index] = ReaderAnswer(YES_NO[choices[at]], selection)
+                    answers[index] = ReaderAnswer(YES_NO[choices[in_batch]], selection)
                     continue
                 span = readers.whole_words(passage.text, passage.offsets[first, 0], passage.offsets[last, 1])
                 sources = passage.sentences[passage.places[first] : passage.places[last] + 1]
                 answers[index] = ReaderAnswer(
-                    passage.text[slice(*span)].strip(), selection, sources, "", no_answer[at]
+                    passage.text[slice(*span)].strip(), selection, sources, "", no_answer[in_batch]
                 )
         return [answers[index] for index in range(len(rows))]
 

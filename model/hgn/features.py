@@ -64,8 +64,10 @@ class Overlap:
         self.weights = weights / max(weights.sum(), 1e-9)
 
         self.links = np.zeros(self.members.shape[::-1], bool)  # [s, p]
-        at = EDGE_TYPES.index("hyperlink")
-        for sentence, paragraph in zip(row["edge_sources"][at], row["edge_targets"][at], strict=True):
+        edge_type = EDGE_TYPES.index("hyperlink")
+        for sentence, paragraph in zip(
+            row["edge_sources"][edge_type], row["edge_targets"][edge_type], strict=True
+        ):
             self.links[sentence - 1, paragraph - 1 - len(self.owners)] = True
         # A paragraph on a namesake mentions the other's title without meaning it.
         self.links &= has_links & np.array([[a != b for a in self.names] for b in self.names])[self.owners]

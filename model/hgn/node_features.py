@@ -35,7 +35,9 @@ def node_texts(row: Row, settings: SelectorSettings) -> Texts:
     """In the order of the nodes. Entities come last, so they can be left out."""
     titles, sentences = row["plain_titles"], row["sentences"]
     if settings.cues:  # most sentences name their subject only by a pronoun
-        sentences = [f"{titles[at]}: {text}" for at, text in zip(row["paragraphs"], sentences, strict=True)]
+        sentences = [
+            f"{titles[owner]}: {text}" for owner, text in zip(row["paragraphs"], sentences, strict=True)
+        ]
     entities = zip(row["entity_paragraphs"], row["entities"], strict=True)
     return [
         row["question"],

@@ -82,7 +82,8 @@ class PassageBatcher(Batcher):
         groups = self._groups(row, chosen, together=self.settings.by_paragraph or crosses)
         passage = self._passage(row, [groups[index] for index in random.permutation(len(groups))], answer)
         return passage._replace(
-            facts=[at in support for at in passage.sentences], is_unanswerable=not row["answerable"]
+            facts=[sentence in support for sentence in passage.sentences],
+            is_unanswerable=not row["answerable"],
         )
 
     def for_answering(self, row: Row, chosen: list[int]) -> ReaderPassage:
@@ -96,7 +97,7 @@ class PassageBatcher(Batcher):
         return [sorted(group) for group in groups.values()]
 
     def _passage(self, row: Row, groups: list[list[int]], answer: str) -> ReaderPassage:
-        blocks, gaps = [], []  # an answer is a stretch of the original, so it stays within one block
+        blocks, gaps = [], []  # an answer is a span of the original, so it stays within one block
         for group in groups:
             blocks.append(row["plain_titles"][row["paragraphs"][group[0]]])
             gaps.append(": ")
@@ -114,11 +115,11 @@ class PassageBatcher(Batcher):
         ends = np.cumsum([len(part) for pair in zip(blocks, gaps, strict=True) for part in pair])
         parts = ends.searchsorted(offsets[:, 1] - 1, "right")  # even in a block, and odd in a gap
         lengths = [  # of each sentence with the space after it, and the title before a group's first
-            len(row["sentences"][at])
+            len(row["sentences"][sentence])
             + 1
-            + (at == group[0]) * (len(row["plain_titles"][row["paragraphs"][at]]) + 2)
+            + (sentence == group[0]) * (len(row["plain_titles"][row["paragraphs"][sentence]]) + 2)
             for group in groups
-            for at in group
+            for sentence in group
         ]
         places = np.cumsum(lengths).searchsorted(offsets[:, 1] - 1, "right")
         return ReaderPassage(
@@ -140,12 +141,12 @@ class PassageBatcher(Batcher):
             blocks.clone(),
             torch.zeros(len(ids), max(len(passage.sentences) for passage in passages)),
         )
-        for at, passage in enumerate(passages):
-            places[at, : len(passage.places)] = torch.from_numpy(passage.places)
-            facts[at, : len(passage.facts)] = torch.tensor(passage.facts)
-            blocks[at, : len(passage.blocks)] = torch.from_numpy(passage.blocks)
+        for index, passage in enumerate(passages):
+            places[index, : len(passage.places)] = torch.from_numpy(passage.places)
+            facts[index, : len(passage.facts)] = torch.tensor(passage.facts)
+            blocks[index, : len(passage.blocks)] = torch.from_numpy(passage.blocks)
             for first, last in passage.spans:
-                spans[at, first, last] = True
+                spans[index, first, last] = True
         types = padded.get("token_type_ids", torch.zeros_like(ids))
         yes_no = torch.tensor([passage.yes_no for passage in passages])
         unanswerable = torch.tensor([passage.is_unanswerable for passage in passages])

@@ -73,7 +73,7 @@ class HgnSystem:
         facts = answer.facts(last.network.threshold.item())
         if top_n:
             facts = list(dict.fromkeys([*answer.sources, *selection.top(top_n)]))[:top_n]
-        prediction = extracted(row, {at: float(selection.scores[at]) for at in facts}) | {
+        prediction = extracted(row, {sentence: float(selection.scores[sentence]) for sentence in facts}) | {
             "answer": answer.text
         }
         if chain := _chain(row, selection):

@@ -114,7 +114,7 @@ class Selection(NamedTuple):
         """Each hop's best sentence comes before any second best."""
         order = np.argsort(-self.scores, kind="stable").tolist()
         leads = {max(hop, key=self.scores.__getitem__) for hop in self.hops}
-        return sorted(order, key=lambda at: at not in leads)[:count]
+        return sorted(order, key=lambda sentence: sentence not in leads)[:count]
 
     def above(self, threshold: float, given: Sequence[int] = ()) -> list[int]:
         """With the `given` sentences, and at least one of each hop."""
@@ -133,7 +133,7 @@ class Selection(NamedTuple):
 
 def best_threshold(score: Callable[[float], list[float]]) -> tuple[float, float]:
     """The highest mean of all ranks' scores, and the threshold that gives it."""
-    means = [distributed.mean(score(at)) for at in _THRESHOLDS]
+    means = [distributed.mean(score(threshold)) for threshold in _THRESHOLDS]
     return max(means), _THRESHOLDS[np.argmax(means)]
 
 
@@ -170,8 +170,8 @@ class SelectorTask(Task):
             for row, selection in zip(rows, self.select(rows, is_dev=True), strict=True)
         ]
         score, threshold = best_threshold(
-            lambda at: [
-                is_typed * support_scores(selection.above(at), support)["f1"]
+            lambda cutoff: [
+                is_typed * support_scores(selection.above(cutoff), support)["f1"]
                 for support, selection, is_typed in pairs
             ]
         )

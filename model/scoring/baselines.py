@@ -48,8 +48,8 @@ def oracle(row: Row) -> Prediction:
 
 def tf_idf_facts(row: Row) -> Prediction:
     """The two sentences most like the question."""
-    best = sorted(range(len(row["sentences"])), key=lambda at: -row["relevance"][at])[:2]
-    return _guessed(row, {at: row["relevance"][at] for at in best})
+    best = sorted(range(len(row["sentences"])), key=lambda sentence: -row["relevance"][sentence])[:2]
+    return _guessed(row, {sentence: row["relevance"][sentence] for sentence in best})
 
 
 def title_link_facts(row: Row) -> Prediction:
@@ -63,7 +63,7 @@ def title_link_facts(row: Row) -> Prediction:
         ]
 
     firsts = named_in(row["question"]) or [row["relevance"].index(max(row["relevance"]))]
-    linked = [other for at in firsts for other in named_in(row["sentences"][at])]
+    linked = [other for first in firsts for other in named_in(row["sentences"][first])]
     return _guessed(row, dict.fromkeys([*firsts, *linked], 1.0))
 
 

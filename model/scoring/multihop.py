@@ -74,8 +74,8 @@ class HotpotScorecard:
 
     def _by_id(self) -> dict[str, dict[str, Any]]:
         return {
-            part: {id: given[at] for id, given in self.given.items()}
-            for at, part in enumerate(("answer", "sp"))
+            part: {id: given[place] for id, given in self.given.items()}
+            for place, part in enumerate(("answer", "sp"))
         }
 
     def finish(self, directory: Path) -> dict[str, Any]:
@@ -127,7 +127,9 @@ class MusiqueScorecard(HotpotScorecard):
     def score(self, row: Row, prediction: Prediction) -> list[float] | None:
         if not row["answer"]:
             return None
-        support = support_scores(self.facts(prediction), (row["paragraphs"][at] for at in row["support"]))
+        support = support_scores(
+            self.facts(prediction), (row["paragraphs"][sentence] for sentence in row["support"])
+        )
         return with_joint(best_answer_scores(prediction["answer"], row, as_squad=True), support)
 
     def add(self, row: Row, prediction: Prediction) -> float | None:

@@ -45,7 +45,8 @@ def best_answer(
     question, comparison = found.query.text, compared(found)
     if comparison and comparison.is_settled and form != "quote" and WEIGHTS["verdict"]["confidence"] >= least:
         evidence = [
-            CitedSentence(found.taken[rank], found.taken[rank].passage, at) for rank, at in comparison.facts
+            CitedSentence(found.taken[rank], found.taken[rank].passage, sentence)
+            for rank, sentence in comparison.facts
         ]
         confidence = WEIGHTS["verdict"]["confidence"]
         return Answer(
@@ -89,7 +90,7 @@ def quoted(search: ChainSearch, found: SearchResult, comparison: Comparison | No
     if comparison:
         ranks = [rank for side in comparison.sides for rank in (*(side.bridge or ())[:1], side.passage)]
         routes = [found.taken[rank] for rank in dict.fromkeys(ranks)]
-        required = [(found.taken[rank].passage.id, at) for rank, at in comparison.facts]
+        required = [(found.taken[rank].passage.id, sentence) for rank, sentence in comparison.facts]
     else:
         routes = quoting.needed_routes(found)
         required = [bridge.place for route in routes for bridge in quoting.bridges(route)]

@@ -200,8 +200,8 @@ class _Walk:
 
         routes = []
         for link, question in zip(links, questions, strict=True):
-            edge, at = link.edge, link.sentence
-            rest, words = query.weights.keys() - found[at] - context, terms(edge.words)
+            edge, bridge = link.edge, link.sentence
+            rest, words = query.weights.keys() - found[bridge] - context, terms(edge.words)
             features = {
                 "linked": 1,
                 "names_origin" if link.is_backward else "shares_name" if edge.kind == "name" else "named": 1,
@@ -209,9 +209,9 @@ class _Walk:
                 "origin_linked": bool(origin.link),
                 "origin_relevance": origin.relevance,
                 "origin_behind": max(0, self.taken[0].relevance - origin.chain[0].relevance),
-                "bridge_words": shares[at],
-                "bridge_similarity": similarities[at],
-                "bridge_behind": closeness.max() - closeness[at],
+                "bridge_words": shares[bridge],
+                "bridge_similarity": similarities[bridge],
+                "bridge_behind": closeness.max() - closeness[bridge],
                 "edge_mentions": log(max(edge.mentions / 3, 1)),
                 "edge_asked": sum(term in query.weights for term in words) / max(len(words), 1),
             }
@@ -219,7 +219,7 @@ class _Walk:
                 of_target = {
                     "follow_up_similarity": self.index.vectors[id] @ vectors[question],
                     "follow_up_words": query.share(rest & self.found_in(id)) / (query.share(rest) or 1),
-                    "needs_bridge": query.share((found[at] | context) - self.found_in(id)),
+                    "needs_bridge": query.share((found[bridge] | context) - self.found_in(id)),
                 }
                 routes.append(
                     Route(self.passage(id), question, link, self.passage_features(id) | features | of_target)

@@ -87,8 +87,8 @@ def as_example(found: SearchResult) -> Example:
 
 
 def answer_of_run(found: SearchResult, predicted: Prediction, gives_spans: bool) -> Answer:
-    def cited(route: Route, at: int, score: float = 1) -> CitedSentence:
-        return CitedSentence(route, route.passage, at, score)
+    def cited(route: Route, position: int, score: float = 1) -> CitedSentence:
+        return CitedSentence(route, route.passage, position, score)
 
     text, reason = predicted["answer"], predicted.get("reason", "")
     facts = [
@@ -97,7 +97,11 @@ def answer_of_run(found: SearchResult, predicted: Prediction, gives_spans: bool)
     ]
     is_quote, source = text == "\n".join(fact["text"] for fact in predicted["evidence"]), None
     if text and gives_spans and not (is_quote or reason or text in YES_NO):
-        every = [cited(route, at) for route in found.taken for at in range(len(route.passage.sentences))]
+        every = [
+            cited(route, position)
+            for route in found.taken
+            for position in range(len(route.passage.sentences))
+        ]
         if not (source := next((fact for fact in (*facts, *every) if text in fact.sentence.plain), None)):
             text = ""  # it was read from a title, or across two sentences
     if not text:
@@ -105,7 +109,7 @@ def answer_of_run(found: SearchResult, predicted: Prediction, gives_spans: bool)
     facts += [source] if source else []
     led_there = [] if is_quote else [bridge for fact in facts for bridge in bridges(fact.route)]
     by_place = {fact.place: fact for fact in (*led_there, *facts)}
-    evidence = sorted(by_place.values(), key=lambda fact: (found.taken.index(fact.route), fact.at))
+    evidence = sorted(by_place.values(), key=lambda fact: (found.taken.index(fact.route), fact.position))
     if is_quote:
         return Answer(text="\n".join(fact.sentence.text for fact in evidence), evidence=evidence)
     return Answer(

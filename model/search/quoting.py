@@ -30,16 +30,16 @@ _KINDS_OF_HEADING = ("Solution, answer and how to fix it", "Symptom, question an
 class CitedSentence(NamedTuple):
     route: Route
     passage: Passage  # the route's, or a neighbour
-    at: int
+    position: int
     score: float = 1  # how likely it is to belong to the answer
 
     @property
     def sentence(self) -> Sentence:
-        return self.passage.sentences[self.at]
+        return self.passage.sentences[self.position]
 
     @property
     def place(self) -> tuple[int, int]:
-        return self.passage.id, self.at
+        return self.passage.id, self.position
 
 
 class Candidates(NamedTuple):
@@ -119,7 +119,9 @@ def candidates(search: ChainSearch, found: SearchResult, route: Route, routes: S
     query = found.query
     passages = _neighbourhood(search, route, _REACH if len(routes) == 1 else 0)
     cited = [
-        CitedSentence(route, passage, at) for passage in passages for at in range(len(passage.sentences))
+        CitedSentence(route, passage, position)
+        for passage in passages
+        for position in range(len(passage.sentences))
     ]
     texts = [text for passage in passages for text in passage.plain_sentences]
     is_inside = np.array([sentence.passage is route.passage for sentence in cited])
@@ -127,7 +129,7 @@ def candidates(search: ChainSearch, found: SearchResult, route: Route, routes: S
     shares = np.array([query.share(query.found_in(text)) for text in texts])
     similarities = search.embedder.embed(texts) @ found.vector
     ranked = np.argsort(-(shares + similarities + is_inside), kind="stable")[:_RANKED_SENTENCES]
-    logits = search.cross_encoder.score([(route.question, texts[at]) for at in ranked]) / 10
+    logits = search.cross_encoder.score([(route.question, texts[position]) for position in ranked]) / 10
     relevances = np.full(len(texts), logits.min() if len(ranked) < len(texts) else 0.0)
     relevances[ranked] = logits
     behind, best = relevances - logits.max(), int(ranked[np.argmax(logits + similarities[ranked] / 2)])
@@ -135,27 +137,27 @@ def candidates(search: ChainSearch, found: SearchResult, route: Route, routes: S
     is_fact, is_story = asks_for_fact(query.text), log(1 + len(query.weights) / 10)
 
     features = []
-    for at, (sentence, text) in enumerate(zip(cited, texts, strict=True)):
+    for position, (sentence, text) in enumerate(zip(cited, texts, strict=True)):
         features.append(
             {
                 "bias": 1,
-                "relevance": relevances[at],
-                "behind": behind[at],
-                "is_best": at == best,
-                "after_best": log(1 + max(at - best, 0)),
-                "before_best": log(1 + max(best - at, 0)),
-                "inside": is_inside[at],
-                "opens": at == 0,
+                "relevance": relevances[position],
+                "behind": behind[position],
+                "is_best": position == best,
+                "after_best": log(1 + max(position - best, 0)),
+                "before_best": log(1 + max(best - position, 0)),
+                "inside": is_inside[position],
+                "opens": position == 0,
                 "sentences": log(len(texts)),
-                "solving_behind": headings[at] - headings.max(),
+                "solving_behind": headings[position] - headings.max(),
                 "is_label": _is_label(text),
                 "is_question": text.endswith("?"),
                 "is_listed": sentence.sentence.kind in ("step", "item", "code"),
                 "fact": is_fact,
-                "fact_best": is_fact and at == best,
+                "fact_best": is_fact and position == best,
                 "story": is_story,
-                "story_after": is_story * (at > best),
-                "story_inside": is_story * is_inside[at],
+                "story_after": is_story * (position > best),
+                "story_inside": is_story * is_inside[position],
             }
         )
     return Candidates(cited, features)
@@ -176,7 +178,7 @@ def _best_run(
     scores = np.array([probability("sentence", features) for features in around.features])
     words = np.array([word_count(cited.sentence.text) for cited in around.cited])
     lengths, gains = (np.array([0, *accumulate(values)]) for values in (words, scores * words))
-    held = [at for at, cited in enumerate(around.cited) if cited.place in required]
+    held = [position for position, cited in enumerate(around.cited) if cited.place in required]
     cuts = list(_cuts([cited.sentence for cited in around.cited], lengths))
     runs = [
         (start, end)
@@ -197,7 +199,7 @@ def _best_run(
         return (gains[end] - gains[start]) / (lengths[end] - lengths[start] + _REFERENCE_WEIGHT * gains[-1])
 
     start, end = max(fitting or [shortest], key=expected_f1)
-    return [around.cited[at]._replace(score=float(scores[at])) for at in range(start, end)]
+    return [around.cited[position]._replace(score=float(scores[position])) for position in range(start, end)]
 
 
 def _neighbourhood(search: ChainSearch, route: Route, reach: int) -> list[Passage]:
@@ -213,15 +215,15 @@ def _neighbourhood(search: ChainSearch, route: Route, reach: int) -> list[Passag
 
 def _cuts(sentences: list[Sentence], lengths: np.ndarray) -> Iterator[int]:
     """Where a quote may start or end."""
-    untied = [at for at, sentence in enumerate(sentences) if not at or not sentence.is_tied]
+    untied = [position for position, sentence in enumerate(sentences) if not position or not sentence.is_tied]
     for start, end in pairwise([*untied, len(sentences)]):
         yield start
         if lengths[end] - lengths[start] > _TIED_WORDS:
             # Between its items, or between the pieces of a long listing, but never before a listing.
             yield from (
-                at
-                for at in range(start + 1, end)
-                if (sentences[at].kind == "code") == bool(sentences[at].number)
+                position
+                for position in range(start + 1, end)
+                if (sentences[position].kind == "code") == bool(sentences[position].number)
             )
     yield len(sentences)
 

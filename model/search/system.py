@@ -11,7 +11,7 @@ from .chain import ChainSearch
 from .rankers import CrossEncoder, Embedder
 
 if TYPE_CHECKING:  # it imports transformers, which takes longer than a quote
-    from ..readers import Prompt, Reader, Reply
+    from ..readers import Prompt, Reader, SpanAnswer
 
 
 class SearchSystem:
@@ -26,7 +26,7 @@ class SearchSystem:
 
         return load_reader(self.reader_name, choose_device(self.device))
 
-    def read(self, prompts: Sequence["Prompt"]) -> list["Reply"]:
+    def read(self, prompts: Sequence["Prompt"]) -> list["SpanAnswer"]:
         return self.reader.read(prompts)
 
     def over(self, index: Index, edges: Collection[str] = EDGE_KINDS) -> ChainSearch:

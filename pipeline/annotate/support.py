@@ -45,9 +45,9 @@ def support_labels(document: Document) -> Row:
 def _touched(document: Document, paragraph: int | None, quote: str) -> list[int]:
     """The sentences where `quote` first stands as whole words, whatever the case and the punctuation."""
     words = [
-        (at, word)
-        for at, sentence in enumerate(document.sentences)
-        if paragraph in (None, document.paragraphs[at])
+        (index, word)
+        for index, sentence in enumerate(document.sentences)
+        if paragraph in (None, document.paragraphs[index])
         for word in _words(sentence)
     ]
     text, wanted = (f" {' '.join(run)} " for run in ([word for _, word in words], _words(quote)))
@@ -56,7 +56,7 @@ def _touched(document: Document, paragraph: int | None, quote: str) -> list[int]
     if start < 0:
         return []
     first = text.count(" ", 0, start + 1) - 1
-    return sorted({at for at, _ in words[first : first + len(wanted.split())]})
+    return sorted({index for index, _ in words[first : first + len(wanted.split())]})
 
 
 def _words(text: str) -> list[str]:

@@ -123,9 +123,9 @@ def _escape_false_tags(state: StateCore) -> None:
                 escape_but((closed_here - _SWALLOWS) | (closed & _HOLDS_BLOCKS) | _NEEDS_NO_END, tag)
 
 
-def _fence(_renderer: Any, tokens: Sequence[Token], at: int, _options: Any, env: Any) -> str:
+def _fence(_renderer: Any, tokens: Sequence[Token], index: int, _options: Any, env: Any) -> str:
     """A listing, or a directive of MyST, whose body is Markdown again."""
-    token = tokens[at]
+    token = tokens[index]
     name, argument, body = "code", "", token.content
     if directive := _DIRECTIVE.fullmatch(token.info.strip()):
         name, argument, body = directive[1], directive[2], _OPTIONS.sub("", body)
@@ -140,15 +140,15 @@ def _fence(_renderer: Any, tokens: Sequence[Token], at: int, _options: Any, env:
     return f"<dl><dt>{label}</dt></dl>{_render(body, env['dropped'], env['references'])}"
 
 
-def _role(_renderer: Any, tokens: Sequence[Token], at: int, _options: Any, _env: Any) -> str:
-    name = tokens[at].meta["name"]
-    words, href = role_target(name, tokens[at].content)
+def _role(_renderer: Any, tokens: Sequence[Token], index: int, _options: Any, _env: Any) -> str:
+    name = tokens[index].meta["name"]
+    words, href = role_target(name, tokens[index].content)
     tag = {"sup": "sup", "superscript": "sup", "del": "del"}.get(name, "code")
     return f'<a href="{escape(href)}">{escape(words)}</a>' if href else f"<{tag}>{escape(words)}</{tag}>"
 
 
-def _note_title(_renderer: Any, tokens: Sequence[Token], at: int, _options: Any, _env: Any) -> str:
-    return "<dl><dt>" if tokens[at].nesting > 0 else "</dt></dl>"
+def _note_title(_renderer: Any, tokens: Sequence[Token], index: int, _options: Any, _env: Any) -> str:
+    return "<dl><dt>" if tokens[index].nesting > 0 else "</dt></dl>"
 
 
 @cache

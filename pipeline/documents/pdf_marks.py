@@ -42,22 +42,22 @@ def read_marks(data: bytes) -> dict[int, list[Mark]]:
 
 def _marks(page: pypdfium2.PdfPage, text: pypdfium2.PdfTextPage) -> Iterator[Mark]:
     characters, boxes, box = [], list[Box](), raw.FS_RECTF()
-    for at in range(text.count_chars()):
-        if not (character := chr(raw.FPDFText_GetUnicode(text.raw, at))).isspace():
-            raw.FPDFText_GetLooseCharBox(text.raw, at, box)
+    for position in range(text.count_chars()):
+        if not (character := chr(raw.FPDFText_GetUnicode(text.raw, position))).isspace():
+            raw.FPDFText_GetLooseCharBox(text.raw, position, box)
             characters.append(character)
             boxes.append((box.left, box.bottom, box.right, box.top))
     kinds, base = [""] * len(boxes), None
-    for at, (left, bottom, _, top) in enumerate(boxes):
+    for position, (left, bottom, _, top) in enumerate(boxes):
         height = base[3] - base[1] if base else 0
-        is_small = base and top - bottom < 0.85 * height and abs(left - boxes[at - 1][2]) < 0.2 * height
+        is_small = base and top - bottom < 0.85 * height and abs(left - boxes[position - 1][2]) < 0.2 * height
         if base and is_small and base[1] + 0.22 * height < bottom < base[3]:
-            kinds[at] = "raised"
+            kinds[position] = "raised"
         else:
-            base = boxes[at]
+            base = boxes[position]
     for stroke in _strokes(page):
-        for at in _struck(stroke, boxes):
-            kinds[at] = "struck"
+        for position in _struck(stroke, boxes):
+            kinds[position] = "struck"
     page_left, _, _, page_top = page.get_bbox()
     for kind, group in groupby(range(len(boxes)), kinds.__getitem__):
         run = list(group)
@@ -85,8 +85,8 @@ def _struck(stroke: Box, boxes: list[Box]) -> list[int]:
     """The characters whose middles it crosses, if it starts and ends with them, as a ruled line does not."""
     start, end, level = stroke[0], stroke[2], (stroke[1] + stroke[3]) / 2
     crossed = [
-        at
-        for at, (left, bottom, right, top) in enumerate(boxes)
+        position
+        for position, (left, bottom, right, top) in enumerate(boxes)
         if bottom < level < top and start < (left + right) / 2 < end
         if 0.3 < (level - bottom) / (top - bottom) < 0.65
     ]

@@ -69,11 +69,11 @@ def _having_words(index: Index, name: str, kind: _Subject) -> np.ndarray:
 
 def _naming(index: Index, passage: Passage, kind: _Subject, names: Names) -> Iterator[Edge]:
     """A passage that names its own document or section leads nowhere."""
-    own_names = _subjects(passage, kind)
+    subjects = _subjects(passage, kind)
     for number, sentence in enumerate(passage.plain_sentences):
         for name, words in names.find(sentence):
             targets = index.having(kind, name)
-            if name not in own_names and (
+            if name not in subjects and (
                 kind == "title" or len(set(index.owners[targets])) <= _MOST_NAMESAKES
             ):
                 yield from _edge(passage, number, words, kind, targets, len(_having_words(index, name, kind)))

@@ -13,11 +13,11 @@ from ..shards import MANIFEST
 from .lookup import Index
 from .notes import left_out_lines
 from .passages import file_document, text_document
-from .sources import SourceFile, Watched, file_digest, signature
+from .sources import SourceFile, WatchedIndex, file_digest, signature
 from .tables import EmbedsTexts, IndexedDocument
 
 
-def watch_paths(paths: Sequence[str], load_embedder: Callable[[], EmbedsTexts]) -> Watched:
+def watch_paths(paths: Sequence[str], load_embedder: Callable[[], EmbedsTexts]) -> WatchedIndex:
     """Files and folders. A file that is asked for by name must be readable."""
     given = list(dict.fromkeys(map(Path, paths)))
     for folder in given:
@@ -46,7 +46,7 @@ def watch_paths(paths: Sequence[str], load_embedder: Callable[[], EmbedsTexts]) 
             if isinstance(path, Path) and path.exists()
         }
 
-    watched = Watched(Index.of(documents, load_embedder()), sources, files, "Open the documents again.")
+    watched = WatchedIndex(Index.of(documents, load_embedder()), sources, files, "Open the documents again.")
     watched.notes += notes
     return watched
 

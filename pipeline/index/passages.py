@@ -57,7 +57,7 @@ def _document(source: str, title: str, path: str, extracted: Extracted) -> Index
         shown = [block.text for block in headings if block.text != title]
         anchors = [name for block in headings for name in (*block.anchors, block.text)]
         for placed in _cut(list(_sentences(extracted.text, blocks))):
-            own_anchors = [
+            block_anchors = [
                 name for sentence, block in placed if not sentence.number for name in block.anchors
             ]
             passages.append(
@@ -68,9 +68,13 @@ def _document(source: str, title: str, path: str, extracted: Extracted) -> Index
                     section=section,
                     headings=shown,
                     sentences=[sentence for sentence, _ in placed],
-                    anchors=sorted(set(map(key, anchors + own_anchors))),
+                    anchors=sorted(set(map(key, anchors + block_anchors))),
                     links=list(_hyperlinks(placed)),
-                    names=[NameMention(at, name) for at, pair in enumerate(placed) for name in _names(*pair)],
+                    names=[
+                        NameMention(position, name)
+                        for position, pair in enumerate(placed)
+                        for name in _names(*pair)
+                    ],
                 )
             )
     return IndexedDocument(source, title, extracted.text, passages, list(extracted.dropped))
@@ -149,39 +153,39 @@ def _cut(placed: list[_Placed]) -> Iterator[list[_Placed]]:
     lengths = [word_count(sentence.text) for sentence, _ in placed]
     # From each sentence: the words to the end of what is tied to it, and to the end of its paragraph.
     tied, paragraph = lengths.copy(), lengths.copy()
-    for at in reversed(range(len(placed) - 1)):
-        following, _ = placed[at + 1]
-        tied[at] += tied[at + 1] * following.is_tied
-        paragraph[at] += paragraph[at + 1] * bool(following.number or following.is_tied)
+    for position in reversed(range(len(placed) - 1)):
+        following, _ = placed[position + 1]
+        tied[position] += tied[position + 1] * following.is_tied
+        paragraph[position] += paragraph[position + 1] * bool(following.number or following.is_tied)
     left, start, words = sum(lengths), 0, 0
-    for at, (sentence, _) in enumerate(placed):
+    for position, (sentence, _) in enumerate(placed):
         share = (words + left) / ceil((words + left) / PASSAGE_WORDS)
         if sentence.is_tied:
-            is_end = words + lengths[at] > MOST_WORDS or (
-                words + tied[at] > MOST_WORDS
+            is_end = words + lengths[position] > MOST_WORDS or (
+                words + tied[position] > MOST_WORDS
                 and words >= share
                 and not sentence.number
                 and sentence.kind != "code"
             )
         else:
-            is_full = words + paragraph[at] > PASSAGE_WORDS or words >= share
-            is_end = words + tied[at] > PASSAGE_WORDS or (
+            is_full = words + paragraph[position] > PASSAGE_WORDS or words >= share
+            is_end = words + tied[position] > PASSAGE_WORDS or (
                 not sentence.number and words >= share / 2 and is_full
             )
         if words and is_end:
-            yield placed[start:at]
-            start, words = at, 0
-        words, left = words + lengths[at], left - lengths[at]
+            yield placed[start:position]
+            start, words = position, 0
+        words, left = words + lengths[position], left - lengths[position]
     if words:
         yield placed[start:]
 
 
 def _hyperlinks(placed: list[_Placed]) -> Iterator[Hyperlink]:
-    for at, (sentence, block) in enumerate(placed):
+    for position, (sentence, block) in enumerate(placed):
         text = sentence.plain if block.links else ""
         for link in dict.fromkeys(block.links[:_MOST_MARKED]):
             if link.words and "://" not in link.href and _holds(text, link.words):
-                yield Hyperlink(at, link.words, link.href)
+                yield Hyperlink(position, link.words, link.href)
 
 
 def _holds(text: str, words: str) -> bool:

@@ -44,7 +44,7 @@ def file_digest(source: str, path: Path) -> str:
         return ""
 
 
-class Watched:
+class WatchedIndex:
     """An index, kept in step with its files. Changes are read into memory, and are not stored."""
 
     def __init__(

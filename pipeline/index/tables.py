@@ -148,7 +148,9 @@ SOURCES = pa.schema([("source", _TEXT), ("digest", _TEXT), ("signature", _TEXT)]
 
 def written(sentences: Sequence[Sentence]) -> str:
     """A run of sentences, with its own line breaks and indentation."""
-    return "".join((sentence.gap if at else "") + sentence.text for at, sentence in enumerate(sentences))
+    return "".join(
+        (sentence.gap if position else "") + sentence.text for position, sentence in enumerate(sentences)
+    )
 
 
 def word_count(text: str) -> int:

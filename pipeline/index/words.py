@@ -86,17 +86,17 @@ class Names:
 
     def find(self, text: str) -> Iterator[Named]:
         words = list(_WORD.finditer(text))
-        folded, at = [_folded(word[0]) for word in words], 0
-        while at < len(words):
-            for length in self.lengths.get(folded[at], ()):
-                found = " ".join(folded[at : at + length])
-                if at + length <= len(words) and found in self.keys:
-                    written = text[words[at].start() : words[at + length - 1].end()]
-                    if _is_name(written, folded[at : at + length]):
+        folded, start = [_folded(word[0]) for word in words], 0
+        while start < len(words):
+            for length in self.lengths.get(folded[start], ()):
+                found = " ".join(folded[start : start + length])
+                if start + length <= len(words) and found in self.keys:
+                    written = text[words[start].start() : words[start + length - 1].end()]
+                    if _is_name(written, folded[start : start + length]):
                         yield Named(found, written)
-                        at += length - 1
+                        start += length - 1
                         break
-            at += 1
+            start += 1
 
 
 def _is_name(written: str, words: list[str]) -> bool:

@@ -84,7 +84,9 @@ def read_workbook(path: str, file: BinaryIO, layout: Layout) -> Iterator[Located
             for _, cells in islice(rows, LOOKAHEAD):
                 candidates.append(header := _names(cells))
                 if _is_header(path, header, layout):
-                    yield from _under(header, ((at, cells + [""] * len(header)) for at, cells in rows))
+                    yield from _under(
+                        header, ((position, cells + [""] * len(header)) for position, cells in rows)
+                    )
                     break
             else:
                 others.append(sheet.title)

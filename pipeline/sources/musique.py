@@ -84,12 +84,14 @@ def _objects(record: dict[str, Any], name: str) -> list[dict[str, Any]]:
 def _quotes(record: dict[str, Any], texts: list[str]) -> list[tuple[int | None, str]]:
     """Of each supporting paragraph, its hop's answer: the sentence with that is what the hop needs."""
     hops, quotes = _objects(record, "question_decomposition"), list[tuple[int | None, str]]()
-    for at, (paragraph, text) in enumerate(zip(_objects(record, "paragraphs"), texts, strict=True)):
+    for place, (paragraph, text) in enumerate(zip(_objects(record, "paragraphs"), texts, strict=True)):
         if truth(paragraph.get("is_supporting"), "is_supporting"):
-            index = whole_number(paragraph.get("idx", at))
+            index = whole_number(paragraph.get("idx", place))
             supported = [hop for hop in hops if whole_number(hop.get("paragraph_support_idx")) == index]
             answers = (
                 normalise(optional_text(whole_number(hop.get("answer")), "answer")) for hop in supported
             )
-            quotes += [(at, quote) for quote in [a for a in answers if has_word(a) and a in text] or [text]]
+            quotes += [
+                (place, quote) for quote in [a for a in answers if has_word(a) and a in text] or [text]
+            ]
     return quotes

@@ -37,7 +37,10 @@ class TwoWiki(HotpotQA):
         spelled = {title.lower(): title for title in example.titles} | {
             title: title for title in example.titles
         }
-        facts = [(spelled.get(title, spelled.get(title.lower(), title)), at) for title, at in example.facts]
+        facts = [
+            (spelled.get(title, spelled.get(title.lower(), title)), sentence)
+            for title, sentence in example.facts
+        ]
         return replace(example, facts=facts, aliases=self.aliases.get(str(record.get("answer_id")), []))
 
 

@@ -60,13 +60,13 @@ def test_every_variant_learns_and_answers(shards, tmp_path, model):
         assert (prediction["id"], prediction["reference"]) == (row["id"], "\n".join(row["answer"]))
         evidence = [row["sentences"][2 * e["paragraph"] + e["sentence"]] for e in prediction["evidence"]]
         assert evidence == [e["text"] for e in prediction["evidence"]]
-        cited = prediction.get("citations") or [[at] for at in range(len(evidence))]
+        cited = prediction.get("citations") or [[place] for place in range(len(evidence))]
         assert len(cited) == len(prediction["answer"].splitlines())
-        assert {at for sources in cited for at in sources} == set(range(len(evidence)))
+        assert {place for sources in cited for place in sources} == set(range(len(evidence)))
         assert citations or prediction["answer"] == "\n".join(evidence)
     _, predictions = evaluate(shards, tmp_path / "test", "--run", tmp_path / "run", "--top-k", 4)
     for prediction in predictions:  # a generated answer's sources are added to the best four
-        cited = {at for sources in prediction.get("citations", []) for at in sources}
+        cited = {place for sources in prediction.get("citations", []) for place in sources}
         assert 4 <= len(prediction["evidence"]) <= 4 + len(cited)
 
 

@@ -1,4 +1,4 @@
-"""Whatever a reader's weights, its answer is a stretch of one sentence."""
+"""Whatever a reader's weights, its answer is a span of one sentence."""
 
 import re
 

@@ -57,12 +57,12 @@ def musique_question(number, hops=2, answerable=True):
         "id": f"{hops}hop__{number}",
         "question": f"What city is the band that recorded {songs[0]} from?",
         "paragraphs": [
-            {"idx": at, "title": title, "paragraph_text": text, "is_supporting": is_supporting}
-            for at, (title, text, _, is_supporting) in enumerate(paragraphs)
+            {"idx": index, "title": title, "paragraph_text": text, "is_supporting": is_supporting}
+            for index, (title, text, _, is_supporting) in enumerate(paragraphs)
         ],
         "question_decomposition": [
-            {"answer": answer, "paragraph_support_idx": at}
-            for at, (*_, answer, is_supporting) in enumerate(paragraphs)
+            {"answer": answer, "paragraph_support_idx": index}
+            for index, (*_, answer, is_supporting) in enumerate(paragraphs)
             if is_supporting
         ],
         "answer": cities[0],

@@ -132,7 +132,7 @@ class BackboneNetwork(Reasoner):
         if mask.is_cpu:
             lengths = enumerate(mask.sum(dim=1).tolist())
             return torch.cat(
-                [encode(*(tensor[at, None, :end] for tensor in inputs))[0] for at, end in lengths]
+                [encode(*(tensor[window, None, :end] for tensor in inputs))[0] for window, end in lengths]
             )
         turns = zip(
             *(tensor.split(max(1, _TOKENS_AT_ONCE // mask.size(1))) for tensor in inputs), strict=True

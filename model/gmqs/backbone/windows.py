@@ -59,7 +59,9 @@ class WindowBatcher(BoundedBatcher):
         self.specials = set(tokenizer.all_special_ids)
         # The special tokens around two texts, such as [CLS] … [SEP] … [SEP].
         pair = tokenizer("a", "b")
-        parts = [[at for at, part in enumerate(pair.sequence_ids()) if part == text] for text in (0, 1)]
+        parts = [
+            [position for position, part in enumerate(pair.sequence_ids()) if part == text] for text in (0, 1)
+        ]
         self.opening = pair.input_ids[: parts[0][0]] + tokenizer.encode(
             prefix.strip(), add_special_tokens=False
         )

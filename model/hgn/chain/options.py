@@ -30,7 +30,7 @@ _ROLE = re.compile(r"\bthe [a-z]+(?: [a-z]+)? (?:of|that|who|whose|where|which|w
 
 
 def supporting_paragraphs(row: Row) -> list[int]:
-    return list(dict.fromkeys(row["paragraphs"][at] for at in row["support"]))
+    return list(dict.fromkeys(row["paragraphs"][sentence] for sentence in row["support"]))
 
 
 class Options:
@@ -41,7 +41,9 @@ class Options:
         self.sentences: list[list[int]] = [np.flatnonzero(members).tolist() for members in overlap.members]
         self.coverage = overlap.in_sentence @ overlap.weights  # [s]
         titled = zip(row["plain_titles"], self.sentences, strict=True)
-        self.texts = [(title, *(row["sentences"][at] for at in places)) for title, places in titled]
+        self.texts = [
+            (title, *(row["sentences"][sentence] for sentence in places)) for title, places in titled
+        ]
 
         asked = set(overlap.asked)
         self.words = [set(words) - asked for words in overlap.words]
@@ -51,15 +53,20 @@ class Options:
         )
         self.names = [set(stems(text)) - asked for text in names]
         self.entities: list[set[str]] = [set() for _ in row["sentences"]]
-        at, first_entity = EDGE_TYPES.index("sentence-entity"), 1 + len(overlap.owners) + len(overlap.names)
-        for node, entity in zip(row["edge_sources"][at], row["edge_targets"][at], strict=True):
+        mentions, first_entity = (
+            EDGE_TYPES.index("sentence-entity"),
+            1 + len(overlap.owners) + len(overlap.names),
+        )
+        for node, entity in zip(row["edge_sources"][mentions], row["edge_targets"][mentions], strict=True):
             if not asked.issuperset(words := stems(row["entities"][entity - first_entity])):
                 self.entities[node - 1].add(" ".join(words))
         self.word_rarity, self.entity_rarity = self._rarity(self.words), self._rarity(self.entities)
         self.fixed = self._fixed_features()
 
     def _by_paragraph(self, sets: list[set[str]], paragraphs: Iterable[int]) -> set[str]:
-        return set().union(*(sets[at] for paragraph in paragraphs for at in self.sentences[paragraph]))
+        return set().union(
+            *(sets[sentence] for paragraph in paragraphs for sentence in self.sentences[paragraph])
+        )
 
     def _rarity(self, sets: list[set[str]]) -> dict[str, float]:
         """1 for what at most two paragraphs have, and less for what more have."""
@@ -73,7 +80,9 @@ class Options:
 
     def after(self, chain: Chain) -> list[int]:
         """A copy of an earlier paragraph is no option, and neither is stopping before the first."""
-        firsts = {text: at for at, text in reversed(list(enumerate(self.texts))) if len(text) > 1}
+        firsts = {
+            text: paragraph for paragraph, text in reversed(list(enumerate(self.texts))) if len(text) > 1
+        }
         return sorted(set(firsts.values()).difference(chain)) + ([STOP] if chain else [])
 
     def right(self, chain: Chain) -> list[int]:
@@ -122,7 +131,7 @@ class Options:
             self._by_paragraph(s, chain) for s in (self.words, self.names, self.entities)
         )
         beyond_question = [set(name) - set(overlap.asked) for name in overlap.names]
-        chain_titles = set().union(*(beyond_question[at] for at in chain))
+        chain_titles = set().union(*(beyond_question[hop] for hop in chain))
 
         def shared(sets: list[set[str]], wanted: set[str], rarity: dict[str, float]) -> np.ndarray:
             return np.array([sum(rarity.get(item, 1) for item in sorted(one & wanted)) for one in sets])
@@ -139,12 +148,12 @@ class Options:
             "new_sentence_coverage": self._most(overlap.in_sentence @ (overlap.weights * is_new)),
             "repeated_coverage": overlap.coverage - added,
             "is_namesake_of_chain": [
-                any(name == overlap.names[at] for at in chain) for name in overlap.names
+                any(name == overlap.names[hop] for hop in chain) for name in overlap.names
             ],
             "is_linked_from_chain": links[chain].any(axis=0),
             "is_linked_from_last": links[chain[-1:]].any(axis=0),
             "coverage_of_linking_sentence": (overlap.links * (self.coverage * in_chain)[:, None]).max(axis=0),
-            "is_linked_from_a_first_sentence": overlap.links[[self.sentences[at][0] for at in chain]].any(
+            "is_linked_from_a_first_sentence": overlap.links[[self.sentences[hop][0] for hop in chain]].any(
                 axis=0
             ),
             "links_to_chain": links[:, chain].any(axis=1),
@@ -166,7 +175,7 @@ class Options:
         overlap, question = self.overlap, self.row["question"]
         is_left = ~np.isin(np.arange(len(self.texts)), chain)
         is_found, links = overlap.in_paragraph[chain].any(axis=0), overlap.paragraph_links[chain]
-        taken = [overlap.names[at] for at in chain]
+        taken = [overlap.names[hop] for hop in chain]
         return {
             **overlap.question(),
             "clauses": len(_CLAUSE.findall(question)) / 4,
@@ -190,20 +199,24 @@ class Options:
         bridges = []
         for hop in chain:
             others = [candidate, *(other for other in chain if other != hop)]
-            best = max(self.sentences[hop], key=lambda at: self.coverage[at] + self._leads(at, others))
+            best = max(
+                self.sentences[hop],
+                key=lambda sentence: self.coverage[sentence] + self._leads(sentence, others),
+            )
             bridges.append(f"{self.texts[hop][0]}: {self._around(best, others)}")
 
         is_new = ~overlap.in_paragraph[chain].any(axis=0)
         worth = overlap.in_sentence @ (overlap.weights * (1 + is_new))
         first, *rest = self.sentences[candidate]
         kept, words = list[int](), 0
-        for at in sorted(
-            [first, *rest], key=lambda at: -worth[at] - self._leads(at, chain) - (at == first) / 4
+        for sentence in sorted(
+            [first, *rest],
+            key=lambda sentence: -worth[sentence] - self._leads(sentence, chain) - (sentence == first) / 4,
         ):
-            words += len(self.row["sentences"][at].split())
+            words += len(self.row["sentences"][sentence].split())
             if not kept or words <= _CANDIDATE_WORDS:
-                kept.append(at)
-        gist = " ".join(self.row["sentences"][at] for at in sorted(kept))
+                kept.append(sentence)
+        gist = " ".join(self.row["sentences"][sentence] for sentence in sorted(kept))
         question = " ".join(self.row["question"].split()[:_QUESTION_WORDS])
         return " ".join([question, *bridges]), f"{self.texts[candidate][0]}: {gist}"
 
@@ -214,11 +227,11 @@ class Options:
         return self.overlap.links[sentence, paragraphs].any() + rarest / 4
 
     def _around(self, sentence: int, paragraphs: list[int]) -> str:
-        """The stretch of a long sentence that has most words of the question and of those titles."""
+        """The span of a long sentence that has most words of the question and of those titles."""
         words, overlap = self.row["sentences"][sentence].split(), self.overlap
         wanted = dict(zip(dict.fromkeys(overlap.asked), overlap.weights, strict=True))
-        wanted |= {word: 1 for at in paragraphs for word in overlap.names[at]}
+        wanted |= {word: 1 for paragraph in paragraphs for word in overlap.names[paragraph]}
         worth = [sum(wanted.get(stem, 0) for stem in stems(word)) for word in words]
         starts = range(max(len(words) - _BRIDGE_WORDS, 0) + 1)
-        start = max(starts, key=lambda at: sum(worth[at : at + _BRIDGE_WORDS]))
+        start = max(starts, key=lambda first: sum(worth[first : first + _BRIDGE_WORDS]))
         return " ".join(words[start : start + _BRIDGE_WORDS])

@@ -63,18 +63,20 @@ class RankerBatcher(Batcher):
         hops = [hop for row in rows for hop in self._walk(Options(row, self.settings.follows_edges), random)]
         hops = [hop for hop in hops if len(hop[2]) > 1] or hops[:1]
         flat = [
-            (at, options, chain, option)
-            for at, (options, chain, scores) in enumerate(hops)
+            (step, options, chain, option)
+            for step, (options, chain, scores) in enumerate(hops)
             for option in scores
         ]
-        read = [at for at, (*_, option) in enumerate(flat) if option != STOP]
+        read = [index for index, (*_, option) in enumerate(flat) if option != STOP]
         steps = Steps(
-            torch.tensor([at for at, *_ in flat]),
+            torch.tensor([step for step, *_ in flat]),
             torch.tensor([option in options.right(chain) for _, options, chain, option in flat]),
             torch.full((len(hops),), 1 / len(rows)),
         )
         priors = torch.tensor([score for *_, scores in hops for score in scores.values()])
-        return RankerBatch(self.readings([flat[at][1:] for at in read]), torch.tensor(read), priors, steps)
+        return RankerBatch(
+            self.readings([flat[index][1:] for index in read]), torch.tensor(read), priors, steps
+        )
 
     def _walk(
         self, options: Options, random: np.random.Generator
@@ -197,15 +199,15 @@ class RankerTask(Task):
         priors = [likely(self.batcher.shortlist.ranked(*hop), self.settings.candidates) for hop in going]
         scores = [{option: scale * prior for option, prior in by_option.items()} for by_option in priors]
         doubts = [
-            (at, option)
-            for at, by_option in enumerate(scores)
+            (index, option)
+            for index, by_option in enumerate(scores)
             for option in by_option
             if len(by_option) > 1 and option != STOP
         ]
         if doubts:
-            readings = self.batcher.readings([(*going[at], option) for at, option in doubts])
+            readings = self.batcher.readings([(*going[index], option) for index, option in doubts])
             with inference(self.device):
                 read = self.network.read(to_device(readings, self.device)).tolist()
-            for (at, option), score in zip(doubts, read, strict=True):
-                scores[at][option] += score
+            for (index, option), score in zip(doubts, read, strict=True):
+                scores[index][option] += score
         return scores

@@ -104,7 +104,9 @@ class Shortlist(nn.Module):
 def likely(ranked: dict[int, float], most: int) -> dict[int, float]:
     """The options that are worth reading."""
     pairs = enumerate(list(ranked.items())[:most])
-    return {option: score for at, (option, score) in pairs if not at or score >= math.log(_LEAST_PROBABILITY)}
+    return {
+        option: score for rank, (option, score) in pairs if not rank or score >= math.log(_LEAST_PROBABILITY)
+    }
 
 
 class ShortlistTask(Task):

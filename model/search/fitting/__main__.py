@@ -19,7 +19,7 @@ from ..answering import Answer, compared, quoted, short_answers
 from ..chain import ChainSearch, Route, SearchResult
 from ..system import SearchSystem
 from ..weights import PATH, WEIGHTS, probability
-from .memory import Remembering
+from .memory import CachedSearchSystem
 from .questions import LONG_ANSWERS, Question, calibration, fitting_pools
 from .regression import Labelled, fit_probability, fit_ranking
 
@@ -38,7 +38,7 @@ Searched = Sequence[tuple[Asked, SearchResult]]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make fit-search", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds the training sets and collections/")
-    data, system = parser.parse_args().data, Remembering(Path("build/fit-search/outputs.sqlite"))
+    data, system = parser.parse_args().data, CachedSearchSystem(Path("build/fit-search/outputs.sqlite"))
     asked = [
         Asked(pool.name, search, question)
         for pool in fitting_pools(data)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ....pipeline.shards import checksum
-from ...readers import Reply
+from ...readers import SpanAnswer
 from ..system import SearchSystem
 
 
-class Remembering(SearchSystem):
+class CachedSearchSystem(SearchSystem):
     def __init__(self, path: Path) -> None:
         super().__init__()
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -26,9 +26,9 @@ class Remembering(SearchSystem):
             stored = self._kept("embed", texts, lambda new: [vector.tobytes() for vector in embed(new)])
             return np.array([np.frombuffer(vector, np.float32) for vector in stored])
 
-        def replies(prompts: Sequence[Any]) -> list[Reply]:
+        def replies(prompts: Sequence[Any]) -> list[SpanAnswer]:
             stored = self._kept("read", prompts, lambda new: list(map(json.dumps, read(new))))
-            return [Reply(*json.loads(reply)) for reply in stored]
+            return [SpanAnswer(*json.loads(reply)) for reply in stored]
 
         vars(self.embedder)["embed"] = vectors
         vars(self.cross_encoder)["score"] = lambda pairs: np.array(self._kept("score", pairs, score))

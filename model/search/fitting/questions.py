@@ -131,7 +131,7 @@ def _multi_hop(name: str, records: list[dict[str, Any]], has_titles: bool = True
         sentences, answers = dict(record["context"]), [record["answer"]]
         texts = {title: normalise(" ".join(paragraph)) for title, paragraph in sentences.items()}
         titles |= {text: title * has_titles for title, text in texts.items()}
-        facts = [" ".join(sentences[title][at : at + 1]) for title, at in record["supporting_facts"]]
+        facts = [" ".join(sentences[title][index : index + 1]) for title, index in record["supporting_facts"]]
         needed = {texts[title] for title, _ in record["supporting_facts"]}
         lost = {text for text in needed if number % _UNANSWERABLE_EVERY == 0 and holds_answer(text, answers)}
         removed |= lost

@@ -3,7 +3,7 @@ import pytest
 from hopgraph.model.comparison import claims, values
 from hopgraph.model.comparison.guesses import guess
 from hopgraph.model.comparison.verdicts import compare
-from hopgraph.model.readers import Reply
+from hopgraph.model.readers import SpanAnswer
 from hopgraph.pipeline.annotate.sentences import split_sentences
 
 
@@ -212,7 +212,8 @@ def test_a_judge_is_asked_of_each_side_alone_and_settles_nothing():
     def judge(prompts, answerable=3):
         asked.extend(prompts)
         return [
-            Reply("yes" if "actor" in prompt.context else "no", None, 0, answerable) for prompt in prompts
+            SpanAnswer("yes" if "actor" in prompt.context else "no", None, 0, answerable)
+            for prompt in prompts
         ]
 
     found = guessed("Are Ivo Tarn and Ada Wren both actors?", judge)
@@ -226,7 +227,7 @@ def test_a_judge_chooses_only_between_the_two_names():
     def judge(prompts):
         ((_, context, names, _),) = prompts
         assert [context[slice(*name)] for name in names] == ["Ivo Tarn", "Ada Wren"]
-        return [Reply("Wren", (names[1][1] - 4, names[1][1]), 0, 3)]
+        return [SpanAnswer("Wren", (names[1][1] - 4, names[1][1]), 0, 3)]
 
     assert guessed("Who is Welsh, Ivo Tarn or Ada Wren?", judge).answer == "Ada Wren"
 

@@ -7,7 +7,7 @@ from support import CASES, SAMPLE, evaluate, untrained
 from hopgraph.answer import Answerer
 from hopgraph.model.decoding.claims import affirmed, is_advice
 from hopgraph.model.decoding.flaws import Proofreader
-from hopgraph.model.decoding.judge import Hearing, judge
+from hopgraph.model.decoding.judge import BeamOutput, judge
 from hopgraph.model.gmqs.task import WordTask
 from hopgraph.model.scoring.faults import find_faults
 
@@ -77,14 +77,14 @@ def test_a_question_is_affirmed():
 
 
 def shown(entailment, *candidates, document=TRIAL, question="Does green tea improve sleep?", **decided):
-    hearing = Hearing(
+    output = BeamOutput(
         question=question,
         sentences=document,
         ranking=list(range(len(document))),
         candidates=list(candidates),
         **decided,
     )
-    ((lines, replaced),) = judge([hearing], entailment, lambda word: True)
+    ((lines, replaced),) = judge([output], entailment, lambda word: True)
     return [(line.text, line.is_quoted) for line in lines], [reason for _, reason in replaced]
 
 

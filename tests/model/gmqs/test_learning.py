@@ -81,7 +81,10 @@ def copy_row(rng):
     """The answer is the question's name, then the marked sentence's. No name is in the vocabulary."""
     asked, *names = rng.sample(range(100, 999), 5)
     target = rng.randrange(4)
-    nodes = [[WHICH, asked], *([MARKED if at == target else PLAIN, name] for at, name in enumerate(names))]
+    nodes = [
+        [WHICH, asked],
+        *([MARKED if place == target else PLAIN, name] for place, name in enumerate(names)),
+    ]
     return toy_row(nodes, target, answer=[asked, names[target]])
 
 

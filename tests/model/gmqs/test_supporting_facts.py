@@ -74,7 +74,7 @@ def test_cutting_edges_scores_as_a_document_without_them_does(hotpot, runs):
 def test_title_edges_lead_from_the_question_to_the_song_and_on_to_its_band(hotpot):
     row = rows_of(hotpot, "dev")[0]
     linked = adjacency(row, len(row["sentences"]), ["title"])[0]
-    song, city = sorted(row["support"], key=lambda at: "recorded" not in row["sentences"][at])
+    song, city = sorted(row["support"], key=lambda index: "recorded" not in row["sentences"][index])
     assert np.flatnonzero(linked[0]).tolist() == [0, song + 1, song + 2]
     assert np.flatnonzero(linked[song + 1]).tolist() == sorted([0, song + 1, city, city + 1])
 

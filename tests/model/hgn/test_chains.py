@@ -128,8 +128,10 @@ def test_twins_are_held_out_together_and_only_a_reader_that_declines_sees_the_un
 def test_the_ranker_is_shown_the_bridge_and_one_hop_sees_nothing_of_the_chain(folders):
     row = rows_of(folders[0])[0]
     chained, alone = Options(row, follows_edges=True), Options(row, follows_edges=False)
-    song, band = sorted(chained.right([]), key=lambda at: row["plain_titles"][at] not in row["question"])
-    titles = [row["plain_titles"][at] for at in (song, band)]
+    song, band = sorted(
+        chained.right([]), key=lambda option: row["plain_titles"][option] not in row["question"]
+    )
+    titles = [row["plain_titles"][option] for option in (song, band)]
     assert chained.pair([song], band)[0] == "{} {}: It was by {}.".format(row["question"], *titles)
     assert alone.pair([song], band)[0] == row["question"]
     assert (STOP in chained.after([]), chained.right([song]), chained.right([song, band])) == (
@@ -138,9 +140,9 @@ def test_the_ranker_is_shown_the_bridge_and_one_hop_sees_nothing_of_the_chain(fo
         [STOP],
     )
 
-    other = next(at for at in chained.after([]) if at not in (song, band))
+    other = next(option for option in chained.after([]) if option not in (song, band))
     for options, is_equal in ((chained, False), (alone, True)):
         after_song, after_other = (
-            options.features([at])[options.after([at]).index(band)] for at in (song, other)
+            options.features([option])[options.after([option]).index(band)] for option in (song, other)
         )
         assert np.array_equal(after_song, after_other) == is_equal

@@ -73,7 +73,7 @@ def test_an_answer_is_found_across_a_sentence_break_and_as_a_whole_word_first(
     assert all(labelled(passage) == [answer] for passage in found)
 
 
-def test_spans_are_a_distribution_over_stretches_of_the_original(language_model):
+def test_spans_are_a_distribution_over_spans_of_the_original(language_model):
     system = reader(language_model, by_paragraph=True)
     torch.nn.init.normal_(system.network.as_start.weight)
     long = ROW | {"sentences": [*ROW["sentences"][:4], "well " * 50]}
@@ -108,7 +108,9 @@ def test_an_answer_is_whole_words_and_names_its_sentence(language_model, monkeyp
     for words, sentence in {"1990": 0, "19": 3, "Tern": 3}.items():
         start = re.search(rf"\b{words}\b", passage.text).end() - 1
         token = int(np.argmax(passage.offsets[:, 1] > start))  # the word's last piece
-        monkeypatch.setattr("hopgraph.model.hgn.answering.best_spans", lambda spans, at=token: [(at, at)])
+        monkeypatch.setattr(
+            "hopgraph.model.hgn.answering.best_spans", lambda spans, place=token: [(place, place)]
+        )
         (answer,) = system.answer([ROW], [selection])
         assert (answer.text, answer.sources) == (words, [sentence])
 

@@ -94,12 +94,12 @@ def test_each_hop_gives_a_fact_and_is_read_and_nothing_outside_the_chain_is():
 
 def test_the_part_of_a_chain_has_its_own_texts_labels_and_edges(hotpot, language_model):
     row, batcher = rows_of(hotpot)[0], selector(language_model, small).batcher
-    part = batcher.part(row, [row["paragraphs"][at] for at in row["support"]])
-    assert [part.row["sentences"][at] for at in part.row["support"]] == [
-        row["sentences"][at] for at in row["support"]
+    part = batcher.part(row, [row["paragraphs"][index] for index in row["support"]])
+    assert [part.row["sentences"][index] for index in part.row["support"]] == [
+        row["sentences"][index] for index in row["support"]
     ]
-    assert [node_text(part.row, at) for at in range(len(part.nodes))] == [
-        node_text(row, at) for at in part.nodes
+    assert [node_text(part.row, index) for index in range(len(part.nodes))] == [
+        node_text(row, index) for index in part.nodes
     ]
     names = batcher.settings.edge_names
     inside = {(t, i, j) for t, i, j in typed_edges(row, names) if {i, j} <= set(part.nodes)}
@@ -112,6 +112,6 @@ def test_the_part_of_a_chain_has_its_own_texts_labels_and_edges(hotpot, language
     assert {node_text(part.row, entity) for _, entity in bridges} == {band}
     first_entity = len(part.nodes) - len(part.row["entities"])
     assert all(
-        part.row["paragraphs"][at - 1] != part.row["entity_paragraphs"][entity - first_entity]
-        for at, entity in bridges
+        part.row["paragraphs"][index - 1] != part.row["entity_paragraphs"][entity - first_entity]
+        for index, entity in bridges
     )

@@ -10,7 +10,8 @@ from hopgraph.model.scoring.multihop import HotpotScorecard
 
 def all_scores(answer, facts, reference, reference_facts):
     given, wanted = (
-        [{"title": title, "sentence": at} for title, at in pairs] for pairs in (facts, reference_facts)
+        [{"title": title, "sentence": sentence} for title, sentence in pairs]
+        for pairs in (facts, reference_facts)
     )
     row = {"answer": [reference], "aliases": [], "facts": wanted}
     return HotpotScorecard().score(row, {"answer": answer, "evidence": given})

@@ -12,7 +12,7 @@ from support.indexes import Lengths, build
 from hopgraph.errors import UserError
 from hopgraph.pipeline.index import sources
 from hopgraph.pipeline.index.in_memory import watch_paths
-from hopgraph.pipeline.index.sources import Watched
+from hopgraph.pipeline.index.sources import WatchedIndex
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def searched(watched):
 @pytest.mark.parametrize("is_stored", [True, False])
 def test_edited_deleted_and_new_files_are_taken_as_they_are_today(project, is_stored):
     docs = project / "docs"
-    watched = Watched.open(str(project / "index")) if is_stored else watch_paths([str(docs)], Lengths)
+    watched = WatchedIndex.open(str(project / "index")) if is_stored else watch_paths([str(docs)], Lengths)
     os.utime(docs / "c.md")
     assert (len(searched(watched)), watched.notes) == (3, [])
 
@@ -55,12 +55,12 @@ def test_edited_deleted_and_new_files_are_taken_as_they_are_today(project, is_st
 def test_an_index_that_moved_with_its_folder_watches_the_copy(project, tmp_path):
     copy = shutil.copytree(project, tmp_path / "copy")
     (copy / "docs" / "a.md").write_text("The port is 9090.")
-    assert "The port is 9090." in searched(Watched.open(str(copy / "index")))
+    assert "The port is 9090." in searched(WatchedIndex.open(str(copy / "index")))
 
 
 def test_with_its_folder_out_of_reach_it_answers_and_says_so(project):
     shutil.rmtree(project / "docs")
-    watched = Watched.open(str(project / "index"))
+    watched = WatchedIndex.open(str(project / "index"))
     assert len(searched(watched)) == 3
     assert "out of reach" in watched.notes[0]
 
@@ -69,17 +69,17 @@ def test_too_much_change_is_refused_with_the_command(project, monkeypatch):
     monkeypatch.setattr(sources, "_MOST_FILES", 0)
     (project / "docs" / "a.md").write_text("The port is 9090.")
     with pytest.raises(UserError, match=r"out of date: a\.md changed\. Run: hopgraph index --input"):
-        searched(Watched.open(str(project / "index")))
+        searched(WatchedIndex.open(str(project / "index")))
     for path in (project / "docs").iterdir():
         path.unlink()
     with pytest.raises(UserError, match="The documents are gone"):
-        searched(Watched.open(str(project / "index")))
+        searched(WatchedIndex.open(str(project / "index")))
 
 
 def test_a_changed_file_of_records_is_refused(tmp_path):
     (records := tmp_path / "in.jsonl").write_text(json.dumps({"text": "The port is 8080."}))
     build(records, tmp_path / "index")
-    watched = Watched.open(str(tmp_path / "index"))
+    watched = WatchedIndex.open(str(tmp_path / "index"))
     assert searched(watched) == ["The port is 8080."]
     records.write_text(json.dumps({"text": "The port is 9090."}))
     with pytest.raises(UserError, match=r"in\.jsonl changed"):
@@ -89,6 +89,6 @@ def test_a_changed_file_of_records_is_refused(tmp_path):
 def test_an_index_of_format_1_is_watched_too(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (shutil.copytree(HANDBOOK, tmp_path / "sample/handbook") / "reviews.txt").unlink()
-    watched = Watched.open(str(ROOT / "tests/released/index-1"))
+    watched = WatchedIndex.open(str(ROOT / "tests/released/index-1"))
     assert not [text for text in searched(watched) if "working days" in text]
     assert "reviews.txt" in watched.notes[0]

@@ -45,9 +45,9 @@ def test_every_format_gives_the_same_examples(tmp_path):
 
 
 def test_columns_can_be_renamed_and_a_named_one_must_be_there(tmp_path):
-    path, content = tmp_path / "a.csv", "Query,Text,Reply,question\nWhy?,It is so.,So.,Not this?\n"
+    path, content = tmp_path / "a.csv", "Query,Text,SpanAnswer,question\nWhy?,It is so.,So.,Not this?\n"
     names = {"question_column": "query", "document_column": "TEXT"}
-    (example,) = read(path, content, **names, answer_column="Reply")
+    (example,) = read(path, content, **names, answer_column="SpanAnswer")
     assert (example.question, example.texts, example.answer) == ("Why?", ["It is so."], "So.")
     with pytest.raises(UserError, match=r"found 'query', 'text'.*--document-column"):
         read(path, content)

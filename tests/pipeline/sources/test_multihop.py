@@ -25,7 +25,7 @@ def read(dataset, path, *records):
 
 def supporting(example):
     document = split_example(example)
-    return [document.sentences[at] for at in support_labels(document)["support"]]
+    return [document.sentences[sentence] for sentence in support_labels(document)["support"]]
 
 
 def test_2wikis_layouts_agree_and_aliases_are_read(tmp_path):
@@ -44,7 +44,7 @@ def test_2wikis_layouts_agree_and_aliases_are_read(tmp_path):
         {"context": {"title": titles, "sentences": sentences}, "supporting_facts": facts},
     ):
         assert read("2wiki", tmp_path / "dev.parquet", record | changes) == [official]
-    shouted = [[title.upper(), at] for title, at in record["supporting_facts"]]
+    shouted = [[title.upper(), sentence] for title, sentence in record["supporting_facts"]]
     assert read("2wiki", tmp_path / "dev.jsonl", record | {"supporting_facts": shouted}) == [official]
 
     (tmp_path / "id_aliases.json").write_text('{"Q_id": "Q1", "aliases": []}\n{"Q_id": "Q2", "aliases": 3}\n')
@@ -134,7 +134,9 @@ def test_every_real_supporting_paragraph_has_a_fact():
                 for paragraph in record["paragraphs"]
                 if paragraph["is_supporting"] and record["answerable"]
             }
-            assert {document.paragraphs[at] for at in support_labels(document)["support"]} == wanted
+            assert {
+                document.paragraphs[sentence] for sentence in support_labels(document)["support"]
+            } == wanted
 
 
 @pytest.mark.parametrize("name", ["musique_dev.csv", "musique_string_flags_dev.jsonl"])

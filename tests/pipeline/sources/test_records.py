@@ -106,7 +106,9 @@ def test_nan_in_a_json_document_is_a_gap_wherever_a_read_ends(tmp_path):
 
 
 def summary(records):
-    return [(at, record.reason if isinstance(record, Rejected) else "ok") for at, record in records]
+    return [
+        (position, record.reason if isinstance(record, Rejected) else "ok") for position, record in records
+    ]
 
 
 def test_a_bad_csv_row_is_located_by_its_first_line(tmp_path):

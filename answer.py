@@ -18,21 +18,20 @@ from hopgraph.model.settings import flag
 from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.datasets import SUPPORT
 from hopgraph.pipeline.documents.given import Documents, Text, checked_question, example_of, texts_of
-from hopgraph.pipeline.example import Document, Example, Rejected
+from hopgraph.pipeline.example import Example, Rejected
 from hopgraph.pipeline.fields import identifier, optional_text
 from hopgraph.pipeline.row import Row
+from hopgraph.report.explanation import Explanation
 
 if TYPE_CHECKING:
     from hopgraph.model.search.answering import Form
     from hopgraph.model.search.chain import ChainSearch, SearchResult
     from hopgraph.model.search.system import SearchSystem
     from hopgraph.pipeline.index.sources import WatchedIndex
-    from hopgraph.report.chain import ChainExplanation
-    from hopgraph.report.explanation import Explanation
 
 _ANSWERED_TOGETHER = 256  # records, by a run
 _SEARCHED_CHARACTERS = 4_000  # of a question
-_MOST_PASSAGES = 100
+_PASSAGES, _MOST_PASSAGES = 5, 100
 
 Sources = str | Sequence[str] | None  # patterns, as in .gitignore
 _Done = TypeVar("_Done")
@@ -82,32 +81,21 @@ class Answerer:
 
     def explain(
         self, question: str, document: Documents | None = None, *, source: Sources = None
-    ) -> "Explanation | ChainExplanation":
+    ) -> Explanation:
         with refusing():
-            if self._run and document is not None:
-                if source:
-                    raise UserError("A run reads the documents whole, so --source cannot choose among them.")
-                return self._run.explain(whole_document(question, document))
-            return self._chain(question, None if document is None else texts_of(document), source)
+            return self._explain(question, document, source)
 
     def retrieve(
         self, question: str, document: Documents | None = None, *, k: int = 5, source: Sources = None
     ) -> list[RetrievedPassage]:
         """The `k` best passages, as a prediction has them. No reader is loaded."""
-        return self.search(question, document, k=k, source=source).prediction["passages"]
+        return self.explain_retrieval(question, document, k=k, source=source).prediction["passages"]
 
-    def search(
+    def explain_retrieval(
         self, question: str, document: Documents | None = None, *, k: int = 5, source: Sources = None
-    ) -> "ChainExplanation":
-        """An explanation with passages and no answer."""
-        if type(k) is not int or not 1 <= k <= _MOST_PASSAGES:
-            raise UserError(f"The number of passages must be from 1 to {_MOST_PASSAGES}, not {k!r}.")
+    ) -> Explanation:
         with refusing():
-            _, found = self._find(question, None if document is None else texts_of(document), source, k)
-        from hopgraph.model.search.answering import Answer
-        from hopgraph.report.chain import ChainExplanation
-
-        return ChainExplanation(found, Answer())
+            return self._explain(question, document, source, retrieve=_checked_count(k))
 
     def answer_file(self, dataset: str, input: str, **columns: str) -> Iterator[Prediction | Failure]:
         """Records that have their own documents. Each gives a prediction or an `error`, in order."""
@@ -115,10 +103,8 @@ class Answerer:
 
         raw = RawInput(dataset, str(input), columns, needs_labels=False)
         records, source, run = raw.records("Answering"), raw.source, self._run
-        if run:
-            rows = _each(
-                records, source.identify, lambda record: run.row(_tokenised(source.question(record)))
-            )
+        if run:  # in batches, since nothing is explained
+            rows = _each(records, source.identify, lambda record: run.row(source.question(record)))
             return run.answer_rows(rows, may_guess=dataset != "custom")
 
         def searched(record: dict[str, Any]) -> Prediction:
@@ -126,8 +112,8 @@ class Answerer:
             by_title: dict[str, list[str]] = {}
             for title, text in zip(example.titles, example.texts, strict=True):
                 by_title.setdefault(title, []).append(text)
-            texts = [Text(title, title, "\n\n".join(paragraphs)) for title, paragraphs in by_title.items()]
-            return self._chain(example.question, texts).prediction | {"id": example.id}
+            texts = {title: "\n\n".join(paragraphs) for title, paragraphs in by_title.items()}
+            return self._explain(example.question, texts).prediction | {"id": example.id}
 
         return _each(records, source.identify, searched)
 
@@ -140,18 +126,43 @@ class Answerer:
         """
         from hopgraph.pipeline.sources.raw_input import read_questions
 
+        count = _checked_count(retrieve) if retrieve else None
+
         def identify(record: dict[str, Any]) -> str:
             return identifier(record, ("id", "_id"))
 
         def searched(record: dict[str, Any]) -> Prediction:
-            if retrieve:
-                question = _searched_question(record["question"])
-                prediction = passages_only(self.search(question, k=retrieve, source=source).prediction)
-            else:
-                prediction = self._chain(record["question"], None, source).prediction
+            prediction = self._explain(record["question"], None, source, count).prediction
             return prediction | {"id": identify(record) or prediction["id"]}
 
         return _each(read_questions(str(input)), identify, searched)
+
+    def _explain(
+        self, question: str, document: Documents | None, source: Sources = None, retrieve: int | None = None
+    ) -> Explanation:
+        """A question's one path: find what to read, and have the run or the search answer from that."""
+        run, texts = self._run, None if document is None else texts_of(document)
+        if run and texts is not None and not retrieve:
+            if source:
+                raise UserError("A run reads the documents whole, so --source cannot choose among them.")
+            return run.explain(example_of(question, [(given.title, given.text) for given in texts]))
+        search, found = self._find(question, texts, source, retrieve or _PASSAGES)
+        from hopgraph.model.search.answering import Answer, best_answer
+        from hopgraph.model.search.predicting import answer_of_run, as_example, prediction, retrieved
+        from hopgraph.report.search import SearchReasoning
+
+        if retrieve:
+            return Explanation(retrieved(found), SearchReasoning(found))
+        answer = best_answer(
+            self._search, search, found, "quote" if run else self._form, self._min_confidence
+        )
+        read = run.explain(as_example(found)) if run and answer.text else None
+        if run:  # it declines where the search would
+            answer = answer_of_run(found, read.prediction, run.gives_spans) if read else Answer()
+        paths = self._watched.paths if self._watched and texts is None else {}
+        return Explanation(
+            prediction(found, answer), SearchReasoning(found, answer, paths), read.run if read else None
+        )
 
     @cached_property
     def _search(self) -> "SearchSystem":
@@ -175,12 +186,15 @@ class Answerer:
         return watched
 
     def _find(
-        self, question: str, texts: list[Text] | None, source: Sources, count: int = 5
+        self, question: str, texts: list[Text] | None, source: Sources, count: int
     ) -> tuple["ChainSearch", "SearchResult"]:
         from hopgraph.pipeline.index.in_memory import from_sources, read_texts
         from hopgraph.pipeline.index.lookup import Index
 
-        question, watched = _searched_question(question), self._watched
+        question, watched = (
+            optional_text(checked_question(question), "question", _SEARCHED_CHARACTERS),
+            self._watched,
+        )
 
         def search_in(index: Index) -> tuple["ChainSearch", "SearchResult"]:
             search = self._search.over(from_sources(index, source) if source else index)
@@ -196,22 +210,6 @@ class Answerer:
             search, found = search_in(watched.current(self._search.embedder, force=True))
         _say(watched.notes)
         return search, found
-
-    def _chain(self, question: str, texts: list[Text] | None, source: Sources = None) -> "ChainExplanation":
-        search, found = self._find(question, texts, source)
-        from hopgraph.model.search.answering import Answer, best_answer
-        from hopgraph.model.search.predicting import answer_of_run, as_example
-        from hopgraph.report.chain import ChainExplanation
-
-        answer = best_answer(
-            self._search, search, found, "quote" if self._run else self._form, self._min_confidence
-        )
-        if self._run and answer.text:
-            (predicted,) = self._run.predict([self._run.row(_tokenised(as_example(found)))])
-            answer = answer_of_run(found, predicted, self._run.gives_spans)
-        elif self._run:  # nothing that was found bears on the question
-            answer = Answer()
-        return ChainExplanation(found, answer, self._watched.paths if self._watched and texts is None else {})
 
 
 class _TrainedRun:
@@ -232,26 +230,26 @@ class _TrainedRun:
         self.fitted = Fitted.from_files(opened.fitted_files())
         self.resolve = load_resolver(coreference or opened.description["coreference"])
 
-    def row(self, document: Document) -> Row:
+    def row(self, example: Example) -> Row:
         from hopgraph.pipeline.annotate.rows import annotate
+        from hopgraph.pipeline.annotate.tokens import split_example
         from hopgraph.pipeline.shards import as_stored
 
-        return as_stored(annotate([document], self.fitted, self.resolve))[0]
+        return as_stored(annotate([split_example(example)], self.fitted, self.resolve))[0]
 
-    def explain(self, document: Document) -> "Explanation":
-        from hopgraph.report.explanation import Explanation
+    def explain(self, example: Example) -> Explanation:
+        from hopgraph.report.run import RunReasoning
 
-        prediction, trace = self.system.trace(row := self.row(document))
-        return Explanation(row, self._as_shown(prediction, row), trace, self.fitted)
-
-    def predict(self, rows: list[Row], may_guess: bool = False) -> Iterator[Prediction]:
-        """A public data set's scorer gives nothing for a quote, so there a run `may_guess` at a verdict."""
-        pairs = zip(self.system.predict(rows), rows, strict=True)
-        return (self._as_shown(prediction, row, may_guess) for prediction, row in pairs)
+        prediction, trace = self.system.trace(row := self.row(example))
+        shown = self._as_shown(prediction, row)
+        return Explanation(shown, run=RunReasoning(row, shown, trace, self.fitted))
 
     def answer_rows(self, rows: Iterator[Row | Failure], may_guess: bool) -> Iterator[Prediction | Failure]:
+        """A public data set's scorer gives nothing for a quote, so there a run `may_guess` at a verdict."""
         while group := list(islice(rows, _ANSWERED_TOGETHER)):
-            predictions = self.predict([cast(Row, row) for row in group if "error" not in row], may_guess)
+            sound = [cast(Row, row) for row in group if "error" not in row]
+            pairs = zip(self.system.predict(sound), sound, strict=True)
+            predictions = (self._as_shown(prediction, row, may_guess) for prediction, row in pairs)
             yield from (cast(Failure, row) if "error" in row else next(predictions) for row in group)
 
     def _as_shown(self, prediction: Prediction, row: Row, may_guess: bool = False) -> Prediction:
@@ -276,12 +274,10 @@ def _is_guess(prediction: Prediction) -> bool:
     return bool(prediction["answer"]) and is_verdict and not prediction.get("settled")
 
 
-def passages_only(prediction: Prediction) -> Prediction:
-    return {"id": prediction["id"], "question": prediction["question"], "passages": prediction["passages"]}
-
-
-def _searched_question(question: object) -> str:
-    return optional_text(checked_question(question), "question", _SEARCHED_CHARACTERS)
+def _checked_count(count: int) -> int:
+    if type(count) is not int or not 1 <= count <= _MOST_PASSAGES:
+        raise UserError(f"The number of passages must be from 1 to {_MOST_PASSAGES}, not {count!r}.")
+    return count
 
 
 def _say(notes: list[str]) -> None:
@@ -316,13 +312,3 @@ def refusing() -> Iterator[None]:
         yield
     except Rejected as fault:
         raise UserError(f"This cannot be answered: {fault.detail}.") from None
-
-
-def _tokenised(example: Example) -> Document:
-    from hopgraph.pipeline.annotate.tokens import split_example
-
-    return split_example(example)
-
-
-def whole_document(question: str, document: Documents) -> Document:
-    return _tokenised(example_of(question, [(given.title, given.text) for given in texts_of(document)]))

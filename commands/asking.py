@@ -10,10 +10,10 @@ from json import dumps
 from pathlib import Path
 from typing import Any, TextIO
 
-from ..answer import Answerer, passages_only, refusing, whole_document
+from ..answer import Answerer, refusing
 from ..errors import UserError, printable
 from ..pipeline.beam.files import replacing
-from ..pipeline.documents.given import checked_question, read_documents
+from ..pipeline.documents.given import checked_question, example_of, read_documents
 from ..pipeline.example import Rejected
 from ..report.outputs import is_answers, is_page, refuse_replacing
 
@@ -58,22 +58,24 @@ def _asking(
         refuse_replacing(explain, "--explain", document, is_page)
     texts = None
     if document and options.get("run") and not any(map(os.path.isdir, document)):
-        with refusing():
-            whole_document(first_question, texts := read_documents(document))
+        from ..pipeline.annotate.tokens import split_example
+
+        with refusing():  # files past a limit are refused before the run is loaded
+            texts = read_documents(document)
+            split_example(example_of(first_question, list(texts.items())))
     answerer = Answerer(**options, documents=document if document and not texts else None)
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
     def ask(question: str) -> str:
         if retrieve:
-            found = answerer.search(question, k=retrieve, source=source)
-            return dumps(passages_only(found.prediction)) if json else printable(found.passages_text(width))
-        explanation = answerer.explain(question, texts, source=source)
+            explanation = answerer.explain_retrieval(question, k=retrieve, source=source)
+        else:
+            explanation = answerer.explain(question, texts, source=source)
         if "warning" in explanation.prediction:
             print(explanation.prediction["warning"], file=sys.stderr)
         if explain:
-            place: dict[str, Any] = {} if texts else {"folder": Path(explain).parent}
             with _writing(explain) as file:
-                file.write(explanation.page(**place))
+                file.write(explanation.page(Path(explain).parent))
         if json:
             return dumps(explanation.prediction)
         return printable(

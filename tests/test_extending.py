@@ -71,7 +71,7 @@ def test_a_new_data_set_trains_hgn_by_its_labels_with_an_eighth_edge_type(monkey
     assert (metrics["split"], metrics["scored"], "joint_f1" in metrics) == ("dev", 3, True)
 
     texts = {"Amber": "Amber was recorded by Tern. It sold well.", "Tern": "Tern is from Avon. It sings."}
-    monkeypatch.setattr("hopgraph.report.drawing.RIVALS", 99)  # so that every type is drawn
+    monkeypatch.setattr("hopgraph.report.graph.RIVALS", 99)  # so that every type is drawn
     page = Answerer(run).explain("What city is Tern from?", texts).page()
     assert '<path class="next' in page.split("viewBox")[1]
 

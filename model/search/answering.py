@@ -29,6 +29,8 @@ class Answer:
     evidence: Sequence[CitedSentence] = ()  # in the order of the hops
     source: CitedSentence | None = None  # the sentence that a short answer stands in; a verdict has none
     reason: str = ""  # how a comparison was settled
+    decision: str = ""  # yes, no or maybe, from a run that has learned it
+    warning: str = ""  # of text that a run left unread
     confidence: float | None = None  # a trained run gives none
     features: Features = field(default_factory=dict)
 

@@ -47,16 +47,26 @@ def _passage(passage: Passage, score: float) -> RetrievedPassage:
     return shown
 
 
-def prediction(found: SearchResult, answer: Answer) -> Prediction:
+def retrieved(found: SearchResult) -> Prediction:
+    """With passages and no answer."""
     question = found.query.text
-    shown = Prediction(id=f"{stable_hash(question, 'id'):016x}", question=question, answer=answer.text)
+    return {"id": f"{stable_hash(question, 'id'):016x}", "question": question, "passages": passages(found)}
+
+
+def prediction(found: SearchResult, answer: Answer) -> Prediction:
+    shown = retrieved(found)
+    best, shown["answer"] = shown.pop("passages"), answer.text  # they are long, so they come last
     if answer.form:
         shown["form"] = answer.form
     if answer.confidence is not None:
         shown["confidence"] = round(answer.confidence, 4)
     if answer.reason:
         shown["reason"] = answer.reason
-    return shown | {"evidence": list(map(_evidence, answer.evidence)), "passages": passages(found)}
+    if answer.decision:
+        shown["decision"] = answer.decision
+    if answer.warning:
+        shown["warning"] = answer.warning
+    return shown | {"evidence": list(map(_evidence, answer.evidence)), "passages": best}
 
 
 def _evidence(cited: CitedSentence) -> Evidence:
@@ -110,8 +120,12 @@ def answer_of_run(found: SearchResult, predicted: Prediction, gives_spans: bool)
     led_there = [] if is_quote else [bridge for fact in facts for bridge in bridges(fact.route)]
     by_place = {fact.place: fact for fact in (*led_there, *facts)}
     evidence = sorted(by_place.values(), key=lambda fact: (found.taken.index(fact.route), fact.position))
-    if is_quote:
-        return Answer(text="\n".join(fact.sentence.text for fact in evidence), evidence=evidence)
     return Answer(
-        text=text, form="short" if gives_spans else None, evidence=evidence, source=source, reason=reason
+        text="\n".join(fact.sentence.text for fact in evidence) if is_quote else text,
+        form="quote" if is_quote else "short" if gives_spans else None,
+        evidence=evidence,
+        source=source,
+        reason="" if is_quote else reason,
+        decision=predicted.get("decision", ""),
+        warning=predicted.get("warning", ""),
     )

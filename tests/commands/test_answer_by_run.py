@@ -78,11 +78,13 @@ def test_the_length_can_be_set(run, extractive_run):
     text = BREAD.read_text()
     assert len(Answerer(extractive_run, top_k=5).answer(QUESTION, text)["answer"].splitlines()) == 5
     assert (
-        len(Answerer(run, max_answer_words=3, checked_search=False).explain(QUESTION, text).trace.origins)
+        len(Answerer(run, max_answer_words=3, checked_search=False).explain(QUESTION, text).run.trace.origins)
         == 3
     )
     assert (
-        len(Answerer(run, min_answer_words=45, checked_search=False).explain(QUESTION, text).trace.origins)
+        len(
+            Answerer(run, min_answer_words=45, checked_search=False).explain(QUESTION, text).run.trace.origins
+        )
         == 45
     )
     with pytest.raises(UserError, match="--max-answer-words does not apply to a trained gmqs-ext run"):
@@ -98,7 +100,7 @@ def test_a_long_document_is_read_whole_or_the_answer_says_what_was_not(extractiv
     )
     text = "\n\n".join(f"Step {n} is to knead the dough well for ten minutes." for n in range(1_000))
     whole = Answerer(extractive_run).explain(QUESTION, text)
-    assert (len(whole.trace.scores), "warning" in whole.prediction) == (1_000, False)
+    assert (len(whole.run.trace.scores), "warning" in whole.prediction) == (1_000, False)
     assert "best-scored or visited of 1000 sentences" in whole.page()
 
     capped = Answerer(extractive_run, whole_documents=False).explain(QUESTION, text)

@@ -272,14 +272,10 @@ def test_a_run_reads_every_format(extractive_run, tmp_path, capsys):
 
 def test_an_hgn_run_reads_what_the_search_finds(handbook_index, monkeypatch):
     monkeypatch.chdir(ROOT / "tests/released/format-1")
-    answerer = Answerer("runs/hgn", index=handbook_index)
-    system, rows = answerer._run.system, []
-    predict = type(system).predict
-    monkeypatch.setattr(
-        type(system), "predict", lambda self, given: rows.extend(given) or predict(self, given)
-    )
-    prediction = answerer.answer(QUESTION)
-    assert rows[0]["titles"] == [passage["title"] for passage in prediction["passages"]]
+    explanation = Answerer("runs/hgn", index=handbook_index).explain(QUESTION)
+    prediction = explanation.prediction
+    assert explanation.run.row["titles"] == [passage["title"] for passage in prediction["passages"]]
+    assert all(f'id="{part}"' in explanation.page() for part in ("search", "paths"))
     assert "confidence" not in prediction, "it would be the search's, and not the run's"
 
 

@@ -89,6 +89,15 @@ def test_the_decision_is_learned_scored_and_shown(trials, deciding_run, tmp_path
     assert "Decision: no" in explanation.text()
 
 
+def test_a_run_that_reads_what_the_search_finds_gives_its_decision(
+    deciding_run, handbook, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Answerer, "_search", handbook._search)
+    (tmp_path / "juice.txt").write_text("We gave juice to adults. It did not change sight.")
+    prediction = Answerer(deciding_run, documents=tmp_path).answer("Does juice help sight?")
+    assert (prediction["decision"], prediction["passages"][0]["source"]) == ("no", "juice.txt")
+
+
 def test_the_label_is_not_read_when_answering(trials, deciding_run, extractive_run):
     rows = rows_of(trials, "test")
     predict = load_predictor(Run(str(deciding_run)), {}).predict

@@ -99,7 +99,7 @@ def test_a_finished_run_is_known_for_the_same_request(name, capsys):
 @pytest.mark.parametrize("name", ["gmqs-abs-joint", "on-t5", "hgn"])
 def test_a_run_explains_a_new_answer(name):
     explanation = Answerer(f"runs/{name}").explain("What boils?", "The kettle boils. It whistles.")
-    assert all(explanation.trace.strongest_paths(explanation.paths).values())
+    assert all(explanation.run.trace.strongest_paths(explanation.run.paths).values())
     assert "It whistles." in explanation.page()
 
 

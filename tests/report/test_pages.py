@@ -9,8 +9,8 @@ from support import SAMPLE, evaluate
 from hopgraph.answer import Answerer
 from hopgraph.model.scoring.baselines import BASELINES
 from hopgraph.model.trace import Trace
-from hopgraph.report.drawing import RIVALS
 from hopgraph.report.evaluation import Extremes, evaluation_page
+from hopgraph.report.graph import RIVALS
 
 MARKUP = "</title></svg><script>document.title='run'</script><img src=x> &amp; {{ 1 + 1 }} \"bread\""
 QUIET = [
@@ -56,10 +56,10 @@ def test_the_document_is_shaded_by_the_scores_and_relations_can_be_told_apart(
         ".sentence", "all => all.map(e => getComputedStyle(e).backgroundColor)"
     )
     alphas = [float(shade.rstrip(")").split(",")[3]) for shade in shades]
-    assert alphas == pytest.approx(explanation.trace.scores.tolist(), abs=0.006)
-    assert page.locator("#paths li").count() == len(explanation.paths) * 2  # evidence sentences and hops
+    assert alphas == pytest.approx(explanation.run.trace.scores.tolist(), abs=0.006)
+    assert page.locator("#paths li").count() == len(explanation.run.paths) * 2  # evidence sentences and hops
 
-    moves = [move for path in explanation.paths.values() for move in path]
+    moves = [move for path in explanation.run.paths.values() for move in path]
     walked = {(move.relation, frozenset(move[1:3])) for move in moves if move.source != move.target}
     assert page.locator("#graph > svg .on-path").count() == len(walked)
     assert len(walked) < page.locator("#graph > svg path").count() <= len(moves) * (1 + RIVALS)
@@ -81,7 +81,7 @@ def test_users_text_stays_text_in_an_explanation(run, opened):
     page = opened(explanation.page())
     assert page.title() == page.inner_text("h1") == page.inner_text("#S2") == MARKUP
     assert page.inner_text("#document h3") == "<img src=y>"
-    assert page.locator("#origins .word").count() == len(explanation.trace.origins) > 0
+    assert page.locator("#origins .word").count() == len(explanation.run.trace.origins) > 0
 
 
 def test_a_chain_is_marked_and_drawn_with_a_few_rivals(handbook, opened):

@@ -259,7 +259,7 @@ def test_a_run_resumes_and_then_answers_without_its_backbone(backbone, shards, t
     assert metrics["scored"] == len(predictions) > 0
     assert all(prediction["answer"] and prediction["evidence"] for prediction in predictions)
     explanation = Answerer(tmp_path / "a").explain("How to Bake Bread", (SAMPLE / "bread.txt").read_text())
-    assert all(explanation.trace.strongest_paths(explanation.paths).values())
+    assert all(explanation.run.trace.strongest_paths(explanation.run.paths).values())
     assert "knead the dough" in explanation.page()
     train(**flags | {"max_steps": 1}, output=str(tmp_path / "tuned"), init=str(tmp_path / "a"))
     assert json.loads((tmp_path / "tuned" / "run.json").read_text())["finished"]

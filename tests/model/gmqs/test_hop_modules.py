@@ -11,7 +11,8 @@ from hopgraph.model.graph.edge_types import relation_names
 from hopgraph.model.graph.edges import adjacency
 from hopgraph.pipeline.annotate.fitted import Fitted
 from hopgraph.pipeline.shards import ShardFolder
-from hopgraph.report.explanation import ON_ITS_OWN, Explanation
+from hopgraph.report.explanation import Explanation
+from hopgraph.report.run import ON_ITS_OWN, RunReasoning
 
 every_module = pytest.mark.parametrize("multi_hop", HOP_MODULES)
 
@@ -87,11 +88,12 @@ def test_an_explanation_shows_only_the_edges_that_the_module_reads(shards, multi
         whole_documents=False,
     )
     row, fitted = rows_of(shards)[0], Fitted.from_files(ShardFolder(str(shards)).fitted_files())
-    explanation = Explanation(row, *system.trace(row), fitted)
-    trace, has_graph = explanation.trace, multi_hop in ("rgat", "rgcn", "hgn")
-    assert all(trace.strongest_paths(explanation.paths).values()) == has_graph
-    assert explanation.page().count(ON_ITS_OWN) == sum(not path for path in explanation.paths.values())
-    assert has_graph or not any(explanation.paths.values())
+    reasoning = RunReasoning(row, *system.trace(row), fitted)
+    explanation = Explanation(reasoning.prediction, run=reasoning)
+    trace, has_graph = explanation.run.trace, multi_hop in ("rgat", "rgcn", "hgn")
+    assert all(trace.strongest_paths(explanation.run.paths).values()) == has_graph
+    assert explanation.page().count(ON_ITS_OWN) == sum(not path for path in explanation.run.paths.values())
+    assert has_graph or not any(explanation.run.paths.values())
     assert not np.isin(trace.targets, [5, 6]).any()  # the sentences that were not read
     if multi_hop != "hgn":
         assert set(trace.relations) == ({"semantic", "topical"} if has_graph else set())

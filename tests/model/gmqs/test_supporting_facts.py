@@ -14,7 +14,7 @@ from hopgraph.model.graph.edges import adjacency
 from hopgraph.model.systems import load_predictor
 from hopgraph.model.training.run import Run
 from hopgraph.pipeline.launch import preprocess
-from hopgraph.report.explanation import ON_ITS_OWN
+from hopgraph.report.run import ON_ITS_OWN
 from hopgraph.train import train
 
 
@@ -48,13 +48,13 @@ def test_a_path_is_shown_only_where_cutting_it_lowers_the_score(hotpot, runs):
     record = question(100)
     document = {title: "".join(sentences) for title, sentences in record["context"]}
     with_graph, without = (Answerer(run).explain(record["question"], document) for run in runs.values())
-    assert any(with_graph.paths.values())
-    for node, path in with_graph.paths.items():
-        trace = with_graph.trace
+    assert any(with_graph.run.paths.values())
+    for node, path in with_graph.run.paths.items():
+        trace = with_graph.run.trace
         assert not path or trace.rescore(trace.edges_of(path))[node - 1] < trace.scores[node - 1]
     assert "Without this path it scores" in with_graph.text()
     for shown in (without.text(), without.page()):
-        assert shown.count(ON_ITS_OWN) == len(without.paths) > 0
+        assert shown.count(ON_ITS_OWN) == len(without.run.paths) > 0
     assert ["<h2>The graph</h2>" in explanation.page() for explanation in (with_graph, without)] == [
         True,
         False,

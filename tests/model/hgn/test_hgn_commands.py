@@ -100,7 +100,7 @@ def test_a_run_settles_a_comparison_and_explains_it_by_its_values_alone(run):
     assert explanation.prediction["answer"] == "Raven"
     assert [fact["text"][-5:] for fact in explanation.prediction["evidence"]] == ["1990.", "1984."]
     assert "Tern: 1990. Raven: 1984. Raven has the earlier date." in explanation.page()
-    assert not any(explanation.paths.values())
+    assert not any(explanation.run.paths.values())
 
 
 def test_one_paragraph_is_a_chain(run):

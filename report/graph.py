@@ -1,4 +1,4 @@
-"""A run's paths and their nearest rivals, in rings: the question, paragraphs, sentences and entities."""
+"""A run's graph for a person: its nodes and edges in words, and a drawing of the paths through it."""
 
 import cmath
 from collections.abc import Iterator
@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model.graph.edge_types import node_text
+from ..model.graph.edge_types import EDGE_TYPES, node_text
 from ..model.trace import Move, Trace
+from ..pipeline.annotate.fitted import Fitted
 from ..pipeline.row import Row
-from .reasons import first_nodes, node_name
 
 BEST_SENTENCES = 12  # are drawn even if no edge that is drawn touches them
 RIVALS = 2  # of each edge on a path: the others that its target attended to most
@@ -42,7 +42,28 @@ class Drawing(NamedTuple):
     relations: list[str]
 
 
+def first_nodes(row: Row) -> tuple[int, int]:
+    """The numbers of the first paragraph node and the first entity node."""
+    return 1 + len(row["sentences"]), 1 + len(row["sentences"]) + len(row["titles"])
+
+
+def node_name(row: Row, node: int) -> str:
+    first_paragraph, first_entity = first_nodes(row)
+    if node < first_paragraph:
+        return f"S{node}" if node else "the question"
+    if node < first_entity:
+        return f"P{node - first_paragraph + 1}" + (f" “{title}”" if (title := node_text(row, node)) else "")
+    return f"the entity “{node_text(row, node)}”"
+
+
+def edge_reason(row: Row, move: Move, fitted: Fitted) -> str:
+    if move.source == move.target:
+        return "it attends to itself"
+    return EDGE_TYPES[move.relation].reason(row, move.source, move.target, fitted)
+
+
 def draw(row: Row, trace: Trace, paths: dict[int, list[Move]]) -> Drawing:
+    """The paths and their nearest rivals, in rings: the question, paragraphs, sentences and entities."""
     moves = [move for path in paths.values() for move in path]
     walked = {_edge(move.relation, move.source, move.target) for move in moves}
     edges = walked | {edge for path in paths.values() for edge in _rivals(trace, path)}

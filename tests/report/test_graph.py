@@ -7,7 +7,7 @@ from hopgraph.pipeline.annotate.coreference import load_resolver
 from hopgraph.pipeline.annotate.fitted import Fitted
 from hopgraph.pipeline.annotate.rows import annotate
 from hopgraph.pipeline.shards import SPECIAL_WORDS, Vocabulary, as_stored
-from hopgraph.report.reasons import edge_reason
+from hopgraph.report.graph import edge_reason
 
 WORDS = [*SPECIAL_WORDS, "kettle", "boils", "water", "tea", "whistles"]
 FITTED = Fitted(

@@ -1,0 +1,125 @@
+"""What a search did: the chain that led to the answer, the passages that it took, and their rivals."""
+
+import os
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from ..model.search.answering import Answer
+from ..model.search.chain import Route, SearchResult
+from ..model.search.predicting import passages, via
+from ..model.search.quoting import CitedSentence
+from .hops import Excerpt, Piece, ShownParagraph, marked, quoted_lines, wrapped
+
+_RIVALS = 3  # that are drawn, besides the passages that were taken
+_NEAREST_CHARACTERS = 200
+
+
+class Box(NamedTuple):
+    route: Route
+    column: int
+    row: int
+    parent_row: int
+    rank: int | None  # among the passages taken
+    is_on_chain: bool
+
+
+@dataclass(frozen=True)
+class SearchReasoning:
+    found: SearchResult
+    answer: Answer = field(default_factory=Answer)
+    paths: Mapping[str, Path] = field(default_factory=dict)  # of the sources that are in reach
+
+    def excerpts(self, folder: Path | None = None) -> list[Excerpt]:
+        """The evidence, hop by hop. Links are relative to `folder`."""
+        hops = groupby(self.answer.evidence, key=lambda cited: cited.route)
+        return [self._excerpt(list(sentences), folder) for _, sentences in hops]
+
+    def passages(self, folder: Path | None = None) -> list[Excerpt]:
+        return [self._excerpt(_whole(route), folder) for route in self.found.taken]
+
+    def passages_text(self, width: int | None) -> str:
+        scored = zip(passages(self.found), self.passages(), strict=True)
+        return "\n\n".join(
+            "\n".join(
+                [
+                    f"{rank:<2} {passage['score']:.2f} {excerpt.place}",
+                    *quoted_lines(excerpt.paragraphs, width),
+                ]
+            )
+            for rank, (passage, excerpt) in enumerate(scored, start=1)
+        )
+
+    def nearest_text(self, width: int | None) -> str:
+        """For a question that is declined: each passage's sentence with most of its words."""
+        lines, found_in = ["Nearest passages"], self.found.query.found_in
+        for rank, route in enumerate(self.found.taken, start=1):
+            nearest = max(_whole(route), key=lambda cited: len(found_in(cited.sentence.plain)))
+            shortened = textwrap.shorten(nearest.sentence.plain, _NEAREST_CHARACTERS, placeholder=" …")
+            lines += [f"  {rank}  {_place(nearest)}", *wrapped(shortened, "     > ", width)]
+        return "\n".join(lines)
+
+    def boxes(self) -> list[Box]:
+        """A tree with the question at its root, in row 0, and a column for each hop."""
+        taken, on_chain = self.found.taken, {cited.route for cited in self.answer.evidence}
+        rivals = [rival for rival in self.found.rivals if rival.link and rival.link.origin in on_chain]
+        routes, boxes = [*taken, *(rivals or self.found.rivals)[:_RIVALS]], list[Box]()
+
+        def place(parent: Route | None, parent_row: int) -> None:
+            children = [route for route in routes if (route.link and route.link.origin) is parent]
+            for route in sorted(children, key=lambda child: child not in on_chain):
+                rank = 1 + taken.index(route) if route in taken else None
+                boxes.append(
+                    Box(route, len(route.chain), len(boxes) + 1, parent_row, rank, route in on_chain)
+                )
+                place(route, len(boxes))
+
+        place(None, 0)
+        return boxes
+
+    def _excerpt(self, sentences: Sequence[CitedSentence], folder: Path | None = None) -> Excerpt:
+        paragraphs, end = list[ShownParagraph](), -1
+        for cited in sentences:
+            sentence = cited.sentence
+            if paragraphs and sentence.number and sentence.start - len(sentence.gap) == end:
+                paragraphs[-1].pieces.extend([Piece(sentence.gap), *self._pieces(cited)])
+            else:
+                indent = sentence.gap.rpartition("\n")[2] * (sentence.kind in ("step", "item"))
+                paragraphs.append(
+                    ShownParagraph(sentence.kind, indent, sentence.gap.count("\n") < 2, self._pieces(cited))
+                )
+            end = sentence.start + len(sentence.text)
+        first, href = sentences[0], ""
+        if path := self.paths.get(first.passage.source):
+            relative = folder and os.path.relpath(path.resolve(), folder.resolve())
+            href = f"./{quote(os.fsencode(relative))}" if relative else path.resolve().as_uri()
+            href += f"#page={first.sentence.page}" if first.sentence.page else ""
+        return Excerpt(len(first.route.chain), _place(first), href, via(first.route), paragraphs)
+
+    def _pieces(self, cited: CitedSentence) -> list[Piece]:
+        links = filter(None, (other.route.link for other in self.answer.evidence))
+        marks = [
+            (link.edge.words, "link")
+            for link in links
+            if (link.edge.passage, link.edge.sentence) == cited.place or link is cited.route.link
+        ]
+        if self.answer.source and cited.place == self.answer.source.place:
+            marks.append((self.answer.text, "answer"))
+        return marked(cited.sentence.text, marks)
+
+
+def _whole(route: Route) -> list[CitedSentence]:
+    return [CitedSentence(route, route.passage, position) for position in range(len(route.passage.sentences))]
+
+
+def _place(cited: CitedSentence) -> str:
+    """The file, the page and the section. A record is known by its title, which a file's name may repeat."""
+    passage, sentence = cited.passage, cited.sentence
+    page = f", page {sentence.page}" if sentence.page else ""
+    title = "" if passage.headings or passage.title in passage.source else passage.title
+    parts = [f"{passage.source}{page}", title, *passage.headings[-1:]]
+    return " › ".join(filter(None, parts)) or f"paragraph {sentence.paragraph + 1}"

@@ -16,7 +16,7 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 
 from ..errors import UserError
-from .datasets import default_scorer, describe_labels
+from .migrations.shards import migrate_manifest, migrate_table
 from .row import Row
 
 FORMAT_VERSION = 3
@@ -79,7 +79,6 @@ SCHEMA = pa.schema(
         ("decision", pa.string()),
     ]
 )
-_NEWER_COLUMNS = {"aliases": [], "answerable": True, "decision": ""}  # and what older rows are given
 
 
 class _MissingFile(UserError):
@@ -116,11 +115,9 @@ class Shard:
                 "Copy it again, or run preprocess again with --overwrite."
             )
         table = pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
-        for name, value in _NEWER_COLUMNS.items():
-            if name not in table.column_names and name in (columns or SCHEMA.names):
-                field = SCHEMA.field(name)
-                table = table.append_column(field, pa.array([value] * self.rows, field.type))
-        return table
+        return migrate_table(
+            table, self.rows, [field for field in SCHEMA if not columns or field.name in columns]
+        )
 
 
 class ShardFolder:
@@ -128,12 +125,12 @@ class ShardFolder:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.manifest = read_versioned(path, MANIFEST, FORMAT_VERSION, "preprocess", _MANIFEST_FIELDS)
-        if "labels" not in self.manifest:  # the first release left them to the data set's name
-            self.manifest |= describe_labels(self.manifest["settings"]["dataset"])
+        self.manifest = migrate_manifest(
+            read_versioned(path, MANIFEST, FORMAT_VERSION, "preprocess", _MANIFEST_FIELDS)
+        )
         self.labels: list[str] = self.manifest["labels"]
         self.reported_split: str = self.manifest["reported_split"]
-        self.scorer: str = self.manifest.get("scorer") or default_scorer(self.labels)
+        self.scorer: str = self.manifest["scorer"]
 
     def shards(self, split: str) -> list[Shard]:
         return [Shard(self.path, **entry) for entry in self.manifest["shards"] if entry["split"] == split]

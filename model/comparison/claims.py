@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from ...pipeline.index.words import key, terms, title_keys
+from ...pipeline.annotate.titles import key, title_keys
+from ...pipeline.index.terms import terms
 from . import values
 from .values import Value
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...pipeline.index.words import Names, key, title_keys
+from ...pipeline.annotate.titles import TitleFinder, key, title_keys
 from .claims import TitledText
 
 MARK = "§"  # stands for a side's name in what is left of the question
@@ -28,7 +28,7 @@ def find_sides(question: str, passages: Sequence[TitledText]) -> tuple[list[Side
     """Two titles that the question joins, and the question in lower case with `MARK` for each."""
     by_name = _by_name(passages)
     found, start = [], 0
-    for name, words in Names(by_name).find(question):
+    for name, words in TitleFinder(by_name).find(question):
         start = question.index(words, start)
         end = start + len(words) + (words.count("(") > words.count(")"))
         found.append((start, end, by_name[name]))
@@ -62,7 +62,7 @@ def follow(side: Side, role: str, passages: Sequence[TitledText]) -> Side | None
     for number, sentence in enumerate(passages[side.passage].sentences):
         for cue in re.finditer(rf"\b{role[:_ROLE_LETTERS]}\w*|\b{role[:3]}\w* by\b", sentence, re.IGNORECASE):
             rest = sentence[cue.end() :]
-            for name, words in Names(by_name).find(rest):
+            for name, words in TitleFinder(by_name).find(rest):
                 between = key(rest[: rest.index(words)]).split()
                 is_next = len(between) <= _ROLE_REACH and not {"starring", "stars", "with"} & {*between}
                 if by_name[name] != side.passage and is_next:

@@ -103,7 +103,7 @@ class HgnSettings:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "HgnSettings":
         selector, reader = SelectorSettings(**saved["selector"]), ReaderSettings(**saved["reader"])
-        ranker = RankerSettings(**saved.get("ranker", {}))  # format 1 has none
+        ranker = RankerSettings(**saved["ranker"])
         return cls(ranker=ranker, selector=selector, reader=reader, top_n=saved["top_n"])
 
     def changed(self, changes: dict[str, Any]) -> "HgnSettings":

@@ -14,7 +14,7 @@ import numpy as np
 from ...pipeline.index.edges import EDGE_KINDS, Edge, edges_from, edges_to
 from ...pipeline.index.lookup import Index
 from ...pipeline.index.tables import Passage
-from ...pipeline.index.words import terms
+from ...pipeline.index.terms import terms
 from .query import Query, follow_up
 from .rankers import CrossEncoder, Embedder
 from .weights import Features, weighed

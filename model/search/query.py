@@ -7,7 +7,7 @@ from math import log
 import numpy as np
 
 from ...pipeline.index.lookup import Index
-from ...pipeline.index.words import terms
+from ...pipeline.index.terms import terms
 
 _WORD = re.compile(r"\w+(?:['’]s)?")
 

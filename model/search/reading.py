@@ -6,7 +6,8 @@ from itertools import pairwise
 from math import log
 
 from ...pipeline.annotate.sentences import Span
-from ...pipeline.index.words import key, terms
+from ...pipeline.annotate.titles import key
+from ...pipeline.index.terms import terms
 from .query import Query
 from .quoting import CitedSentence
 from .system import SearchSystem

@@ -12,6 +12,7 @@ import torch.distributed as dist
 from tqdm import tqdm
 
 from ...errors import UserError
+from ...pipeline.migrations.runs import migrate_checkpoint
 from ...pipeline.shards import ShardFolder
 from ..data.loader import Loader, LocalBatch, encode_shards
 from ..data.splits import TrainingData
@@ -188,14 +189,11 @@ class _Loop:
     def _resume(self) -> None:
         schedule, path = self.schedule, self.writer.checkpoint_path(self.stage)
         if path.exists():
-            place = checkpoint.restore(path, self.optimiser)
+            place = migrate_checkpoint(checkpoint.restore(path, self.optimiser), len(self.dev_rows))
             schedule.steps, schedule.examples = place["steps"], place["examples"]
             schedule.minutes = self.saved_at = place["minutes"]
             self.scored, self.seconds_waited = place["scored"], place["seconds_waited"]
-            # Before format 4, every score was of all the examples.
-            self.dev_budget = DevBudget(
-                **place.get("dev", {"examples": len(self.dev_rows) * bool(self.scored)})
-            )
+            self.dev_budget = DevBudget(**place["dev"])
             print(f"Resuming from step {schedule.steps:,}.", flush=True)
         self.writer.rewind_log(self.stage, schedule.steps)
 

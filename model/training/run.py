@@ -18,6 +18,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from ...errors import UserError
 from ...pipeline.beam.files import replacing
+from ...pipeline.migrations.runs import migrate_description, with_defaults
 from ...pipeline.shards import FITTED, read_fitted, read_versioned
 from ...pipeline.sources.shared_runs import run_folder
 from ..devices import choose_device
@@ -69,14 +70,7 @@ class Run:
 
 
 def _read_description(folder: str) -> dict[str, Any]:
-    """With an older format's settings as they are now."""
-    description = read_versioned(folder, DESCRIPTION, FORMAT_VERSION, "train", _FIELDS)
-    if description["format_version"] < 4:
-        settings = description["settings"]
-        settings.pop("splice_cost", None)
-        if settings.get("backbone"):  # it was stored, and only the paper's network had it
-            settings["guide"] = False
-    return description
+    return migrate_description(read_versioned(folder, DESCRIPTION, FORMAT_VERSION, "train", _FIELDS))
 
 
 def read_log(folder: str) -> list[dict[str, Any]]:
@@ -121,7 +115,7 @@ class RunWriter:
         """Go on with the earlier run if it was the same request. Otherwise replace it."""
         self.description |= description
         if "settings" in self.earlier:
-            self.earlier["settings"] = _with_defaults(self.earlier["settings"], defaults)
+            self.earlier["settings"] = with_defaults(self.earlier["settings"], defaults)
         was_finished = self.earlier and len(self.earlier["finished"]) == len(self.earlier["stages"])
         resumes = not self._differences() and self.earlier and not (was_finished and self.overwrite)
         lost = [stage for stage in self.earlier["best"] if not self._has_weights(stage)] if resumes else []
@@ -293,10 +287,3 @@ def _without(settings: Any, names: set[str]) -> Any:
     if not isinstance(settings, dict):
         return settings
     return {name: _without(value, names) for name, value in settings.items() if name not in names}
-
-
-def _with_defaults(saved: Any, defaults: Any) -> Any:
-    """A setting that is newer than a run had its default there."""
-    if not (isinstance(saved, dict) and isinstance(defaults, dict)):
-        return saved
-    return defaults | {name: _with_defaults(value, defaults.get(name)) for name, value in saved.items()}

@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ..annotate.titles import TitleFinder, heading_key, key, title_keys
 from .keys import addresses, places
 from .lookup import Index
 from .tables import Passage
-from .words import Names, heading_key, key, terms, title_keys
+from .terms import terms
 
 EDGE_KINDS = ("title", "heading", "hyperlink", "name")
 MOST_TARGETS = 12  # of one edge. A name that more passages share is not rare.
@@ -49,7 +50,9 @@ def edges_to(index: Index, passage: Passage, most: int) -> list[Edge]:
         for name in sorted(_subjects(passage, kind)):
             if len(holders := _having_words(index, name, kind)) <= _MOST_CHECKED:
                 others = (index.passage(id) for id in holders.tolist())
-                edges += (edge for other in others for edge in _naming(index, other, kind, Names([name])))
+                edges += (
+                    edge for other in others for edge in _naming(index, other, kind, TitleFinder([name]))
+                )
     linking = {id for place in places(passage) for id in index.having("link", place).tolist()}
     for id in sorted(linking) if len(linking) <= _MOST_CHECKED else ():
         edges += _hyperlinks(index, index.passage(id))
@@ -67,7 +70,7 @@ def _having_words(index: Index, name: str, kind: _Subject) -> np.ndarray:
     return np.setdiff1d(reduce(np.intersect1d, sorted(having, key=len)), index.having(kind, name))
 
 
-def _naming(index: Index, passage: Passage, kind: _Subject, names: Names) -> Iterator[Edge]:
+def _naming(index: Index, passage: Passage, kind: _Subject, names: TitleFinder) -> Iterator[Edge]:
     """A passage that names its own document or section leads nowhere."""
     subjects = _subjects(passage, kind)
     for number, sentence in enumerate(passage.plain_sentences):

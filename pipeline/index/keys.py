@@ -13,9 +13,9 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from ..annotate.titles import heading_key, key, title_keys
 from ..example import stable_hash
 from .tables import KEYS, Passage
-from .words import heading_key, key, title_keys
 
 # "place" is an address of this passage, "label" one that holds from any file, and "link" one it links to.
 KeyKind = Literal["term", "length", "title", "heading", "name", "place", "label", "link"]

@@ -15,6 +15,7 @@ from ..beam import storage
 from ..beam.launcher import Launcher
 from ..beam.versions import versions_of
 from ..documents.folders import INDEX_MARKER
+from ..migrations import indexes as old_indexes
 from ..shards import MANIFEST, REJECTS, checksum
 from . import beam_graph, tables
 from .beam_graph import IndexJob
@@ -86,7 +87,7 @@ def _remember(earlier: Manifest, workspace: IndexWorkspace, input: Input, known:
     """Lists the earlier index's documents in `known`, and gives those of its parts that are undamaged."""
     known.execute("CREATE TABLE earlier (name TEXT, digest TEXT, part TEXT, is_indexed INTEGER)")
     kept: Parts = {}
-    stored, is_first_format = earlier.get("tables", {}), earlier.get("format_version") == 1
+    stored, is_first_format = earlier.get("tables", {}), old_indexes.is_old(earlier)
     for number, entry in enumerate([stored["documents"]] if is_first_format else stored.get("documents", [])):
         part = {} if is_first_format else {kind: stored[kind][number] for kind in _PART_TABLES}
         name = entry["path"][-40:-8] if part and all(map(workspace.is_whole, part.values())) else ""

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import format_1, tables
+from ..annotate.titles import TitleFinder, phrases
+from ..migrations import indexes as old_indexes
+from . import tables
 from .keys import KeyKind, hashed, key_table
 from .tables import EmbedsTexts, IndexedDocument, Passage
-from .words import Names, phrases
 
 _K1, _B = 1.5, 0.75  # BM25's
 
@@ -40,8 +41,8 @@ class Index:
     @classmethod
     def open(cls, folder: str, manifest: dict[str, Any] | None = None) -> Self:
         manifest = manifest or tables.read_manifest(folder)
-        if manifest["format_version"] == 1:
-            return cls._of(*format_1.read(folder, manifest), manifest["embedder"])
+        if old_indexes.is_old(manifest):
+            return cls._of(*old_indexes.migrate_documents(folder, manifest), manifest["embedder"])
 
         def whole(name: str, columns: list[str]) -> pa.Table:
             return pa.concat_tables(
@@ -111,14 +112,14 @@ class Index:
         idf = np.log1p((len(self) - len(passages) + 0.5) / (len(passages) + 0.5))
         return passages, idf * counts / (counts + self._saturation[passages])
 
-    def names(self, kind: KeyKind, texts: Iterable[str]) -> Names:
+    def names(self, kind: KeyKind, texts: Iterable[str]) -> TitleFinder:
         """A finder of the titles, or the headings, that stand in `texts`."""
         candidates = sorted({phrase for text in texts for phrase in phrases(text)})
         hashes = np.array([hashed.__wrapped__(kind, phrase) for phrase in candidates], np.int64)
         is_known = np.zeros(len(hashes), bool)
         for table in self.keys:
             is_known |= np.searchsorted(table.keys, hashes, "right") > np.searchsorted(table.keys, hashes)
-        return Names(phrase for phrase, known in zip(candidates, is_known, strict=True) if known)
+        return TitleFinder(phrase for phrase, known in zip(candidates, is_known, strict=True) if known)
 
     def _rows(self, kind: KeyKind, name: str) -> tuple[np.ndarray, np.ndarray]:
         key, found = hashed(kind, name), []

@@ -7,12 +7,12 @@ from math import ceil
 from pathlib import PurePosixPath
 
 from ..annotate.sentences import Span, has_word, sentence_spans
+from ..annotate.titles import key, stopwords
 from ..documents import extract
 from ..documents.blocks import Block, Extracted
 from ..documents.plain import plain_text
 from ..example import Rejected
 from .tables import Hyperlink, IndexedDocument, NameMention, Passage, Sentence, word_count
-from .words import STOPWORDS, key
 
 PASSAGE_WORDS = 150  # at most, unless that would part sentences that are tied
 MOST_WORDS = 250
@@ -202,5 +202,5 @@ def _names(sentence: Sentence, block: Block) -> list[str]:
     for phrase in _CAPITALISED.finditer(text):
         first, _, rest = phrase[0].partition(" ")
         if rest or phrase.start() > 1:  # a sentence's first word has its capital anyway
-            found.append(rest if first.lower() in STOPWORDS else phrase[0])
-    return [name for name in dict.fromkeys(found) if len(name) > 2 and name.lower() not in STOPWORDS]
+            found.append(rest if first.lower() in stopwords() else phrase[0])
+    return [name for name in dict.fromkeys(found) if len(name) > 2 and name.lower() not in stopwords()]

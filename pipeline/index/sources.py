@@ -11,6 +11,7 @@ from ...errors import UserError
 from ..documents import FORMATS, read_bytes, suffix
 from ..documents.folders import walk
 from ..example import Rejected
+from ..migrations import indexes as old_indexes
 from . import tables
 from .lookup import Index
 from .notes import left_out_lines, some
@@ -81,7 +82,7 @@ class WatchedIndex:
                 walk(root, exclude) if root.is_dir() else [(name, root) for name in names if root.exists()]
             )
             # Format 1 does not list the files that it left out, so a new file cannot be told from those.
-            is_listed = names.__contains__ if manifest["format_version"] == 1 else bool
+            is_listed = names.__contains__ if old_indexes.is_old(manifest) else bool
             return {name: path for name, path in found if isinstance(path, Path) and is_listed(name)}
 
         watched = cls(index, sources, files if root and sources else None, f"Run: {command}")
@@ -148,13 +149,11 @@ class WatchedIndex:
 
 
 def _sources(folder: str, manifest: dict[str, Any]) -> list[SourceFile]:
-    if manifest["format_version"] > 1:
-        return [
-            SourceFile(**row)
-            for row in tables.read_table(folder, manifest["tables"]["sources"][0]).to_pylist()
-        ]
-    rows = tables.read_table(folder, manifest["tables"]["documents"], ["source", "digest"]).to_pylist()
-    return [SourceFile(**row, signature="") for row in rows if suffix(row["source"]) in FORMATS]
+    if old_indexes.is_old(manifest):
+        rows = old_indexes.migrate_sources(folder, manifest)
+    else:
+        rows = tables.read_table(folder, manifest["tables"]["sources"][0]).to_pylist()
+    return [SourceFile(**row) for row in rows]
 
 
 def _find_input(folder: str, manifest: dict[str, Any], sources: list[SourceFile]) -> Path | None:

@@ -13,7 +13,7 @@ from ...errors import UserError
 from ..annotate.sentences import normalise, unwrap
 from ..documents.blocks import Kind
 from ..shards import MANIFEST, checksum, read_file, read_versioned
-from .words import terms
+from .terms import terms
 
 FORMAT_VERSION = 2
 

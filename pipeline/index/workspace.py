@@ -12,6 +12,7 @@ from ...errors import UserError
 from ..beam import storage
 from ..beam.files import TEMPORARY_FILES
 from ..documents.folders import INDEX_MARKER
+from ..migrations import indexes as old_indexes
 from ..shards import MANIFEST, REJECTS, checksum
 from . import tables
 
@@ -19,7 +20,6 @@ Entry = dict[str, Any]  # of a table, in the manifest: its `path`, `rows`, `size
 
 PARTS = "parts"
 _OURS = re.compile(r"[a-z]+-[0-9a-f]{32}\.(?:parquet|json)|\.hopgraph-[0-9a-f]{32}\.tmp")
-_OF_FORMAT_1 = re.compile(r"(?:documents|edges|terms|vectors)-[0-9a-f]{16}\.parquet")
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class IndexWorkspace:
         return [
             path
             for path in storage.list_files(self.output)
-            if _OF_FORMAT_1.fullmatch(storage.base_name(path))
+            if old_indexes.TABLE_NAME.fullmatch(storage.base_name(path))
         ]
 
     def _refusal(self, contents: str) -> UserError:

@@ -8,14 +8,14 @@ from typing import Any
 from ...errors import UserError
 from ..beam import storage
 from ..beam.files import TEMPORARY_FILES
-from ..shards import FITTED, FITTED_FILES, MANIFEST, REJECTS, SPLITS, ShardFolder, checksum
+from ..migrations.shards import STAGED_FILES
+from ..shards import FITTED, FITTED_FILES, MANIFEST, SPLITS, ShardFolder, checksum
 
 _WORK = "unfinished"
 _MARKER = "hopgraph-preprocess"
 _PLANS, _STAGED = "plans", "examples"
 _SHARD_LIST = "shards.json"  # every shard that an unfinished command may have written
 _SHARD = re.compile(rf"(?:{'|'.join(SPLITS)})/\d+\.parquet")
-_OF_FORMAT_1 = (REJECTS, "topic_sample.json")  # the first release staged these beside the folders
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Workspace:
             storage.delete(*storage.list_files(folder, TEMPORARY_FILES))
         for name in (_PLANS, _STAGED):
             storage.delete_folder(self.path(_WORK, name))
-        storage.delete(*(self.path(_WORK, name) for name in (_SHARD_LIST, *_OF_FORMAT_1, _MARKER)))
+        storage.delete(*(self.path(_WORK, name) for name in (_SHARD_LIST, *STAGED_FILES, _MARKER)))
         storage.delete_if_empty(self.path(_WORK))
 
     def refusal(self, contents: str) -> UserError:

@@ -11,10 +11,11 @@ from statistics import mean
 from typing import Any, NamedTuple
 
 from ....pipeline.annotate.sentences import has_word, normalise, split_sentences
+from ....pipeline.annotate.titles import key
 from ....pipeline.example import stable_hash
 from ....pipeline.index.passages import file_document, text_document
 from ....pipeline.index.tables import IndexedDocument, Passage
-from ....pipeline.index.words import key, terms
+from ....pipeline.index.terms import terms
 
 LONG_ANSWERS = ("tv-manual", "clapnq", "techqa")
 _LONGEST_SHORT = 15  # words

@@ -1,17 +1,30 @@
-"""An index of format version 1, as today's records. Its keys are made afresh, and its vectors stay."""
+"""Indexes of format 1. Their keys are made afresh when they open, and their vectors stay."""
 
+import re
 from typing import Any
 
 import numpy as np
 
+from ..annotate.titles import key
 from ..documents import FORMATS, suffix
-from . import tables
-from .passages import path_words
-from .tables import Hyperlink, IndexedDocument, NameMention, Passage, Sentence
-from .words import key
+from ..index import tables
+from ..index.passages import path_words
+from ..index.tables import Hyperlink, IndexedDocument, NameMention, Passage, Sentence
+
+TABLE_NAME = re.compile(r"(?:documents|edges|terms|vectors)-[0-9a-f]{16}\.parquet")
 
 
-def read(folder: str, manifest: dict[str, Any]) -> tuple[list[IndexedDocument], np.ndarray]:
+def is_old(manifest: dict[str, Any]) -> bool:
+    return manifest.get("format_version") == 1
+
+
+def migrate_sources(folder: str, manifest: dict[str, Any]) -> list[dict[str, str]]:
+    """It lists only the files that it read, and not their sizes and times."""
+    rows = tables.read_table(folder, manifest["tables"]["documents"], ["source", "digest"]).to_pylist()
+    return [row | {"signature": ""} for row in rows if suffix(row["source"]) in FORMATS]
+
+
+def migrate_documents(folder: str, manifest: dict[str, Any]) -> tuple[list[IndexedDocument], np.ndarray]:
     documents, vectors = (
         tables.read_table(folder, manifest["tables"][name]) for name in ("documents", "vectors")
     )

@@ -173,7 +173,7 @@ def _search_ours(bench: Bench) -> Work:
     )
 
     def search(examples: Any) -> None:
-        with inference(task.device, bench.settings.width):
+        with inference():
             answers = task.answer_batch(rows, examples).answers
         assert {len(answer) for answer in answers} == {ANSWER_WORDS}
 
@@ -187,9 +187,7 @@ def _search_bart(bench: Bench) -> Work:
 
     def search(examples: Any) -> None:
         batch = to_device(task.batcher.training_batch(stack(examples)), task.device)
-        with inference(
-            task.device, bench.settings.width
-        ):  # so that it has our matrix library and attention kernels
+        with inference():  # so that it has our attention kernels
             answers = task.network.eval().bart.generate(batch.words, attention_mask=batch.mask, **options)
         assert answers.size(1) == ANSWER_WORDS + 1
 

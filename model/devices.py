@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import torch
-import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.overrides import TorchFunctionMode
 
 from ..errors import UserError
 
@@ -21,9 +19,6 @@ Tensors = TypeVar("Tensors", bound=tuple)
 
 NVIDIA_DEVICE = Path("/dev/nvidiactl")  # the driver makes it, whatever torch can use
 _CUDA_12_BUILDS = "https://download.pytorch.org/whl/cu126"
-
-# In a narrower network, or a smaller product, converting the tensors costs more than oneDNN saves.
-_LEAST_WIDTH, _LEAST_PRODUCTS = 512, 1 << 23
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -97,21 +92,9 @@ def attention_backends() -> AbstractContextManager:
 
 
 @contextmanager
-def inference(device: torch.device, width: int = 0) -> Iterator[None]:
-    """`width` is the network's, for one that may gain by oneDNN."""
-    gains = device.type == "cpu" and width >= _LEAST_WIDTH and not torch.is_autocast_enabled("cpu")
-    with torch.no_grad(), attention_backends(), _OneDnnLinear() if gains else nullcontext():
+def inference() -> Iterator[None]:
+    with torch.no_grad(), attention_backends():
         yield
-
-
-class _OneDnnLinear(TorchFunctionMode):
-    """Torch gives fp32 products to MKL, which is slower than oneDNN on AMD's processors."""
-
-    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
-        is_large = func is F.linear and args[0].numel() * len(args[1]) >= _LEAST_PRODUCTS
-        if is_large and torch.backends.mkldnn.is_available():
-            return func(args[0].contiguous().to_mkldnn(), *args[1:]).to_dense()
-        return func(*args, **(kwargs or {}))
 
 
 def map_leaves(function: Callable[[Any], Any], tensors: Tensors) -> Tensors:

@@ -48,7 +48,7 @@ class Entailment:
         if not distinct:
             return {}
         tokens = self.tokenizer(distinct, truncation=True, max_length=_TOKENS)
-        with inference(self.model.device):
+        with inference():
             for places, batch in padded_batches(tokens, self.tokenizer, self.model.device):
                 chances = self.model(**batch).logits.float().softmax(dim=1).tolist()
                 for place, by_label in zip(places, chances, strict=True):

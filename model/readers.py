@@ -93,7 +93,7 @@ class ExtractiveReader:
         in_context = torch.tensor([part == 1 for part in tokens.sequence_ids()])
         for number, (start, end) in enumerate(prompt.sentences):
             sentences[in_context & (ends > start) & (ends <= end)] = number
-        with inference(self.model.device):
+        with inference():
             output = self.model(**tokens.to(self.model.device))
         scores = (output.start_logits[0, :, None].float() + output.end_logits[0].float()).cpu()
         is_span = ((sentences[:, None] == sentences) & (sentences >= 0)).triu().tril(_ANSWER_TOKENS - 1)
@@ -137,7 +137,7 @@ class GenerativeReader:
                 going_on = [id for id in going_on if id not in self.declining]
             return going_on + (self.stops if span or not going_on else [])
 
-        with inference(self.model.device):
+        with inference():
             output = self.model.generate(
                 **inputs,
                 prefix_allowed_tokens_fn=allowed,
@@ -168,7 +168,7 @@ class GenerativeReader:
         ).to(self.model.device)
         inputs = {name: tokens[name] for name in ("input_ids", "attention_mask")}
         if self.model.config.is_encoder_decoder:  # one at a time, so that no padding is encoded
-            with inference(self.model.device):
+            with inference():
                 encoder, rows = self.model.get_encoder(), zip(*inputs.values(), strict=True)
                 states = [encoder(ids[None, mask.bool()]).last_hidden_state[0] for ids, mask in rows]
             padded = torch.nn.utils.rnn.pad_sequence(states, batch_first=True)

@@ -76,13 +76,8 @@ class GmqsTask(Task):
     answering_room = 1  # times --batch-tokens
 
     def __init__(self, variant: Variant, settings: Settings, device: torch.device) -> None:
-        self.variant, self.settings, self.device, self.is_compiled = (
-            variant,
-            settings,
-            device,
-            settings.compile,
-        )
-        self.width = settings.width  # of its widest states
+        self.variant, self.settings, self.device = variant, settings, device
+        self.is_compiled = settings.compile
 
     @abstractmethod
     def encode(self, row: Row) -> EncodedExample:
@@ -171,7 +166,7 @@ class GmqsTask(Task):
             predictions: dict[int, Prediction] = {}
             for chosen in self.batches(examples):
                 inputs = [group[index] for index in chosen], [examples[index] for index in chosen]
-                with inference(self.device, self.width):
+                with inference():
                     output = self.answer_batch(*inputs)
                 predictions.update(zip(chosen, self._predictions(*inputs, output, is_judged), strict=True))
             yield from (predictions[index] for index in range(len(group)))
@@ -180,7 +175,7 @@ class GmqsTask(Task):
         example = self.encode(row := self._decided(row))
         names = [*HIERARCHY, SELF_LOOP] if self.settings.multi_hop == "hgn" else self.settings.relation_names
         with (
-            inference(self.device, self.width),
+            inference(),
             recording(self.network.multi_hop.hops if names else ()) as weights,
         ):
             output = self.answer_batch([row], [example])
@@ -195,7 +190,7 @@ class GmqsTask(Task):
             kept, (words, _, before_hops) = torch.from_numpy(~is_cut).to(self.device), output.reading
             edges: Any = output.batch.edges
             batch = output.batch._replace(edges=Edges(*(column[kept] for column in edges)))
-            with inference(self.device, self.width):
+            with inference():
                 cut = self.scored(self.network.reason(words, before_hops, batch), batch, output.candidates)
             if cut.odds and self._selects_by_ngrams:
                 ((log_odds, falls, _),) = cut.odds.by_example([len(example["document"])])

@@ -166,7 +166,7 @@ class ReaderTask(Task):
             np.arange(len(rows)), sizes, self.settings.batch_size, self.batcher.fits
         ):
             batch = to_device(self.batcher.collate([passages[index] for index in chosen]), self.device)
-            with inference(self.device):
+            with inference():
                 logits = self.network.read(batch)
             choices, facts, no_answer = (
                 logits.yes_no.argmax(dim=1).tolist(),

@@ -189,7 +189,7 @@ class SelectorTask(Task):
             parts = list(map(self.batcher.part, group, chains))
             self.encoder.fill_cache(part.row for part in parts)
             batch = self.batcher.training_batch(stack([self.batcher.example(part) for part in parts]))
-            with inference(self.device):
+            with inference():
                 logits = self.network.logits(to_device(batch, self.device))
             scores = (
                 logits.sentence.float().sigmoid().cpu().split([len(part.row["sentences"]) for part in parts])

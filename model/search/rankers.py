@@ -48,7 +48,7 @@ class Embedder:
             for window in _windows(bert, text, _EMBEDDED_TOKENS)
         )
         for numbers, batch in _batches(windows, bert.device):
-            with inference(bert.device):
+            with inference():
                 states = bert.states(batch).float().split([len(window) for window in batch])
                 np.add.at(sums, numbers, torch.stack([window.sum(0) for window in states]).cpu().numpy())
         return sums / np.linalg.norm(sums, axis=1, keepdims=True)
@@ -67,7 +67,7 @@ class CrossEncoder:
             for window in _windows(bert, text, _RANKED_TOKENS)
         )
         for numbers, batch in _batches(windows, bert.device):
-            with inference(bert.device):
+            with inference():
                 pooled = bert.linear("pooler.dense", bert.states(batch, first_only=True)).tanh()
                 np.maximum.at(scores, numbers, bert.linear("classifier", pooled)[:, 0].float().cpu().numpy())
         return scores

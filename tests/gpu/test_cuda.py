@@ -65,7 +65,7 @@ def test_the_searchs_encoder_gives_the_cpus_states(monkeypatch):
     states = []
     for encoder in (bert.Bert("", "", device) for device in (CPU, GPU)):
         texts = encoder.tokenizer.encode_batch(["Who founded the firm?", "It was born in 1990, in the town."])
-        with inference(encoder.device):
+        with inference():
             states.append(torch.cat([encoder.states(texts), encoder.states(texts, first_only=True)]))
     torch.testing.assert_close(states[1].float().cpu(), states[0].float(), atol=0.1, rtol=0.05)  # in bf16
 

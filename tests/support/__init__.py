@@ -87,7 +87,7 @@ def batch_of(system, rows, shape=None):
 
 
 def answered(system, rows):
-    with inference(system.device, system.width):
+    with inference():
         return system.answer_batch(rows, [system.encode(row) for row in rows])
 
 

@@ -206,7 +206,7 @@ class RankerTask(Task):
         ]
         if doubts:
             readings = self.batcher.readings([(*going[index], option) for index, option in doubts])
-            with inference(self.device):
+            with inference():
                 read = self.network.read(to_device(readings, self.device)).tolist()
             for (index, option), score in zip(doubts, read, strict=True):
                 scores[index][option] += score

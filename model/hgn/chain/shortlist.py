@@ -123,6 +123,6 @@ class ShortlistTask(Task):
         rows, losses = [row for row in rows if row["support"]], []
         if rows:
             self.dev = self.dev or self.batcher.training_batch(stack(list(map(self.batcher.encode, rows))))
-            with inference(self.device):
+            with inference():
                 losses = [self.network.eval()(to_device(self.dev, self.device))["loss"].item()] * len(rows)
         return 100 * math.exp(-distributed.mean(losses))

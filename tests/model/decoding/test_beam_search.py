@@ -5,7 +5,6 @@ import pytest
 import torch
 from support import CPU, answered, batch_of, untrained
 
-from hopgraph.model import devices
 from hopgraph.model.data.ragged import Ragged
 from hopgraph.model.decoding import beam_search as searching
 from hopgraph.model.decoding.beam_search import SpecialTokens, beam_search
@@ -135,23 +134,6 @@ def test_batched_cached_search_equals_uncached_search(shards, rows):
     limits = {"beams": 3, "min_words": 3, "max_words": 12, "device": CPU}
     expected = [beam_search(Remembering(uncached(system, row)), examples=1, **limits)[0][0] for row in rows]
     assert answered(system, rows).answers == expected
-
-
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
-def test_onednn_gives_the_plain_layers_answers_and_scores(shards, rows, monkeypatch):
-    system = untrained(shards, beam_size=3, min_answer_words=3, max_answer_words=12)
-
-    def profiled(least_width):
-        monkeypatch.setattr(devices, "_LEAST_PRODUCTS", 0)
-        monkeypatch.setattr(devices, "_LEAST_WIDTH", least_width)
-        with torch.profiler.profile() as profile:
-            output = answered(system, rows[:3])
-        return output, "aten::mkldnn_linear" in {event.name for event in profile.events()}
-
-    (plain, plain_used_it), (fast, fast_used_it) = profiled(torch.inf), profiled(0)
-    assert (plain_used_it, fast_used_it) == (False, True)
-    assert fast.answers == plain.answers
-    torch.testing.assert_close(fast.scores, plain.scores)
 
 
 def greedy(next_word, min_words, max_words):

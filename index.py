@@ -7,7 +7,7 @@ from typing import Any
 
 from hopgraph.errors import printable
 from hopgraph.pipeline.index.launch import build_index, name_of
-from hopgraph.pipeline.index.notes import left_out_lines, some
+from hopgraph.pipeline.index.sources import left_out_lines, some
 from hopgraph.pipeline.index.tables import EmbedsTexts
 from hopgraph.pipeline.shards import MANIFEST, REJECTS, read_file
 

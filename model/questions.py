@@ -2,11 +2,9 @@
 
 import re
 
-_AUXILIARY = re.compile(
-    r"(?:^|[.?!:;,] +)(?:is|are|was|were|do|does|did|has|have|had|can|could|will|would|should|must|may)"
-    r"(?:n['’]t)? ",
-    re.IGNORECASE,
-)
+_AUXILIARIES = "is|are|was|were|do|does|did|has|have|had|can|could|will|would|should|must|may"
+_AUXILIARY = re.compile(rf"(?:^|[.?!:;,] +)(?:{_AUXILIARIES})(?:n['’]t)? ", re.IGNORECASE)
+_UP_TO_AUXILIARY = re.compile(rf"(?:^|.*[:.;-] )(?:{_AUXILIARIES}) ", re.IGNORECASE)
 _OPEN = re.compile(
     r"(?:^|[.?!:;,] +|\b(?:me|know) )(?:\w+ )?(?:what|which|who|whom|whose|when|where|why|how)\b"
     r"|\bwhat\b|(?-i:\bor\b)(?! not)",
@@ -34,6 +32,12 @@ def is_yes_no(question: str) -> bool:
     return not (
         opening[0].startswith((",", ":")) and re.search(r"\bwh(?:ich|om?)\b", question[opening.end() :])
     )
+
+
+def affirmed(question: str) -> str:
+    """What "yes" would mean, in a headline's grammar: "Does tea help?" gives "Tea help."."""
+    statement = _UP_TO_AUXILIARY.sub("", question, count=1).rstrip("? ")
+    return f"{statement[:1].upper()}{statement[1:]}."
 
 
 def offers_choice(question: str) -> bool:

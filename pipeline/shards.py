@@ -195,8 +195,12 @@ def as_stored(rows: list[Row]) -> list[Row]:
 
 
 def encode_rows(rows: list[Row]) -> bytes:
+    return encode_table(pa.Table.from_pylist(rows, SCHEMA))
+
+
+def encode_table(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(rows, SCHEMA), sink, compression="zstd")
+    pq.write_table(table, sink, compression="zstd")
     return sink.getvalue().to_pybytes()
 
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..questions import affirmed
 from ..scoring.faults import are_alike
+from .advice import framed, is_advice
 from .citations import Citer
-from .claims import affirmed, framed, is_advice
 from .flaws import Proofreader
 
 if TYPE_CHECKING:  # it needs transformers

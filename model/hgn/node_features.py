@@ -19,14 +19,21 @@ import transformers
 from ...errors import UserError
 from ...pipeline.row import Row
 from ..data.arrays import cache_folder
-from ..devices import attention_backends, has_bf16
-from ..pretrained import commit_of, fingerprint, load_config, load_model, load_tokenizer, loading
+from ..devices import autocast, has_bf16, inference
+from ..pretrained import (
+    commit_of,
+    fingerprint,
+    load_config,
+    load_model,
+    load_tokenizer,
+    loading,
+    padded_batches,
+)
 from .settings import SelectorSettings
 
 COLUMNS = ("id", "question", "sentences", "paragraphs", "plain_titles", "entities", "entity_paragraphs")
 MAX_TOKENS = 256  # of a text pair
 _SORTED_TOGETHER = 64  # rows
-_CPU_TOKENS, _GPU_TOKENS = 2_048, 65_536  # in a batch
 
 Texts = list[str | tuple[str, str]]
 
@@ -124,26 +131,13 @@ class NodeEncoder:
                 vectors = self.encode(list(chain.from_iterable(missing)))
                 self.cache.write(missing, np.split(vectors, list(accumulate(map(len, missing[:-1])))))
 
-    @torch.no_grad()
     def encode(self, texts: Texts) -> np.ndarray:
         """[n, d + 1]. The last column is a ranking model's own score of the pair, and otherwise 0."""
         tokens = self.tokenizer(texts, truncation=True, max_length=self.max_tokens)
-        lengths = np.array([len(ids) for ids in tokens["input_ids"]])
-        waiting, vectors = (
-            np.argsort(-lengths, kind="stable"),
-            np.zeros((len(texts), self.width + 1), np.float32),
-        )
-        while len(waiting):
-            size = (_CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS) // lengths[waiting[0]]
-            chosen, waiting = waiting[:size], waiting[size:]
-            batch = self.tokenizer.pad(
-                {name: [tokens[name][i] for i in chosen] for name in tokens}, return_tensors="pt"
-            )
-            with (
-                attention_backends(),
-                torch.autocast(self.device.type, torch.bfloat16, has_bf16(self.device)),
-            ):
-                output = self.model(**batch.to(self.device), output_hidden_states=True)
+        vectors = np.zeros((len(texts), self.width + 1), np.float32)
+        for chosen, batch in padded_batches(tokens, self.tokenizer, self.device):
+            with inference(), autocast(self.device, has_bf16(self.device)):
+                output = self.model(**batch, output_hidden_states=True)
             vectors[chosen, :-1] = output.hidden_states[-1][:, 0].float().cpu()
             if self.is_ranker:
                 vectors[chosen, -1] = output.logits[:, 0].float().cpu()

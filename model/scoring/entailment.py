@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from ...pipeline.row import Row
+from ..decoding.advice import framed, is_advice
 from ..decoding.citations import Citer
-from ..decoding.claims import framed, is_advice
 from ..entailment import Entailment
 from ..prediction import Prediction
 from .rouge import summarise

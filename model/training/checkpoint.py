@@ -14,8 +14,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from ...errors import UserError
-from . import checksums
 from .optimiser import Optimiser
+from .weights import BLANK_CHECKSUM, is_whole, seal
 
 
 def save(path: Path, optimiser: Optimiser, place: dict[str, Any]) -> None:
@@ -25,8 +25,8 @@ def save(path: Path, optimiser: Optimiser, place: dict[str, Any]) -> None:
     }
     for index, moments in optimiser.adam.state_dict()["state"].items():
         tensors |= {f"adam/{index}/{name}": moment for name, moment in moments.items()}
-    save_file(tensors, path, {"place": json.dumps(place), **checksums.BLANK})
-    checksums.seal(path)
+    save_file(tensors, path, {"place": json.dumps(place), **BLANK_CHECKSUM})
+    seal(path)
 
 
 def restore(path: Path, optimiser: Optimiser) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def restore(path: Path, optimiser: Optimiser) -> dict[str, Any]:
     weights: dict[str, Tensor] = {}
     moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
     try:
-        if not checksums.is_whole(path):
+        if not is_whole(path):
             raise ValueError("its checksum has changed")
         with safe_open(path, "pt") as file:
             place = json.loads(file.metadata()["place"])

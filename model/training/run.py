@@ -22,9 +22,8 @@ from ...pipeline.migrations.runs import migrate_description, with_defaults
 from ...pipeline.shards import FITTED, read_fitted, read_versioned
 from ...pipeline.sources.shared_runs import run_folder
 from ..devices import choose_device
-from . import checksums
 from .distributed import barrier, rank
-from .weights import save_weights, weights_path
+from .weights import is_whole, save_weights, weights_path
 
 FORMAT_VERSION = 4
 DESCRIPTION, LOG = "run.json", "log.jsonl"
@@ -218,7 +217,7 @@ class RunWriter:
     def _has_weights(self, stage: str) -> bool:
         try:
             with safe_open(path := weights_path(self.folder, stage), "pt"):
-                return checksums.is_whole(path)
+                return is_whole(path)
         except (SafetensorError, FileNotFoundError):
             return False
 

@@ -1,10 +1,12 @@
-"""A network's weights as a safetensors file.
+"""A network's weights as a safetensors file, with its checksum inside so that the two are replaced together.
 
 safetensors' own `save_model` and `load_model` find tied weights by their storage. So they refuse an LSTM on a
 GPU, whose weights are parts of one cuDNN buffer. Here weights are tied if they are the same parameter.
 """
 
 import copy
+import hashlib
+import re
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -12,7 +14,9 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from ...errors import UserError
-from . import checksums
+
+BLANK_CHECKSUM = {"sha256": "0" * 64}  # metadata to save a file with, before `seal`
+_FIELD = re.compile(rb'"sha256":"(.{64})"', re.DOTALL)
 
 
 def weights_path(folder: str | Path, stage: str) -> Path:
@@ -24,14 +28,14 @@ def save_weights(network: nn.Module, path: Path) -> None:
     state = network.state_dict(keep_vars=True)
     names = {weight: name for name, weight in sorted(state.items(), reverse=True)}
     copies = {name: weight.detach().to("cpu", copy=True).contiguous() for weight, name in names.items()}
-    save_file(copies, path, dict(checksums.BLANK))
-    checksums.seal(path)
+    save_file(copies, path, dict(BLANK_CHECKSUM))
+    seal(path)
 
 
 def load_weights(network: nn.Module, folder: str, stage: str) -> None:
     path = weights_path(folder, stage)
     try:
-        if path.exists() and not checksums.is_whole(path):
+        if path.exists() and not is_whole(path):
             raise RuntimeError("it is damaged: its checksum has changed")
         saved = load_file(path)
         _untie_as_saved(network, set(saved))
@@ -53,3 +57,33 @@ def _untie_as_saved(network: nn.Module, saved: set[str]) -> None:
             setattr(network.get_submodule(owner), attribute, copy.deepcopy(weight))
         elif name in saved:
             seen.add(weight)
+
+
+def seal(path: Path) -> None:
+    field, digest = _checksums(path)
+    assert field
+    with path.open("r+b") as file:
+        file.seek(field.start(1))
+        file.write(digest)
+
+
+def is_whole(path: Path) -> bool:
+    """The first release's files have no checksum, and pass."""
+    try:
+        field, digest = _checksums(path)
+    except FileNotFoundError:
+        return False
+    return field is None or field[1] == digest
+
+
+def _checksums(path: Path) -> tuple[re.Match | None, bytes]:
+    """The checksum's field in the header, and the checksum of everything else."""
+    with path.open("rb") as file:
+        length = file.read(8)
+        header = length + file.read(min(int.from_bytes(length, "little"), path.stat().st_size))
+        if not (field := _FIELD.search(header)):
+            return None, b""
+        rest = hashlib.file_digest(
+            file, lambda: hashlib.sha256(header[: field.start()] + header[field.end() :])
+        )
+    return field, rest.hexdigest().encode()

@@ -54,6 +54,7 @@ _LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
 _BREAK = re.compile(r"\r\n?|\n")
 _WRAPPED_LINE = 50  # characters; a shorter line needs other signs that it runs on
 _CONTEXT = 40  # characters before a stop that can matter
+CAPITALISED = re.compile(r"\b[A-ZÀ-ÖØ-Þ][\w-]+(?: (?:of |the |de )*[A-ZÀ-ÖØ-Þ][\w-]+)*")  # may be a name
 has_word = re.compile(r"[^\W_]").search
 
 

@@ -11,9 +11,8 @@ from ..documents.given import Text
 from ..example import Rejected, Skipped
 from ..shards import MANIFEST
 from .lookup import Index
-from .notes import left_out_lines
 from .passages import file_document, text_document
-from .sources import SourceFile, WatchedIndex, file_digest, signature
+from .sources import SourceFile, WatchedIndex, file_digest, left_out_lines, signature
 from .tables import EmbedsTexts, IndexedDocument
 
 

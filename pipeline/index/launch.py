@@ -16,7 +16,7 @@ from ..beam.launcher import Launcher
 from ..beam.versions import versions_of
 from ..documents.folders import INDEX_MARKER
 from ..migrations import indexes as old_indexes
-from ..shards import MANIFEST, REJECTS, checksum
+from ..shards import MANIFEST, REJECTS, checksum, encode_table
 from . import beam_graph, tables
 from .beam_graph import IndexJob
 from .staging import Input, StagedDocuments, stage
@@ -179,7 +179,7 @@ def _publish(
 ) -> None:
     workspace = job.workspace
     sources = pa.Table.from_pylist([source._asdict() for source in staged.sources], tables.SOURCES)
-    listed = workspace.write("sources", checksum(tables.encode(sources))[:32], sources)
+    listed = workspace.write("sources", checksum(encode_table(sources))[:32], sources)
     manifest["tables"] |= {"links": links, "sources": [listed]}
     storage.write(workspace.path(REJECTS), "".join(f"{json.dumps(entry)}\n" for entry in rejects).encode())
     storage.write_json(workspace.path(MANIFEST), manifest, indent=1)

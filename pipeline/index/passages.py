@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 from math import ceil
 from pathlib import PurePosixPath
 
-from ..annotate.sentences import Span, has_word, sentence_spans
+from ..annotate.sentences import CAPITALISED, Span, has_word, sentence_spans
 from ..annotate.titles import key, stopwords
 from ..documents import extract
 from ..documents.blocks import Block, Extracted
@@ -25,7 +25,6 @@ _PIECE = re.compile(rf"\S{{1,{_SENTENCE_CHARACTERS}}}")
 _CODE_LINE = re.compile(rf"[^\n]{{1,{_SENTENCE_CHARACTERS // 2}}}")
 _TERM = re.compile(r"\w+(?:[-.]\w+)*")
 _TECHNICAL = re.compile(r"[a-z][A-Z]|[A-Z]{2}|[^\W\d]\d|[^\W\d][-_.][^\W\d]")
-_CAPITALISED = re.compile(r"\b[A-ZÀ-ÖØ-Þ][\w-]+(?: (?:of |the |de )*[A-ZÀ-ÖØ-Þ][\w-]+)*")
 
 _Placed = tuple[Sentence, Block]
 
@@ -199,7 +198,7 @@ def _names(sentence: Sentence, block: Block) -> list[str]:
     text = sentence.plain[len(block.marker) * (not sentence.number) :]
     found = [literal for literal in dict.fromkeys(block.literals[:_MOST_MARKED]) if _holds(text, literal)]
     found += [term for term in _TERM.findall(text) if _TECHNICAL.search(term)]
-    for phrase in _CAPITALISED.finditer(text):
+    for phrase in CAPITALISED.finditer(text):
         first, _, rest = phrase[0].partition(" ")
         if rest or phrase.start() > 1:  # a sentence's first word has its capital anyway
             found.append(rest if first.lower() in stopwords() else phrase[0])

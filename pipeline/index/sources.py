@@ -1,9 +1,10 @@
-"""The files that an index was made from, and how they have changed since."""
+"""The files that an index was made from, how they have changed since, and notes for a user on that."""
 
 import hashlib
 import shlex
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -14,11 +15,11 @@ from ..example import Rejected
 from ..migrations import indexes as old_indexes
 from . import tables
 from .lookup import Index
-from .notes import left_out_lines, some
 from .passages import file_document
 from .tables import EmbedsTexts
 
 _MOST_FILES, _MOST_BYTES = 50, 4 << 20  # that are read again while a question waits
+_NAMED = 10  # files in one line of a note
 _QUICK_LOOK = 0.05  # seconds. A slower look at the files is repeated only after 20 times as long as it took.
 
 
@@ -167,3 +168,18 @@ def _find_input(folder: str, manifest: dict[str, Any], sources: list[SourceFile]
         if "://" not in place and is_same and root.exists():
             return root
     return None
+
+
+def left_out_lines(whole: Iterable[tuple[str, str]], parts: Mapping[str, Sequence[str]]) -> list[str]:
+    """`whole` are documents with their causes, and `parts` has what each other document lost."""
+    by_cause = defaultdict(list)
+    for source, causes in parts.items():
+        for cause in causes:
+            by_cause[cause].append(source)
+    lines = [f"Left out {name}: {cause}." for name, cause in whole]
+    return lines + [f"Left out of {some(sources)}: {cause}." for cause, sources in by_cause.items()]
+
+
+def some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more

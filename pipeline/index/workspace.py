@@ -13,7 +13,7 @@ from ..beam import storage
 from ..beam.files import TEMPORARY_FILES
 from ..documents.folders import INDEX_MARKER
 from ..migrations import indexes as old_indexes
-from ..shards import MANIFEST, REJECTS, checksum
+from ..shards import MANIFEST, REJECTS, checksum, encode_table
 from . import tables
 
 Entry = dict[str, Any]  # of a table, in the manifest: its `path`, `rows`, `size` and `sha256`
@@ -42,7 +42,7 @@ class IndexWorkspace:
         return tables.decode(storage.read(self.table(kind, name)), columns)
 
     def write(self, kind: str, name: str, table: pa.Table) -> Entry:
-        storage.write(self.table(kind, name), data := tables.encode(table))
+        storage.write(self.table(kind, name), data := encode_table(table))
         path = f"{PARTS}/{kind}-{name}.parquet"
         return {"path": path, "rows": len(table), "size": len(data), "sha256": checksum(data)}
 

@@ -1,7 +1,7 @@
 """A backbone's encoder under the graph, and its decoder steered by the graph's scores.
 
 Shapes: b example, n sentence, c window, s source token, t answer step, a packed steps,
-D the backbone's width, d the graph's, v vocabulary.
+h head, D the backbone's width, d the graph's, v vocabulary.
 """
 
 from functools import partial
@@ -12,14 +12,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from ...decoding.detokenise import SENTENCE_ENDS
 from ..encoder import FeatureEmbedding
 from ..heads import Reading, Reasoner
 from ..settings import Settings, Variant
-from .coverage import NO_PARAGRAPH, CoverageBias
 from .windows import WindowBatch, WindowBatcher
 
 _TOKENS_AT_ONCE = 8_192  # more are encoded in turns, and again in the backward pass, to bound memory
 _FIRST_STEERING = 0.3
+_REACH = 2  # paragraphs back and ahead that are told apart
+_MOST_LEFT = 3
+NO_PARAGRAPH = -1  # of the question and the special tokens
 
 
 class EncodedSource(NamedTuple):
@@ -28,6 +31,35 @@ class EncodedSource(NamedTuple):
     states: Tensor  # [b, s, D]
     bias: Tensor  # [b, 1, 1, s], added to the scores of every cross-attention
     paragraphs: Tensor  # [b, s], of each token
+
+
+class CoverageBias(nn.Module):
+    """Paragraph coverage (--guide): the answer's kth sentence is led to the kth paragraph.
+
+    Not in the paper. The lead starts at zero, and stays small where answers do not follow the paragraphs.
+    `written` [b, t] is the number of sentences that the answer has ended, and `paragraphs` is [b, s].
+    """
+
+    ends_sentence: Tensor  # [v]
+
+    def __init__(self, heads: int, pieces: list[str]) -> None:
+        """`pieces` has the text of each token."""
+        super().__init__()
+        ends_sentence = torch.tensor([piece.endswith(SENTENCE_ENDS) for piece in pieces])
+        self.register_buffer("ends_sentence", ends_sentence, persistent=False)
+        self.by_offset = nn.Parameter(torch.zeros(2 * _REACH + 1, heads))
+        self.by_paragraphs_left = nn.Parameter(torch.zeros(_MOST_LEFT + 1))
+
+    def attention(self, written: Tensor, paragraphs: Tensor) -> Tensor:
+        """[b, h, t, s], by each token's distance in paragraphs from the current one."""
+        offsets = (paragraphs[:, None] - written[..., None]).clamp(-_REACH, _REACH) + _REACH
+        bias = F.embedding(offsets, self.by_offset) * (paragraphs != NO_PARAGRAPH)[:, None, :, None]
+        return bias.permute(0, 3, 1, 2)
+
+    def ending(self, written: Tensor, paragraphs: Tensor) -> Tensor:
+        """[b, t], for the logit of the end token."""
+        left = paragraphs.amax(dim=1, keepdim=True) + 1 - written
+        return self.by_paragraphs_left[left.clamp(0, _MOST_LEFT)]
 
 
 class BackboneNetwork(Reasoner):

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from functools import lru_cache
 
+from ..sentences import CAPITALISED
 from ..tokens import is_content
 from . import Clusters, Mention, Nodes, across_nodes
 
@@ -15,7 +16,6 @@ _PRONOUNS = {
     **dict.fromkeys(("he", "him", "his", "she", "her"), "name"),
 }
 _DEFINED_ACRONYM = re.compile(r"\( ?([A-Z][A-Za-z]*[A-Z])s? ?\)")
-_CAPITALISED = re.compile(r"\b[A-ZÀ-ÖØ-Þ][\w-]+(?: (?:of |the |de )*[A-ZÀ-ÖØ-Þ][\w-]+)*")
 _LONGEST_PHRASE = 3  # words from a determiner to its noun
 _PRONOUN_REACH = 1  # sentences back
 
@@ -55,7 +55,7 @@ def capitalised_phrases(nodes: Nodes) -> list[Mention]:
     return [
         Mention(node, *match.span())
         for node, text in enumerate(nodes)
-        for match in _CAPITALISED.finditer(text)
+        for match in CAPITALISED.finditer(text)
         if " " in match[0] or (match.start() > 1 and _key(match[0]))
     ]
 

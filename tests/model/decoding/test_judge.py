@@ -5,10 +5,11 @@ import support.backbones
 from support import CASES, SAMPLE, evaluate, untrained
 
 from hopgraph.answer import Answerer
-from hopgraph.model.decoding.claims import affirmed, is_advice
+from hopgraph.model.decoding.advice import is_advice
 from hopgraph.model.decoding.flaws import Proofreader
 from hopgraph.model.decoding.judge import BeamOutput, judge
 from hopgraph.model.gmqs.task import WordTask
+from hopgraph.model.questions import affirmed
 from hopgraph.model.scoring.faults import find_faults
 
 SOURCE = ["The risk of severe late nosocomial infection was 12.5% in 1,200 men (p<.05), and 7 in two wards."]

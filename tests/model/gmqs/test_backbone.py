@@ -14,7 +14,7 @@ from support.backbones import save_backbone, untrained
 from hopgraph.answer import Answerer
 from hopgraph.model.data.arrays import stack
 from hopgraph.model.gmqs.backbone import network
-from hopgraph.model.gmqs.backbone.coverage import NO_PARAGRAPH, CoverageBias
+from hopgraph.model.gmqs.backbone.network import NO_PARAGRAPH, CoverageBias
 from hopgraph.model.gmqs.backbone.stepper import BackboneStepper
 from hopgraph.model.gmqs.backbone.task import REPEAT
 from hopgraph.model.training.weights import load_weights

@@ -1,4 +1,4 @@
-"""Advice and questions as statements, which is all that an NLI model has learned to judge."""
+"""Advice as a statement, which is all that an NLI model has learned to judge."""
 
 import re
 from collections.abc import Callable
@@ -13,10 +13,6 @@ _NO_VERBS = frozenset(
 )
 _OPENING = re.compile(
     r"(?:(?:always|also|just|then|\w+ly),? )?(\w+)(?! is\b| are\b| was\b| were\b)\b", re.IGNORECASE
-)
-_AUXILIARY = re.compile(
-    r"(?:^|.*[:.;-] )(?:do|does|did|is|are|was|were|can|could|should|will|would|has|have|may|must) ",
-    re.IGNORECASE,
 )
 
 
@@ -35,9 +31,3 @@ def framed(advice: str, frame: str) -> str:
     if prohibition := _PROHIBITION.match(advice):
         return f"You should not {advice[prohibition.end() :]}"
     return f"{frame} {advice[0].lower()}{advice[1:]}"
-
-
-def affirmed(question: str) -> str:
-    """What "yes" would mean, in a headline's grammar: "Does tea help?" gives "Tea help."."""
-    statement = _AUXILIARY.sub("", question, count=1).rstrip("? ")
-    return f"{statement[:1].upper()}{statement[1:]}."

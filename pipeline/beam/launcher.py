@@ -1,6 +1,8 @@
 """The one launcher: it checks the options, locks the output, runs a Beam graph and shows its progress."""
 
+import shutil
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
@@ -30,6 +32,8 @@ class Launcher:
             self.pipeline = beam.Pipeline(local_runner() if self.is_local else None, self.options)
         except ValueError as error:
             raise UserError(" ".join(str(error).split())) from error
+        # Beam removes this folder only if the pipeline runs.
+        weakref.finalize(self, shutil.rmtree, self.pipeline.local_tempdir, ignore_errors=True)
 
     @contextmanager
     def holding_output(self) -> Iterator[None]:
@@ -40,7 +44,7 @@ class Launcher:
     def stay_in_process(self) -> None:
         """For a local job that is too small to be worth starting workers for."""
         self.options.view_as(DirectOptions).direct_num_workers = 1
-        self.pipeline = beam.Pipeline(FnApiRunner(), self.options)
+        self.pipeline.runner = FnApiRunner()
 
     def run(self, steps: Sequence[str], chunks: int, progress: Progress) -> None:
         with _showing_progress(steps, chunks, progress):

@@ -52,6 +52,14 @@ def test_every_file_that_is_left_out_is_named_with_its_cause(folder, tmp_path):
     assert "Left out of fees.md: hidden or struck text." in described
 
 
+def test_a_command_leaves_no_temporary_folder(folder, tmp_path, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    for _ in ("makes the index", "finds nothing to do"):
+        build(folder, tmp_path / "index")
+        assert not list(temporary.glob("beam-pipeline-*"))
+
+
 def test_workers_small_chunks_and_many_ranges_of_keys_give_the_same_index(folder, tmp_path, monkeypatch):
     build(folder, tmp_path / "whole")
     monkeypatch.setattr(staging, "_CHUNK_BYTES", 10)

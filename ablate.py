@@ -1,7 +1,7 @@
 """`hopgraph ablate`: train GMQS with one setting changed at a time, and compare each with the full model."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from hopgraph.errors import UserError
 from hopgraph.model.devices import choose_device, default_preset
 from hopgraph.model.gmqs.defaults import choose_backbone
 from hopgraph.model.gmqs.settings import HOP_MODULES, Settings, from_preset
-from hopgraph.model.scoring.multihop import support_f1
+from hopgraph.model.prediction import Prediction
 from hopgraph.model.scoring.rouge import Rouge
 from hopgraph.model.systems import find_system, load_predictor
 from hopgraph.model.training.run import Run, read_log
@@ -26,6 +26,8 @@ from hopgraph.train import train
 HOPS = (1, 2, 3, 4)
 EXTRACT_WEIGHTS = (0.1, 0.5, 1.0, 2.0)
 _CURVE_POINTS = 5
+
+Scorer = Callable[[Row, Prediction], list[float] | None]
 
 
 def ablate(
@@ -55,10 +57,8 @@ def ablate(
         "epochs": max_steps,
         "supporting_facts": False,  # the runs are compared by ROUGE
     } | changes
-    parts, examples = (
-        find_system(model).variant,
-        sum(shard.rows for path in data for shard in ShardFolder(path).shards("train")),
-    )
+    parts = find_system(model).variant
+    examples = sum(shard.rows for path in data for shard in ShardFolder(path).shards("train"))
     backbone = choose_backbone(parts, preset, changes, examples, chosen_device.type == "cpu").name
     full, outcomes = from_preset(model, preset, changes | {"backbone": backbone}, parts.is_abstractive), []
     if full.multi_hop not in ("rgat", "rgcn") or not full.hops:
@@ -68,17 +68,11 @@ def ablate(
     planned = list(variants(model, full, seed))
     if not Path(output, planned[0].folder, "scores.json").exists():
         refuse_foreign_files(Path(output), ("table.md", "hops.png", "curves.png", "pronouns.png"))
+    flags = {"model": model, "data": data, "preset": preset, "max_steps": max_steps, "seed": seed}
+    flags |= {"device": device, "overwrite": overwrite} | changes
     for number, variant in enumerate(planned, start=1):
         print(f"\n{number} of {len(planned)}: {variant.name}", flush=True)
-        flags: dict[str, Any] = {
-            "model": model,
-            "data": data,
-            "preset": preset,
-            "max_steps": max_steps,
-            "seed": seed,
-        }
-        flags |= {"device": device, "overwrite": overwrite} | changes
-        outcomes.append(run_ablation(variant, Path(output, variant.folder), rows, flags))
+        outcomes.append(run_ablation(variant, Path(output, variant.folder), flags, rows, rouge_scores))
     table = tabulate(outcomes)
     Path(output, "table.md").write_text(table + "\n", encoding="utf-8")
     plot_ablation(outcomes, full, rows, Path(output))
@@ -111,28 +105,29 @@ def variants(model: str, full: Settings, seed: int) -> Iterator[Ablation]:
         yield Ablation(f"{'No' if is_on else 'With'} {name.replace('_', ' ')}", {name: not is_on})
 
 
-def run_ablation(variant: Ablation, folder: Path, rows: list[Row], flags: dict[str, Any]) -> Outcome:
-    """Train with `flags` and the variant's changes, and score each row: by ROUGE, or by its supporting facts.
+def run_ablation(
+    variant: Ablation, folder: Path, flags: dict[str, Any], rows: list[Row], score: Scorer
+) -> Outcome:
+    """Train with `flags` and the variant's changes, and score the answer to each row.
 
     Scores are kept with the run, and hold for as long as it and the rows are the same.
     """
     train(**flags | variant.changes, output=str(folder))
-    run = Run(str(folder), flags.get("device", "auto"))
-    path, description = Path(run.folder, "scores.json"), run.description
-    about = {"run": description, "ids": [row["id"] for row in rows]}
-    kept = {}
+    run, answering = Run(str(folder), flags.get("device", "auto")), variant.answering or {}
+    path, kept = Path(run.folder, "scores.json"), {}
+    about = {"run": run.description, "answering": answering, "ids": [row["id"] for row in rows]}
     with suppress(FileNotFoundError, ValueError):
         kept = json.loads(path.read_text())
     if kept.get("about") != about:
-        rouge, predictions = Rouge(list(MEASURES)), load_predictor(run, {}).predict(rows)
-        scores = [
-            [support_f1(row, given)]
-            if description["settings"]["supporting_facts"]
-            else rouge("\n".join(row["answer"]), given["answer"])
-            for row, given in zip(rows, predictions, strict=True)
-        ]
-        kept = {"about": about, "scores": scores}
+        kept = {
+            "about": about,
+            "scores": list(map(score, rows, load_predictor(run, answering).predict(rows))),
+        }
         with replacing(path) as temporary:
             temporary.write_text(json.dumps(kept))
     curve = {entry["step"]: entry["dev"] for entry in read_log(run.folder) if "dev" in entry}
-    return Outcome(variant, np.array(kept["scores"]), curve, sum(description["finished"].values()))
+    return Outcome(variant, np.array(kept["scores"]), curve, sum(run.description["finished"].values()))
+
+
+def rouge_scores(row: Row, prediction: Prediction) -> list[float]:
+    return Rouge(list(MEASURES))("\n".join(row["answer"]), prediction["answer"])

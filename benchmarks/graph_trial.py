@@ -13,8 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from ..ablate import run_ablation
+from ..ablate import rouge_scores, run_ablation
 from ..model.gmqs.settings import Settings
+from ..model.prediction import Prediction
+from ..model.scoring.multihop import support_f1
+from ..pipeline.row import Row
 from ..pipeline.shards import ShardFolder, read_rows
 from ..report.ablation import Ablation
 
@@ -39,19 +42,26 @@ def trial(data: list[str], output: str, max_steps: int, seeds: int, limit: int |
     folders = list(map(ShardFolder, data))
     tests = [list(read_rows(folder.shards(folder.reported_split), limit=limit)) for folder in folders]
     length: Changes = {"max_steps": max_steps, "epochs": max_steps, "patience": max_steps, "dev_examples": 64}
+    comparisons, score = (
+        (FOR_ROUGE, rouge_scores) if folders[0].scorer == "rouge" else (FOR_FACTS, _support_f1)
+    )
 
     def scores(changes: Changes) -> np.ndarray:
         """[folder, seed]."""
         flags = {"model": "gmqs-ext", "preset": "small", "data": data} | length
         ablations = [Ablation("", changes | {"seed": seed}) for seed in range(seeds)]
         rows, starts = list(chain(*tests)), np.cumsum([len(rows) for rows in tests[:-1]], dtype=int)
-        outcomes = [run_ablation(one, Path(output, one.folder), rows, flags) for one in ablations]
+        outcomes = [run_ablation(one, Path(output, one.folder), flags, rows, score) for one in ablations]
         return np.array([[part.mean() for part in np.split(one.scores[:, 0], starts)] for one in outcomes]).T
 
     yield "| | Data | No graph | Graph | Paired gain | Spread | Gain / spread |\n" + "|---" * 7 + "|"
-    for name, (shared, graph) in (FOR_ROUGE if folders[0].scorer == "rouge" else FOR_FACTS).items():
+    for name, (shared, graph) in comparisons.items():
         for path, off, on in zip(data, scores(shared | _NO_GRAPH), scores(shared | graph), strict=True):
             yield f"| {name} | {Path(path).name} | {compared(off, on)} |"
+
+
+def _support_f1(row: Row, prediction: Prediction) -> list[float]:
+    return [support_f1(row, prediction)]
 
 
 def compared(off: np.ndarray, on: np.ndarray) -> str:

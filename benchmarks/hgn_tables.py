@@ -2,15 +2,18 @@
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from transformers import AutoConfig
 
+from ..ablate import run_ablation
 from ..errors import UserError
-from ..evaluate import evaluate
-from ..train import train
+from ..model.scoring.hotpotqa import NAMES
+from ..model.scoring.multihop import HotpotScorecard
+from ..model.scoring.rouge import summarise
+from ..pipeline.shards import ShardFolder, read_rows
+from ..report.ablation import Ablation
 
 ENCODERS = {"BERT-base": "google-bert/bert-base-uncased", "RoBERTa-base": "FacebookAI/roberta-base"}
 STRATEGIES: dict[str, dict[str, Any]] = {
@@ -22,70 +25,64 @@ STRATEGIES: dict[str, dict[str, Any]] = {
 }
 WORK = Path("build/hgn_table")
 
-Rows = Iterator[tuple[str, dict[str, Any]]]  # a name, and its metrics
+Variants = Iterator[tuple[str, Ablation]]  # each with its run's folder
 
 
-@dataclass(frozen=True)
-class Table:
-    shards: str
-    selector: str
-    max_steps: int | None
-    limit: int | None
-    encoder: str | None
-    run: Path
-
-    def top_n(self) -> Rows:
-        smaller = {}
-        if self.encoder:  # the paper's selector is as wide as its encoder
-            smaller = {
-                "selector_encoder": self.encoder,
-                "selector_width": AutoConfig.from_pretrained(self.encoder).hidden_size,
-            }
-        self._train(preset="paper", stage="selector", **smaller)
-        for count in (3, 4):
-            yield f"Top {count}", self._score(top_n=count)
-
-    def edges(self) -> Rows:
-        for edges in ("typed", "untyped", "none"):
-            self._train(preset="small", stage="selector", ranker_search="none", selector_edges=edges)
-            yield f"Edges: {edges}", self._score()
-
-    def reader(self) -> Rows:
-        # A short run has one checkpoint to choose from, and no time to overfit.
-        short = {"reader_dev_examples": 1, "reader_dropout": 0.0} if self.max_steps else {}
-        for strategy, changes in STRATEGIES.items():
-            for name, encoder in ({self.encoder: self.encoder} if self.encoder else ENCODERS).items():
-                self._train(
-                    preset="paper", selector=self.selector, reader_encoder=encoder, **changes, **short
-                )
-                yield f"{strategy}, {name}", self._score()
-
-    def _train(self, **flags: Any) -> None:
-        train(
-            model="hgn",
-            data=[self.shards],
-            output=str(self.run),
-            max_steps=self.max_steps,
-            overwrite=True,
-            **flags,
-        )
-
-    def _score(self, **flags: Any) -> dict[str, Any]:
-        return evaluate(
-            run=str(self.run), data=self.shards, output=str(WORK / "dev"), limit=self.limit, **flags
-        )
+def top_n(arguments: argparse.Namespace) -> Variants:
+    changes: dict[str, Any] = {"preset": "paper", "stage": "selector"}
+    if encoder := arguments.encoder:  # the paper's selector is as wide as its encoder
+        changes |= {
+            "selector_encoder": encoder,
+            "selector_width": AutoConfig.from_pretrained(encoder).hidden_size,
+        }
+    for count in (3, 4):
+        yield "top_n", Ablation(f"Top {count}", changes, {"top_n": count})
 
 
-def markdown(rows: Rows, prefix: str) -> Iterator[str]:
+def edges(arguments: argparse.Namespace) -> Variants:
+    changes = {"preset": "small", "stage": "selector", "ranker_search": "none"}
+    for kind in ("typed", "untyped", "none"):
+        yield f"edges/{kind}", Ablation(f"Edges: {kind}", changes | {"selector_edges": kind})
+
+
+def reader(arguments: argparse.Namespace) -> Variants:
+    shared = {"preset": "paper", "selector": arguments.selector}
+    if arguments.max_steps:  # a short run has one checkpoint to choose from, and no time to overfit
+        shared |= {"reader_dev_examples": 1, "reader_dropout": 0.0}
+    encoders = {Path(arguments.encoder).name: arguments.encoder} if arguments.encoder else ENCODERS
+    for strategy, changes in STRATEGIES.items():
+        for name, encoder in encoders.items():
+            variant = Ablation(f"{strategy}, {name}", shared | changes | {"reader_encoder": encoder})
+            yield f"reader/{strategy}-{name}".lower().replace(" ", "-"), variant
+
+
+TABLES = {table.__name__: table for table in (top_n, reader, edges)}
+
+
+def tabulate(arguments: argparse.Namespace) -> Iterator[str]:
+    """The readers' table scores answers, and the others supporting facts."""
+    rows = [
+        row
+        for row in read_rows(ShardFolder(arguments.shards).shards("dev"), limit=arguments.limit)
+        if row["facts"]
+    ]
+    flags = {"model": "hgn", "data": [arguments.shards], "max_steps": arguments.max_steps}
+    trained: set[str] = set()  # by this command; an earlier command's runs are replaced
+    prefix = "" if arguments.table == "reader" else "sp_"
     yield "| | EM | Precision | Recall | F1 (95% interval) |\n|---|---|---|---|---|"
-    for name, scores in rows:
+    for folder, variant in TABLES[arguments.table](arguments):
+        is_first, trained = folder not in trained, {*trained, folder}
+        outcome = run_ablation(
+            variant, WORK / folder, flags | {"overwrite": is_first}, rows, HotpotScorecard().score
+        )
+        scores = summarise(outcome.scores, NAMES)
         cells = " | ".join(f"{scores[prefix + measure]:.1f}" for measure in ("em", "prec", "recall", "f1"))
-        yield "| {} | {} ({:.1f}-{:.1f}) |".format(name, cells, *scores["intervals"][prefix + "f1"])
+        yield "| {} | {} ({:.1f}-{:.1f}) |".format(variant.name, cells, *scores["intervals"][prefix + "f1"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make hgn-table", description=__doc__)
-    parser.add_argument("table", choices=("top_n", "reader", "edges"))
+    parser.add_argument("table", choices=TABLES)
     parser.add_argument("--shards", default="data/shards/hotpotqa")
     parser.add_argument(
         "--selector", default="runs/hotpotqa/hgn", help="the run whose selector the readers share"
@@ -93,19 +90,13 @@ def main() -> None:
     parser.add_argument("--max-steps", type=int, help="for each training")
     parser.add_argument("--limit", type=int, help="dev questions scored")
     parser.add_argument("--encoder", help="in place of the paper's RoBERTa and BERT")
-    arguments = vars(parser.parse_args())
-    name = arguments.pop("table")
-    WORK.mkdir(parents=True, exist_ok=True)
-    path = WORK / f"{name}.md"
+    arguments = parser.parse_args()
     try:
-        with path.open("w") as file:
-            for line in markdown(
-                getattr(Table(**arguments, run=WORK / name), name)(), "" if name == "reader" else "sp_"
-            ):
-                print(line, file=file, flush=True)
+        table = "\n".join(tabulate(arguments))
     except UserError as error:
         parser.exit(1, f"{error}\n")
-    print(f"\n{path.read_text()}\nWritten to {path}.")
+    (path := WORK / f"{arguments.table}.md").write_text(f"{table}\n")
+    print(f"\n{table}\n\nWritten to {path}.")
 
 
 if __name__ == "__main__":

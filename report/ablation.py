@@ -23,7 +23,8 @@ _PRONOUN_GROUPS = 5
 
 class Ablation(NamedTuple):
     name: str
-    changes: dict[str, Any]
+    changes: dict[str, Any]  # to the flags of training
+    answering: dict[str, Any] | None = None  # and to those of answering
 
     @property
     def folder(self) -> str:

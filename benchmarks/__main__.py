@@ -5,17 +5,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-TARGETS = {
-    "preprocess_vs_plain_loop": 2,
-    "lexical_vs_plain_loop": 20,
-    "two_workers_vs_one": 1.7,
-    "backbone_vs_fine_tuning": 1,
-    "backbone_vs_generate": 1.3,
-    "train_vs_bart": 1.5,
-    "search_vs_generate": 2,
-    "rgat_vs_gatconv": 1,
-}
-
 _PARTS = ("preprocessing", "backbone", "paper")
 
 
@@ -48,7 +37,7 @@ def main() -> None:
     if "backbone" in arguments.only:
         parts.append(backbone.compare(shards, work, arguments.repeats))
     if "paper" in arguments.only:
-        parts.append(models.compare(shards, work, arguments.repeats, arguments.compile))
+        parts.append(models.compare(shards, arguments.repeats, arguments.compile))
     sides = {name: side for part in parts for name, side in part.pop("sides").items()}
     results = {name: value for part in parts for name, value in part.items()}
     work.mkdir(parents=True, exist_ok=True)
@@ -65,12 +54,8 @@ def _report(results: dict[str, Any], sides: dict[str, Any]) -> str:
     for name, value in results.items():
         if isinstance(value, dict):
             lines.append(f"{name:30}" + ", ".join(f"{part} {share:.2%}" for part, share in value.items()))
-        elif name in TARGETS:
-            lines.append(
-                f"{name:30}{value:.2f}  ({'meets' if value >= TARGETS[name] else 'MISSES'} {TARGETS[name]})"
-            )
         else:
-            lines.append(f"{name:30}{value:.3f}")
+            lines.append(f"{name:30}{value:.2f}")
     return "\n".join(lines)
 
 

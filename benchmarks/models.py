@@ -1,21 +1,18 @@
-"""Loading, training, search and RGAT against their peers. Needs no Beam, spaCy or gensim."""
+"""Training, search and RGAT against their peers. Needs no Beam, spaCy or gensim."""
 
 import importlib.util
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, islice
-from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from ..model.data.arrays import stack
 from ..model.data.loader import Loader, LocalBatch
 from ..model.data.splits import TrainingData
-from ..model.devices import Packed, autocast, choose_device, has_bf16, inference, to_device
+from ..model.devices import autocast, choose_device, has_bf16, inference, to_device
 from ..model.gmqs.batch import collate
 from ..model.gmqs.settings import Settings, paper
 from ..model.gmqs.task import WordTask
@@ -23,10 +20,8 @@ from ..model.graph.rgat import RGAT
 from ..model.systems import SYSTEMS
 from ..model.training.loop import open_loader
 from ..model.training.optimiser import Optimiser, Task
-from ..model.training.run import read_log
 from ..pipeline.row import Row
 from ..pipeline.shards import VOCABULARY, ShardFolder, Vocabulary, read_rows
-from ..train import train
 from . import peers
 from .timing import Side, Work, measure, wait_for_gpu
 
@@ -35,8 +30,6 @@ SEARCH_BATCH = 16
 RGAT_PASSES = 10
 RGATCONV_BATCH = 4  # a whole batch does not fit in 23 GB
 _SHARDS = 40  # of the training split, evenly spaced: 10,000 examples
-_LOADED_STEPS = 500
-_WAITING_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -62,7 +55,7 @@ class Bench:
         return list(read_rows(ShardFolder(self.shards).shards("train"), limit=count))
 
 
-def compare(shards: str, work: Path, repeats: int, compile: bool) -> dict[str, Any]:
+def compare(shards: str, repeats: int, compile: bool) -> dict[str, Any]:
     bench = Bench(
         shards, replace(paper(), compile=compile), steps=3 if choose_device().type == "cpu" else 100
     )
@@ -77,13 +70,8 @@ def compare(shards: str, work: Path, repeats: int, compile: bool) -> dict[str, A
         for ratio, (peer, _) in theirs.items():
             results[ratio] = sides[next(iter(ours))]["median"] / sides[peer]["median"]
 
-    results["sides"] |= measure({"Loading, one core": partial(_loading, bench)}, repeats)
-    for ratio, name, side in (
-        ("step_vs_bart", "step", _bare_steps),
-        ("train_vs_bart", "training", _training),
-    ):
-        ours, bart = partial(side, bench, Bench.ours), partial(side, bench, Bench.bart)
-        pair("transformers", {f"GMQS {name}": ours}, {ratio: (f"BART {name}", bart)})
+    ours, bart = (partial(_training, bench, side) for side in (Bench.ours, Bench.bart))
+    pair("transformers", {"GMQS training": ours}, {"train_vs_bart": ("BART training", bart)})
     pair(
         "transformers",
         {"GMQS search": partial(_search_ours, bench)},
@@ -100,12 +88,6 @@ def compare(shards: str, work: Path, repeats: int, compile: bool) -> dict[str, A
             ),
         },
     )
-    matmul_flops = _matmul_flops()
-    results["matmul_gflops"] = matmul_flops / 1e9
-    results["share_of_matmul_rate"] = (
-        _flops_per_example(bench) * results["sides"]["GMQS step"]["median"] / matmul_flops
-    )
-    results["share_waiting_for_data"] = _waiting_share(shards, work / "run")
     return results
 
 
@@ -120,32 +102,11 @@ def warmed_up(step: Callable[[Any], object], batches: list, examples: int) -> Wo
     return run
 
 
-def _loading(bench: Bench) -> Work:
-    """From the arrays to batches that are ready for a GPU, as one loader worker makes them."""
-    torch.set_num_threads(1)
-    batches = bench.loader(bench.ours()).batches(torch.device("cpu"))
-
-    def load(_: None) -> None:
-        for batch, _share in next(batches).parts:
-            Packed(batch)
-
-    return warmed_up(load, [None] * _LOADED_STEPS, _LOADED_STEPS * bench.settings.batch_size)
-
-
 def steps_on(task: Task, batches: list[LocalBatch]) -> Work:
     optimiser = Optimiser(task)
     return warmed_up(
         lambda batch: optimiser.step(batch.parts, 1e-4), batches, sum(batch.examples for batch in batches)
     )
-
-
-def _bare_steps(bench: Bench, side: Callable[[Bench], Task]) -> Work:
-    """The same batches again and again, already on the device."""
-    task = side(bench)
-    batches = bench.loader(task).batches(task.device)
-    first = list(islice(batches, bench.steps))
-    batches.close()
-    return steps_on(task, first)
 
 
 def _training(bench: Bench, side: Callable[[Bench], Task]) -> Work:
@@ -215,48 +176,3 @@ def _graph_layer(
         layer.zero_grad()
 
     return warmed_up(step, [None] * passes, passes * len(rows))
-
-
-def _matmul_flops() -> float:
-    """The best of several products of large square matrices, in the training precision."""
-    device = choose_device()
-    side = 2048 if device.type == "cpu" else 8192
-    matrix = torch.randn(
-        side, side, device=device, dtype=torch.bfloat16 if has_bf16(device) else torch.float32
-    )
-    multiply, seconds = warmed_up(lambda m: m @ m, [matrix] * 4, 4), []
-    for _ in range(5):
-        started = time.perf_counter()
-        products = multiply()
-        seconds.append((time.perf_counter() - started) / products)
-    return 2 * side**3 / min(seconds)
-
-
-def _flops_per_example(bench: Bench) -> float:
-    """Matrix products on real words only: none on padding, and not the attention scores."""
-    meta, task = torch.device("meta"), bench.ours(compile=False)
-    batches, network = (
-        list(islice(bench.loader(task).batches(torch.device("cpu")), bench.steps)),
-        task.network.to(meta),
-    )
-    with FlopCounterMode(display=False) as counter:
-        for batch, _ in (part for step in batches for part in step.parts):
-            network(to_device(batch, meta))["loss"].backward()
-    counts = counter.get_flop_counts()["Global"]
-    return (counts[torch.ops.aten.mm] + counts[torch.ops.aten.addmm]) / sum(
-        batch.examples for batch in batches
-    )
-
-
-def _waiting_share(shards: str, run: Path) -> float:
-    """In real training of the default gmqs-ext, which has GMQS's quickest steps and so waits the most."""
-    train(
-        model="gmqs-ext",
-        data=[shards],
-        output=str(run),
-        max_steps=_WAITING_STEPS,
-        dev_examples=1,
-        overwrite=True,
-    )
-    last = next(entry for entry in reversed(read_log(str(run))) if "loss" in entry)
-    return last["seconds_waited"] / (60 * last["minutes"])

@@ -5,13 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..model.graph.edges import adjacency
-from ..pipeline.annotate.coreference import stored_clusters
-from ..pipeline.annotate.coreference.lexical import resolve
-from ..pipeline.row import Row
 from ..pipeline.shards import ShardFolder, read_rows
 from .articles import sample_articles, write_articles
 from .timing import Work, measure, run_hopgraph
@@ -45,7 +40,6 @@ def compare(data: Path, work: Path, articles: int, repeats: int) -> dict[str, An
         "same_as_plain_loop": agreement(
             [json.loads(line) for line in plain_rows.read_text().splitlines()], rows
         ),
-        "lexical_edges_against_rules": _edge_agreement(rows),
         "sides": sides,
     }
 
@@ -73,16 +67,3 @@ def _plain(input: Path, output: Path) -> Work:
         return len(lines)
 
     return run
-
-
-def _edge_agreement(rows: list[Row]) -> dict[str, float]:
-    """Coreference edges by `lexical`, taking those by `rules` as the truth."""
-    totals = np.zeros(3)
-    for row in rows:
-        clusters = stored_clusters(resolve([row["question"], *row["sentences"]]))
-        rules, lexical = (
-            np.triu(adjacency(version, len(row["sentences"]), ["coreference"])[0], 1)
-            for version in (row, row | {"clusters": clusters})
-        )
-        totals += (rules & lexical).sum(), lexical.sum(), rules.sum()
-    return {"precision": totals[0] / totals[1], "recall": totals[0] / totals[2]}

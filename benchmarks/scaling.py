@@ -26,14 +26,17 @@ def main() -> None:
     for size, folder in folders.items():
         write_articles(articles[:size], folder / "raw")
 
+    is_within_limits = True
     for name, side in {"preprocess": _preprocess, "train": _train}.items():
         sides = {f"{name}, {size:,} articles": partial(side, folder) for size, folder in folders.items()}
         few, many = measure(sides, repeats=1).values()
+        time, memory = SCALE * few["median"] / many["median"], many["peak_mib"] / few["peak_mib"]
+        is_within_limits &= time <= MOST_TIME and memory <= MOST_MEMORY
         print(
-            f"{name}: {SCALE * few['median'] / many['median']:.1f} times the time (at most {MOST_TIME}), "
-            f"{many['peak_mib'] / few['peak_mib']:.2f} times the memory (at most {MOST_MEMORY}): "
-            f"{few['peak_mib']:,} and {many['peak_mib']:,} MiB"
+            f"{name}: {time:.1f} times the time (at most {MOST_TIME}), {memory:.2f} times the memory "
+            f"(at most {MOST_MEMORY}): {few['peak_mib']:,} and {many['peak_mib']:,} MiB"
         )
+    parser.exit(not is_within_limits)
 
 
 def _preprocess(folder: Path) -> Work:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 # The labels that shards can have, by the name of their column.
 ANSWER, SUPPORT, DECISION = "answer", "support", "decision"
@@ -68,7 +69,7 @@ DATASETS = {
 }
 
 
-def describe_labels(dataset: str, found: Collection[str] = ()) -> dict[str, object]:
+def describe_labels(dataset: str, found: Collection[str] = ()) -> dict[str, Any]:
     """What a manifest says of its labels. `found` are those that records may lack, and some have."""
     entry = DATASETS[dataset]
     return {

@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import os
 import threading
@@ -8,6 +9,8 @@ import pytest
 from support import CPU, SAMPLE, rows_of
 
 from hopgraph.train import train
+
+gc.set_threshold(50_000)  # with every library loaded, the default spends much of a test scanning them
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,19 +4,20 @@ import time
 from functools import partial
 from itertools import islice
 
+import pytest
 from support import CPU, SAMPLE, rows_of
+from support.raw import quick_preprocess
 
 from hopgraph.benchmarks.gpu_check import measure_presets, table
 from hopgraph.benchmarks.models import Bench
 from hopgraph.benchmarks.plain_loop import agreement, plain_loop
 from hopgraph.benchmarks.timing import measure
 from hopgraph.model.gmqs.settings import tiny
-from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.shards import SPLITS
 
 
 def test_the_plain_loop_gives_the_pipelines_annotations(tmp_path):
-    preprocess(dataset="wikihow", input=str(SAMPLE), output=str(tmp_path), workers=1)
+    quick_preprocess(dataset="wikihow", input=str(SAMPLE), output=str(tmp_path), coreference="rules")
     ours = [row for split in SPLITS for row in rows_of(tmp_path, split)]
     plain = list(plain_loop(str(SAMPLE)))
     same = agreement(plain, ours)
@@ -42,6 +43,7 @@ def test_bart_gets_the_same_text_in_the_same_batches(shards):
         assert (peer.labels >= 0).sum(dim=1).equal(batch.answers.lengths())
 
 
+@pytest.mark.system
 def test_gpu_checks_table_has_a_figure_or_says_why_not(shards):
     results = measure_presets(str(shards), ["tiny"], time.monotonic() + 300, sides=("BART",))
     assert min(results["tiny", "BART"]) > 0

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from support import SAMPLE, evaluate, hopgraph, read_json_lines
+from support.raw import IN_PROCESS
 
 from hopgraph.answer import Answerer
 from hopgraph.model.data.loader import Batcher
@@ -36,7 +37,7 @@ def hotpot_like(tmp_path, monkeypatch):
     for split, numbers in {"train": range(12), "dev": range(20, 23)}.items():
         (tmp_path / f"{split}.json").write_text(json.dumps([question(number) for number in numbers]))
     flags = ["--input", tmp_path, "--output", tmp_path / "shards", "--coreference", "lexical", "--workers", 1]
-    hopgraph("preprocess", "--dataset", "bands", *flags)
+    hopgraph("preprocess", "--dataset", "bands", *flags, IN_PROCESS)
     return tmp_path / "shards"
 
 

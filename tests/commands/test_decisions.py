@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 from support import evaluate, hopgraph, rows_of, trial_records
 from support.backbones import save_backbone, untrained
-from support.raw import outcomes
+from support.raw import outcomes, quick_preprocess
 
 from hopgraph.answer import Answerer
 from hopgraph.model.scoring.decisions import decision_scores
 from hopgraph.model.systems import load_predictor
 from hopgraph.model.training.run import Run
-from hopgraph.pipeline.launch import preprocess
 from hopgraph.train import train
 
 
@@ -22,11 +21,11 @@ def trials(extractive_run, tmp_path_factory):
     (folder / "trials.json").write_text(json.dumps(trial_records("verdict")))
     options = {
         "fitted": str(extractive_run),
-        "coreference": "lexical",
-        "workers": 1,
         "decision_column": "verdict",
     }
-    preprocess(dataset="custom", input=str(folder / "trials.json"), output=str(folder / "shards"), **options)
+    quick_preprocess(
+        dataset="custom", input=str(folder / "trials.json"), output=str(folder / "shards"), **options
+    )
     return folder / "shards"
 
 

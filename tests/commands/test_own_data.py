@@ -4,9 +4,9 @@ import json
 
 import pytest
 from support import SAMPLE, evaluate, hopgraph, read_json_lines
+from support.raw import quick_preprocess
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.sources.raw_input import RawInput
 from hopgraph.train import train
 
@@ -22,8 +22,10 @@ def own_shards(extractive_run, tmp_path_factory):
     (folder / "own.json").write_text(
         json.dumps([record for of_split in records.values() for record in of_split])
     )
-    options = {"fitted": str(extractive_run), "coreference": "lexical", "workers": 1, "question_column": "q"}
-    preprocess(dataset="custom", input=str(folder / "own.json"), output=str(folder / "shards"), **options)
+    options = {"fitted": str(extractive_run), "question_column": "q"}
+    quick_preprocess(
+        dataset="custom", input=str(folder / "own.json"), output=str(folder / "shards"), **options
+    )
     return folder / "shards"
 
 

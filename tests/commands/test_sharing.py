@@ -12,6 +12,7 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from hopgraph import __version__
 from hopgraph.answer import Answerer
 from hopgraph.commands import flags
+from hopgraph.pipeline.sources.shared_runs import run_folder
 
 
 def settings_of(run):
@@ -80,9 +81,11 @@ def test_a_run_is_taken_from_hugging_face_by_its_name(extractive_run, hub, tmp_p
     assert json.loads(shared.stdout or "{}").get("answer") == expected["answer"], shared.stderr
     assert not [path for path in hub.asked if path.endswith("run.py")]
     assert "is not a folder here, and could not be fetched" in answer("team/absent").stderr
-    hub.asked.clear()
-    assert "is not a finished output" in answer("sample/absent").stderr  # that folder exists
-    assert not hub.asked
+
+
+def test_a_path_below_a_folder_at_hand_is_no_repository(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert run_folder("sample/absent") == "sample/absent"
 
 
 def test_help_fits_a_screen_and_help_all_has_every_flag(capsys, monkeypatch):

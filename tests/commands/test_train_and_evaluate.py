@@ -17,6 +17,7 @@ from support import (
     rows_of,
     weights_of,
 )
+from support.raw import quick_preprocess
 
 from hopgraph.model.gmqs.network import GMQS
 from hopgraph.model.gmqs.task import WordTask
@@ -155,19 +156,7 @@ def test_several_folders_train_together(shards, tmp_path, capsys):
 
 def test_shards_with_another_vocabulary_are_refused(shards, run, tmp_path):
     other = tmp_path / "other"
-    hopgraph(
-        "preprocess",
-        "--dataset",
-        "wikihow",
-        "--input",
-        SAMPLE,
-        "--output",
-        other,
-        "--limit",
-        3,
-        "--workers",
-        1,
-    )
+    quick_preprocess(dataset="wikihow", input=str(SAMPLE), output=str(other), limit=3)
     with pytest.raises(SystemExit, match=f"--fitted {run}"):
         evaluate(other, tmp_path / "test", "--run", run)
     with pytest.raises(SystemExit, match=f"--fitted {shards}"):

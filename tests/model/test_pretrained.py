@@ -5,7 +5,7 @@ import re
 import pytest
 from support import ROOT, python
 
-from hopgraph.model.pretrained import REVISIONS
+from hopgraph.model.revisions import REVISIONS
 from hopgraph.model.settings import ENTAILMENT_MODEL
 
 LOAD = f"""
@@ -19,9 +19,7 @@ print(commit_of({ENTAILMENT_MODEL!r}))
 
 def test_every_model_that_the_code_names_is_pinned():
     owners = "|".join({name.split("/")[0] for name in REVISIONS})
-    code = "".join(
-        path.read_text() for path in (ROOT / "model").rglob("*.py") if path.name != "pretrained.py"
-    )
+    code = "".join(path.read_text() for path in (ROOT / "model").rglob("*.py") if path.name != "revisions.py")
     assert set(re.findall(rf'"((?:{owners})/[\w.-]+)"', code)) == set(REVISIONS)
 
 

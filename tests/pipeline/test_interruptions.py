@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,12 +14,11 @@ from pathlib import Path
 import pytest
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from support import SAMPLE
-from support.raw import write_wikihow
+from support.raw import quick_preprocess, write_wikihow
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline import launch
 from hopgraph.pipeline.beam import launcher, storage, versions
-from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.sharding import beam_graph, staging, steps
 from hopgraph.pipeline.shards import ShardFolder
 
@@ -30,9 +30,7 @@ class Killed(BaseException):
 
 
 def run(input, output, **options):
-    flags = ["--direct_running_mode=in_memory"]
-    options = {"coreference": "lexical", "workers": 1} | options
-    return preprocess(dataset="wikihow", input=str(input), output=str(output), beam_flags=flags, **options)
+    return quick_preprocess(dataset="wikihow", input=str(input), output=str(output), **options)
 
 
 def contents(folder):
@@ -52,6 +50,7 @@ def command(source, out):
     return [*start, "--dataset", "wikihow", "--input", source, "--output", out, "--coreference", "lexical"]
 
 
+@pytest.mark.system
 def test_after_sigkill_the_same_command_keeps_the_finished_shards(tmp_path, capsys):
     source, out = articles(tmp_path / "a.csv", 1_000, TEXT * 4), tmp_path / "out"
     with subprocess.Popen(command(source, out), stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as launcher:
@@ -77,6 +76,7 @@ def test_after_sigkill_the_same_command_keeps_the_finished_shards(tmp_path, caps
     assert contents(out) == contents(tmp_path / "whole")
 
 
+@pytest.mark.system
 def test_a_killed_worker_is_a_message(tmp_path):
     source, out = articles(tmp_path / "a.csv", 1_000, TEXT * 4), tmp_path / "out"
     with subprocess.Popen(command(source, out), stderr=subprocess.PIPE, text=True) as launcher:
@@ -93,6 +93,7 @@ def test_a_killed_worker_is_a_message(tmp_path):
     assert "A worker was killed" in errors
 
 
+@pytest.mark.system
 def test_a_full_disk_in_a_worker_is_a_message(tmp_path):
     def limit_files():  # the staged input fits, and its tokens do not
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
@@ -149,10 +150,11 @@ def run_until(changes, input, output, **options):
 def test_a_kill_between_any_two_changes_to_the_disk_loses_nothing(tmp_path, replaces):
     source, other = articles(tmp_path / "a.csv", 2), articles(tmp_path / "b.csv", 30)
     run(source, tmp_path / "whole")
+    run(other, tmp_path / "other")
     for changes in count(1):
         out = tmp_path / str(changes)
         if replaces:
-            run(other, out)
+            shutil.copytree(tmp_path / "other", out)
         if run_until(changes, source, out, overwrite=replaces):
             break
         run(source, out, overwrite=replaces)

@@ -4,12 +4,20 @@ import csv
 
 from hopgraph.pipeline.annotate.tokens import split_example
 from hopgraph.pipeline.example import Example
+from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.sources.raw_input import RawInput
 from support import REAL_DATA
+
+IN_PROCESS = "--direct_running_mode=in_memory"
 
 
 def outcomes(dataset, path, columns=None):
     return [outcome for _, _, outcome in RawInput(dataset, str(path), columns).outcomes("test")]
+
+
+def quick_preprocess(**flags):
+    """The real Beam graph, in this process. Starting a worker takes longer than a test's few records."""
+    return preprocess(**{"coreference": "lexical", "workers": 1} | flags, beam_flags=[IN_PROCESS])
 
 
 def real_documents():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import evaluate, hopgraph, rows_of
 from support.multihop import question
+from support.raw import quick_preprocess
 
 from hopgraph.answer import Answerer
 from hopgraph.benchmarks.graph_trial import compared
@@ -13,7 +14,6 @@ from hopgraph.model.decoding.selection import select_facts
 from hopgraph.model.graph.edges import adjacency
 from hopgraph.model.systems import load_predictor
 from hopgraph.model.training.run import Run
-from hopgraph.pipeline.launch import preprocess
 from hopgraph.report.run import ON_ITS_OWN
 from hopgraph.train import train
 
@@ -24,8 +24,7 @@ def hotpot(tmp_path_factory):
     (folder / "raw").mkdir()
     for split, numbers in {"train": range(96), "dev": range(100, 124)}.items():
         (folder / f"raw/{split}.json").write_text(json.dumps(list(map(question, numbers))))
-    options = {"coreference": "lexical", "workers": 1}
-    preprocess(dataset="hotpotqa", input=str(folder / "raw"), output=str(folder / "shards"), **options)
+    quick_preprocess(dataset="hotpotqa", input=str(folder / "raw"), output=str(folder / "shards"))
     return folder / "shards"
 
 

@@ -2,8 +2,7 @@ import json
 
 import pytest
 from support.multihop import question, save_language_model
-
-from hopgraph.pipeline.launch import preprocess
+from support.raw import quick_preprocess
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +22,5 @@ def hotpot(tmp_path_factory):
     test = [{name: question(n)[name] for name in ("_id", "question", "context")} for n in range(200, 203)]
     for name, records in {"train": train, "dev": dev, "test": test}.items():
         (raw / f"hotpot_{name}.json").write_text(json.dumps(records))
-    preprocess(
-        dataset="hotpotqa", input=str(raw), output=str(raw / "shards"), coreference="lexical", workers=1
-    )
+    quick_preprocess(dataset="hotpotqa", input=str(raw), output=str(raw / "shards"))
     return raw / "shards"

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from support import evaluate, hopgraph, read_json_lines, rows_of
 from support.multihop import musique_question
+from support.raw import quick_preprocess
 
 from hopgraph.answer import Answerer
 from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.hgn.chain.options import STOP, Options
-from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.shards import TWIN, ShardFolder
 
 
@@ -44,11 +44,10 @@ def folders(tmp_path_factory):
             for answerable in (n % 2 == 0, n % 2 == 1)
         ]
         written(raw / f"musique_full_v1.0_{split}.jsonl", records)
-    quick = {"coreference": "lexical", "workers": 1}
-    musique = preprocess(dataset="musique", input=str(raw), output=str(raw / "shards"), **quick).path
+    musique = quick_preprocess(dataset="musique", input=str(raw), output=str(raw / "shards")).path
     custom = written(tmp_path_factory.mktemp("own") / "own.jsonl", map(own_record, range(200, 212)))
-    return musique, preprocess(
-        dataset="custom", input=custom, output=str(raw / "own"), fitted=musique, **quick
+    return musique, quick_preprocess(
+        dataset="custom", input=custom, output=str(raw / "own"), fitted=musique
     ).path
 
 

@@ -3,13 +3,12 @@
 import json
 
 from support import CASES, evaluate
-
-from hopgraph.pipeline.launch import preprocess
+from support.raw import quick_preprocess
 
 
 def prepared(dataset, name, shards, output):
-    flags = {"coreference": "lexical", "workers": 1, "fitted": str(shards)}
-    preprocess(dataset=dataset, input=str(CASES / "records" / name), output=str(output), **flags)
+    flags = {"fitted": str(shards)}
+    quick_preprocess(dataset=dataset, input=str(CASES / "records" / name), output=str(output), **flags)
     return output
 
 

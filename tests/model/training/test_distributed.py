@@ -9,8 +9,8 @@ import torch
 from safetensors.torch import load_file
 from support import SAMPLE, hopgraph, logged, start_torchrun, torchrun, weights_of
 from support.backbones import save_backbone
+from support.raw import quick_preprocess
 
-from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.sharding import staging
 from hopgraph.pipeline.shards import ShardFolder
 
@@ -20,9 +20,7 @@ pytestmark = pytest.mark.system
 def test_two_processes_train_as_one_does_on_shards_that_do_not_divide_evenly(tmp_path, monkeypatch):
     monkeypatch.setattr(staging, "CHUNK_SIZE", 7)
     shards = str(tmp_path / "shards")
-    preprocess(
-        dataset="wikihow", input=str(SAMPLE), output=shards, coreference="lexical", limit=16, workers=1
-    )
+    quick_preprocess(dataset="wikihow", input=str(SAMPLE), output=shards, limit=16)
     assert [shard.rows for shard in ShardFolder(shards).shards("train")] == [7, 7, 2]
 
     # Batches of 5 split into 3 and 2, and the epoch's last has one example: none for the second process.

@@ -15,6 +15,7 @@ from coreferee.tendencies import (
     generate_feature_table,
 )
 from support import python, rows_of
+from support.raw import IN_PROCESS
 from thinc.api import Adam, SequenceCategoricalCrossentropy, fix_random_seed
 
 from hopgraph.pipeline.annotate.coreference import SPACY_MODEL
@@ -72,8 +73,8 @@ def test_preprocess_links_a_pronoun_as_the_weights_were_taught(tmp_path, monkeyp
         *flags,
         "--coreference",
         "neural",
-        "--workers",
-        1,
+        "--workers=1",
+        IN_PROCESS,
     )
     assert result.returncode == 0, result.stderr
     (row,) = rows_of(tmp_path / "shards")

@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 from support import evaluate, hopgraph, python, read_json_lines, rows_of
 from support.multihop import musique_question, question
+from support.raw import quick_preprocess
 
 from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.gmqs import decision
 from hopgraph.pipeline.datasets import DATASETS
-from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.sharding import staging
 from hopgraph.pipeline.shards import ShardFolder
 from hopgraph.pipeline.sources.hotpotqa import split_by_name
@@ -49,7 +49,7 @@ def paths_of(name):
 
 
 def shards_of(name, raw):
-    preprocess(dataset=name, input=str(raw), output=str(raw / "../shards"), coreference="lexical", workers=1)
+    quick_preprocess(dataset=name, input=str(raw), output=str(raw / "../shards"))
     return raw.parent / "shards"
 
 
@@ -100,11 +100,11 @@ def abstracts(first_id, decisions):
 def test_pubmedqa_is_tested_on_its_official_ids_and_learns_maybe(
     hub, download, tmp_path, monkeypatch, capsys
 ):
-    """A fiftieth of it, and of each limit: PQA-A comes first, is 93% yes, and never says maybe."""
+    """A two-hundredth of it, and of each limit: PQA-A comes first, is 93% yes, and never says maybe."""
     monkeypatch.setattr(staging, "CHUNK_SIZE", 10)
-    monkeypatch.setattr(decision, "_MOST_EXAMPLES", 400)
+    monkeypatch.setattr(decision, "_MOST_EXAMPLES", 100)
     monkeypatch.setattr(decision, "_LEAST_OTHERS", 20)
-    artificial = abstracts(1_000, (["yes"] * 13 + ["no"]) * 300)
+    artificial = abstracts(1_000, (["yes"] * 13 + ["no"]) * 75)
     labelled = abstracts(0, ["yes", "maybe", "no", "yes"] * 5)
     test_ids = json.dumps(dict.fromkeys(map(str, range(10)), "yes")).encode()
     hub.files.update(zip(paths_of("pubmedqa"), (artificial, labelled, test_ids), strict=True))

@@ -4,13 +4,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import REAL_DATA, needs_real_data, rows_of
-from support.raw import outcomes
+from support.raw import outcomes, quick_preprocess
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.annotate.support import support_labels
 from hopgraph.pipeline.annotate.tokens import split_example
 from hopgraph.pipeline.example import Example
-from hopgraph.pipeline.launch import preprocess
 from hopgraph.report.statistics import describe_counts
 
 RECORD = {
@@ -100,7 +99,9 @@ def test_a_bad_context_is_rejected(tmp_path, context, reason):
 def test_the_quirks_go_through_the_parser_and_the_manifest_counts_them(tmp_path):
     two_paragraphs = {"_id": "a2", "context": RECORD["context"][::2], "supporting_facts": [["Boats", 902]]}
     (tmp_path / "train.json").write_text(json.dumps([RECORD, RECORD | two_paragraphs]))
-    folder = preprocess(dataset="hotpotqa", input=str(tmp_path), output=str(tmp_path / "shards"), workers=1)
+    folder = quick_preprocess(
+        dataset="hotpotqa", input=str(tmp_path), output=str(tmp_path / "shards"), coreference="rules"
+    )
     assert "cannot be used: fact_past_paragraph 1." in describe_counts(folder)
     first, second = rows_of(tmp_path / "shards")
     assert (first["titles"][2], first["plain_titles"][2]) == ("Tern &amp; Co (firm)", "Tern & Co (firm)")

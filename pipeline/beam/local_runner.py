@@ -1,6 +1,5 @@
 """Beam's runner for this machine, and the entry point of its worker processes."""
 
-import gc
 import logging
 import os
 import shlex
@@ -57,7 +56,6 @@ def _end_with(launcher: int) -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with, args=[int(sys.argv.pop())], daemon=True).start()
     logging.disable(logging.ERROR)  # the runner passes no log level on, and the default buries progress
-    gc.set_threshold(50_000)  # rows are many small lists, which the default would scan again and again
     with redirect_stderr(StringIO()):  # a failure is sent to the runner, and would be printed as well
         sdk_worker_main.main(sys.argv)
     os._exit(0)  # every file is closed, and freeing spaCy's model object by object takes seconds

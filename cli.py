@@ -60,7 +60,8 @@ def _run(command: str, arguments: dict[str, Any], beam_flags: list[str]) -> None
 
         print(download(**arguments))
     else:
-        from hopgraph.evaluate import evaluate, format_scores
+        from hopgraph.evaluate import evaluate
+        from hopgraph.report.scores import format_scores
 
         print(printable(format_scores(evaluate(**arguments))))
         print(f"Wrote the metrics, the predictions and report.html to {arguments['output']}.")

@@ -14,8 +14,9 @@ from hopgraph.errors import UserError
 from hopgraph.model.prediction import Prediction
 from hopgraph.model.scoring.baselines import BASELINES, FACT_BASELINES
 from hopgraph.model.scoring.decisions import DecisionScorecard
-from hopgraph.model.scoring.multihop import SCORECARDS, CustomScorecard, HotpotScorecard, format_multihop
-from hopgraph.model.scoring.rouge import RougeScorecard, beyond_rouge, compare, format_rouge, read_predictions
+from hopgraph.model.scoring.intervals import paired_differences, read_predictions
+from hopgraph.model.scoring.multihop import SCORECARDS, CustomScorecard, HotpotScorecard
+from hopgraph.model.scoring.rouge import RougeScorecard
 from hopgraph.model.settings import flag
 from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.beam.files import locked, replacing
@@ -92,7 +93,10 @@ def evaluate(
                 if (score := scorecard.add(row, prediction)) is not None:
                     extremes.add(score, prediction)
         if others:
-            about["against"] = {"folder": against, **compare(scorecard.scores, others, scorecard.names)}
+            about["against"] = {
+                "folder": against,
+                **paired_differences(scorecard.scores, others, scorecard.names),
+            }
         is_whole = examples == available and "past_limit" not in folder.manifest["breakdown"]["skipped"]
         if isinstance(scorecard, HotpotScorecard) and is_whole:
             about["rejected"] = scorecard.add_rejected(folder.rejected_questions(split))
@@ -150,13 +154,6 @@ def _from_baseline(name: str, changes: dict[str, Any]) -> tuple[Predict, dict[st
     if changes:
         raise UserError(f"{flag(next(iter(changes)))} applies to a run, not to a baseline. Leave it out.")
     return partial(map, (BASELINES | FACT_BASELINES)[name]), {"system": name}
-
-
-def format_scores(metrics: dict[str, Any]) -> str:
-    if not metrics["scored"]:
-        unscored = f"The {metrics['split']} examples have no labels, so they were answered but not scored."
-        return "\n".join([unscored, *beyond_rouge(metrics)])
-    return format_rouge(metrics) if "rouge1" in metrics else format_multihop(metrics)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ from transformers import AutoConfig
 from ..ablate import run_ablation
 from ..errors import UserError
 from ..model.scoring.hotpotqa import NAMES
+from ..model.scoring.intervals import summarise
 from ..model.scoring.multihop import HotpotScorecard
-from ..model.scoring.rouge import summarise
 from ..pipeline.shards import ShardFolder, read_rows
 from ..report.ablation import Ablation
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..model.gmqs.settings import Settings
-from ..model.scoring.rouge import summarise
+from ..model.scoring.intervals import summarise
 from ..pipeline.row import Row
 
 MEASURES = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeLsum": "ROUGE-Lsum"}

@@ -5,10 +5,10 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from ..model.prediction import Prediction
-from ..model.scoring import multihop
 from ..model.scoring.hotpotqa import MEASURES, PARTS
-from ..model.scoring.rouge import ROUGE_TYPES, beyond_rouge, remarks, systems_of
+from ..model.scoring.rouge import ROUGE_TYPES
 from .pages import render
+from .scores import groups_of, remarks, systems_of
 
 SHOWN = 5  # examples at each end
 _CURVES = {"loss": "training loss", "dev": "dev score"}
@@ -41,9 +41,7 @@ def evaluation_page(metrics: dict[str, Any], log: Log, extremes: Extremes) -> st
         metrics=metrics,
         columns=ROUGE_TYPES if is_rouge else MEASURES,
         rows=list(_rouge_rows(metrics) if is_rouge else _hotpot_rows(metrics)) if metrics["scored"] else [],
-        remarks=(remarks if is_rouge else multihop.remarks)(metrics)
-        if metrics["scored"]
-        else beyond_rouge(metrics),
+        remarks=remarks(metrics),
         curves=list(_curves(log)),
         ranked_by="ROUGE-1" if is_rouge else "joint F1",
         examples={"Best": extremes.kept[:half], "Worst": extremes.kept[half:][::-1]},
@@ -60,7 +58,7 @@ def _rouge_rows(metrics: dict[str, Any]) -> Iterator[tuple[str, list]]:
 
 
 def _hotpot_rows(metrics: dict[str, Any]) -> Iterator[tuple[str, list]]:
-    for (group, scores), (part, prefix) in product(multihop.groups_of(metrics).items(), PARTS.items()):
+    for (group, scores), (part, prefix) in product(groups_of(metrics).items(), PARTS.items()):
         yield f"{group}: {part}", _cells(scores, MEASURES, prefix)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...pipeline.datasets import DECISIONS
 from ...pipeline.row import Row
 from ..prediction import Prediction
-from .rouge import RESAMPLES
+from .intervals import RESAMPLES
 
 _NAMES = ("accuracy", "macro_f1")
 

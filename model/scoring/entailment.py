@@ -11,7 +11,7 @@ from ..decoding.advice import framed, is_advice
 from ..decoding.citations import Citer
 from ..entailment import Entailment
 from ..prediction import Prediction
-from .rouge import summarise
+from .intervals import summarise
 
 _ADVICE_FRAME = "You should"  # true advice passes in it; the judge's own frame is better at refuting
 _APART = 20  # examples back to the wrong document, as neighbours often share a subject

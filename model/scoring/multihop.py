@@ -12,8 +12,8 @@ from ...pipeline.row import Row
 from ...pipeline.shards import TWIN, YES_NO
 from ..prediction import Prediction, evidence_indexes
 from .baselines import FACT_BASELINES
-from .hotpotqa import MEASURES, NAMES, PARTS, best_answer_scores, support_scores, with_joint
-from .rouge import summarise
+from .hotpotqa import NAMES, best_answer_scores, support_scores, with_joint
+from .intervals import summarise
 
 
 def support_f1(row: Row, prediction: Prediction) -> float:
@@ -166,7 +166,7 @@ class MusiqueScorecard(HotpotScorecard):
         ]
         if groups:
             means = np.mean(groups, axis=0).round(2).tolist()
-            metrics |= dict(zip(_GROUP_NAMES, means, strict=True))
+            metrics |= dict(zip(GROUP_NAMES, means, strict=True))
         return metrics
 
 
@@ -176,59 +176,9 @@ def _line_number(rejected: dict[str, str]) -> int:
 
 
 _MUSIQUE_NAMES = {"answer_em": "em", "answer_f1": "f1", "support_f1": "sp_f1"}
-_GROUP_NAMES = ("group_answer_sufficiency_f1", "group_support_sufficiency_f1")
+GROUP_NAMES = ("group_answer_sufficiency_f1", "group_support_sufficiency_f1")
 SCORECARDS = {"hotpotqa": HotpotScorecard, "2wiki": TwoWikiScorecard, "musique": MusiqueScorecard}
 
 
 def _summary(table: Any, names: list[str]) -> dict[str, Any]:
     return {**summarise(table, names), "scored": len(table)}
-
-
-def groups_of(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """The rows of a table, by their labels."""
-    of_system = {
-        f"{name} ({scores['scored']:,})": scores
-        for name, scores in ({"all": metrics} | metrics["by_type"]).items()
-    }
-    return of_system | metrics.get("baselines", {})
-
-
-def format_multihop(metrics: dict[str, Any]) -> str:
-    lines = [
-        f"{metrics['system']} on {metrics['scored']:,} {metrics['split']} questions, and then the baselines",
-        f"{'':32}{'EM':>6}{'F1 (95% interval)':>20}{'precision':>11}{'recall':>8}",
-    ]
-    for group, scores in groups_of(metrics).items():
-        for number, (part, prefix) in enumerate(PARTS.items()):
-            em, f1, precision, recall = (scores[prefix + measure] for measure in MEASURES)
-            spread = "{:.1f} ({:.1f}-{:.1f})".format(f1, *scores["intervals"][prefix + "f1"])
-            lines.append(
-                f"{'' if number else group:24}{part:8}{em:6.1f}{spread:>20}{precision:11.1f}{recall:8.1f}"
-            )
-    return "\n".join([*lines, *remarks(metrics)])
-
-
-def remarks(metrics: dict[str, Any]) -> list[str]:
-    """What follows the table."""
-    lines = []
-    if subset := metrics.get("yes_no"):
-        lines.append(
-            f"Of {subset['scored']:,} yes-or-no questions, {subset['accuracy']:.1f}% are answered right."
-        )
-    if subset := metrics.get("unanswerable"):
-        lines.append(
-            f"Of {subset['scored']:,} more that have no answer, {subset['declined']:.1f}% are declined."
-        )
-    lines += [f"{name} is {metrics[name]:.1f}." for name in _GROUP_NAMES if name in metrics]
-    if rejected := metrics.get("rejected"):
-        lines.append(
-            f"{rejected:,} of these were rejected by preprocess, and score 0. See its rejects.jsonl."
-        )
-    if paired := metrics.get("against"):
-        layout = "{} F1 {:+.1f} ({:+.1f} to {:+.1f})"
-        names = {part: prefix + "f1" for part, prefix in PARTS.items()}
-        cells = (
-            layout.format(part, paired[name], *paired["intervals"][name]) for part, name in names.items()
-        )
-        lines.append(f"Paired differences from {paired['folder']}: {', '.join(cells)}.")
-    return lines

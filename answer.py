@@ -191,10 +191,8 @@ class Answerer:
         from hopgraph.pipeline.index.in_memory import from_sources, read_texts
         from hopgraph.pipeline.index.lookup import Index
 
-        question, watched = (
-            optional_text(checked_question(question), "question", _SEARCHED_CHARACTERS),
-            self._watched,
-        )
+        question = optional_text(checked_question(question), "question", _SEARCHED_CHARACTERS)
+        watched = self._watched
 
         def search_in(index: Index) -> tuple["ChainSearch", "SearchResult"]:
             search = self._search.over(from_sources(index, source) if source else index)
@@ -219,10 +217,8 @@ class _TrainedRun:
         from hopgraph.pipeline.annotate.fitted import Fitted
 
         opened = Run(folder, device)
-        self.system, self.gives_spans = (
-            load_predictor(opened, changes),
-            SYSTEMS[opened.model].label == SUPPORT,
-        )
+        self.system = load_predictor(opened, changes)
+        self.gives_spans = SYSTEMS[opened.model].label == SUPPORT
         if not self.system.gives_answers:
             raise UserError(
                 f"{folder} has no reader, so it cannot answer. Train one with --selector {folder}."

@@ -128,10 +128,8 @@ def _training(bench: Bench, side: Callable[[Bench], Task]) -> Work:
 
 
 def _search_ours(bench: Bench) -> Work:
-    task, rows = (
-        bench.ours(min_answer_words=ANSWER_WORDS, max_answer_words=ANSWER_WORDS),
-        bench.rows(SEARCH_BATCH),
-    )
+    task = bench.ours(min_answer_words=ANSWER_WORDS, max_answer_words=ANSWER_WORDS)
+    rows = bench.rows(SEARCH_BATCH)
 
     def search(examples: Any) -> None:
         with inference():

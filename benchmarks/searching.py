@@ -195,10 +195,8 @@ def multihop(collections: Path) -> None:
 
 def edges(collections: Path) -> None:
     wiki, manual = (read_records(collections / name / "questions.jsonl") for name in ("2wiki", "manuals"))
-    two_hop, system = (
-        [record for record in manual if record["kind"] == "two-hop"],
-        CachedSearchSystem(WORK / "outputs.sqlite"),
-    )
+    two_hop = [record for record in manual if record["kind"] == "two-hop"]
+    system = CachedSearchSystem(WORK / "outputs.sqlite")
     indexes = [Index.open(_indexed(collections, name)) for name in ("2wiki", "manuals")]
     choices = {"All": {*EDGE_KINDS}, "None": set()} | {
         f"All but {kind}": {*EDGE_KINDS} - {kind} for kind in EDGE_KINDS

@@ -201,10 +201,8 @@ class _Spellings:
 
     def __init__(self, tokenizer: Any) -> None:
         # A token's leading space shows only after another token.
-        anchor, special = (
-            tokenizer("a", add_special_tokens=False)["input_ids"],
-            set(tokenizer.all_special_ids),
-        )
+        anchor = tokenizer("a", add_special_tokens=False)["input_ids"]
+        special = set(tokenizer.all_special_ids)
         ids = [id for id in range(len(tokenizer)) if id not in special]
         texts = tokenizer.backend_tokenizer.decode_batch([[*anchor, id] for id in ids])
         self.tokens: dict[str, list[int]] = defaultdict(list)

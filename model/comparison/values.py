@@ -86,10 +86,8 @@ def quantities(text: str, noun: str) -> Iterator[Value]:
         start = found.end() - len(found[0].lstrip())
         number = float(found["number"].replace(",", "").replace("−", "-")) * _SCALES[found["scale"]]
         (size, unit), (period, per) = _in_base_units(found["unit"]), _in_base_units(found["per"])
-        words, count = (
-            found[0].strip(),
-            counted.match(text, found.end("scale" if found["scale"] else "number")),
-        )
+        words = found[0].strip()
+        count = counted.match(text, found.end("scale" if found["scale"] else "number"))
         if count and not (unit.startswith("[") and count.end() > found.end()):
             words, size, unit, period, per = text[found.start() : count.end()].strip(), 1, "", 1, ""
         elif not (count or re.match(rf" of {noun}", text[found.end() :]) or named.search(text, 0, start)):

@@ -60,10 +60,8 @@ def compare(question: str, passages: Sequence[TitledText]) -> Comparison | None:
     asked = None if _NEGATED.search(rest) else _asked(rest, role)
     if role:
         followed = [follow(side, role, passages) for side in sides]
-        sides, asked = (
-            [new or side for new, side in zip(followed, sides, strict=True)],
-            asked if all(followed) else None,
-        )
+        sides = [new or side for new, side in zip(followed, sides, strict=True)]
+        asked = asked if all(followed) else None
     stated = [asked.look_up(passages[side.passage]) if asked else [] for side in sides]
     facts = []
     for side, side_claims in zip(sides, stated, strict=True):

@@ -123,11 +123,9 @@ class _Search:
         return chosen // words.size(2), words.flatten(1).gather(1, chosen)
 
     def keep(self, examples: Tensor) -> None:
-        self.active, self.fewest, self.wanted = (
-            self.active[examples],
-            self.fewest[examples],
-            self.wanted[examples],
-        )
+        self.active = self.active[examples]
+        self.fewest = self.fewest[examples]
+        self.wanted = self.wanted[examples]
         self.scores, self.answer_scores = self.scores[examples], self.answer_scores[examples]
         self.done = self.done[examples]
 

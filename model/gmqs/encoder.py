@@ -65,10 +65,8 @@ class Memory(NamedTuple):
 
 
 def feed_forward(settings: Settings) -> nn.Sequential:
-    inner, outer = (
-        nn.Linear(settings.width, settings.feed_forward),
-        nn.Linear(settings.feed_forward, settings.width),
-    )
+    inner = nn.Linear(settings.width, settings.feed_forward)
+    outer = nn.Linear(settings.feed_forward, settings.width)
     return nn.Sequential(inner, nn.ReLU(inplace=True), outer)
 
 

@@ -141,10 +141,8 @@ def log_likelihood(choice: Choice, source_words: Tensor, targets: Tensor) -> Ten
 @torch.no_grad()
 def distribution(choice: Choice, source_words: Tensor) -> Tensor:
     """P_t of eq. 30 to 34 over the vocabulary and the copied words, [a, v + s]. Search needs all of it."""
-    generated, size = (
-        choice.vocabulary(choice.merged).softmax(dim=1, dtype=choice.copy.dtype),
-        choice.vocabulary.out_features,
-    )
+    generated = choice.vocabulary(choice.merged).softmax(dim=1, dtype=choice.copy.dtype)
+    size = choice.vocabulary.out_features
     mixed = generated.new_empty(len(generated), size + source_words.size(1))
     torch.mul(generated, choice.log_generate.exp()[:, None], out=mixed[:, :size])
     mixed[:, size:] = 0

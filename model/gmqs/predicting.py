@@ -153,10 +153,8 @@ class GmqsTask(Task):
         """The mean of ROUGE-1 and ROUGE-2, as generated. ROUGE-L would take longer than the answers do."""
         if self.settings.supporting_facts:
             return distributed.mean(list(map(support_f1, rows, self.predict(rows))))
-        rouge, pairs = (
-            Rouge(("rouge1", "rouge2")),
-            zip(rows, self.predict(rows, is_judged=False), strict=True),
-        )
+        rouge = Rouge(("rouge1", "rouge2"))
+        pairs = zip(rows, self.predict(rows, is_judged=False), strict=True)
         return distributed.mean([fmean(rouge("\n".join(row["answer"]), p["answer"])) for row, p in pairs])
 
     def predict(self, rows: Iterable[Row], is_judged: bool = True) -> Iterator[Prediction]:

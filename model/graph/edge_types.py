@@ -105,10 +105,8 @@ def _mentions(row: Row, one: int, other: int, fitted: "Fitted") -> str:
 
 def _entity_bridges(row: Row, sentences: int) -> ArrayLike:
     """An entity node belongs to one paragraph. This joins it to other paragraphs' sentences that name it."""
-    first, edge_type = (
-        1 + len(row["sentences"]) + len(row["plain_titles"]),
-        shards.EDGE_TYPES.index("sentence-entity"),
-    )
+    first = 1 + len(row["sentences"]) + len(row["plain_titles"])
+    edge_type = shards.EDGE_TYPES.index("sentence-entity")
     namesakes = defaultdict(list)
     for node, name in enumerate(row["entities"], start=first):
         namesakes[name].append(node)

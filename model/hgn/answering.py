@@ -168,11 +168,9 @@ class ReaderTask(Task):
             batch = to_device(self.batcher.collate([passages[index] for index in chosen]), self.device)
             with inference():
                 logits = self.network.read(batch)
-            choices, facts, no_answer = (
-                logits.yes_no.argmax(dim=1).tolist(),
-                logits.facts.cpu(),
-                logits.no_answer.tolist(),
-            )
+            choices = logits.yes_no.argmax(dim=1).tolist()
+            facts = logits.facts.cpu()
+            no_answer = logits.no_answer.tolist()
             for in_batch, (index, (first, last)) in enumerate(
                 zip(chosen, best_spans(logits.spans), strict=True)
             ):

@@ -137,10 +137,8 @@ class PassageBatcher(Batcher):
         padded = self.tokenizer.pad([passage.tokens for passage in passages], return_tensors="pt")
         ids = padded["input_ids"]
         blocks, spans = torch.full_like(ids, -1), torch.zeros(*ids.shape, ids.size(1), dtype=torch.bool)
-        places, facts = (
-            blocks.clone(),
-            torch.zeros(len(ids), max(len(passage.sentences) for passage in passages)),
-        )
+        places = blocks.clone()
+        facts = torch.zeros(len(ids), max(len(passage.sentences) for passage in passages))
         for index, passage in enumerate(passages):
             places[index, : len(passage.places)] = torch.from_numpy(passage.places)
             facts[index, : len(passage.facts)] = torch.tensor(passage.facts)

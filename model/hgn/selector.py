@@ -50,10 +50,8 @@ class Selector(nn.Module):
         width = settings.width
         # A frozen model's first-token vectors are nearly all the same vector. This leaves their differences.
         self.standardise = nn.BatchNorm1d(encoder_width, affine=False)
-        self.feature_dropout, self.dropout = (
-            nn.Dropout(settings.feature_dropout),
-            nn.Dropout(settings.dropout),
-        )
+        self.feature_dropout = nn.Dropout(settings.feature_dropout)
+        self.dropout = nn.Dropout(settings.dropout)
         self.narrow: nn.Module = nn.Identity() if width == encoder_width else nn.Linear(encoder_width, width)
         self.cues = _NodeFeatureEmbedding(width) if settings.cues else None
         self.hops = nn.ModuleList(

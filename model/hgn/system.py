@@ -78,10 +78,8 @@ def train(training: Training, variant: None, changes: dict[str, Any]) -> None:
             "The reader alone trains on another run's selector: --stage reader goes with --selector RUN."
         )
     older = training.older_settings
-    settings, source = (
-        (HgnSettings.from_dict(older) if older else PRESETS[training.preset]()).changed(changes),
-        None,
-    )
+    settings = (HgnSettings.from_dict(older) if older else PRESETS[training.preset]()).changed(changes)
+    source = None
     if given:
         source = _open_selector_run(given, training, changes)
         saved = source.settings(HgnSettings.from_dict)

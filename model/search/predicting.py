@@ -89,10 +89,8 @@ def _evidence(cited: CitedSentence) -> Evidence:
 def as_example(found: SearchResult) -> Example:
     """For a trained run, which reads each passage as a paragraph."""
     taken = [route.passage for route in found.taken]
-    titles, texts = (
-        [passage.title for passage in taken],
-        ["\n".join(passage.plain_sentences) for passage in taken],
-    )
+    titles = [passage.title for passage in taken]
+    texts = ["\n".join(passage.plain_sentences) for passage in taken]
     return Example(id="", question=found.query.text, titles=titles, texts=texts, is_split=True)
 
 

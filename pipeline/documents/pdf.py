@@ -28,10 +28,8 @@ _PARSER = {
 }
 _RUNNING_PAGES = 3
 _FULL_LINE = 40  # characters; a shorter paragraph with no full stop is a label, and does not run on
-_SCAN_CHARACTERS, _SCAN_PICTURE = (
-    100,
-    0.15,
-)  # at most, in a stamp; and the least of its page that a scan covers
+_SCAN_CHARACTERS = 100  # at most, in the stamp of a scanner
+_SCAN_PICTURE = 0.15  # the least share of its page that a scan covers
 _PAGE_NUMBER = re.compile(
     r"[-–\s]*(?:page )?(\d{1,4}|[ivx]{1,5})(?: ?(?:of|/) ?\d{1,4})?[-–\s]*", re.IGNORECASE
 )

@@ -50,10 +50,8 @@ class Index:
             )
 
         vectors = tables.vectors_of(whole("vectors", ["vector"])).astype(np.float32)
-        keys, documents = (
-            _KeyTable.of(whole("links", tables.KEYS.names)),
-            whole("documents", ["source", "passages"]),
-        )
+        keys = _KeyTable.of(whole("links", tables.KEYS.names))
+        documents = whole("documents", ["source", "passages"])
         return cls(documents, vectors, [keys], manifest["embedder"], np.ones(len(vectors), bool))
 
     @classmethod

@@ -67,11 +67,9 @@ class WatchedIndex:
     @classmethod
     def open(cls, folder: str) -> Self:
         manifest = tables.read_manifest(folder)
-        index, sources, settings = (
-            Index.open(folder, manifest),
-            _sources(folder, manifest),
-            manifest["settings"],
-        )
+        index = Index.open(folder, manifest)
+        sources = _sources(folder, manifest)
+        settings = manifest["settings"]
         root, exclude = _find_input(folder, manifest, sources), settings.get("exclude", [])
         flags = ["--input", str(root or settings["input"]), "--output", folder]
         command = shlex.join(["hopgraph", "index", *flags, *(f"--exclude={pattern}" for pattern in exclude)])

@@ -77,10 +77,8 @@ def test_tensorboard_reads_the_log_of_the_latest_run(shards, tmp_path):
             max_steps=steps,
             overwrite=True,
         )
-    events, log = (
-        EventAccumulator(str(tmp_path / "tensorboard")).Reload(),
-        read_json_lines(tmp_path / "log.jsonl"),
-    )
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    log = read_json_lines(tmp_path / "log.jsonl")
     for name in ("loss", "dev"):
         logged = [(entry["step"], pytest.approx(entry[name])) for entry in log if name in entry]
         assert [(event.step, event.value) for event in events.Scalars(f"gmqs/{name}")] == logged != []

@@ -30,10 +30,8 @@ GPU = torch.device("cuda")
 def data(request, tmp_path_factory):
     """The first shard of each split, so that the tests take as long on any data."""
     whole = ShardFolder(os.environ.get("HOPGRAPH_SHARDS") or str(request.getfixturevalue("shards")))
-    folder, firsts = (
-        tmp_path_factory.mktemp("few"),
-        {shard["split"]: shard for shard in whole.manifest["shards"][::-1]},
-    )
+    folder = tmp_path_factory.mktemp("few")
+    firsts = {shard["split"]: shard for shard in whole.manifest["shards"][::-1]}
     shutil.copytree(f"{whole.path}/fitted", folder / "fitted")
     for split, shard in firsts.items():
         (folder / split).mkdir()
@@ -49,10 +47,8 @@ def rows(data):
 
 def test_every_stage_of_hgn_trains_and_answers(tmp_path):
     released = ROOT / "tests" / "released" / "format-1"
-    data, encoders = (
-        str(released / "hotpotqa"),
-        dict.fromkeys(("selector_encoder", "reader_encoder"), str(released / "encoder")),
-    )
+    data = str(released / "hotpotqa")
+    encoders = dict.fromkeys(("selector_encoder", "reader_encoder"), str(released / "encoder"))
     best = train(model="hgn", data=[data], output=str(tmp_path), preset="base", max_steps=3, **encoders)
     metrics = evaluate(run=str(tmp_path), data=data, output=str(tmp_path / "dev"))
     assert (list(best), metrics["scored"]) == (["shortlist", "ranker", "selector", "reader"], 4)
@@ -87,10 +83,8 @@ def test_loss_gradients_and_answers_are_the_cpus(data, rows, multi_hop, monkeypa
 
 def test_loading_and_stepping_never_wait_for_the_gpu(data):
     system = untrained(data, device=GPU)
-    optimiser, loader = (
-        Optimiser(system),
-        open_loader(system, TrainingData.read([ShardFolder(data)], 1), seed=0),
-    )
+    optimiser = Optimiser(system)
+    loader = open_loader(system, TrainingData.read([ShardFolder(data)], 1), seed=0)
     with closing(loader.batches(GPU)) as batches:
         optimiser.step(next(batches).parts, 1e-3)  # the first step allocates Adam's state
         torch.cuda.set_sync_debug_mode("error")

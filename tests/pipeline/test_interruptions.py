@@ -209,10 +209,8 @@ def test_a_finished_folder_with_a_cut_shard_is_mended(unfinished):
 @pytest.mark.usefixtures("without_beam")
 def test_a_command_whose_job_is_refused_leaves_the_running_job_whole(tmp_path, monkeypatch):
     """As on Dataflow, where the first job goes on after its command has ended."""
-    first, second = (
-        articles(tmp_path / "a.csv", 20),
-        articles(tmp_path / "b.csv", 9, TEXT.replace("pan", "pot")),
-    )
+    first = articles(tmp_path / "a.csv", 20)
+    second = articles(tmp_path / "b.csv", 9, TEXT.replace("pan", "pot"))
     run(first, tmp_path / "whole")
     run_steps, jobs = launch._run, []
 

@@ -32,10 +32,8 @@ def untrained(folder, model="gmqs-abs-joint", **changes):
 
 def save_backbone(family, shards, folder):
     pieces = Tokenizer(models.BPE(unk_token="<unk>"))
-    pieces.pre_tokenizer, pieces.decoder = (
-        pre_tokenizers.ByteLevel(add_prefix_space=False),
-        decoders.ByteLevel(),
-    )
+    pieces.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    pieces.decoder = decoders.ByteLevel()
     texts = [text for row in rows_of(shards, "dev") for text in (row["question"], *row["sentences"])]
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     pieces.train_from_iterator(

@@ -128,11 +128,9 @@ class BackboneTask(GmqsTask):
 
     @cached_property
     def _special_tokens(self) -> SpecialTokens:
-        size, end, is_checked = (
-            self.config.vocab_size,
-            self.tokenizer.eos_token_id,
-            self.settings.checked_search,
-        )
+        size = self.config.vocab_size
+        end = self.tokenizer.eos_token_id
+        is_checked = self.settings.checked_search
         # Checked search spells the unknown token as the source does.
         specials = self.batcher.specials - ({self.tokenizer.unk_token_id} if is_checked else set())
         forbidden = [*(token for token in specials if token < size), *range(len(self.tokenizer), size)]

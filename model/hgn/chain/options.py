@@ -53,10 +53,8 @@ class Options:
         )
         self.names = [set(stems(text)) - asked for text in names]
         self.entities: list[set[str]] = [set() for _ in row["sentences"]]
-        mentions, first_entity = (
-            EDGE_TYPES.index("sentence-entity"),
-            1 + len(overlap.owners) + len(overlap.names),
-        )
+        mentions = EDGE_TYPES.index("sentence-entity")
+        first_entity = 1 + len(overlap.owners) + len(overlap.names)
         for node, entity in zip(row["edge_sources"][mentions], row["edge_targets"][mentions], strict=True):
             if not asked.issuperset(words := stems(row["entities"][entity - first_entity])):
                 self.entities[node - 1].add(" ".join(words))
@@ -136,10 +134,8 @@ class Options:
         def shared(sets: list[set[str]], wanted: set[str], rarity: dict[str, float]) -> np.ndarray:
             return np.array([sum(rarity.get(item, 1) for item in sorted(one & wanted)) for one in sets])
 
-        by_entity, by_name = (
-            shared(self.entities, entities, self.entity_rarity),
-            shared(self.names, names, self.word_rarity),
-        )
+        by_entity = shared(self.entities, entities, self.entity_rarity)
+        by_name = shared(self.names, names, self.word_rarity)
         return {
             "new_coverage": added,
             "new_coverage_behind_best": added - added.max(),

@@ -113,19 +113,15 @@ def install(bf16=True):
     c = torch.cuda
     c._lazy_init, c.is_available, c.current_device = (lambda: None), (lambda: True), (lambda: 0)
     c.is_bf16_supported = lambda including_emulation=True: bf16 or including_emulation
-    c.device_count, c.get_device_capability, c.get_arch_list = (
-        (lambda: 1),
-        (lambda device: (9, 0)),
-        (lambda: ["sm_90"]),
-    )
+    c.device_count = lambda: 1
+    c.get_device_capability = lambda device: (9, 0)
+    c.get_arch_list = lambda: ["sm_90"]
     c.is_current_stream_capturing = lambda: False
     torch.Tensor.pin_memory = lambda t: t.clone()
     a = torch.accelerator
     a.is_available, a.current_device_index, a.set_device_index = (lambda: True), (lambda: 0), (lambda i: None)
-    c.get_rng_state, c.set_rng_state = (
-        (lambda *a, **k: torch.get_rng_state()),
-        (lambda s, *a, **k: torch.set_rng_state(s)),
-    )
+    c.get_rng_state = lambda *a, **k: torch.get_rng_state()
+    c.set_rng_state = lambda s, *a, **k: torch.set_rng_state(s)
     for name, outputs_moved in {"_pack_padded_sequence": 1, "_pad_packed_sequence": 1, "lstm": 3}.items():
         setattr(torch._VF, name, through_cpu(getattr(torch._VF, name), outputs_moved))
     torch._C._set_only_lift_cpu_tensors(True)

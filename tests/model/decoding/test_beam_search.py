@@ -117,10 +117,8 @@ def uncached(system, row):
 def test_cached_steps_equal_uncached_ones_when_beams_swap(shards, rows):
     system = untrained(shards, decoder_layers=2)
     context = context_of(system, rows[:1])
-    cached, plain = (
-        Stepper(system.network.generator, context, beams=3),
-        Remembering(uncached(system, rows[0])),
-    )
+    cached = Stepper(system.network.generator, context, beams=3)
+    plain = Remembering(uncached(system, rows[0]))
     words, parents = torch.full((3,), START), torch.arange(3)
     for position in range(8):
         torch.testing.assert_close(cached(words, parents), plain(words, parents))

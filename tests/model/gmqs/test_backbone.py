@@ -107,10 +107,8 @@ def test_the_graphs_scores_steer_the_decoder_and_learn_from_it(backbone, rows, f
 def test_cached_steps_equal_uncached_ones_when_beams_swap(backbone, rows, family):
     system = with_scores(untrained(backbone(family)))
     source, stop = source_of(system, batch_of(system, rows[:2])), system.tokenizer.convert_tokens_to_ids(".")
-    stepper, written = (
-        BackboneStepper(system.network, source, beams=2),
-        torch.tensor([system.network.prompt] * 4),
-    )
+    stepper = BackboneStepper(system.network, source, beams=2)
+    written = torch.tensor([system.network.prompt] * 4)
     cached = stepper(written[:, -1], torch.arange(4))
     for step, parents in enumerate(([1, 0, 2, 2], [0, 0, 3, 2], [1, 0, 3, 2])):
         pieces = torch.randint(4, 200, (4,)).index_fill(0, torch.tensor(step), stop)
@@ -212,10 +210,8 @@ def test_batching_and_encoding_in_turns_change_no_loss_or_gradient(
     system = with_scores(untrained(backbone(family), model, window=80))
     alone = torch.stack([system.network(batch_of(system, [row]))["loss"] for row in rows]).mean()
     monkeypatch.setattr(network, "_TOKENS_AT_ONCE", 200)
-    losses, embeddings = (
-        (alone, system.network(batch_of(system, rows))["loss"]),
-        system.network.backbone.get_input_embeddings(),
-    )
+    losses = (alone, system.network(batch_of(system, rows))["loss"])
+    embeddings = system.network.backbone.get_input_embeddings()
     torch.testing.assert_close(*losses)
     torch.testing.assert_close(
         *(torch.autograd.grad(loss, embeddings.weight) for loss in losses), atol=1e-4, rtol=1e-3

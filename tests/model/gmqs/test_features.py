@@ -44,11 +44,9 @@ def test_a_word_that_a_cap_removes_cannot_be_copied(fitted):
 
 @pytest.mark.parametrize("multi_hop", ["rgat", "hgn"])
 def test_any_setting_that_changes_an_example_changes_the_key_of_the_cached_arrays(shards, multi_hop):
-    settings, vocabulary, row = (
-        replace(tiny(), multi_hop=multi_hop, top_k=1),
-        vocabulary_of(shards),
-        rows_of(shards)[0],
-    )
+    settings = replace(tiny(), multi_hop=multi_hop, top_k=1)
+    vocabulary = vocabulary_of(shards)
+    row = rows_of(shards)[0]
     first, changed = WordBatcher(settings, vocabulary), []
     for name, value in asdict(settings).items():
         others = {

@@ -75,10 +75,8 @@ def test_the_answers_sentence_is_evidence_whatever_the_threshold(hotpot, run):
         selection._replace(scores=(1 - selection.scores / 2) * (selection.scores > 0))
         for selection in system.selector.select(rows)
     ]
-    system.selector.select, system.reader.settings = (
-        lambda rows: selections,
-        replace(system.reader.settings, sentences=4),
-    )
+    system.selector.select = lambda rows: selections
+    system.reader.settings = replace(system.reader.settings, sentences=4)
     for prediction in system.predict(rows):
         assert any(
             prediction["answer"] in f"{fact['title']} {fact['text']}" for fact in prediction["evidence"]

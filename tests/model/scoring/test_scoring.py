@@ -4,7 +4,8 @@ from rouge_score.rouge_scorer import RougeScorer
 from support import rows_of
 
 from hopgraph.model.scoring.baselines import BASELINES
-from hopgraph.model.scoring.rouge import ROUGE_TYPES, Rouge, summarise
+from hopgraph.model.scoring.intervals import summarise
+from hopgraph.model.scoring.rouge import ROUGE_TYPES, Rouge
 
 ROW = {
     "id": "x",

@@ -69,10 +69,8 @@ def test_both_models_give_what_transformers_does(system):
 
 def test_the_last_words_of_a_long_passage_count(system):
     noise = "x9-q/7z.k " * 80  # 720 tokens
-    texts, question = (
-        [noise + "Rain fell.", noise + "The kettle is made of copper."],
-        "What is the kettle made of?",
-    )
+    texts = [noise + "Rain fell.", noise + "The kettle is made of copper."]
+    question = "What is the kettle made of?"
     worse, better = system.cross_encoder.score([(question, text) for text in texts])
     assert better > worse + 5
     asked, *vectors = system.embedder.embed([question, *texts])

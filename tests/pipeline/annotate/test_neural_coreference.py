@@ -26,10 +26,8 @@ def train_to_prefer_objects(folder):
     CorefereeBroker.set_extensions()
     fix_random_seed(0)
     nlp = spacy.load(SPACY_MODEL)
-    rules, pairs = (
-        RulesAnalyzerFactory.get_rules_analyzer(nlp),
-        permutations(["bus", "wall", "boat", "rock"], 2),
-    )
+    rules = RulesAnalyzerFactory.get_rules_analyzer(nlp)
+    pairs = permutations(["bus", "wall", "boat", "rock"], 2)
     docs = list(nlp.pipe(f"A {one} hit a {other}. It burned." for one, other in pairs))
     for doc in docs:
         rules.initialize(doc)

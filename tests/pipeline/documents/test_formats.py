@@ -46,10 +46,8 @@ def test_a_pdf_loses_page_numbers_keeps_a_running_title_once_and_names_a_scan():
 
 
 def test_a_sentence_that_goes_over_a_page_stays_whole():
-    first, rest = (
-        "The relay must be changed as soon as it has switched more than a",
-        "million times. Keep a spare.",
-    )
+    first = "The relay must be changed as soon as it has switched more than a"
+    rest = "million times. Keep a spare."
     blocks = extract("a.pdf", pdf([(first, 10)], [(rest, 10)])).blocks
     assert [(block.text, block.page) for block in blocks] == [
         (f"{first} million times.", 1),

@@ -16,6 +16,7 @@ from hopgraph.model.gmqs.settings import tiny
 from hopgraph.pipeline.shards import SPLITS
 
 
+@pytest.mark.system
 def test_the_plain_loop_gives_the_pipelines_annotations(tmp_path):
     quick_preprocess(dataset="wikihow", input=str(SAMPLE), output=str(tmp_path), coreference="rules")
     ours = [row for split in SPLITS for row in rows_of(tmp_path, split)]

@@ -24,6 +24,7 @@ def test_every_model_that_the_code_names_is_pinned():
 
 
 @pytest.mark.usefixtures("entailment")
+@pytest.mark.system
 def test_a_cached_model_loads_without_a_request(hub):
     loaded = python("-c", LOAD)
     assert (loaded.stdout.strip(), hub.asked) == (REVISIONS[ENTAILMENT_MODEL], []), loaded.stderr

@@ -82,6 +82,7 @@ def trained(shards, steps, **changes):
     return [optimiser.step(batch.parts, 1e-3)["loss"].item() for batch in islice(batches, steps)]
 
 
+@pytest.mark.system
 def test_many_epochs_compile_only_the_fixed_shapes_and_give_the_same_losses(shards, monkeypatch):
     counter, compile = CompileCounterWithBackend("eager"), torch.compile
     monkeypatch.setattr(

@@ -48,7 +48,7 @@ def test_rouge_is_rouge_scores_with_stemming(shards):
 
 def test_intervals_match_the_standard_error():
     scores = np.random.default_rng(1).normal(30, 10, (400, 4))
-    summary = summarise(scores.tolist())
+    summary = summarise(scores.tolist(), ROUGE_TYPES)
     assert summary["rouge2"] == pytest.approx(scores[:, 1].mean(), abs=0.005)
     margin = 1.96 * scores[:, 1].std() / 20
     assert summary["intervals"]["rouge2"] == pytest.approx(

@@ -65,6 +65,7 @@ train(data=[sys.argv[1]] * 2, output=sys.argv[2], **{flags})
 """
 
 
+@pytest.mark.system
 def test_a_kill_during_a_save_leaves_the_last_one(shards, whole, tmp_path, capsys):
     folder = tmp_path / "run"
     assert python("-c", KILLED_WHILE_SAVING.format(flags=FLAGS), shards, folder).returncode == -signal.SIGKILL

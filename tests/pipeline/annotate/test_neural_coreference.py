@@ -4,6 +4,7 @@ import json
 import pickle
 from itertools import permutations
 
+import pytest
 import spacy
 from coreferee.manager import FEATURE_TABLE_FILENAME, THINC_MODEL_FILENAME, CorefereeBroker
 from coreferee.rules import RulesAnalyzerFactory
@@ -53,6 +54,7 @@ def train_to_prefer_objects(folder):
     network.to_disk(weights / THINC_MODEL_FILENAME)
 
 
+@pytest.mark.system
 def test_preprocess_links_a_pronoun_as_the_weights_were_taught(tmp_path, monkeypatch):
     train_to_prefer_objects(tmp_path / "site")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=":")

@@ -60,6 +60,7 @@ def test_a_command_leaves_no_temporary_folder(folder, tmp_path, monkeypatch):
         assert not list(temporary.glob("beam-pipeline-*"))
 
 
+@pytest.mark.system
 def test_workers_small_chunks_and_many_ranges_of_keys_give_the_same_index(folder, tmp_path, monkeypatch):
     build(folder, tmp_path / "whole")
     monkeypatch.setattr(staging, "_CHUNK_BYTES", 10)

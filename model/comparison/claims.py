@@ -18,10 +18,12 @@ _PRONOUN = re.compile(r"it|he|she|they|th(?:e|is) [a-z]+", re.IGNORECASE)
 _TURNS = re.compile(
     r"\b(?:which|who|whose|whom|that|when|where|while|after|before|because|if|unless|but|not|never|no|would"
     r"|will|may|might|could|should|planned|expected|scheduled|due|formerly|previously|used to"
-    r"|originally|(?:al)?though|whereas|until|unlike)\b|n['’]t\b"
+    r"|originally|(?:al)?though|whereas|until|unlike|and [a-z]+ed)\b|n['’]t\b"
 )
 # In "is a fork of Redis released in 2009", either may have been.
 _OTHER_NOUN = re.compile(r"\b(?:of|on|by|for|from|with|to|in)\b(?!.*\band (?:was )?$)")
+# In "Falcon launched Heron in 2010", it is Heron that was launched.
+_OBJECT = re.compile(rf""" ?["“]| (?:the|an?|its|his|her|their) | (?!{values.MONTH},? \d)[A-Z]""")
 _HAS = re.compile(r"\b(?:has|have|had|contains|includes|with|is|was|are)\b|:")
 _LIFE = re.compile(
     r"[^()]*\((?P<dates>(?![^()]*\b(?:reign|rule|active|married|office|r\.|fl\.))[^()]*\d[^()]*)\)"
@@ -61,7 +63,7 @@ class Claim(NamedTuple):
 def event_dates(passage: TitledText, events: Sequence[str]) -> list[Claim]:
     """`events` are keys of `EVENTS`, or other verbs."""
     cue = re.compile(rf"\b(?:{'|'.join(EVENTS.get(event, event) for event in events)})(?!\w)", re.IGNORECASE)
-    claims = list(_claims(passage, cue, values.dates, _OTHER_NOUN))
+    claims = list(_claims(passage, cue, values.dates, is_verb=True))
     # How an encyclopedia opens: "Ada Lovelace (1815 – 1852) was …", and "Heat is a 1995 film".
     # An initial or a nickname often splits that sentence in three.
     last = next((number for number, text in enumerate(passage.sentences[:3]) if _DEFINES.search(text)), 0)
@@ -111,7 +113,7 @@ def amounts(passage: TitledText, noun: str) -> list[Claim]:
 
 
 def countries(passage: TitledText, noun: str) -> list[Claim]:
-    """Where it is, if the passage says; and otherwise what it is, as in "is a German maker of pumps"."""
+    """Where it is; or else what it is, as in "is a German maker of pumps"; or as a guess, any country."""
     placed = list(
         _claims(passage, _PLACED, lambda text: values.countries(_PLACED.split(text, maxsplit=1)[-1]))
     )
@@ -119,12 +121,27 @@ def countries(passage: TitledText, noun: str) -> list[Claim]:
         return placed
     for sentence, text in enumerate(_BRACKET.sub("", text) for text in passage.sentences[:2]):
         if (verb := _DEFINES.search(text)) and (end := _DEFINITION_END.search(text, verb.end())):
-            _, is_placed, place = (definition := text[verb.start() : end.start()]).partition(" in ")
-            # A Chinese restaurant in London is not in China.
-            is_sure = noun == "nationality" or not is_placed or any(values.countries(place))
-            is_plain = is_sure and _is_defined(passage, sentence, text[: verb.start()])
-            return [Claim(value, sentence, is_plain) for value in values.countries(definition)] or placed
-    return placed
+            definition = text[verb.start() : end.start()]
+            is_plain = _is_own_country(definition, noun) and _is_defined(
+                passage, sentence, text[: verb.start()]
+            )
+            if defined := [Claim(value, sentence, is_plain) for value in values.countries(definition)]:
+                return defined
+            break
+    named = (
+        Claim(value, sentence, False)
+        for sentence, text in enumerate(passage.sentences)
+        for value in values.countries(text)
+    )
+    return placed or list(islice(named, 1))
+
+
+def _is_own_country(definition: str, noun: str) -> bool:
+    """Not for a seller of German pumps, a Chinese cafe in London, or the nationality of a vet in Peru."""
+    kind, _, place = definition.partition(" in ")
+    _, *of_others = re.split(r"(?<!one) (?:of|with|to|on|at) ", kind)
+    is_placed_elsewhere = place and any(values.countries(place)) == (noun == "nationality")
+    return not is_placed_elsewhere and not any(values.countries(" ".join(of_others)))
 
 
 def names(passage: TitledText, noun: str, words: set[str]) -> list[Claim]:
@@ -138,15 +155,13 @@ def names(passage: TitledText, noun: str, words: set[str]) -> list[Claim]:
 
 
 def _claims(
-    passage: TitledText,
-    cue: re.Pattern[str],
-    read: Callable[[str], Iterable[Value]],
-    doubt: re.Pattern[str] | None = None,
+    passage: TitledText, cue: re.Pattern[str], read: Callable[[str], Iterable[Value]], is_verb: bool = False
 ) -> Iterator[Claim]:
     """Every value in a sentence that has the cue. A bracket speaks of what stands just before it."""
     for sentence, text in enumerate(passage.sentences):
         if found := cue.search(outside := _BRACKET.sub("", text)):
-            is_plain = _is_plain(passage, outside[: found.start()], doubt)
+            has_object = is_verb and _OBJECT.match(outside, found.end())
+            is_plain = not has_object and _is_plain(passage, outside[: found.start()], is_verb)
             turn = _TURNS.search(outside, found.end())
             stated = list(read(outside[: turn.start() if turn else None]))
             yield from (Claim(value, sentence, is_plain) for value in stated)
@@ -175,13 +190,13 @@ def _is_defined(passage: TitledText, sentence: int, subject: str) -> bool:
     return is_named or _is_plain(passage, subject)
 
 
-def _is_plain(passage: TitledText, lead: str, doubt: re.Pattern[str] | None = None) -> bool:
+def _is_plain(passage: TitledText, lead: str, is_verb: bool = False) -> bool:
     """`lead` is a sentence, as far as the word that is asked about."""
     lead = _OPENING_TIME.sub("", _BRACKET.sub("", lead))
     verb = _VERB.search(lead)
     assert verb
     subject, predicate = key(lead[: verb.start()]), lead[verb.start() :]
-    if _TURNS.search(predicate) or (doubt and doubt.search(predicate)):
+    if _TURNS.search(predicate) or (is_verb and _OTHER_NOUN.search(predicate)):
         return False
     if not predicate:  # "Released: 2015", "Its timeout is" and "Falcon's timeout is"
         subject = "it" if subject in ("", "its", "the") else subject.removesuffix(" s")

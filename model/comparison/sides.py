@@ -12,8 +12,8 @@ MARK = "§"  # stands for a side's name in what is left of the question
 _JOINED = re.compile(r".{0,30}\b(?:or|and|vs|versus|than|as)\b.{0,40}", re.IGNORECASE)
 _LISTED = re.compile(rf"{MARK}(?:, |,? (?:or|and) )(?:the )?[A-Z]|[,:] [A-Z][\w ]*, {MARK},? (?:or|and) ")
 _ROLE = re.compile(
-    r"\b(?:has|have|had|with) the (?!same\b)([a-z]+) (?:who|that|born|died|older|younger)\b|\bwhose ([a-z]+)"
-    r"|§['’]s? ([a-z]+)|\b([a-z]+(?:[oe]r|ist))s? of (?:both )?(?:the )?(?:[a-z]+:? )?§"
+    r"\b(?:has|have|had|with) the (?!same\b)([a-z]+) (?:who|that|from|born|died|older|younger)\b"
+    r"|\bwhose ([a-z]+)|§['’]s? ([a-z]+)|\b([a-z]+(?:[oe]r|ist))s? of (?:both )?(?:the )?(?:[a-z]+:? )?§"
 )
 _ROLE_LETTERS, _ROLE_REACH = 5, 6  # "director" is met in "directed", at most this many words before the name
 

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 from dateutil import parser
 from text_to_num import alpha2digit
 
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?"
+MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _DATE = re.compile(
-    rf"(?:{_DAY} (?:of )?)?\b{_MONTH},? (?:{_DAY},? ?)?\d{{3,4}}(?!\d)"
+    rf"(?:{_DAY} (?:of )?)?\b{MONTH},? (?:{_DAY},? ?)?\d{{3,4}}(?!\d)"
     r"|\b\d{4}-\d\d-\d\d\b|\b\d\d?[/.]\d\d?[/.]\d{4}\b"
     r"|(?<![\w.,$£€])(?:1\d{3}|20\d\d)(?![\w%]|[.,]\d)"
 )
-_LOST_DASH = re.compile(rf"(?<=\b\d{{4}}) ?(?=(?:\d\d? )?{_MONTH} \d)")
+_LOST_DASH = re.compile(rf"(?<=\b\d{{4}}) ?(?=(?:\d\d? )?{MONTH} \d)")
 # Four digits alone may be a port or a count. They are a year after one of these.
 _BEFORE_YEAR = re.compile(
     r"(?:\b(?:in|of|since|from|to|an?|born|died|early|late|circa|around|and|or|c\.|[bd]\.)|[(–—−:,-]) ?$",

@@ -63,18 +63,11 @@ def compare(question: str, passages: Sequence[TitledText]) -> Comparison | None:
         sides = [new or side for new, side in zip(followed, sides, strict=True)]
         asked = asked if all(followed) else None
     stated = [asked.look_up(passages[side.passage]) if asked else [] for side in sides]
-    facts = []
-    for side, side_claims in zip(sides, stated, strict=True):
-        sentences = sorted({claim.sentence for claim in side_claims}) or passages[side.passage].focus
-        facts += [
-            *([side.bridge] if side.bridge else []),
-            *((side.passage, sentence) for sentence in sentences),
-        ]
-    comparison = Comparison(sides, rest, list(dict.fromkeys(facts)))
+    comparison = Comparison(sides, rest, _facts(sides, stated, passages))
     if not asked or not all(stated):
         return comparison
     verdicts = {_verdict(asked, sides, one.value, other.value) for one, other in product(*stated)}
-    one, other = (max(side_claims, key=lambda claim: claim.is_plain) for side_claims in stated)
+    one, other = (min(of_side, key=lambda claim: (not claim.is_plain, claim.sentence)) for of_side in stated)
     if not (answer := _verdict(asked, sides, one.value, other.value, guesses=True)):
         return comparison
     lines = [
@@ -88,8 +81,19 @@ def compare(question: str, passages: Sequence[TitledText]) -> Comparison | None:
         if asked.order
         else f"The {asked.what} is {'not ' * (answer == 'no')}the same."
     )
-    is_settled = one.is_plain and other.is_plain and verdicts == {answer}
-    return comparison._replace(answer=answer, reason=" ".join(lines), is_settled=is_settled)
+    if one.is_plain and other.is_plain and verdicts == {answer}:  # so the other values change nothing
+        comparison = comparison._replace(facts=_facts(sides, [[one], [other]], passages), is_settled=True)
+    return comparison._replace(answer=answer, reason=" ".join(lines))
+
+
+def _facts(
+    sides: list[Side], stated: list[list[Claim]], passages: Sequence[TitledText]
+) -> list[tuple[int, int]]:
+    facts = []
+    for side, of_side in zip(sides, stated, strict=True):
+        sentences = sorted({claim.sentence for claim in of_side}) or passages[side.passage].focus
+        facts += [*filter(None, [side.bridge]), *((side.passage, sentence) for sentence in sentences)]
+    return list(dict.fromkeys(facts))
 
 
 def _asked(rest: str, role: str) -> _Criterion | None:

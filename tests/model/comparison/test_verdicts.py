@@ -55,6 +55,11 @@ PASSAGES = [
             "no",
             [(0, 1), (3, 0), (1, 0), (4, 0)],
         ),
+        (
+            "Do Amber Road and Cobalt have the directors from the same country?",
+            "no",
+            [(0, 1), (3, 0), (1, 0), (4, 0)],
+        ),
         ("Were Amber Road and Cobalt released in the same year?", "no", [(0, 0), (1, 1)]),
         ("Were Ada Wren and Émile Roux born in the same year?", "yes", [(3, 0), (4, 0)]),
         ("Did Ada Wren and Émile Roux die in the same year?", "no", [(3, 0), (4, 0)]),
@@ -64,6 +69,26 @@ PASSAGES = [
 def test_a_comparison_gives_its_answer_and_just_the_sentences_that_it_used(question, answer, facts):
     found = compare(question, PASSAGES)
     assert (found.answer, found.facts, found.is_settled) == (answer, facts, True)
+
+
+def test_a_settled_verdict_cites_one_value_a_side_and_an_unsettled_one_every_rival():
+    career = [
+        "Ada Wren (1931 – 2001) was a director.",
+        "In 1994 she released Cobalt.",
+        "She was born in 1931.",
+    ]
+    passages = [passage("Ada Wren", career), PASSAGES[2], PASSAGES[0]]
+    found = compare("Who is younger, Ada Wren or Ivo Tarn?", passages)
+    assert (found.facts, found.is_settled) == ([(0, 0), (1, 0)], True)
+    assert found.reason.startswith("Ada Wren: 1931. ")
+    found = compare("Which is older, Ada Wren or Amber Road?", passages)
+    assert (found.facts, found.is_settled) == ([(0, 0), (0, 1), (0, 2), (2, 0)], False)
+
+
+def test_a_country_that_is_only_mentioned_gives_a_guess():
+    passages = [passage("Falcon", ["Falcon stands near Nicosia, Cyprus."]), PASSAGES[1]]
+    found = compare("Are Falcon and Cobalt from the same country?", passages)
+    assert (found.answer, found.is_settled) == ("no", False)
 
 
 def test_the_reason_shows_both_values():
@@ -125,6 +150,10 @@ SAME = "Are Falcon and Heron {}?".format
         ("Falcon depends on Redis, which was released in 2009.", None),
         ("Falcon is a fork of Redis released in 2009.", None),
         ("Redis was released in 2009.", None),
+        ("Falcon launched Osprey in 2009.", None),
+        ("In 2009 it released a plug-in.", None),
+        ("Falcon was released March 3, 2009.", "Falcon"),
+        ("Falcon was released in Spain and reached Mexico in 2009.", None),
     ],
 )
 def test_a_date_settles_it_only_if_it_is_plainly_the_sides_own(falcon, answer):
@@ -168,6 +197,9 @@ def test_a_date_settles_it_only_if_it_is_plainly_the_sides_own(falcon, answer):
             "Heron is a cafe in England.",
             None,
         ),
+        (SAME("from the same country"), "It is a seller of German pumps.", "It is a German firm.", None),
+        (SAME("of the same nationality"), "She is a vet in Peru.", "He is a Chilean vet.", None),
+        (SAME("of the same nationality"), "She is a Swiss vet in Lima.", "He is a Chilean vet.", "no"),
         (
             SAME("based in the same city"),
             "It is based in the city of New York.",

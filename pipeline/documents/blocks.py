@@ -11,6 +11,7 @@ HIDDEN = "hidden or struck text"
 
 Kind = Literal["heading", "paragraph", "step", "item", "row", "code"]  # a step is a numbered item
 
+_LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _RAISED = str.maketrans("0123456789+-−=()n", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁼⁽⁾ⁿ")
 
 
@@ -64,6 +65,11 @@ def superscript(text: str) -> str:
     raised = words.translate(_RAISED)
     is_whole = not any(character.isascii() and character.isalnum() for character in raised)
     return text.replace(words, raised if is_whole else f"^{words}" if words.isalnum() else f"^({words})")
+
+
+def subscript(text: str, before: str) -> str:
+    """Lowered only after a digit, where 101₂ would be 1012. People type H2O."""
+    return text.translate(_LOWERED) if before[-1:].isdigit() else text
 
 
 def require_length(characters: int) -> None:

@@ -11,7 +11,7 @@ from .blocks import Extracted, require_length
 from .visibility import Visibility
 from .walker import read_tree
 
-_NAVIGATION = "nav, [role=navigation], [role=search], [role=banner], .tagline"
+_NAVIGATION = "nav, [role=navigation], [role=search], [role=banner], .tagline, .navheader, .navfooter"
 _CHROME = re.compile(
     r"(?:^|[-_\s])(?:\w*menu|nav\w*|sidebar|breadcrumbs?|toc|contents|header|footer)(?:$|[-_\s])"
 )

@@ -143,7 +143,7 @@ def _fence(_renderer: Any, tokens: Sequence[Token], index: int, _options: Any, e
 def _role(_renderer: Any, tokens: Sequence[Token], index: int, _options: Any, _env: Any) -> str:
     name = tokens[index].meta["name"]
     words, href = role_target(name, tokens[index].content)
-    tag = {"sup": "sup", "superscript": "sup", "del": "del"}.get(name, "code")
+    tag = name[:3] if name in ("sup", "superscript", "sub", "subscript", "del") else "code"
     return f'<a href="{escape(href)}">{escape(words)}</a>' if href else f"<{tag}>{escape(words)}</{tag}>"
 
 

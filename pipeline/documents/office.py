@@ -1,12 +1,13 @@
 """Word, PowerPoint and Excel files, their OpenDocument kin, and RTF, converted by anydoc."""
 
+import re
 from html import escape
 
 import anydoc
 
 from ..example import Rejected
 from .blocks import HIDDEN, Extracted
-from .office_styles import apply_styles
+from .office_styles import SUBSCRIPT, apply_styles
 from .walker import read_converted
 
 _LIST_TYPES = {"lower_alpha": "a", "upper_alpha": "A", "lower_roman": "i", "upper_roman": "I"}
@@ -27,7 +28,8 @@ def read_office(data: bytes) -> Extracted:
     margins = "".join(f"<p>{escape(line)}</p>" for line in styled.margins)
     # The margins speak of the whole document, so they go under its title, and not in its last section.
     title, end, rest = html.partition("</h1>") if html.startswith("<h1") else ("", "", html)
-    return read_converted(title + end + margins + rest, dropped=[HIDDEN] * styled.has_hidden)
+    html = re.sub(rf"{SUBSCRIPT}+(\d*)", r"<sub>\1</sub>", title + end + margins + rest)
+    return read_converted(html, dropped=[HIDDEN] * styled.has_hidden)
 
 
 class _Writer:

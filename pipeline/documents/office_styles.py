@@ -1,4 +1,4 @@
-"""What anydoc does not tell: hidden text, superscripts, drop caps, headers and footers.
+"""What anydoc does not tell: hidden, raised and lowered text, drop caps, headers and footers.
 
 So these are settled in the file itself, before anydoc reads it.
 """
@@ -13,8 +13,11 @@ from ..annotate.sentences import has_word, normalise
 from .archives import Archive, Element
 from .blocks import superscript
 
+SUBSCRIPT = "\ufdd0"  # no text has this character, so it can mark where a subscript starts
+
 _RTF_WORDS = {b"i": b"", b"v": rb"\strike", b"super": rb"\i", b"nosupersub": rb"\i0"}
-_RTF_CONTROL = re.compile(rb"\\[\\{}]|\\(i|v|super|nosupersub)(\d?)(?![a-z\d])( ?)")
+_RTF_WORDS[b"sub"] = rb"{\uc0\u%d }" % (ord(SUBSCRIPT) - 2**16)
+_RTF_CONTROL = re.compile(rb"\\[\\{}]|\\(i|v|super|sub|nosupersub)(\d?)(?![a-z\d])( ?)")
 _RTF_MARGIN = re.compile(rb"(?<!\\)\{\\(?:head|foot)er[lrf]?(?![a-z])")
 _PAGE_NUMBER = re.compile(r"\W*(?:page)?[\W\d]*(?:of)?[\W\d]*", re.IGNORECASE)
 
@@ -36,13 +39,14 @@ class _Edits:
         element.clear(keep_tail=True)
         element.attrib.update(spans)
 
-    def restyle(self, element: Element, *, is_hidden: bool, is_raised: bool) -> None:
+    def restyle(self, element: Element, *, is_hidden: bool, shift: float) -> None:
+        """`shift` is above 0 for raised text, and below it for lowered text."""
         if is_hidden:
             self.hide(element)
-        elif is_raised:
+        elif shift:
             for part in element.iter():
                 if part.text and etree.QName(part).localname in ("t", "span"):
-                    part.text = superscript(part.text)
+                    part.text = superscript(part.text) if shift > 0 else SUBSCRIPT + part.text
 
 
 def apply_styles(data: bytes, kind: str) -> Styled:
@@ -60,6 +64,8 @@ def _rtf_word(control: re.Match[bytes]) -> bytes:
     if not control[1]:
         return control[0]
     word = _RTF_WORDS[control[1]]
+    if control[1] == b"sub":
+        return b"" if control[2] == b"0" else word
     return word + control[2] + control[3] if word else rb"\noproof" + control[3]  # which changes nothing
 
 
@@ -91,7 +97,8 @@ def _inheriting(styles: Iterable[tuple[str, str, dict[str, str]]]) -> Callable[[
 
 def _restyle_run(run: Element, settings: dict[str, str], edits: _Edits) -> None:
     is_hidden = any(map(settings.get, ("vanish", "strike", "dstrike")))
-    edits.restyle(run, is_hidden=is_hidden, is_raised=settings.get("vertAlign") == "superscript")
+    shift = {"superscript": 1, "subscript": -1}.get(settings.get("vertAlign", ""), 0)
+    edits.restyle(run, is_hidden=is_hidden, shift=shift)
 
 
 def _word(archive: Archive, edits: _Edits) -> None:
@@ -131,8 +138,8 @@ def _slides(archive: Archive, edits: _Edits) -> None:
     for slide in archive.each(r"ppt/(slides|notesSlides)/\w+\.xml"):
         for properties in list(slide.iterfind(".//{*}r/{*}rPr")):
             is_struck = properties.get("strike", "noStrike") != "noStrike"
-            is_raised = float(properties.get("baseline", "0").rstrip("%")) > 0
-            edits.restyle(properties.getparent(), is_hidden=is_struck, is_raised=is_raised)
+            shift = float(properties.get("baseline", "0").rstrip("%"))
+            edits.restyle(properties.getparent(), is_hidden=is_struck, shift=shift)
         for properties in list(slide.iter("{*}cNvPr")):
             if properties.get("hidden") in ("1", "true"):
                 edits.hide(properties.getparent().getparent())
@@ -185,8 +192,9 @@ def _open_document(archive: Archive, edits: _Edits) -> None:
                 or _attribute(element, "visibility") in ("collapse", "filter")
                 or _attribute(element, "display") == "none"
             )
-            is_raised = bool(re.match(r"super|[1-9]", settings.get("text-position", "")))
-            edits.restyle(element, is_hidden=is_hidden, is_raised=is_raised)
+            position = settings.get("text-position", "")
+            shift = bool(re.match(r"super|[1-9]", position)) - position.startswith(("sub", "-"))
+            edits.restyle(element, is_hidden=is_hidden, shift=shift)
         if archive.read("mimetype").endswith(b"text"):
             edits.margins += ("".join(line.itertext()) for line in part.iterfind(".//{*}master-page//{*}p"))
 

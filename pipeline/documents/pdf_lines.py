@@ -171,7 +171,7 @@ class Page:
         ]
 
     def _marked(self, text: str, box: AnnotationRect | None) -> str:
-        """With its superscripts raised, and its struck words gone."""
+        """With its superscripts raised, its subscripts lowered, and its struck words gone."""
         for mark in reversed(self.marks):  # so that the text before each is still as it was
             if (
                 box

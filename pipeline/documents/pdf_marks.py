@@ -1,4 +1,4 @@
-"""Superscripts and struck words in a PDF. liteparse joins them to their neighbours: 10⁶ would be 106."""
+"""Raised, lowered and struck text in a PDF. liteparse joins it to its neighbours: 10⁶ would be 106."""
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pypdfium2
 from pypdfium2 import raw
 
-from .blocks import superscript
+from .blocks import subscript, superscript
 
 _CONTEXT = 12  # characters before a mark, by which it is found again
 _THICKEST_STROKE = 2.5  # points
@@ -53,6 +53,8 @@ def _marks(page: pypdfium2.PdfPage, text: pypdfium2.PdfTextPage) -> Iterator[Mar
         is_small = base and top - bottom < 0.85 * height and abs(left - boxes[position - 1][2]) < 0.2 * height
         if base and is_small and base[1] + 0.22 * height < bottom < base[3]:
             kinds[position] = "raised"
+        elif base and is_small and bottom < base[1] < top:
+            kinds[position] = "lowered"
         else:
             base = boxes[position]
     for stroke in _strokes(page):
@@ -64,7 +66,7 @@ def _marks(page: pypdfium2.PdfPage, text: pypdfium2.PdfTextPage) -> Iterator[Mar
         if kind:
             words, (left, bottom, right, top) = "".join(characters[run[0] : run[-1] + 1]), boxes[run[0]]
             before = "".join(characters[max(0, run[0] - _CONTEXT) : run[0]])
-            written = superscript(words) if kind == "raised" else ""
+            written = {"raised": superscript(words), "lowered": subscript(words, before), "struck": ""}[kind]
             yield Mark((left + right) / 2 - page_left, page_top - (bottom + top) / 2, before, words, written)
 
 

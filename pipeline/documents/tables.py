@@ -92,9 +92,11 @@ def _header_rows(grid: list[list[Cell]], is_sheet: bool) -> int:
 def _row_text(row: list[Cell], names: list[str]) -> str:
     if len(row) == 2 and not any(names) and all(cell.text for cell in row):
         return f"{row[0].text.rstrip(':')}: {row[1].text}"
-    named = {
+    placed = [(name, cell) for name, cell in zip(names, row, strict=True) if cell.text]
+    named = {id(cell) for name, cell in placed if name}  # a wide cell may also span a column with no name
+    parts = {
         (name, id(cell)): f"{name.rstrip(':')}: {cell.text}" if name else cell.text
-        for name, cell in zip(names, row, strict=True)
-        if cell.text
+        for name, cell in placed
+        if name or id(cell) not in named
     }
-    return "; ".join(named.values())
+    return "; ".join(parts.values())

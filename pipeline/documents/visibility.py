@@ -15,8 +15,14 @@ _STYLES = {
     "shown": re.compile(r"display\s*:\s*+(?!none)|visibility\s*:\s*visible", re.IGNORECASE),
     "struck": re.compile(r"text-decoration[\w-]*\s*:[^;]*line-through", re.IGNORECASE),
     "raised": re.compile(r"vertical-align\s*:\s*super|relative;\s*top\s*:\s*-0?\.[3-6]\d*em", re.IGNORECASE),
+    "lowered": re.compile(r"vertical-align\s*:\s*sub|relative;\s*top\s*:\s*0?\.[2-6]\d*em", re.IGNORECASE),
 }
-_BY_TAG = {"hidden": "[hidden]:not([hidden=until-found])", "struck": "del, s, strike", "raised": "sup"}
+_BY_TAG = {
+    "hidden": "[hidden]:not([hidden=until-found])",
+    "struck": "del, s, strike",
+    "raised": "sup",
+    "lowered": "sub",
+}
 _PANEL = re.compile(r"(?<![a-z])(?:tabs?|tabbed|tabcontent|panel?|collaps\w+|accordion|answer|faq)(?![a-z])")
 
 
@@ -41,6 +47,7 @@ class Visibility:
         hidden = [node for node in styled["hidden"] if not _opens(node, opened)]
         self.hidden = {node.mem_id for node in (*hidden, *styled["struck"])}
         self.raised = {node.mem_id for node in styled["raised"]}
+        self.lowered = {node.mem_id for node in styled["lowered"]}
         self.tab_names = _take_tab_names(page)  # by their panels
 
     def is_hidden(self, node: Node) -> bool:
@@ -48,6 +55,9 @@ class Visibility:
 
     def is_raised(self, node: Node) -> bool:
         return node.mem_id in self.raised
+
+    def is_lowered(self, node: Node) -> bool:
+        return node.mem_id in self.lowered
 
 
 def _styles(declarations: str) -> list[str]:

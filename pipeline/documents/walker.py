@@ -8,7 +8,7 @@ from selectolax.lexbor import LexborHTMLParser
 from selectolax.lexbor import LexborNode as Node
 
 from ..annotate.sentences import has_word, normalise
-from .blocks import HIDDEN, Block, BlockLink, Extracted, Kind, joined, require_length, superscript
+from .blocks import HIDDEN, Block, BlockLink, Extracted, Kind, joined, require_length, subscript, superscript
 from .tables import Cell, table_lines
 from .visibility import Visibility
 
@@ -26,7 +26,6 @@ _NOTES = "[role=doc-footnote], [role=doc-endnote], [epub\\:type~=footnote], .foo
 _BACK_LINKS = "[role=doc-backlink], .footnote-backref, .footnote-back, .backrefs"
 _ARRANGING = ", ".join(["table", "pre", *_HEADINGS])  # a table that holds these only lays the page out
 _ROMAN = (("c", 100), ("xc", 90), ("l", 50), ("xl", 40), ("x", 10), ("ix", 9), ("v", 5), ("iv", 4), ("i", 1))
-_LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _CONTENTS_TITLE = re.compile(r"\W*(?:table of )?contents\W*", re.IGNORECASE)
 _FEWEST_CONTENTS = 3  # entries
 
@@ -124,8 +123,8 @@ class _Walker:
         yield from node.iter(include_text=True)
         if tag in _BLOCKS and not "".join(self.parts[-1:]).endswith("\n"):
             self.parts.append("\n")
-        is_raised = self.visibility.is_raised(node)
-        if not (href or is_raised or tag in _LITERALS or tag in ("sub", "button", "label")):
+        is_raised, is_lowered = self.visibility.is_raised(node), self.visibility.is_lowered(node)
+        if not (href or is_raised or is_lowered or tag in _LITERALS or tag in ("button", "label")):
             return
         text = "".join(self.parts[start:])
         if href and (note := self.notes.pop(href, None)):
@@ -135,8 +134,8 @@ class _Walker:
             self.open.links.append(BlockLink(normalise(text), href))
         elif is_raised:
             self.parts[start:] = [superscript(text)]
-        elif tag == "sub" and start and self.parts[start - 1][-1:].isdigit():  # 101₂, but H2O
-            self.parts[start:] = [text.translate(_LOWERED)]
+        elif is_lowered and start:
+            self.parts[start:] = [subscript(text, self.parts[start - 1])]
         elif tag in _LITERALS and not self.is_code:
             self.open.literals.append(normalise(text))
         elif tag in ("button", "label"):

@@ -127,6 +127,16 @@ def test_a_table_of_contents_is_left_out_and_named(name):
             "<table><tr><td>Van<td>Load<tr><td>Yew<td>6 kg<tr><td>Elm<td>7 kg</table>",
             "Van: Yew; Load: 6 kg\n\nVan: Elm; Load: 7 kg",
         ),
+        (
+            "a.html",
+            "<table><tr><td rowspan=2><img><th>Note<tr><td colspan=2>It is hot.</table>",
+            "Note: It is hot.",
+        ),
+        (
+            "a.html",
+            "<div class=navheader><table><tr><th>Chapter 9. Ovens<td><a href=b>Next</a></table></div><p>Hot.",
+            "Hot.",
+        ),
         ("a.txt", "\x1b[32mIt passed.\x1b[0m", "It passed."),
         ("a.md", "::: app.Client\n\n# Use\n\nCall it.", "::: app.Client\n\nUse\n\nCall it."),
         ("a.html", "<font>" * 5_000 + "Deep.", "Deep."),
@@ -135,6 +145,26 @@ def test_a_table_of_contents_is_left_out_and_named(name):
 )
 def test_markup_reads_as_a_person_sees_it(name, source, text):
     assert extract(name, source.encode()).text == text
+
+
+LOWERED = (
+    '</w:t></w:r><w:r><w:rPr><w:vertAlign w:val="subscript"/></w:rPr><w:t>2</w:t></w:r>'
+    '<w:r><w:t xml:space="preserve">'
+)
+SUBSCRIPTS = {
+    "a.html": b"Set 101<sub>2</sub> for H<sub>2</sub>O.",
+    "a.htm": b"<style>i{position:relative; top:.33em}</style>Set 101<i>2</i> for H<i>2</i>O.",
+    "a.md": b"Set 101{sub}`2` for H<sub>2</sub>O.",
+    "a.rst": rb"Set 101\ :sub:`2` for H\ :sub:`2`\ O.",
+    "a.docx": docx(("", f"Set 101{LOWERED} for H{LOWERED}O.")),
+    "a.rtf": rb"{\rtf1\ansi Set 101{\sub\f0 2} for H\sub 2\nosupersub O.\par}",
+    "a.pdf": pdf([(r"Set $\mathrm{101_2}$ for $\mathrm{H_2O}$.", 10)]),
+}
+
+
+@pytest.mark.parametrize("name", SUBSCRIPTS)
+def test_a_subscript_does_not_join_a_number(name):
+    assert extract(name, SUBSCRIPTS[name]).text == "Set 101₂ for H2O."
 
 
 def test_a_page_may_declare_its_encoding():

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from hopgraph.errors import UserError, printable
-from hopgraph.model.prediction import Failure, Prediction, RetrievedPassage
+from hopgraph.model.prediction import MOST_PASSAGES, PASSAGES, Failure, Prediction, RetrievedPassage
 from hopgraph.model.questions import asks_for_verdict
 from hopgraph.model.settings import flag
 from hopgraph.model.systems import SYSTEMS, load_predictor
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 _ANSWERED_TOGETHER = 256  # records, by a run
 _SEARCHED_CHARACTERS = 4_000  # of a question
-_PASSAGES, _MOST_PASSAGES = 5, 100
 
 Sources = str | Sequence[str] | None  # patterns, as in .gitignore
 _Done = TypeVar("_Done")
@@ -86,13 +85,13 @@ class Answerer:
             return self._explain(question, document, source)
 
     def retrieve(
-        self, question: str, document: Documents | None = None, *, k: int = 5, source: Sources = None
+        self, question: str, document: Documents | None = None, *, k: int = PASSAGES, source: Sources = None
     ) -> list[RetrievedPassage]:
         """The `k` best passages, as a prediction has them. No reader is loaded."""
         return self.explain_retrieval(question, document, k=k, source=source).prediction["passages"]
 
     def explain_retrieval(
-        self, question: str, document: Documents | None = None, *, k: int = 5, source: Sources = None
+        self, question: str, document: Documents | None = None, *, k: int = PASSAGES, source: Sources = None
     ) -> Explanation:
         with refusing():
             return self._explain(question, document, source, retrieve=_checked_count(k))
@@ -146,7 +145,7 @@ class Answerer:
             if source:
                 raise UserError("A run reads the documents whole, so --source cannot choose among them.")
             return run.explain(example_of(question, [(given.title, given.text) for given in texts]))
-        search, found = self._find(question, texts, source, retrieve or _PASSAGES)
+        search, found = self._find(question, texts, source, retrieve or PASSAGES)
         from hopgraph.model.search.answering import Answer, best_answer
         from hopgraph.model.search.predicting import answer_of_run, as_example, prediction, retrieved
         from hopgraph.report.search import SearchReasoning
@@ -271,8 +270,8 @@ def _is_guess(prediction: Prediction) -> bool:
 
 
 def _checked_count(count: int) -> int:
-    if type(count) is not int or not 1 <= count <= _MOST_PASSAGES:
-        raise UserError(f"The number of passages must be from 1 to {_MOST_PASSAGES}, not {count!r}.")
+    if type(count) is not int or not 1 <= count <= MOST_PASSAGES:
+        raise UserError(f"The number of passages must be from 1 to {MOST_PASSAGES}, not {count!r}.")
     return count
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import __version__
 from ..model.gmqs.settings import Variant
+from ..model.prediction import PASSAGES
 from ..model.scoring.baselines import BASELINES, FACT_BASELINES
 from ..model.settings import ENTAILMENT_MODEL, PRESET_NAMES, Phase, flag
 from ..model.systems import SYSTEMS, System
@@ -203,10 +204,10 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     add(
         "--retrieve",
         nargs="?",
-        const=5,
+        const=PASSAGES,
         type=_count,
         metavar="K",
-        help="give the K best passages, and no answer (alone: 5)",
+        help=f"give the K best passages, and no answer (alone: {PASSAGES})",
     )
     add("--form", choices=("quote", "short"), help="default: a quote, or a few words for a fact that is sure")
     add(

@@ -8,6 +8,8 @@ from ..pipeline.row import Row
 if TYPE_CHECKING:
     from .trace import Trace
 
+PASSAGES, MOST_PASSAGES = 5, 100  # that a search gives by default, and may be asked for
+
 
 class Evidence(TypedDict, total=False):
     title: str

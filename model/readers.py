@@ -14,6 +14,7 @@ from ..pipeline.annotate.sentences import Span, has_word
 from ..pipeline.shards import YES_NO
 from .devices import has_bf16, inference
 from .pretrained import load_any_tokenizer, load_config, load_model, load_tokenizer, loading
+from .spans import WORD_GOES_ON, best_spans, span_mask, whole_words
 
 READER = "google/flan-t5-base"
 _ANSWER_TOKENS, _TOKEN_CHARACTERS = 24, 20  # at most
@@ -23,7 +24,6 @@ _YES_NO_PROMPT = (
     '{context}\n\n{question} (Say "yes" or "no". If the question is unanswerable, say "unanswerable")'
 )
 _WORD_START = re.compile(r"(?<!\S)\S|(?<![\w.,'’-])\w")
-_WORD_GOES_ON = re.compile(r"(?<=\w)\w|(?<=\d)[.,]\d|(?<=\d[.,])\d")
 
 
 class Prompt(NamedTuple):
@@ -42,15 +42,6 @@ class SpanAnswer(NamedTuple):
 
 class Reader(Protocol):
     def read(self, prompts: Sequence[Prompt]) -> list[SpanAnswer]: ...
-
-
-def whole_words(text: str, start: int, end: int) -> Span:
-    """The span, widened until it cuts no word and no number."""
-    while _WORD_GOES_ON.match(text, start):
-        start -= 1
-    while _WORD_GOES_ON.match(text, end):
-        end += 1
-    return start, end
 
 
 def load_reader(name: str | None, device: torch.device, revision: str | None = None) -> Reader:
@@ -96,11 +87,11 @@ class ExtractiveReader:
         with inference():
             output = self.model(**tokens.to(self.model.device))
         scores = (output.start_logits[0, :, None].float() + output.end_logits[0].float()).cpu()
-        is_span = ((sentences[:, None] == sentences) & (sentences >= 0)).triu().tril(_ANSWER_TOKENS - 1)
+        is_span = span_mask(sentences[None], _ANSWER_TOKENS)[0] & (sentences >= 0)
         if not is_span.any():
             return SpanAnswer("", None, 0, 0)
         spans = scores.masked_fill(~is_span, -torch.inf)
-        first, last = divmod(int(spans.argmax()), len(spans))
+        ((first, last),) = best_spans(spans[None])
         start = max(int(starts[first]), prompt.sentences[sentences[first]][0])
         start, end = whole_words(prompt.context, start, int(ends[last]))
         total = spans.logsumexp((0, 1))
@@ -254,7 +245,7 @@ class _Choices:
         whole = (
             (start, start + len(text.rstrip(" .,;:")))
             for start, stop, _ in places
-            if has_word(text := self.text[start:stop]) and not _WORD_GOES_ON.match(self.text, stop)
+            if has_word(text := self.text[start:stop]) and not WORD_GOES_ON.match(self.text, stop)
         )
         return self.following[so_far], next(whole, None)
 

@@ -20,14 +20,16 @@ from ..data.sampler import sorted_batches
 from ..devices import inference, to_device
 from ..pretrained import commit_of, load_config, load_model, load_tokenizer, loading
 from ..scoring.hotpotqa import best_answer_scores, support_scores
+from ..spans import best_spans, whole_words
 from ..training import distributed
 from ..training.optimiser import Task
 from .passage import PassageBatcher
-from .reader import FineTuning, SpanReader, best_spans
+from .reader import FineTuning, SpanReader
 from .selector import Selection, SelectorTask, best_threshold
 from .settings import ReaderSettings
 
 _MARGINS = [np.inf, *np.arange(4, -4.1, -0.5)]  # log odds of no answer, above which a run might decline
+NEW_WEIGHTS_RATE = 20  # heads and adapters have everything to learn, so their learning rate is this multiple
 
 
 class ReaderAnswer(NamedTuple):
@@ -40,9 +42,6 @@ class ReaderAnswer(NamedTuple):
 
     def facts(self, threshold: float) -> list[int]:
         return list(self.sources) if self.reason else self.selection.above(threshold, self.sources)
-
-
-NEW_WEIGHTS_RATE = 20  # heads and adapters have everything to learn, so their learning rate is this multiple
 
 
 class ReaderTask(Task):
@@ -180,7 +179,7 @@ class ReaderTask(Task):
                 if selection.is_yes_no:
                     answers[index] = ReaderAnswer(YES_NO[choices[in_batch]], selection)
                     continue
-                span = readers.whole_words(passage.text, passage.offsets[first, 0], passage.offsets[last, 1])
+                span = whole_words(passage.text, passage.offsets[first, 0], passage.offsets[last, 1])
                 sources = passage.sentences[passage.places[first] : passage.places[last] + 1]
                 answers[index] = ReaderAnswer(
                     passage.text[slice(*span)].strip(), selection, sources, "", no_answer[in_batch]

@@ -10,11 +10,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...errors import UserError
+from ..spans import span_mask
 from .passage import NOT_YES_NO, PassageBatch
 from .selector import perceptron
 from .settings import ReaderSettings
 
 UNFROZEN_BY = 0.15  # the share of the run after which gradual unfreezing has released every layer
+MAX_ANSWER_TOKENS = 30
+_PAIR_WIDTH = 64
+_FACT_WEIGHT = 2
+_IMPOSSIBLE = -1e4  # a log-probability; -inf would make gradients NaN
 
 
 class Adapter(nn.Module):
@@ -65,12 +70,6 @@ def _layers(encoder: Any, settings: ReaderSettings) -> list[Any]:
     )
 
 
-MAX_ANSWER_TOKENS = 30
-_PAIR_WIDTH = 64
-_FACT_WEIGHT = 2
-_IMPOSSIBLE = -1e4  # a log-probability; -inf would make gradients NaN
-
-
 class ReaderLogits(NamedTuple):
     spans: Tensor  # [b, l, l]: log P(start) + log P(end | start)
     yes_no: Tensor  # [b, 2]
@@ -110,7 +109,7 @@ class SpanReader(nn.Module):
         no_answer = output.start_logits[:, 0].float() - starts.logsumexp(dim=1)
 
         pairs = self.as_start(states) @ self.as_end(states).mT * _PAIR_WIDTH**-0.5
-        is_span = (blocks[:, :, None] == blocks[:, None]).triu().tril(MAX_ANSWER_TOKENS - 1)
+        is_span = span_mask(blocks, MAX_ANSWER_TOKENS)
         ends = (
             (output.end_logits[:, None] + pairs).float().masked_fill(~is_span, _IMPOSSIBLE).log_softmax(dim=2)
         )
@@ -147,8 +146,3 @@ def _members(batch: PassageBatch) -> Tensor:
 
 def _mean_where(is_labelled: Tensor, losses: Tensor) -> Tensor:
     return (losses * is_labelled).sum() / is_labelled.sum().clamp(min=1)
-
-
-def best_spans(spans: Tensor) -> list[tuple[int, int]]:
-    starts, ends = torch.unravel_index(spans.flatten(1).argmax(dim=1), spans.shape[1:])
-    return list(zip(starts.tolist(), ends.tolist(), strict=True))

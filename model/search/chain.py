@@ -15,11 +15,10 @@ from ...pipeline.index.edges import EDGE_KINDS, Edge, edges_from, edges_to
 from ...pipeline.index.lookup import Index
 from ...pipeline.index.tables import Passage
 from ...pipeline.index.terms import terms
+from ..prediction import PASSAGES
 from .query import Query, follow_up
 from .rankers import CrossEncoder, Embedder
 from .weights import Features, weighed
-
-PASSAGES = 5  # that a search gives, unless it is asked for more
 
 # How many routes the cross-encoder scores, which is most of a search's time.
 _FIRST_CANDIDATES, _NAMED_CANDIDATES = 7, 4

@@ -5,11 +5,11 @@ import re
 _AUXILIARIES = "is|are|was|were|do|does|did|has|have|had|can|could|will|would|should|must|may"
 _AUXILIARY = re.compile(rf"(?:^|[.?!:;,] +)(?:{_AUXILIARIES})(?:n['’]t)? ", re.IGNORECASE)
 _UP_TO_AUXILIARY = re.compile(rf"(?:^|.*[:.;-] )(?:{_AUXILIARIES}) ", re.IGNORECASE)
-_OPEN = re.compile(
-    r"(?:^|[.?!:;,] +|\b(?:me|know) )(?:\w+ )?(?:what|which|who|whom|whose|when|where|why|how)\b"
-    r"|\bwhat\b|(?-i:\bor\b)(?! not)",
+_INTERROGATIVE = re.compile(
+    r"(?:^|[.?!:;,] +|\b(?:me|know) )(?:\w+ )?(?:what|which|who|whom|whose|when|where|why|how)\b",
     re.IGNORECASE,
 )
+_OPEN = re.compile(rf"{_INTERROGATIVE.pattern}|\bwhat\b|(?-i:\bor\b)(?! not)", re.IGNORECASE)
 _CHOICE = re.compile(r"\b(?:or(?! not)|vs|versus|than|[Ww]hich of|[Oo]ut of)\b|(?:^|er |first )[Bb]etween\b")
 _FACT = re.compile(
     r"\b(?:who|whom|whose|when|where|which|what"
@@ -32,6 +32,11 @@ def is_yes_no(question: str) -> bool:
     return not (
         opening[0].startswith((",", ":")) and re.search(r"\bwh(?:ich|om?)\b", question[opening.end() :])
     )
+
+
+def is_open(question: str) -> bool:
+    """Neither yes nor no can answer it. Some are neither this nor `is_yes_no`, such as "Tea: a cure?"."""
+    return bool(_INTERROGATIVE.search(question)) and not _AUXILIARY.search(question)
 
 
 def affirmed(question: str) -> str:

@@ -25,6 +25,7 @@ from ..devices import inference
 from ..graph.edges import HIERARCHY, SELF_LOOP
 from ..graph.rgat import Edges
 from ..prediction import Prediction, extracted
+from ..questions import is_open
 from ..scoring.multihop import support_f1
 from ..scoring.rouge import Rouge
 from ..trace import Origin, Trace, recording
@@ -214,7 +215,8 @@ class GmqsTask(Task):
 
     def _decided(self, row: Row) -> Row:
         """With the predicted decision in place of the label, which nothing that answers may see."""
-        decision, sentence = self.network.decision(row) if self.network.decision else ("", 0)
+        decide = None if is_open(row["question"]) else self.network.decision
+        decision, sentence = decide(row) if decide else ("", 0)
         return row | {"decision": decision, "deciding_sentence": sentence}
 
     def batches(self, examples: list[EncodedExample]) -> Iterator[np.ndarray]:

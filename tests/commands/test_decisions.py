@@ -88,6 +88,14 @@ def test_the_decision_is_learned_scored_and_shown(trials, deciding_run, tmp_path
     assert "Decision: no" in explanation.text()
 
 
+def test_a_question_that_yes_cannot_answer_gets_no_decision(deciding_run):
+    answerer, document = Answerer(deciding_run), "It did not change sight."
+    for question in ("How does juice help sight?", "In which trials was juice given?", "How to Make Juice"):
+        assert "decision" not in answerer.answer(question, document)
+    for question in ("Juice: a help to sight?", "When it is fresh, does juice help sight?"):
+        assert answerer.answer(question, document)["decision"] == "no"
+
+
 def test_a_run_that_reads_what_the_search_finds_gives_its_decision(
     deciding_run, handbook, tmp_path, monkeypatch
 ):

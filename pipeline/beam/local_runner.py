@@ -24,7 +24,9 @@ def local_runner() -> fn_runner.FnApiRunner:
     logging.getLogger(fn_runner.__name__).addFilter(
         lambda record: "direct_num_workers" not in str(record.msg)
     )
-    command = shlex.join(["exec", sys.executable, "-m", __name__, str(os.getpid())])
+    # Workers import from where the launcher does. Without -P, the current folder's files would come first.
+    worker = shlex.join([sys.executable, "-P", "-m", __name__, str(os.getpid())])
+    command = f"export PYTHONPATH={shlex.quote(os.pathsep.join(sys.path))}; exec {worker}"
     return fn_runner.FnApiRunner(default_environment=SubprocessSDKEnvironment.from_command_string(command))
 
 

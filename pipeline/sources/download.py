@@ -94,8 +94,8 @@ def _install_spacy_model() -> None:
             for found in Path(work, "env").glob(f"{SPACY_MODEL}*"):
                 shutil.copytree(found, Path(sysconfig.get_path("purelib"), found.name), dirs_exist_ok=True)
     else:
-        _run(sys.executable, "-m", "spacy", "download", SPACY_MODEL)
-    _run(sys.executable, "-c", f"import importlib.metadata as m; m.version({SPACY_MODEL!r})")
+        _run(sys.executable, "-P", "-m", "spacy", "download", SPACY_MODEL)
+    _run(sys.executable, "-P", "-c", f"import importlib.metadata as m; m.version({SPACY_MODEL!r})")
 
 
 def _run(*command: str) -> None:

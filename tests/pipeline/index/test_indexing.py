@@ -1,6 +1,8 @@
 """The Beam pipeline, with an embedder that only counts."""
 
+import inspect
 import json
+import random
 import shutil
 
 import numpy as np
@@ -64,13 +66,22 @@ def test_a_command_leaves_no_temporary_folder(folder, tmp_path, monkeypatch):
 def test_workers_small_chunks_and_many_ranges_of_keys_give_the_same_index(folder, tmp_path, monkeypatch):
     build(folder, tmp_path / "whole")
     monkeypatch.setattr(staging, "_CHUNK_BYTES", 10)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=":")
     assert len(build(folder, tmp_path / "workers")["tables"]["vectors"]) == 6
     assert not EMBEDDED  # the workers did that
     monkeypatch.setattr(launch, "_IN_PROCESS_CHUNKS", 99)
     monkeypatch.setattr(beam_graph, "LINKED_TOGETHER", 50)
     assert len(build(folder, tmp_path / "ranges")["tables"]["links"]) > 3
     assert contents(tmp_path / "whole") == contents(tmp_path / "workers") == contents(tmp_path / "ranges")
+
+
+@pytest.mark.system
+def test_workers_run_no_python_file_of_the_current_folder(folder, tmp_path, monkeypatch):
+    (folder / "random.py").write_text(inspect.getsource(random) + "open('was-run', 'w').close()")
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(staging, "_CHUNK_BYTES", 10)
+    assert build(folder, tmp_path / "index")["tables"]["vectors"]
+    assert not EMBEDDED  # the workers did that
+    assert not (folder / "was-run").exists()
 
 
 @pytest.mark.parametrize("chunk_bytes", [10, 1 << 20])

@@ -7,10 +7,11 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, suppress
 from io import StringIO
 
-from apache_beam.runners.portability.fn_api_runner import fn_runner
+from apache_beam.portability import python_urns
+from apache_beam.runners.portability.fn_api_runner import fn_runner, worker_handlers
 from apache_beam.runners.worker import sdk_worker_main
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
@@ -28,6 +29,29 @@ def local_runner() -> fn_runner.FnApiRunner:
     worker = shlex.join([sys.executable, "-P", "-m", __name__, str(os.getpid())])
     command = f"export PYTHONPATH={shlex.quote(os.pathsep.join(sys.path))}; exec {worker}"
     return fn_runner.FnApiRunner(default_environment=SubprocessSDKEnvironment.from_command_string(command))
+
+
+@worker_handlers.WorkerHandler.register_environment(python_urns.SUBPROCESS_SDK, bytes)
+class _WatchedWorker(worker_handlers.SubprocessSdkWorkerHandler):
+    """Beam's own handler waits for ever if its process dies while starting, or in a step with no output."""
+
+    def start_worker(self) -> None:
+        super().start_worker()
+        self._closing = threading.Event()
+        threading.Thread(target=self._fail_requests_after_exit, daemon=True).start()
+
+    def _fail_requests_after_exit(self) -> None:
+        self.worker_thread.join()  # it ends with the process
+        while not self._closing.wait(0.2):  # the runner may still send more
+            with suppress(Exception):  # a broken channel raises its error here, and in the runner too
+                self.control_conn.abort(RuntimeError("A worker ended early."))
+                self.data_conn.close()
+
+    def close(self) -> None:
+        self._closing.set()
+        # Beam sends this only to a worker that has connected, and then waits for the others to end too.
+        self.control_conn.push(worker_handlers.BeamFnControlServicer._DONE_MARKER)
+        super().close()
 
 
 @contextmanager

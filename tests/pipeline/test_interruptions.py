@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -76,21 +77,56 @@ def test_after_sigkill_the_same_command_keeps_the_finished_shards(tmp_path, caps
     assert contents(out) == contents(tmp_path / "whole")
 
 
+def failure_of(launcher):
+    try:
+        errors = launcher.communicate(timeout=90)[1]
+    finally:
+        launcher.kill()
+    assert (launcher.returncode, "Traceback" in errors) == (1, False), errors
+    return errors
+
+
+def workers_of(launcher):
+    commands = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # it has ended
+            commands[int(process.name)] = (process / "cmdline").read_bytes()
+    ending = f"local_runner\0{launcher.pid}\0".encode()
+    return sorted(pid for pid, command in commands.items() if command.endswith(ending))
+
+
 @pytest.mark.system
-def test_a_killed_worker_is_a_message(tmp_path):
+@pytest.mark.parametrize("written", ["*", "unfinished/plans/*/documents/*/*.json"], ids=["starting", "busy"])
+def test_a_killed_worker_is_a_message(tmp_path, written):
     source, out = articles(tmp_path / "a.csv", 1_000, TEXT * 4), tmp_path / "out"
     with subprocess.Popen(command(source, out), stderr=subprocess.PIPE, text=True) as launcher:
-        while not list(out.glob("unfinished/plans/*/documents/*/*.json")):
+        while not (list(out.glob(written)) and len(workers := workers_of(launcher)) == 2):
             assert launcher.poll() is None
             time.sleep(0.01)
-        threads = Path(f"/proc/{launcher.pid}/task").glob("*/children")
-        os.kill(int("".join(thread.read_text() for thread in threads).split()[0]), signal.SIGKILL)
-        try:
-            errors = launcher.communicate(timeout=60)[1]
-        finally:
-            launcher.kill()
-    assert (launcher.returncode, "Traceback" in errors) == (1, False), errors
-    assert "A worker was killed" in errors
+        # Stopped for a while, the other worker is still starting when the job fails.
+        os.kill(workers[0], signal.SIGSTOP)
+        os.kill(workers[1], signal.SIGKILL)
+        time.sleep(3)
+        os.kill(workers[0], signal.SIGCONT)
+        assert "A worker was killed" in failure_of(launcher)
+    assert not workers_of(launcher)
+
+
+@pytest.mark.system
+def test_a_worker_killed_in_the_last_step_is_a_message(tmp_path):
+    program = f"""
+import os, sys, apache_beam as beam
+from hopgraph.errors import UserError
+from hopgraph.pipeline.beam.launcher import Launcher
+launcher = Launcher("input", {str(tmp_path)!r}, 2, [])
+launcher.pipeline | beam.Create([0]) | beam.Map(lambda _: os.kill(os.getpid(), 9))
+try:
+    launcher.run([], 0, list)
+except UserError as error:
+    sys.exit(str(error))
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.PIPE, text=True) as launcher:
+        assert "A worker was killed" in failure_of(launcher)
 
 
 @pytest.mark.system

@@ -55,7 +55,9 @@ def ablate(
         "dev_every": -(-max_steps // _CURVE_POINTS),
         "patience": max_steps,
         "epochs": max_steps,
-        "supporting_facts": False,  # the runs are compared by ROUGE
+        # The runs are compared by ROUGE, as the paper's are.
+        "supporting_facts": False,
+        "sentence_labels": "rouge",
     } | changes
     parts = find_system(model).variant
     examples = sum(shard.rows for path in data for shard in ShardFolder(path).shards("train"))
@@ -99,7 +101,7 @@ def variants(model: str, full: Settings, seed: int) -> Iterator[Ablation]:
             yield Ablation(f"λ = {weight:g}", {"extract_weight": weight})
 
     switches = {"residual_hops": True, "degree_scaling": full.multi_hop == "rgat", "cues": True}
-    switches |= {"forecast": parts.has_extractor, "guide": parts.has_generator}
+    switches |= {"forecast": not parts.is_abstractive, "guide": parts.has_generator and not full.backbone}
     for name in filter(switches.get, switches):
         is_on = getattr(full, name)
         yield Ablation(f"{'No' if is_on else 'With'} {name.replace('_', ' ')}", {name: not is_on})

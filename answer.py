@@ -248,7 +248,7 @@ class _TrainedRun:
             yield from (cast(Failure, row) if "error" in row else next(predictions) for row in group)
 
     def _as_shown(self, prediction: Prediction, row: Row, may_guess: bool = False) -> Prediction:
-        """Without the text that was found broken or contradicted, which only `evaluate` has a use for."""
+        """Without the text that the check refused, which only `evaluate` has a use for."""
         shown = prediction.copy()
         shown.pop("generated", None)
         shown.pop("replaced", None)

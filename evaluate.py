@@ -20,7 +20,7 @@ from hopgraph.model.scoring.rouge import RougeScorecard
 from hopgraph.model.settings import flag
 from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.beam.files import locked, replacing
-from hopgraph.pipeline.datasets import SUPPORT
+from hopgraph.pipeline.datasets import DECISION, SUPPORT
 from hopgraph.pipeline.row import Row
 from hopgraph.pipeline.shards import ShardFolder, read_rows
 from hopgraph.report.evaluation import Extremes, Log, evaluation_page
@@ -28,6 +28,7 @@ from hopgraph.report.outputs import is_evaluation, refuse_foreign_files
 
 if TYPE_CHECKING:  # these are imported where they are used, so that a baseline needs no torch
     from hopgraph.model.scoring.entailment import SupportScorecard
+    from hopgraph.model.scoring.reader import ReaderScorecard
     from hopgraph.model.training.run import Run
 
 Predict = Callable[[Iterable[Row]], Iterator[Prediction]]
@@ -48,6 +49,7 @@ def evaluate(
     limit: int | None = None,
     against: str | None = None,
     entailment: str | None = None,
+    reader_test: bool = False,
     device: str = "auto",
     **changes: Any,
 ) -> dict[str, Any]:
@@ -74,6 +76,7 @@ def evaluate(
         (predict, about), log = _from_baseline(str(baseline), changes), []
 
     support, decisions = _support_scorecard(entailment, scorecard, device), DecisionScorecard()
+    reader = _reader_scorecard(folder, device) if reader_test else None
     directory, extremes = Path(output), Extremes()
     rows, asked = tee(read_rows(shards, limit=limit))
     examples = min(available, limit or available)
@@ -90,6 +93,8 @@ def evaluate(
                     prediction["supported"] = support.add(row, prediction)
                 print(json.dumps(prediction), file=file)
                 decisions.add(row, prediction)
+                if reader:
+                    reader.add(row, prediction)
                 if (score := scorecard.add(row, prediction)) is not None:
                     extremes.add(score, prediction)
         if others:
@@ -103,6 +108,7 @@ def evaluate(
 
         metrics = scorecard.finish(directory) | decisions.finish(directory) | about
         metrics |= support.finish() if support else {}
+        metrics |= reader.finish() if reader else {}
         (directory / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
         (directory / "report.html").write_text(evaluation_page(metrics, log, extremes), encoding="utf-8")
     return metrics
@@ -137,6 +143,17 @@ def _support_scorecard(model: str | None, scorecard: object, device: str) -> "Su
     from hopgraph.model.scoring.entailment import SupportScorecard
 
     return SupportScorecard(model, choose_device(device))
+
+
+def _reader_scorecard(folder: ShardFolder, device: str) -> "ReaderScorecard":
+    if DECISION not in folder.labels:
+        raise UserError(
+            f"--reader-test needs decisions of yes or no, and {folder.path} has none. Leave it out."
+        )
+    from hopgraph.model.devices import choose_device
+    from hopgraph.model.scoring.reader import ReaderScorecard
+
+    return ReaderScorecard(choose_device(device))
 
 
 def _from_run(

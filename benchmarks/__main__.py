@@ -12,11 +12,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--data", type=Path, help="a folder with the raw data in its wikihow/ folder")
-    source.add_argument("--shards", help="existing WikiHow shards: run the model benchmarks only")
+    source.add_argument("--shards", help="existing shards: run the model benchmarks only")
     parser.add_argument(
         "--articles", type=int, default=1_000, help="for rules; lexical gets ten times as many"
     )
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--run", help="a writer to time (default: one that is trained for a few steps)")
     parser.add_argument("--compile", action="store_true", help="compile both training steps")
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS, help="default: all")
     arguments = parser.parse_args()
@@ -35,7 +36,7 @@ def main() -> None:
     from . import backbone, models
 
     if "backbone" in arguments.only:
-        parts.append(backbone.compare(shards, work, arguments.repeats))
+        parts.append(backbone.compare(shards, work, arguments.repeats, arguments.run))
     if "paper" in arguments.only:
         parts.append(models.compare(shards, arguments.repeats, arguments.compile))
     sides = {name: side for part in parts for name, side in part.pop("sides").items()}

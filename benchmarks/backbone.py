@@ -1,17 +1,17 @@
-"""The default generator on a CPU, against the same pretrained model in plain transformers."""
+"""The default writer, against the same model in plain transformers with the same frozen weights and check."""
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-import transformers
 
 from ..model.data.arrays import stack
-from ..model.devices import autocast, has_bf16, to_device
-from ..model.gmqs.backbone.task import REPEAT, BackboneTask
-from ..model.pretrained import load_config, load_model, loading
+from ..model.decoding.check import check
+from ..model.devices import autocast, has_bf16, inference, to_device
+from ..model.gmqs.backbone.task import BackboneTask
+from ..model.gmqs.labels import steps_by_paragraph
 from ..model.systems import load_predictor
 from ..model.training.optimiser import MAX_GRADIENT_NORM, Optimiser
 from ..model.training.run import Run
@@ -20,134 +20,150 @@ from ..pipeline.shards import ShardFolder, read_rows
 from ..train import train
 from .timing import Work, measure, wait_for_gpu
 
-ANSWER_TOKENS = 60  # WikiHow's average. Both searches are made to write exactly this many.
-ANSWERED, TRAINED_BATCHES = 32, 4
-_FIRST_STEPS = 20  # so that the judge is given sentences, as it is in use
+EXAMPLES = 12
+_FIRST_STEPS = 20  # so that the check is given sentences, as it is in use
+_PLAIN_BATCH = 16  # passages that `generate` is given at once
 _RATE = 1e-5
 
 
-def compare(shards: str, work: Path, repeats: int) -> dict[str, Any]:
-    run = str(work / "backbone")
-    flags: dict[str, Any] = {
-        "preset": "small",
-        "max_steps": _FIRST_STEPS,
-        "dev_examples": 1,
-        "overwrite": True,
-    }
-    train(model="gmqs-abs-joint", data=[shards], output=run, **flags)
-    training: dict[str, Callable[[str, str], Work]] = {
-        "Backbone training": _train_ours,
-        "Plain fine-tuning": partial(_train_plain, is_lightened=False),
-        "Lightened fine-tuning": partial(_train_plain, is_lightened=True),
-    }
-    searches: dict[str, Callable[[str, str], Work]] = {
-        "Backbone answering": _answer_ours,
-        "Plain generate": _answer_plain,
-    }
-    sides: dict[str, Any] = {}
-    for group in (training, searches):
-        sides |= measure({name: partial(side, run, shards) for name, side in group.items()}, repeats)
-    ours, plain, lightened, answering, generating = (side["median"] for side in sides.values())
-    return {
-        "backbone_vs_fine_tuning": ours / plain,
-        "backbone_vs_lightened": ours / lightened,
-        "backbone_vs_generate": answering / generating,
-        "sides": sides,
-    }
+class Passage(NamedTuple):
+    example: int
+    sentences: list[int]
+    question: str
+    text: str
+    target: str
 
 
-def _task(run: str) -> BackboneTask:
-    lengths = dict.fromkeys(("min_answer_words", "max_answer_words"), ANSWER_TOKENS)
-    task = load_predictor(Run(run), lengths)
+def compare(shards: str, work: Path, repeats: int, run: str | None = None) -> dict[str, Any]:
+    if run is None:
+        run = str(work / "backbone")
+        flags: dict[str, Any] = {"preset": "small", "max_steps": _FIRST_STEPS, "dev_examples": 1}
+        train(model="gmqs-abs-joint", data=[shards], output=run, overwrite=True, **flags)
+    results: dict[str, Any] = {"sides": {}}
+    for job, ours, plain in (
+        ("training", _train_ours, _train_plain),
+        ("answering", _answer_ours, _answer_plain),
+    ):
+        sides = {
+            f"Writer {job}": partial(ours, run, shards),
+            f"Plain {job}": partial(plain, run, shards, is_sorted=False),
+            f"Sorted {job}": partial(plain, run, shards, is_sorted=True),
+        }
+        results["sides"] |= (measured := measure(sides, repeats))
+        of_ours, of_plain, of_sorted = (side["median"] for side in measured.values())
+        results |= {f"{job}_vs_plain": of_ours / of_plain, f"{job}_vs_sorted": of_ours / of_sorted}
+    return results
+
+
+def _open(run: str, shards: str, split: str) -> tuple[BackboneTask, list[Row]]:
+    task = load_predictor(Run(run), {})
     assert isinstance(task, BackboneTask)
-    return task
+    return task, list(read_rows(ShardFolder(shards).shards(split), limit=EXAMPLES))
 
 
-def _rows(shards: str, count: int) -> list[Row]:
-    """By length, as both trainers would bucket them."""
-    rows = read_rows(ShardFolder(shards).shards("train"), limit=count)
-    return sorted(rows, key=lambda row: sum(map(len, row["sentences"])))
-
-
-def _batches(task: BackboneTask, shards: str) -> list[list[Row]]:
-    size = task.settings.batch_size
-    rows = _rows(shards, size * TRAINED_BATCHES)
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
-
-
-def _timed(step: Callable[[list[Row]], object], batches: list[list[Row]]) -> Work:
+def _timed(work: Callable[[list[Row]], object], rows: list[Row]) -> Work:
     """Both sides start from text."""
 
     def run() -> int:
-        for batch in batches:
-            step(batch)
+        work(rows)
         wait_for_gpu()
-        return sum(map(len, batches))
+        return len(rows)
 
-    step(batches[0][:2])
+    work(rows[:1])
     return run
 
 
+def _batches(items: list, size: int, length: Callable[[Any], int] | None) -> list[list]:
+    items = sorted(items, key=length) if length else items
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _characters(row: Row) -> int:
+    return sum(map(len, row["sentences"]))
+
+
 def _train_ours(run: str, shards: str) -> Work:
-    task = _task(run)
+    task, rows = _open(run, shards, "train")
     optimiser = Optimiser(task)
 
-    def step(rows: list[Row]) -> None:
-        batch = task.batcher.training_batch(stack(list(map(task.encode, rows))))
-        optimiser.step([(to_device(batch, task.device), 1.0)], _RATE)
+    def steps(rows: list[Row]) -> None:
+        for of_step in _batches(rows, task.settings.batch_size, _characters):  # as the loader buckets them
+            batch = task.batcher.training_batch(stack(list(map(task.encode, of_step))))
+            optimiser.step([(to_device(batch, task.device), 1.0)], _RATE)
 
-    return _timed(step, _batches(task, shards))
+    return _timed(steps, rows)
 
 
-def _plain_inputs(task: BackboneTask, rows: list[Row]) -> Any:
+def _answer_ours(run: str, shards: str) -> Work:
+    task, rows = _open(run, shards, "dev")
+    return _timed(lambda rows: list(task.predict(rows)), rows)
+
+
+def plain_passages(task: BackboneTask, rows: list[Row]) -> list[Passage]:
+    """With no extractor, the plain side writes from every passage."""
+    passages = []
+    for number, row in enumerate(rows):
+        steps = steps_by_paragraph(row) if task.settings.by_paragraph else None
+        for sentences in task.batcher.passages(row):
+            text = " ".join(row["sentences"][index] for index in sentences)
+            paragraph = row["paragraphs"][sentences[0]]
+            target = " ".join(row["answer"]) if steps is None else steps.get(paragraph, "")
+            passages.append(Passage(number, sentences, row["question"], text, target))
+    return passages
+
+
+def plain_inputs(task: BackboneTask, passages: list[Passage]) -> Any:
     """Cut to one window, as is usual. Ours reads the rest too."""
-    texts = [row["question"] for row in rows], [" ".join(row["sentences"]) for row in rows]
+    prefix = task.tokenizer.decode(task.batcher.opening, skip_special_tokens=True)
+    texts = [f"{prefix} {one.question}".strip() for one in passages], [one.text for one in passages]
     options = {"truncation": True, "max_length": task.batcher.window, "padding": True}
     return task.tokenizer(*texts, return_tensors="pt", **options).to(task.device)
 
 
-def _train_plain(run: str, shards: str, is_lightened: bool) -> Work:
-    """Lightened, it has our frozen weights and our dropout, so that only the graph and the code differ."""
-    task = _task(run)
-    if is_lightened:
-        model = task.network.train().backbone
-    else:
-        with loading(name := task.settings.backbone):
-            model = load_model(transformers.AutoModelForSeq2SeqLM, load_config(name), name)
-        model.to(task.device).train()
-    adam = torch.optim.Adam(model.parameters(), _RATE, fused=True)
+def _train_plain(run: str, shards: str, is_sorted: bool) -> Work:
+    """Each step takes as many examples as ours, and sorted, it takes the same ones."""
+    task, rows = _open(run, shards, "train")
+    model = task.network.train().backbone
+    trained = [weights for weights in model.parameters() if weights.requires_grad]
+    adam = torch.optim.Adam(trained, _RATE, fused=True)
 
-    def step(rows: list[Row]) -> None:
-        answers = [" ".join(row["answer"]) for row in rows]
-        options = {"truncation": True, "max_length": ANSWER_TOKENS + 1, "padding": True}
-        labels = task.tokenizer(answers, return_tensors="pt", **options).input_ids.to(task.device)
-        labels[labels == task.tokenizer.pad_token_id] = -100
-        with autocast(task.device, has_bf16(task.device)):
-            loss = model(**_plain_inputs(task, rows), labels=labels, use_cache=False).loss
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), MAX_GRADIENT_NORM)
-        adam.step()
-        adam.zero_grad()
+    def steps(rows: list[Row]) -> None:
+        for of_step in _batches(rows, task.settings.batch_size, _characters if is_sorted else None):
+            passages = [passage for passage in plain_passages(task, of_step) if passage.target]
+            options = {"truncation": True, "max_length": task.settings.max_answer_words + 1, "padding": True}
+            labels = task.tokenizer(
+                [one.target for one in passages], return_tensors="pt", **options
+            ).input_ids
+            labels = labels.masked_fill(labels == task.tokenizer.pad_token_id, -100).to(task.device)
+            with autocast(task.device, has_bf16(task.device)):
+                loss = model(**plain_inputs(task, passages), labels=labels, use_cache=False).loss
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(trained, MAX_GRADIENT_NORM)
+            adam.step()
+            adam.zero_grad()
 
-    return _timed(step, _batches(task, shards))
-
-
-def _answer_ours(run: str, shards: str) -> Work:
-    """With the graph, guided decoding and the judge."""
-    task = _task(run)
-    return _timed(lambda rows: list(task.predict(rows)), [_rows(shards, ANSWERED)])
+    return _timed(steps, rows)
 
 
-def _answer_plain(run: str, shards: str) -> Work:
-    task = _task(run)
-    options = {"num_beams": task.settings.beam_size, "no_repeat_ngram_size": REPEAT}
-    options |= {"min_new_tokens": ANSWER_TOKENS, "max_new_tokens": ANSWER_TOKENS}
+def _answer_plain(run: str, shards: str, is_sorted: bool) -> Work:
+    task, rows = _open(run, shards, "dev")
+    task.network.eval()
 
-    def search(rows: list[Row]) -> None:
-        task.tokenizer.batch_decode(
-            task.network.eval().backbone.generate(**_plain_inputs(task, rows), **options)
-        )
+    def answer(rows: list[Row]) -> None:
+        assert task.writer
+        passages, written = plain_passages(task, rows), dict[tuple[int, int], list[int]]()
+        for batch in _batches(passages, _PLAIN_BATCH, (lambda one: len(one.text)) if is_sorted else None):
+            with inference():
+                tokens = task.writer.generate(plain_inputs(task, batch))
+            written |= {
+                (one.example, one.sentences[0]): of_one for one, of_one in zip(batch, tokens, strict=True)
+            }
+        drafts = []
+        for number, row in enumerate(rows):
+            own = [one.sentences for one in passages if one.example == number]
+            texts = [(sentences, written[number, sentences[0]]) for sentences in own]
+            lateness = torch.arange(len(row["sentences"])).numpy()  # in place of the extractor's scores
+            drafts.append(task.draft(row, texts, [0], lateness))
+        check(drafts, task.entailment)
 
-    rows = _rows(shards, ANSWERED)
-    batches = task.batches(list(map(task.encode, rows)))
-    return _timed(search, [[rows[index] for index in batch] for batch in batches])
+    return _timed(answer, rows)

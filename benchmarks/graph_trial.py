@@ -48,7 +48,7 @@ def trial(data: list[str], output: str, max_steps: int, seeds: int, limit: int |
 
     def scores(changes: Changes) -> np.ndarray:
         """[folder, seed]."""
-        flags = {"model": "gmqs-ext", "preset": "small", "data": data} | length
+        flags = {"model": "gmqs-ext", "preset": "small", "data": data, "sentence_labels": "rouge"} | length
         ablations = [Ablation("", changes | {"seed": seed}) for seed in range(seeds)]
         rows, starts = list(chain(*tests)), np.cumsum([len(rows) for rows in tests[:-1]], dtype=int)
         outcomes = [run_ablation(one, Path(output, one.folder), flags, rows, score) for one in ablations]

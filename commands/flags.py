@@ -20,7 +20,7 @@ _RUN_HELP = "a folder, or a Hugging Face repository"
 _COMMON = {
     "preprocess": "dataset input output coreference fitted limit workers overwrite",
     "train": "model data output preset settings init max_steps max_minutes seed overwrite device",
-    "evaluate": "run baseline data split output limit against device",
+    "evaluate": "run baseline data split output limit against reader_test device",
     "ablate": "model data output max_steps preset seed split limit overwrite device",
     "answer": "index document run source retrieve form min_confidence question json explain input output",
 }
@@ -102,7 +102,12 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         metavar="RUN|SHARDS",
         help="reuse this folder's vocabulary, tf-idf and LDA (default: fit anew)",
     )
-    add("--limit", type=_count, metavar="N", help="keep at most N examples of each split (default: all)")
+    add(
+        "--limit",
+        type=_count,
+        metavar="N",
+        help="keep N examples of each split, and all of PubMedQA's PQA-L (default: all)",
+    )
     add("--workers", type=_count, metavar="N", help="worker processes (default: one for each core)")
     add("--overwrite", action="store_true", help="replace the shards in SHARDS")
     _add_columns(preprocess, ("id", "question", "document", "answer", "support", "decision", "split"))
@@ -128,7 +133,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "--max-minutes",
         type=_duration,
         metavar="N",
-        help="end after N minutes (default: 35 for small GMQS on a CPU)",
+        help="end after N minutes (default: no limit)",
     )
     add("--seed", type=_whole, metavar="N", help="the random seed (default: 0)")
     add("--overwrite", action="store_true", help="replace the run in RUN")
@@ -158,6 +163,11 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         const=ENTAILMENT_MODEL,
         metavar="MODEL",
         help=f"score how many sentences the document supports (default: off; alone: {ENTAILMENT_MODEL})",
+    )
+    add(
+        "--reader-test",
+        action="store_true",
+        help="score how well a language model can tell yes from no by the answers' text (default: off)",
     )
     _add_settings(evaluate, SYSTEMS, Phase.GENERATING)
 

@@ -55,6 +55,8 @@ class Prediction(TypedDict, total=False):
     warning: str
     # From GMQS:
     decision: str
+    decision_probability: float
+    unsure: bool
     citations: list[list[int]]
     quoted: list[bool]
     generated: str

@@ -4,7 +4,6 @@ import re
 
 _AUXILIARIES = "is|are|was|were|do|does|did|has|have|had|can|could|will|would|should|must|may"
 _AUXILIARY = re.compile(rf"(?:^|[.?!:;,] +)(?:{_AUXILIARIES})(?:n['’]t)? ", re.IGNORECASE)
-_UP_TO_AUXILIARY = re.compile(rf"(?:^|.*[:.;-] )(?:{_AUXILIARIES}) ", re.IGNORECASE)
 _INTERROGATIVE = re.compile(
     r"(?:^|[.?!:;,] +|\b(?:me|know) )(?:\w+ )?(?:what|which|who|whom|whose|when|where|why|how)\b",
     re.IGNORECASE,
@@ -37,12 +36,6 @@ def is_yes_no(question: str) -> bool:
 def is_open(question: str) -> bool:
     """Neither yes nor no can answer it. Some are neither this nor `is_yes_no`, such as "Tea: a cure?"."""
     return bool(_INTERROGATIVE.search(question)) and not _AUXILIARY.search(question)
-
-
-def affirmed(question: str) -> str:
-    """What "yes" would mean, in a headline's grammar: "Does tea help?" gives "Tea help."."""
-    statement = _UP_TO_AUXILIARY.sub("", question, count=1).rstrip("? ")
-    return f"{statement[:1].upper()}{statement[1:]}."
 
 
 def offers_choice(question: str) -> bool:

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 from ..errors import UserError
 
 PRESET_NAMES = ("tiny", "small", "base", "paper")
-ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
+JUDGE = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"  # checks written sentences before they are shown
+ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"  # scores them afterwards, so it is another model
 
 
 class Phase(IntEnum):

@@ -30,6 +30,7 @@ class Example(Facts):
     texts: list[str]
     answer: str = ""
     is_split: bool = False  # each line is one sentence, even a blank one, and so is the answer
+    is_expert_labelled: bool = False  # in a data set whose other labels were made by rule
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,7 @@ from .beam.options import runner_name
 from .beam.versions import versions_of
 from .datasets import describe_labels
 from .sharding import beam_graph
+from .sharding.estimate import time_estimate
 from .sharding.staging import Staged, is_training, stage
 from .sharding.steps import Job
 from .sharding.workspace import Workspace
@@ -99,6 +100,8 @@ def _finish(launcher: Launcher, job: Job, finished_plan: str | None, overwrite: 
 def _run(launcher: Launcher, job: Job) -> None:
     if job.workspace.is_resumed() and (done := job.workspace.progress()[1]):
         print(f"Resuming, with {done:,} of {len(job.staged.chunks):,} shards written.", flush=True)
+    else:
+        print(time_estimate(job.staged, job.coreference, launcher.workers), flush=True)
     beam_graph.build(launcher.pipeline, job)
     steps = ("Splitting sentences", "Fitting and annotating")
     launcher.run(steps, len(job.staged.chunks), job.workspace.progress)

@@ -44,4 +44,3 @@ class Row(TypedDict, total=False):
     aliases: list[str]
     answerable: bool
     decision: str
-    deciding_sentence: int  # not stored: GMQS adds it, with the decision that it predicts

@@ -31,6 +31,8 @@ class Explanation:
         answer = [line + "".join(f" [S{node}]" for node in cited) for line, cited in self._cited_lines()]
         if excerpts := self._excerpts():
             reasoning = "\n".join(hop_lines(excerpts, width))
+            if self.run and "citations" in self.prediction and not self._is_quote(excerpts):
+                reasoning += f"\n\n{self.run.evidence_text()}"
         elif self.search:
             reasoning = self.search.nearest_text(width)
         else:
@@ -81,8 +83,10 @@ class Explanation:
     def _cited_lines(self) -> list[tuple[str, list[int]]]:
         """The answer's sentences, each with the nodes that it cites."""
         lines = (self.prediction["answer"] or DECLINED).split("\n")
-        quoted = self.prediction.get("quoted") or [False] * len(lines)
-        citations = self.prediction.get("citations") or [[]] * len(lines)
+        # A search adds evidence of its own, so the run's citations are the ones that fit the run's nodes.
+        written = self.run.prediction if self.run and self.prediction.get("form") != "quote" else Prediction()
+        quoted = written.get("quoted") or [False] * len(lines)
+        citations = written.get("citations") or [[]] * len(lines)
         nodes = self.run.evidence if self.run else []
         return [
             (f"“{line}” (quoted)" if is_quoted else line, [nodes[place] for place in places])
@@ -90,8 +94,14 @@ class Explanation:
         ]
 
     def _decision(self) -> str:
-        decision = self.prediction.get("decision")
-        return f"Decision: {decision}, from the wording of the question and the document." if decision else ""
+        decision, probability = self.prediction.get("decision"), self.prediction.get("decision_probability")
+        if not decision:
+            return ""
+        if probability is not None:
+            decision += f", with a probability of {probability:.2f}"
+        if self.prediction.get("unsure"):
+            decision = f"unsure. The likeliest is {decision}"
+        return f"Decision: {decision}, from the wording of the question and the document."
 
     def _confidence(self) -> str:
         is_shown = self.prediction["answer"] and "confidence" in self.prediction

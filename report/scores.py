@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..model.decoding.judge import REASONS
+from ..model.decoding.check import REASONS
 from ..model.scoring.hotpotqa import MEASURES, PARTS
 from ..model.scoring.multihop import GROUP_NAMES
 from ..model.scoring.rouge import ROUGE_TYPES
@@ -51,10 +51,10 @@ def _rouge_table(metrics: dict[str, Any]) -> str:
 def _rouge_remarks(metrics: dict[str, Any]) -> list[str]:
     lines = []
     if replaced := metrics.get("replaced"):
-        reasons = ", ".join(f"{replaced[reason]:.1f}% {reason.replace('_', ' the ')}" for reason in REASONS)
+        reasons = ", ".join(f"{replaced[reason]:.1f}% {reason.replace('_', ' ')}" for reason in REASONS)
         lines.append(
-            f"{replaced['all']:.1f}% of the written sentences gave way to the source's: {reasons}. "
-            "The checks cannot see bad grammar, so read some answers."
+            f"The check refused {replaced['all']:.1f}% of the written sentences: {reasons}. "
+            f"{metrics['keep_written']:.1f}% of the answers keep a written sentence."
         )
     lines += _beyond_rouge(metrics)
     if split_method := metrics.get("split_method"):
@@ -71,7 +71,7 @@ def _rouge_remarks(metrics: dict[str, Any]) -> list[str]:
 
 
 def _beyond_rouge(metrics: dict[str, Any]) -> list[str]:
-    """The decisions and the entailment score, where there are any."""
+    """The decisions, the reader's test and the entailment score, where there are any."""
     lines, spread = [], "{:.1f} ({:.1f}-{:.1f})".format
     if decisions := metrics.get("decisions"):
         accuracy, f1 = (
@@ -80,6 +80,19 @@ def _beyond_rouge(metrics: dict[str, Any]) -> list[str]:
         lines.append(
             f"Yes, no or maybe, on {decisions['scored']:,} examples: accuracy {accuracy} and macro-F1 {f1}. "
             "Always yes: {accuracy:.1f} and {macro_f1:.1f}.".format(**decisions["always_yes"])
+        )
+        lines += [
+            "It is {} of {scored:,}, with a mean probability of {probability:.0f}%, and {accuracy:.0f}% of "
+            "those are right.".format(name, **decisions[name])
+            for name in ("sure", "unsure")
+            if name in decisions
+        ]
+    if (test := metrics.get("reader_test")) and "auc" not in test:
+        lines.append("The reader's test needs examples of both yes and no, so it has no score here.")
+    elif test:
+        lines.append(
+            f"Reader's test, on {test['scored']:,} examples: by the answer's text alone, {test['model']} "
+            f"tells yes from no with an AUC of {spread(test['auc'], *test['intervals']['auc'])}."
         )
     if support := metrics.get("entailment"):
         shares = (

@@ -55,13 +55,13 @@ def handbook(handbook_index):
 
 @pytest.fixture(scope="session")
 def entailment():
-    """The default judge, which downloads on first use."""
+    """The check's default model, which downloads on first use."""
     from hopgraph.errors import UserError
     from hopgraph.model.entailment import Entailment
-    from hopgraph.model.settings import ENTAILMENT_MODEL
+    from hopgraph.model.settings import JUDGE
 
     try:
-        return Entailment(ENTAILMENT_MODEL, CPU)
+        return Entailment(JUDGE, CPU)
     except UserError as error:
         pytest.skip(f"needs Hugging Face: {error}")
 
@@ -113,8 +113,7 @@ def rows(shards):
 @pytest.fixture(scope="session")
 def run(shards, tmp_path_factory):
     path = tmp_path_factory.mktemp("trained") / "run"
-    flags = {"preset": "tiny", "max_steps": 12, "judge": "none"}  # so that it needs no download
-    train(model="gmqs-abs-joint", data=[str(shards)], output=str(path), **flags)
+    train(model="gmqs-abs-joint", data=[str(shards)], output=str(path), preset="tiny", max_steps=12)
     return path
 
 

@@ -27,7 +27,7 @@ class Ragged(NamedTuple):
         is_real = np.arange(items) < len(cells)
         if items > len(cells):
             cells = np.concatenate([cells, np.flatnonzero(~mask)[: items - len(cells)]])
-        mask[len(lengths) :, 0] = True
+        mask[len(lengths) :, :1] = True
         return cls(*map(torch.from_numpy, (mask, cells, is_real)))
 
     def beside(self, other: "Ragged") -> "Ragged":

@@ -26,8 +26,10 @@ def is_advice(sentence: str, question: str, is_word: Callable[[str], bool]) -> b
     return bool(_HOW_TO.match(question)) or any(map(is_word, participles))
 
 
-def framed(advice: str, frame: str) -> str:
+def as_claim(sentence: str, question: str, is_word: Callable[[str], bool]) -> str:
     """Bare, "Wash too often." passes as entailed by "Washing too often dries the skin."."""
-    if prohibition := _PROHIBITION.match(advice):
-        return f"You should not {advice[prohibition.end() :]}"
-    return f"{frame} {advice[0].lower()}{advice[1:]}"
+    if prohibition := _PROHIBITION.match(sentence):
+        return f"You should not {sentence[prohibition.end() :]}"
+    if is_advice(sentence, question, is_word):
+        return f"You should {sentence[0].lower()}{sentence[1:]}"
+    return sentence

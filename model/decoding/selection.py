@@ -1,7 +1,10 @@
-"""The sentences with the highest expected ROUGE, by the n-gram head. That settles their number and overlap.
+"""Which sentences an extractor answers with, and how many: by their chances, or by the n-gram head.
 
 Shapes: n sentence, w document word, 2 a word and a pair.
 """
+
+import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -11,6 +14,21 @@ from ..gmqs.ngrams import occurrences
 # Both were chosen on WikiHow's dev split.
 PAIR_WEIGHT = 3  # as ROUGE-2 is about a third of ROUGE-1
 _BREVITY = 0.75  # of the predicted length; it shortens answers by a seventh at no cost
+
+_LEAST_PART = 0.25  # of a sentence in the expected number, for which one more is taken
+
+
+def select_likeliest(chances: np.ndarray) -> list[int]:
+    """As many as the chances add up to."""
+    count = max(1, math.ceil(chances.sum() - _LEAST_PART))
+    return (-chances).argsort(kind="stable")[:count].tolist()
+
+
+def select_by_paragraph(chances: np.ndarray, paragraphs: Iterable[list[int]], most: int) -> list[int]:
+    """The best sentence of each paragraph that is likelier than not to have a step, the likeliest first."""
+    ranked = sorted(paragraphs, key=lambda sentences: -chances[sentences].sum())
+    picked = [sentences for sentences in ranked[:most] if chances[sentences].sum() > 0.5] or ranked[:1]
+    return [sentences[chances[sentences].argmax()] for sentences in picked]
 
 
 def select_facts(chances: np.ndarray) -> list[int]:

@@ -1,13 +1,12 @@
 """Yes, no or maybe: a logistic regression on the wording of the question and of the document's findings.
 
 A few hundred labels are too few for the network, and enough for this.
-Shapes: f feature, 3 decision.
+Shapes: e example, f feature, 3 decision.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import pairwise
-from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -19,6 +18,7 @@ from ...pipeline.annotate.stems import stems
 from ...pipeline.datasets import DECISIONS
 from ...pipeline.row import Row
 from ..data.splits import TrainingData
+from ..prediction import Prediction
 
 _COLUMNS = ("id", "question", "sentences", "relevance", "decision")
 _SENTENCE_CUES = (
@@ -47,78 +47,122 @@ _LEAST_OTHERS = 1_000  # examples taken from shards that lack a decision, where 
 _CUE_VALUE, _WORD_VALUE, _QUESTION_VALUE = 6, 2, 0.5
 _LATENESS = 2  # findings come last, so a sentence's weight rises with this power of its place
 _PENALTY = 15
-_BALANCE = 0.6  # how far the rarer decisions are favoured: 0 is best for accuracy, and 1 for their recall
 
-
-class PredictedDecision(NamedTuple):
-    decision: str
-    sentence: int  # the one that did most to put it ahead of the next
+_FOLDS = 5
+_CALIBRATION_PENALTY = 0.5  # it keeps a few examples from making the model certain
+_SURE = 0.6  # a lower probability is little better than a guess: on PubMedQA, always yes is 55% right
 
 
 class DecisionModel(nn.Module):
     """It is fitted before the network trains, and stored with the network's weights."""
 
     weights: Tensor  # [f, 3]
+    is_calibrated: Tensor  # false in a run of an earlier release, which therefore gives no probability
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("weights", torch.zeros(_FEATURES, len(DECISIONS)))
+        self.register_buffer("is_calibrated", torch.tensor(False))
 
-    def forward(self, row: Row) -> PredictedDecision:
-        features, values, nodes = (tensor.to(self.weights.device) for tensor in _features(row))
-        terms = self.weights[features] * values[:, None]
-        by_node = terms.new_zeros(1 + len(row["sentences"]), len(DECISIONS)).index_add_(0, nodes, terms)
-        first, second = by_node.sum(dim=0).topk(2).indices.tolist()
-        return PredictedDecision(DECISIONS[first], int((by_node[1:, first] - by_node[1:, second]).argmax()))
+    def forward(self, row: Row) -> Prediction:
+        features, values = (tensor.to(self.weights.device) for tensor in _features(row))
+        probabilities = (self.weights[features] * values[:, None]).sum(dim=0).softmax(dim=0).tolist()
+        decided: Prediction = {"decision": DECISIONS[probabilities.index(max(probabilities))]}
+        if self.is_calibrated:
+            probability = round(max(probabilities), 4)
+            decided |= {"decision_probability": probability, "unsure": probability < _SURE}
+        return decided
 
-    def fit(self, rows: Iterable[Row]) -> int:
-        """Gives the number of rows that it learned from. With none, it stays as it was."""
-        labelled = [row for row in rows if row["decision"]]
-        if not labelled:
+    def fit(self, preferred: Iterable[Row], others: Iterable[Row] = ()) -> int:
+        """Gives the number of rows that it learned from. With none, it stays as it was.
+
+        Its probabilities are calibrated on the `preferred` rows, each scored by a fit that has not seen it.
+        """
+        trusted, rest = ([row for row in rows if row["decision"]] for rows in (preferred, others))
+        if not (rows := trusted + rest):
             return 0
-        labels = torch.tensor([DECISIONS.index(row["decision"]) for row in labelled])
-        features, values, _ = zip(*map(_features, labelled), strict=True)
-        starts = torch.tensor([0, *map(len, features[:-1])]).cumsum(dim=0)
-        bags = {"input": torch.cat(features), "offsets": starts, "per_sample_weights": torch.cat(values)}
-        # These are added only in training, so that the weights leave out the balanced part of the prior.
-        log_priors = (labels.bincount(minlength=len(DECISIONS)) + 1e-3).log()
-        weights = torch.zeros(self.weights.shape, requires_grad=True)
-        search = torch.optim.LBFGS([weights], max_iter=60, history_size=10, line_search_fn="strong_wolfe")
-
-        def loss() -> Tensor:
-            search.zero_grad()
-            logits = F.embedding_bag(weight=weights, mode="sum", **bags) + log_priors  # type: ignore[arg-type]
-            total = F.cross_entropy(logits, labels, reduction="sum") + _PENALTY / 2 * weights.square().sum()
-            total.backward()
-            return total
-
-        search.step(loss)
-        self.weights.copy_(weights.detach())
-        self.weights[0] += (1 - _BALANCE) * log_priors.to(self.weights.device)
-        return len(labelled)
+        features = list(map(_features, rows))
+        labels = torch.tensor([DECISIONS.index(row["decision"]) for row in rows])
+        held_out = torch.zeros(len(trusted or rest), len(DECISIONS))
+        for fold in range(min(_FOLDS, len(held_out)) if len(rows) > 1 else 0):
+            scored = range(fold, len(held_out), _FOLDS)
+            seen = [index for index in range(len(rows)) if index not in scored]
+            weights = _regression([features[index] for index in seen], labels[seen])
+            held_out[list(scored)] = _scorer([features[index] for index in scored])(weights)
+        scale, biases = _calibration(held_out, labels[: len(held_out)])
+        self.weights.copy_(scale * _regression(features, labels))
+        self.weights[0] += biases.to(self.weights.device)
+        self.is_calibrated.fill_(True)
+        return len(rows)
 
 
-def rows_to_fit(data: TrainingData) -> Iterator[Row]:
-    """Shards that lack a decision add no more examples than the rest, or they would drown it."""
+def rows_to_fit(data: TrainingData) -> tuple[Iterable[Row], Iterable[Row]]:
+    """From shards that hold every decision, and from the rest. More of those would drown the first."""
     preferred, others = data.ids_by_preference()
-    return data.only([*preferred, *others[: max(len(preferred), _LEAST_OTHERS)]][:_MOST_EXAMPLES]).rows(
-        _COLUMNS
-    )
+    preferred = preferred[:_MOST_EXAMPLES]
+    others = others[: min(max(len(preferred), _LEAST_OTHERS), _MOST_EXAMPLES - len(preferred))]
+    return data.only(preferred).rows(_COLUMNS), data.only(others).rows(_COLUMNS)
 
 
-def _features(row: Row) -> tuple[Tensor, Tensor, Tensor]:
-    """Their numbers, their values, and the node that has each. Feature 0 is always on."""
+def _regression(features: list[tuple[Tensor, Tensor]], labels: Tensor) -> Tensor:
+    """Weights [f, 3]. They leave out the decisions' priors, which calibration puts back."""
+    logits, log_priors = _scorer(features), _log_priors(labels)
+    return _minimise(lambda weights: logits(weights) + log_priors, labels, _FEATURES, _PENALTY)
+
+
+def _calibration(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """One scale and three biases for `logits` [e, 3]: temperature scaling, with the priors fitted again."""
+    log_priors = _log_priors(labels)
+
+    def scale_and_biases(fitted: Tensor) -> tuple[Tensor, Tensor]:
+        return fitted[0, 0].exp(), fitted[1] + log_priors
+
+    def calibrated(fitted: Tensor) -> Tensor:
+        scale, biases = scale_and_biases(fitted)
+        return scale * logits + biases
+
+    return scale_and_biases(_minimise(calibrated, labels, 2, _CALIBRATION_PENALTY))
+
+
+def _minimise(logits: Callable[[Tensor], Tensor], labels: Tensor, rows: int, penalty: float) -> Tensor:
+    """The weights [rows, 3] with the least cross-entropy and L2 penalty."""
+    weights = torch.zeros(rows, len(DECISIONS), requires_grad=True)
+    search = torch.optim.LBFGS([weights], max_iter=60, history_size=10, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        search.zero_grad()
+        total = (
+            F.cross_entropy(logits(weights), labels, reduction="sum") + penalty / 2 * weights.square().sum()
+        )
+        total.backward()
+        return total
+
+    search.step(loss)
+    return weights.detach()
+
+
+def _scorer(features: list[tuple[Tensor, Tensor]]) -> Callable[[Tensor], Tensor]:
+    """From weights [f, 3] to these examples' logits [e, 3]."""
+    numbers, values = map(torch.cat, zip(*features, strict=True))
+    starts = torch.tensor([0, *(len(of_row) for of_row, _ in features[:-1])]).cumsum(dim=0)
+    return lambda weights: F.embedding_bag(numbers, weights, starts, mode="sum", per_sample_weights=values)
+
+
+def _log_priors(labels: Tensor) -> Tensor:
+    return (labels.bincount(minlength=len(DECISIONS)) + 1e-3).log()
+
+
+def _features(row: Row) -> tuple[Tensor, Tensor]:
+    """Their numbers and their values. Feature 0 is always on."""
     places = np.arange(1, len(row["sentences"]) + 1) ** float(_LATENESS)
     shares = places * (np.array(row["relevance"]) + 0.1)
     asked = _wording(row["question"], _QUESTION_CUES)
-    found = [("asked " + name, _QUESTION_VALUE * value, 0) for name, value in asked]
-    for node, (sentence, share) in enumerate(
-        zip(row["sentences"], shares / shares.sum(), strict=True), start=1
-    ):
-        found += [(name, share * value, node) for name, value in _wording(sentence, _SENTENCE_CUES)]
-    numbered = [(1 + crc32(name.encode()) % (_FEATURES - 1), value, node) for name, value, node in found]
-    numbers, values, nodes = zip((0, 1.0, 0), *numbered, strict=True)
-    return torch.tensor(numbers), torch.tensor(values, dtype=torch.float32), torch.tensor(nodes)
+    found = [("asked " + name, _QUESTION_VALUE * value) for name, value in asked]
+    for sentence, share in zip(row["sentences"], shares / shares.sum(), strict=True):
+        found += [(name, share * value) for name, value in _wording(sentence, _SENTENCE_CUES)]
+    numbered = [(1 + crc32(name.encode()) % (_FEATURES - 1), value) for name, value in found]
+    numbers, values = zip((0, 1.0), *numbered, strict=True)
+    return torch.tensor(numbers), torch.tensor(values, dtype=torch.float32)
 
 
 def _wording(text: str, cues: tuple[str, ...]) -> list[tuple[str, float]]:

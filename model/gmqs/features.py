@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from ...pipeline.row import Row
-from ...pipeline.shards import END, UNKNOWN, oracle_within
+from ...pipeline.shards import END, UNKNOWN
 from ..graph.edges import (
     HIERARCHY,
     adjacency,
@@ -15,6 +15,7 @@ from ..graph.edges import (
     hierarchy_within,
     normalised_edges,
 )
+from .labels import sentence_labels
 from .ngrams import NGrams, find_ngrams, stemmed
 from .settings import Settings
 from .shapes import Shape
@@ -22,7 +23,7 @@ from .shapes import Shape
 SENTENCE_FEATURES, FEATURE_VALUES = 8, 32
 _REPEAT_STEPS = np.array([2, 3, 5, 9])
 WORD_FEATURES = 2 * (len(_REPEAT_STEPS) + 1)
-_NO_NGRAMS = NGrams(np.zeros((0, 2), np.int32), np.zeros((0, 2), np.int32), np.zeros((0, 2), bool), 0)
+NO_NGRAMS = NGrams(np.zeros((0, 2), np.int32), np.zeros((0, 2), np.int32), np.zeros((0, 2), bool), 0)
 
 
 class EncodedExample(TypedDict):
@@ -49,8 +50,9 @@ class EncodedExample(TypedDict):
 
 def columns(settings: Settings) -> list[str]:
     always = ["word_ids", "paragraphs", "relevance", "similarities", "answer_ids", "oracles", "support"]
+    always += ["question", "titles", "sentences", "answer"]
     if settings.multi_hop == "hgn":
-        return [*always, "sentences", "plain_titles", "entities", *edge_columns(HIERARCHY)]
+        return [*always, "plain_titles", "entities", *edge_columns(HIERARCHY)]
     return [*always, *edge_columns(settings.relation_names)]
 
 
@@ -69,7 +71,7 @@ def encode(
     # A cut answer gets no end token: the model must not learn to stop in mid-sentence.
     answer = np.array([*row["answer_ids"], END][: settings.max_answer_words + 1])
     is_copyable = distinct.take(distinct.searchsorted(answer), mode="clip") == answer
-    answer, ngrams = np.where((answer < vocabulary_size) | is_copyable, answer, UNKNOWN), _NO_NGRAMS
+    answer, ngrams = np.where((answer < vocabulary_size) | is_copyable, answer, UNKNOWN), NO_NGRAMS
     if stem_of is not None:
         wanted = stemmed(np.array(row["answer_ids"], int), stem_of)
         ngrams = find_ngrams(stemmed(words[lengths[0] :], stem_of), lengths[1:], wanted)
@@ -82,10 +84,7 @@ def example_of(
     """From tokens of any kind. `words` and `lengths` are the question's, and then each sentence's."""
     asked, sentences, features = lengths[0], len(lengths) - 1, _word_features(words, lengths[0])
     labels = np.zeros(sentences, np.float32)
-    if settings.supporting_facts:
-        labels[[index for index in row["support"] if index < sentences]] = 1
-    else:
-        labels[oracle_within(row, sentences)] = 1
+    labels[sentence_labels(row, settings, sentences)] = 1
     edges, weights, strengths, groups = _graph(row, sentences, settings)
     return EncodedExample(
         question=words[:asked].astype(np.int32),

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from ...errors import UserError
-from ..settings import ENTAILMENT_MODEL, LoopSettings, Phase, chosen_names, flags_of, refuse_unfit, setting
+from ..settings import JUDGE, LoopSettings, Phase, chosen_names, flags_of, refuse_unfit, setting
 
 HOP_MODULES = ("rgat", "rgcn", "mhpgm", "msg", "hgn", "none")
 TUNING, GENERATING, ANSWERING = Phase.FINE_TUNING, Phase.GENERATING, Phase.ANSWERING
@@ -58,12 +58,22 @@ class Settings(LoopSettings):
     edge_strengths: bool = setting(False, "give rgat each edge's strength and direction as a feature")
     tied_embeddings: bool = without_backbone(False, "use the word embeddings as the output layer")
     forecast: bool = setting(False, "add a head that predicts the answer's n-grams and length")
-    guide: bool = setting(False, "paragraph coverage: lead each sentence to the next paragraph")
+    guide: bool = without_backbone(False, "paragraph coverage: lead each sentence to the next paragraph")
     extract_weight: float = setting(0.5, "λ, the extractor's share of a joint loss", TUNING, at_least=0)
 
     # Labels
+    sentence_labels: str = setting(
+        "rouge",
+        "what the extractor learns; rouge is the paper's oracle, and the others do not reward repeating the "
+        "question (default: findings if the answers come from the last paragraph, or else contrast)",
+        TUNING,
+        choices=("rouge", "contrast", "findings"),
+    )
+    by_paragraph: bool = setting(
+        False, "answer with a sentence from each paragraph (default: on if the training answers do)", TUNING
+    )
     supporting_facts: bool = setting(
-        False, "gmqs-ext learns these, not the ROUGE oracle (default: on for the multi-hop data sets)"
+        False, "gmqs-ext learns these in place of --sentence-labels (default: on for the multi-hop data sets)"
     )
     decision: bool = setting(
         False, "also answer yes, no or maybe (default: on if the shards have that label)", TUNING
@@ -94,13 +104,10 @@ class Settings(LoopSettings):
     beam_size: int = setting(10, "beam size", GENERATING, at_most=100)
     min_answer_words: int = setting(30, "fewest tokens in a generated answer", GENERATING, at_most=1_000)
     max_answer_words: int = setting(100, "most tokens in a generated answer", GENERATING, at_most=1_000)
-    forecast_pull: float = setting(
-        0.0, "guided decoding: how far to favour the predicted n-grams", GENERATING, at_least=0, at_most=10
-    )
     checked_search: bool = setting(
-        False, "end freely, and quote the source in place of a broken or contradicted sentence", GENERATING
+        False, "show a written sentence only if the source supports it", GENERATING
     )
-    judge: str = setting(ENTAILMENT_MODEL, "the NLI model of checked search, or none", GENERATING)
+    judge: str = setting(JUDGE, "the NLI model of the check, or none", GENERATING)
     whole_sentences: bool = setting(False, "drop a last sentence that the limit cut short", GENERATING)
 
     # Execution
@@ -123,8 +130,6 @@ class Settings(LoopSettings):
                 f"For hgn, --graph-heads ({self.graph_heads}) must divide --width ({self.width})."
             )
         self.relation_names  # noqa: B018  (refuses an unknown one)
-        if not (self.top_k or self.forecast or self.supporting_facts):
-            raise UserError("--top-k 0 needs a run that is trained with --forecast. Give --top-k a number.")
         if self.min_answer_words > self.max_answer_words:
             raise UserError(
                 f"--min-answer-words ({self.min_answer_words}) must not exceed --max-answer-words "
@@ -145,9 +150,7 @@ class Settings(LoopSettings):
         """A setting that is not given moves out of the way of one that is."""
         fewest = min(self.min_answer_words, max(1, changes.get("max_answer_words", sys.maxsize)))
         most = max(self.max_answer_words, changes.get("min_answer_words", 0))
-        can_choose = changes.get("forecast", True) or changes.get("supporting_facts", self.supporting_facts)
-        top_k = self.top_k or (0 if can_choose else Settings.top_k)
-        moved: dict[str, Any] = {"min_answer_words": fewest, "max_answer_words": most, "top_k": top_k}
+        moved: dict[str, Any] = {"min_answer_words": fewest, "max_answer_words": most}
         return replace(self, **moved | changes)
 
     def for_answering(self) -> "Settings":
@@ -183,11 +186,10 @@ def base() -> Settings:
         edge_strengths=True,
         degree_scaling=False,
         tied_embeddings=True,
-        forecast=True,
+        sentence_labels="contrast",
         guide=True,
         top_k=0,
         checked_search=True,
-        forecast_pull=2.0,
         whole_sentences=True,
         min_answer_words=10,
         max_answer_words=160,
@@ -226,6 +228,7 @@ def tiny() -> Settings:
         feed_forward=64,
         pointer_width=16,
         beam_size=2,
+        checked_search=False,
         min_answer_words=8,
         max_answer_words=40,
         batch_size=8,
@@ -257,17 +260,16 @@ def from_preset(model: str, preset: str, changes: dict[str, Any], generates: boo
             dev_examples=300,
             batch_tokens=4_096,
         )
+    if has_backbone and generates:
+        settings = replace(settings, guide=False, beam_size=1, min_answer_words=1)
+    if has_backbone and generates and preset in ("small", "base"):
+        settings = replace(settings, learning_rate=4e-3, backbone_rate=0.2, backbone_frozen=1.0)
     if has_backbone and generates and preset == "small":  # for the few hundred steps that a CPU can take
-        settings = replace(
-            settings,
-            batch_size=4,
-            learning_rate=4e-3,
-            backbone_rate=0.3,
-            backbone_frozen=0.75,
-            batch_tokens=2_048,
-        )
-    if changes.get("supporting_facts") and preset != "paper":  # a short answer has no n-grams to forecast
-        settings = replace(
-            settings, supporting_facts=True, forecast=False, relations=f"{settings.relations},title"
-        )
+        settings = replace(settings, batch_size=4, dev_examples=32)
+    if preset == "paper":
+        return settings.changed(changes)
+    if changes.get("supporting_facts"):
+        settings = replace(settings, supporting_facts=True, relations=f"{settings.relations},title")
+    elif changes.get("sentence_labels") == "rouge" and not generates:  # the n-gram head raises ROUGE
+        settings = replace(settings, forecast=True)
     return settings.changed(changes)

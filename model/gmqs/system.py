@@ -1,5 +1,6 @@
 """GMQS's entry in the table of models: train a run, or open one."""
 
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,8 @@ import torch
 
 from ...errors import UserError
 from ...pipeline.datasets import ANSWER, DECISION, SUPPORT
-from ...pipeline.shards import VOCABULARY, Vocabulary
+from ...pipeline.row import Row
+from ...pipeline.shards import VOCABULARY, Vocabulary, read_rows
 from ..data.splits import TrainingData
 from ..settings import Phase
 from ..training.distributed import rank
@@ -16,22 +18,28 @@ from ..training.loop import Training
 from ..training.run import BACKBONE, Run
 from ..training.weights import load_weights
 from . import decision
-from .defaults import CPU_EXAMPLES, CPU_MINUTES, choose_backbone
+from .defaults import choose_backbone, cpu_examples
+from .labels import ends_with_findings, share_by_paragraph
 from .predicting import GmqsTask
 from .settings import Settings, Variant, check_changes, from_preset
 from .task import WordTask
 
 STAGE = "gmqs"  # as a run's files and its log name it
+_SAMPLE = 500  # training examples, by which the data is judged
+_BY_PARAGRAPH = 0.3  # of them. The test is strict: WikiHow has 0.6, and abstracts have 0.03.
 
 
 def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None:
     by_labels, about = _by_labels(training, variant), dict[str, Any]()
     if training.init:
-        added = {"decision": True} if by_labels["decision"] else {}
+        added: dict[str, Any] = {"decision": True} if by_labels["decision"] else {}
+        saved = training.init.settings(lambda stored: Settings(**stored))
+        if saved.sentence_labels != "rouge":  # the new answers need not be like the old
+            added |= _by_answers(training, variant, saved, changes)
         task = load(training.init, variant, added | changes, Phase.FINE_TUNING)
     else:
         settings, about = _settings(training, variant, changes, by_labels)
-        task = _build(variant, settings, changes, training.folders[0].fitted_files(), training.device)
+        task = _build(variant, settings, training.folders[0].fitted_files(), training.device)
     label = SUPPORT if task.settings.supporting_facts else ANSWER
     if label == SUPPORT and (
         variant.has_generator or any(label not in folder.labels for folder in training.folders)
@@ -39,20 +47,21 @@ def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None
         raise UserError("--supporting-facts needs --model gmqs-ext, and shards with support labels.")
     data = TrainingData.read(training.folders, task.settings.dev_examples, label)
     if task.network.decision is not None:
-        if learned := task.network.decision.fit(decision.rows_to_fit(data)):
+        if learned := task.network.decision.fit(*decision.rows_to_fit(data)):
             print(f"Fitted the decision (yes, no or maybe) to {learned:,} examples.")
         elif not task.network.decision.weights.any():
             raise UserError("No training example has a decision of yes, no or maybe. Add --no-decision.")
-    minutes, epochs = training.max_minutes, None
+    epochs = None
     if _has_cpu_budget(training, changes):
-        minutes, about["cpu_budget"] = CPU_MINUTES, True
-        if task.settings.backbone and variant.is_abstractive:
-            data, epochs = _within_budget(data, task.settings.epochs)
+        examples = cpu_examples(variant, bool(task.settings.backbone), _sample(training) or data.dev_rows)
+        if training.older_settings:
+            examples = training.run.earlier.get("cpu_examples", examples)
+        (data, epochs), about["cpu_budget"] = _within_budget(data, task.settings.epochs, examples), True
     run = training.start([STAGE], task.settings, Settings(), **about, **task.describe_pretrained())
     if STAGE not in run.finished:
         if rank() == 0 and not run.best:
             task.save_pretrained_layout(run.folder / BACKBONE)
-        training.fit(task, data, STAGE, minutes, epochs)
+        training.fit(task, data, STAGE, training.max_minutes, epochs)
 
 
 def _by_labels(training: Training, variant: Variant) -> dict[str, Any]:
@@ -78,21 +87,55 @@ def _settings(
     settings = from_preset(training.model, training.preset, changes, variant.is_abstractive)
     if variant.is_abstractive:
         print(choice)
+    if training.preset != "paper":
+        settings = replace(settings, **_by_answers(training, variant, settings, changes))
     return settings, {"backbone_reason": choice.reason}
+
+
+def _by_answers(
+    training: Training, variant: Variant, settings: Settings, changes: dict[str, Any]
+) -> dict[str, Any]:
+    """--by-paragraph and --sentence-labels, where they were not given, follow from the training answers."""
+    has_writer = settings.backbone and variant.is_abstractive
+    if settings.supporting_facts or (settings.sentence_labels == "rouge" and not has_writer):
+        return {}
+    sample, chosen = (
+        _sample(training),
+        {name: changes.get(name) for name in ("by_paragraph", "sentence_labels")},
+    )
+    if chosen["by_paragraph"] is None:
+        share = share_by_paragraph(sample)
+        chosen["by_paragraph"] = share >= _BY_PARAGRAPH
+        source = "each paragraph in turn" if chosen["by_paragraph"] else "the whole document"
+        print(f"Answers come from {source}, because {share:.0%} of training answers follow their paragraphs.")
+    if chosen["sentence_labels"] is None:
+        chosen["sentence_labels"] = "contrast"
+        if not chosen["by_paragraph"] and ends_with_findings(sample):
+            chosen["sentence_labels"] = "findings"
+            print("Sentence labels: findings, because training answers tend to come from the last paragraph.")
+    return chosen
+
+
+def _sample(training: Training) -> list[Row]:
+    """Evenly spaced training rows that have an answer."""
+    shards = [shard for folder in training.folders for shard in folder.shards("train")]
+    rows = read_rows(shards, ["question", "titles", "sentences", "paragraphs", "answer"], limit=_SAMPLE)
+    return [row for row in rows if row["answer"]]
 
 
 def _has_cpu_budget(training: Training, changes: dict[str, Any]) -> bool:
     """Any flag that says how long to train lifts it."""
-    is_lifted = training.max_steps or training.max_minutes or "epochs" in changes or training.older_settings
-    return training.preset == "small" and training.device.type == "cpu" and not is_lifted
+    is_lifted = training.max_steps or training.max_minutes or "epochs" in changes
+    began_without = training.older_settings and not training.run.earlier.get("cpu_budget")
+    return training.preset == "small" and training.device.type == "cpu" and not (is_lifted or began_without)
 
 
-def _within_budget(data: TrainingData, epochs: int) -> tuple[TrainingData, int]:
-    """As many whole epochs as fit, or one over a sample."""
-    if (examples := data.count()) <= CPU_EXAMPLES:
-        return data, min(epochs, CPU_EXAMPLES // examples)
-    print(f"A CPU has time for {CPU_EXAMPLES:,} of the {examples:,} examples. --epochs 1 trains on them all.")
-    return data.only(islice(chain(*data.ids_by_preference()), CPU_EXAMPLES)), 1
+def _within_budget(data: TrainingData, epochs: int, budget: int) -> tuple[TrainingData, int]:
+    """As many whole epochs as fit in a `budget` of examples, or one over a sample."""
+    if (examples := data.count()) <= budget:
+        return data, min(epochs, budget // examples)
+    print(f"A CPU has time for {budget:,} of the {examples:,} examples. --epochs 1 trains on them all.")
+    return data.only(islice(chain(*data.ids_by_preference()), budget)), 1
 
 
 def load(run: Run, variant: Variant, changes: dict[str, Any], phase: Phase | None = None) -> GmqsTask:
@@ -101,7 +144,7 @@ def load(run: Run, variant: Variant, changes: dict[str, Any], phase: Phase | Non
     phase = phase or (Phase.GENERATING if variant.is_abstractive else Phase.ANSWERING)
     check_changes(changes, phase, run.model, bool(saved.backbone))
     settings = saved.changed({"scatter": "native", "compile": False, **changes})
-    task = _build(variant, settings, changes, run.fitted_files(), run.device, Path(run.folder, BACKBONE))
+    task = _build(variant, settings, run.fitted_files(), run.device, Path(run.folder, BACKBONE))
     # Fine-tuning may add the decision, or drop it.
     network, fresh = task.network, decision.DecisionModel().to(task.device)
     network.decision = fresh if saved.decision else None
@@ -113,17 +156,12 @@ def load(run: Run, variant: Variant, changes: dict[str, Any], phase: Phase | Non
 def _build(
     variant: Variant,
     settings: Settings,
-    changes: dict[str, Any],
     fitted: dict[str, bytes],
     device: torch.device,
     saved: Path | None = None,
 ) -> GmqsTask:
     if not settings.backbone:
         return WordTask(variant, settings, Vocabulary.from_json(fitted[VOCABULARY]), device)
-    if changes.get("forecast_pull") and not (
-        variant.is_abstractive and variant.is_joint and settings.forecast
-    ):
-        raise UserError("--forecast-pull needs a gmqs-abs-joint run that is trained with --forecast.")
     from .backbone.task import BackboneTask  # here, so that other runs need no transformers
 
     return BackboneTask(variant, settings, device, saved)

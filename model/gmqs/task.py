@@ -3,7 +3,6 @@
 Shapes: a answer step, s source word, q question word.
 """
 
-from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -15,6 +14,7 @@ from ...pipeline.row import Row
 from ...pipeline.shards import END, Vocabulary
 from ..data.arrays import stack
 from ..data.ragged import Ragged
+from ..decoding.beam_search import beam_search
 from ..decoding.detokenise import SENTENCE_ENDS, cased_words, detokenise
 from ..devices import to_device
 from ..trace import Origin
@@ -23,9 +23,8 @@ from .decoder import Context, Generator, Stepper
 from .features import EncodedExample, encode, kept_nodes
 from .heads import Reading
 from .network import GMQS
-from .ngrams import stem_ids
 from .pointer import Choice
-from .predicting import GmqsTask, Output
+from .predicting import GmqsTask, Output, WrittenText
 from .settings import Settings, Variant
 
 
@@ -48,31 +47,35 @@ class WordTask(GmqsTask):
 
     def answer_batch(self, rows: list[Row], examples: list[EncodedExample]) -> Output:
         network, batch = self.network.eval(), to_device(collate(stack(examples)), self.device)
-        reading, candidates = network.read(batch), []
+        reading, answers, settings = network.read(batch), [], self.settings
         if self.variant.is_abstractive and network.generator:
-            stepper = partial(Stepper, network.generator, self._context(reading, batch))
-            candidates = self.search(stepper, batch, network.ngram_odds(reading, batch))
-        return self.scored(reading, batch, candidates)
+            answers = beam_search(
+                Stepper(network.generator, self._context(reading, batch), settings.beam_size),
+                examples=len(examples),
+                beams=settings.beam_size,
+                min_words=settings.min_answer_words,
+                max_words=settings.max_answer_words,
+                device=self.device,
+            )
+        return self.scored(reading, batch, answers)
 
-    def scored(self, reading: Reading, batch: Batch, candidates: list[list[list[int]]]) -> Output:
+    def scored(self, reading: Reading, batch: Batch, answers: list[list[int]]) -> Output:
         """An extractor takes no part in a generated answer, so that is scored by the pointer."""
         if not (self.variant.is_abstractive and self.network.generator):
-            return super().scored(reading, batch, candidates)
-        context, answers = self._context(reading, batch), [finished[0] for finished in candidates]
+            return super().scored(reading, batch, answers)
+        context = self._context(reading, batch)
         scores = _pointer_shares(self.network.generator, answers, context, batch)
-        return Output(scores, None, candidates, reading, batch, context)
+        return Output(scores, None, answers, reading, batch, context)
 
     def scores_mean(self) -> str:
         if self.variant.is_abstractive:
             return "the sentence's share of the pointer's attention to the document, over the whole answer"
         return super().scores_mean()
 
-    @cached_property
-    def stem_of(self) -> Tensor:
-        return torch.tensor(stem_ids(self.vocabulary)[: self.batcher.vocabulary_size], device=self.device)
-
-    def text(self, answer: list[int], row: Row) -> str:
-        return detokenise(self._shard_ids(answer, row), row, self.vocabulary)
+    def texts(self, answer: list[int], row: Row) -> list[WrittenText]:
+        text = detokenise(self._shard_ids(answer, row), row, self.vocabulary)
+        read = list(range(min(len(row["sentences"]), self.answering.max_sentences)))
+        return [WrittenText(text.splitlines(), len(answer) == self.settings.max_answer_words, read)]
 
     def word_origins(self, output: Output, row: Row) -> list[Origin]:
         if not (output.context and self.network.generator):

@@ -42,7 +42,7 @@ def mmr(row: Row) -> Prediction:
 
 
 def oracle(row: Row) -> Prediction:
-    """The training labels. They are chosen by reading the reference, so this is a ceiling, not a rival."""
+    """The paper's training labels. They come from the reference, so this is a ceiling, not a rival."""
     return extracted(row, dict.fromkeys(row["oracles"][0] if row["oracles"] else [], 1.0))
 
 

@@ -18,12 +18,17 @@ class DecisionScorecard:
     def __init__(self) -> None:
         self.given: dict[str, str] = {}  # by id
         self.pairs: list[tuple[int, int]] = []  # the label and the prediction
+        # By whether the run was unsure: each decision's probability, and whether it was right.
+        self.outcomes: dict[bool, list[tuple[float, bool]]] = {False: [], True: []}
 
     def add(self, row: Row, prediction: Prediction) -> None:
         if "decision" in prediction:
             self.given[row["id"]] = prediction["decision"]
             if row["decision"]:
                 self.pairs.append((DECISIONS.index(row["decision"]), DECISIONS.index(prediction["decision"])))
+                if "unsure" in prediction:
+                    is_right = prediction["decision"] == row["decision"]
+                    self.outcomes[prediction["unsure"]].append((prediction["decision_probability"], is_right))
 
     def finish(self, directory: Path) -> dict[str, Any]:
         (path := directory / "decisions.json").unlink(missing_ok=True)  # or an earlier run's would stay
@@ -37,6 +42,11 @@ class DecisionScorecard:
         labels, given = pairs.T
         about = {"scored": len(pairs), "intervals": dict(zip(_NAMES, intervals, strict=True))}
         about["always_yes"] = _by_name(decision_scores(labels, np.zeros_like(labels)))
+        for is_unsure, outcomes in self.outcomes.items():
+            if outcomes:
+                probability, accuracy = (100 * np.mean(outcomes, axis=0)).round(2).tolist()
+                scores = {"scored": len(outcomes), "probability": probability, "accuracy": accuracy}
+                about["unsure" if is_unsure else "sure"] = scores
         return _by_name(decision_scores(labels, given)) | {"decisions": about}
 
 

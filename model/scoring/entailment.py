@@ -7,13 +7,12 @@ import numpy as np
 import torch
 
 from ...pipeline.row import Row
-from ..decoding.advice import framed, is_advice
+from ..decoding.advice import as_claim
 from ..decoding.citations import Citer
 from ..entailment import Entailment
 from ..prediction import Prediction
 from .intervals import summarise
 
-_ADVICE_FRAME = "You should"  # true advice passes in it; the judge's own frame is better at refuting
 _APART = 20  # examples back to the wrong document, as neighbours often share a subject
 
 
@@ -45,8 +44,10 @@ class SupportScorecard:
         cite, claims = Citer("", dict(enumerate(document))), []
         for sentence in sentences:
             premise = " ".join(document[index] for index in sorted(cite(sentence)))
-            is_framed = sentence not in document and is_advice(sentence, question, self.entailment.is_word)
-            claims.append((premise, framed(sentence, _ADVICE_FRAME) if is_framed else sentence))
+            claim = (
+                sentence if sentence in document else as_claim(sentence, question, self.entailment.is_word)
+            )
+            claims.append((premise, claim))
         verdicts = self.entailment(claims)
         return [bool(claim[0]) and verdicts[claim].is_entailed for claim in claims]
 

@@ -11,7 +11,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from ...pipeline.annotate.stems import stems
 from ...pipeline.row import Row
-from ..decoding.judge import REASONS
+from ..decoding.check import REASONS
 from ..prediction import Prediction
 from .baselines import BASELINES
 from .faults import FAULTS, find_faults
@@ -43,7 +43,8 @@ class RougeScorecard:
         self.faults: dict[str, list[list[bool]]] = {"answers": [], "references": []}
         self.unreadable = 0  # references
         self.as_generated: list[list[float]] = []  # of answers that were checked before they were shown
-        self.sentences: Counter[str] = Counter()  # of those, by why they gave way, or "" if they stayed
+        self.sentences: Counter[str] = Counter()  # of those, by why they were refused, or "" if shown
+        self.keep_written = 0  # answers
 
     def score(self, row: Row, prediction: Prediction) -> list[float] | None:
         return self.rouge("\n".join(row["answer"]), prediction["answer"]) if row["answer"] else None
@@ -59,6 +60,7 @@ class RougeScorecard:
         if "generated" in prediction:
             self.as_generated.append(self.rouge(reference, generated))
             self.sentences[""] += prediction["quoted"].count(False)
+            self.keep_written += not all(prediction["quoted"])
             self.sentences.update(sentence["reason"] for sentence in prediction["replaced"])
         # Checking removes these faults, so among the shown answers their rates would say nothing.
         self.faults["answers"].append(find_faults(row, generated))
@@ -88,4 +90,8 @@ class RougeScorecard:
         replaced = {
             name: round(100 * count / max(1, self.sentences.total()), 2) for name, count in counts.items()
         }
-        return {"as_generated": summarise(self.as_generated, ROUGE_TYPES), "replaced": replaced}
+        return {
+            "as_generated": summarise(self.as_generated, ROUGE_TYPES),
+            "replaced": replaced,
+            "keep_written": round(100 * self.keep_written / len(self.as_generated), 2),
+        }

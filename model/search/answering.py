@@ -10,6 +10,7 @@ import numpy as np
 from ...pipeline.index.tables import written
 from ..comparison.claims import TitledText
 from ..comparison.verdicts import Comparison, compare
+from ..prediction import Prediction
 from ..questions import asks_for_fact, asks_for_verdict
 from . import quoting, reading
 from .chain import ChainSearch, SearchResult
@@ -29,8 +30,9 @@ class Answer:
     evidence: Sequence[CitedSentence] = ()  # in the order of the hops
     source: CitedSentence | None = None  # the sentence that a short answer stands in; a verdict has none
     reason: str = ""  # how a comparison was settled
-    decision: str = ""  # yes, no or maybe, from a run that has learned it
-    warning: str = ""  # of text that a run left unread
+    of_run: Prediction = field(
+        default_factory=Prediction
+    )  # what a run adds: its decision, citations and warning
     confidence: float | None = None  # a trained run gives none
     features: Features = field(default_factory=dict)
 

@@ -1,6 +1,7 @@
 """A search and its answer, in the form of a prediction."""
 
 from itertools import accumulate
+from typing import cast
 
 from ...pipeline.example import Example, stable_hash
 from ...pipeline.index.tables import Passage
@@ -18,6 +19,7 @@ _VIA = {
     "name": "“{words}” in hop {hop}, a rare name that this passage shares",
 }
 _BACKWARD = "“{words}” here, which refers to hop {hop}"
+_OF_RUN = ("decision", "decision_probability", "unsure", "quoted", "warning")  # fields that are passed on
 
 
 def via(route: Route) -> str:
@@ -62,11 +64,7 @@ def prediction(found: SearchResult, answer: Answer) -> Prediction:
         shown["confidence"] = round(answer.confidence, 4)
     if answer.reason:
         shown["reason"] = answer.reason
-    if answer.decision:
-        shown["decision"] = answer.decision
-    if answer.warning:
-        shown["warning"] = answer.warning
-    return shown | {"evidence": list(map(_evidence, answer.evidence)), "passages": best}
+    return shown | answer.of_run | {"evidence": list(map(_evidence, answer.evidence)), "passages": best}
 
 
 def _evidence(cited: CitedSentence) -> Evidence:
@@ -118,12 +116,17 @@ def answer_of_run(found: SearchResult, predicted: Prediction, gives_spans: bool)
     led_there = [] if is_quote else [bridge for fact in facts for bridge in bridges(fact.route)]
     by_place = {fact.place: fact for fact in (*led_there, *facts)}
     evidence = sorted(by_place.values(), key=lambda fact: (found.taken.index(fact.route), fact.position))
+    of_run = cast(Prediction, {name: value for name, value in predicted.items() if name in _OF_RUN})
+    if "citations" in predicted:
+        places = [fact.place for fact in evidence]
+        of_run["citations"] = [
+            [places.index(facts[n].place) for n in cites] for cites in predicted["citations"]
+        ]
     return Answer(
         text="\n".join(fact.sentence.text for fact in evidence) if is_quote else text,
         form="quote" if is_quote else "short" if gives_spans else None,
         evidence=evidence,
         source=source,
         reason="" if is_quote else reason,
-        decision=predicted.get("decision", ""),
-        warning=predicted.get("warning", ""),
+        of_run=of_run,
     )

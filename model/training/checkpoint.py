@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from ...errors import UserError
+from ...pipeline.migrations.runs import migrate_moments, migrate_weights
 from .optimiser import Optimiser
 from .weights import BLANK_CHECKSUM, is_whole, seal
 
@@ -41,8 +42,10 @@ def restore(path: Path, optimiser: Optimiser) -> dict[str, Any]:
             for key in file.keys():  # noqa: SIM118
                 owner, *index, name = key.split("/")
                 (weights if owner == "network" else moments[int(*index)])[name] = file.get_tensor(key).clone()
-        optimiser.network.load_state_dict(weights)
-        optimiser.adam.load_state_dict(optimiser.adam.state_dict() | {"state": moments})
+        network, adam = optimiser.network, optimiser.adam
+        network.load_state_dict(migrate_weights(weights, network.state_dict()))
+        state = migrate_moments(moments, weights, len(adam.param_groups[0]["params"]))
+        adam.load_state_dict(adam.state_dict() | {"state": state})
     except (SafetensorError, ValueError, TypeError, KeyError, RuntimeError) as error:
         cause = str(error).splitlines()[0]
         raise UserError(f"{path} is damaged ({cause}). Delete it, and that stage starts again.") from error

@@ -22,11 +22,12 @@ class DevBudget:
     examples: int = 0  # 0 until the first score has set it
     seconds_spent: float = 0
     seconds_a_score: float = 0
+    is_timed: bool = True  # if not, it scores all examples whenever a score is due, whatever that takes
 
     def allows(self, seconds_run: float, progress: float) -> bool:
         """Whether there is time for a score before the run's last."""
         spent, cost = self.seconds_spent, self.seconds_a_score
-        return not self.examples or (
+        return not (self.examples and self.is_timed) or (
             spent + cost <= self._allowance(seconds_run, 1)  # the run may stop here, if dev is no better
             and spent + 2 * cost <= self._allowance(seconds_run, progress)
         )
@@ -37,7 +38,7 @@ class DevBudget:
         """`score` takes a number of examples. `extra` scores are to come besides the run's usual ones."""
         planned = min(_PLANNED_SCORES, math.ceil(1 / progress)) + extra
         seconds = self._allowance(seconds_run, progress) / planned
-        self.examples = min(available, _FIRST_EXAMPLES)
+        self.examples = min(available, _FIRST_EXAMPLES) if self.is_timed else available
         while True:
             result = self.score(score)
             seconds_an_example = self.seconds_a_score / self.examples

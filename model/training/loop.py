@@ -64,7 +64,10 @@ class Training:
     def fit(
         self, task: Task, data: TrainingData, stage: str, max_minutes: float | None, epochs: int | None = None
     ) -> None:
-        """Train one network, or go on with it, and keep its best weights. `epochs` replaces its setting."""
+        """Train one network, or go on with it, and keep its best weights.
+
+        `epochs` replaces its setting, for a run that is sized in advance. Nothing in that goes by the clock.
+        """
         loop, ranks = _Loop(self, task, data, stage, max_minutes, epochs), distributed.world_size()
         name = self.model if len(self.run.description["stages"]) == 1 else f"the {stage}"
         precision = "bf16" if loop.optimiser.in_bf16 else "fp32"
@@ -104,7 +107,7 @@ class _Loop:
         self.writer, self.settings = training.run, task.settings
         self.loader, self.optimiser = open_loader(task, data, training.seed), Optimiser(task)
         self.epoch = len(self.loader.arrays.sizes)  # in examples
-        self.dev_rows, self.dev_budget = data.dev_rows, DevBudget()
+        self.dev_rows, self.dev_budget = data.dev_rows, DevBudget(is_timed=epochs is None)
         # When fine-tuning, these compete with the later ones, so that dev never ends lower. They are scored
         # with the first of those, when it is known how many dev examples there is time for.
         self.initial_weights = _copy_of_weights(task.network) if training.init else None

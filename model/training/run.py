@@ -25,7 +25,7 @@ from ..devices import choose_device
 from .distributed import barrier, rank
 from .weights import is_whole, save_weights, weights_path
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 DESCRIPTION, LOG = "run.json", "log.jsonl"
 BACKBONE, READER = "backbone", "reader"  # the folders of their configurations and tokenizers
 EVENTS = "tensorboard"

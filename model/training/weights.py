@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from ...errors import UserError
+from ...pipeline.migrations.runs import migrate_weights
 
 BLANK_CHECKSUM = {"sha256": "0" * 64}  # metadata to save a file with, before `seal`
 _FIELD = re.compile(rb'"sha256":"(.{64})"', re.DOTALL)
@@ -37,7 +38,7 @@ def load_weights(network: nn.Module, folder: str, stage: str) -> None:
     try:
         if path.exists() and not is_whole(path):
             raise RuntimeError("it is damaged: its checksum has changed")
-        saved = load_file(path)
+        saved = migrate_weights(load_file(path), network.state_dict())
         _untie_as_saved(network, set(saved))
         state = network.state_dict(keep_vars=True)
         by_weight = {state[name]: values for name, values in saved.items() if name in state}

@@ -35,6 +35,11 @@ class Launcher:
         # Beam removes this folder only if the pipeline runs.
         weakref.finalize(self, shutil.rmtree, self.pipeline.local_tempdir, ignore_errors=True)
 
+    @property
+    def workers(self) -> int | None:
+        """Another runner chooses their number itself."""
+        return max(1, self.options.view_as(DirectOptions).direct_num_workers) if self.is_local else None
+
     @contextmanager
     def holding_output(self) -> Iterator[None]:
         storage.require_no_pattern(self.output)

@@ -1,17 +1,44 @@
-"""Runs before format 4."""
+"""Runs before format 5."""
 
 from typing import Any
 
+_JUDGES = {"cross-encoder/nli-deberta-v3-xsmall": "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"}
+_CPU_EXAMPLES = 1_200  # that format 4 showed a writer by default
+_STEERING = ("log_steering", "coverage.")  # the weights of two biases on a backbone's attention
+_CALIBRATED = "decision.is_calibrated"
+
 
 def migrate_description(description: dict[str, Any]) -> dict[str, Any]:
-    settings = description["settings"]
-    if description["model"] == "hgn":
+    """A resumed run keeps its version, so each step must leave alone what it has already changed."""
+    settings, model = description["settings"], description["model"]
+    if model == "hgn":
         settings.setdefault("ranker", {})  # format 1 has none
-    if description["format_version"] < 4:
-        settings.pop("splice_cost", None)
-        if settings.get("backbone"):  # it was stored, but only the paper's network had paragraph coverage
-            settings["guide"] = False
+    elif description["format_version"] < 5:
+        for removed in ("splice_cost", "forecast_pull"):
+            settings.pop(removed, None)
+        if settings.get("judge") in _JUDGES:  # the default of its day
+            settings["judge"] = _JUDGES[settings["judge"]]
+        if settings.get("backbone") and model == "gmqs-abs":  # it was stored, and no such head was built
+            settings["forecast"] = False
+        if settings.get("backbone") and "abs" in model and description.get("cpu_budget"):
+            description["cpu_examples"] = _CPU_EXAMPLES
     return description
+
+
+def migrate_weights(saved: dict[str, Any], current: dict[str, Any]) -> dict[str, Any]:
+    """`current` are those of the network that is to load them."""
+    added = {_CALIBRATED: current[_CALIBRATED].new_zeros(())} if _CALIBRATED in current else {}
+    return added | {name: weights for name, weights in saved.items() if not name.startswith(_STEERING)}
+
+
+def migrate_moments(moments: dict[int, Any], saved: dict[str, Any], pretrained: int) -> dict[int, Any]:
+    """Adam numbers its weights, and those of the steering followed the backbone's, which are `pretrained`."""
+    dropped = sum(name.startswith(_STEERING) for name in saved)
+    return {
+        number - dropped * (number >= pretrained): moment
+        for number, moment in moments.items()
+        if not pretrained <= number < pretrained + dropped
+    }
 
 
 def migrate_checkpoint(place: dict[str, Any], dev_examples: int) -> dict[str, Any]:

@@ -3,10 +3,10 @@
 import heapq
 import json
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import compress, count
+from itertools import compress, count, product
 
 from ..datasets import DECISION, SUPPORT
 from ..example import Example, Rejected, Skipped, stable_hash
@@ -17,6 +17,7 @@ from .workspace import Workspace
 CHUNK_SIZE = 250
 TOPIC_SAMPLE = 2_000  # training examples that LDA is fitted on
 _REJECTS_TOGETHER = 10_000
+_EXPERT_RANK = 1 << 63  # above every hash
 _ALSO_IN_TRAIN = """
     SELECT split, count(*) FROM documents
     WHERE split != 'train' AND hash IN (SELECT hash FROM documents WHERE split = 'train')
@@ -36,6 +37,17 @@ class Staged:
     skipped: dict[str, int]  # by reason
     also_in_train: dict[str, int]  # examples whose document is a training example's too, by split
     labels: list[str]  # of those that a record may lack, the ones that any has
+    characters: int  # of the examples' documents
+    expert_labelled: dict[str, int]  # examples, by split
+
+    def kept_by_limit(self, limit: int) -> int:
+        by_split = Counter[str]()
+        for chunk, examples in self.chunks.items():
+            by_split[chunk.partition("/")[0]] += examples
+        return sum(
+            min(examples, max(limit, self.expert_labelled.get(split, 0)))
+            for split, examples in by_split.items()
+        )
 
     def largest_first(self) -> list[str]:
         """The local runner deals chunks out in turn, so in this order its workers get equal shares."""
@@ -48,20 +60,22 @@ def is_training(chunk: str) -> bool:
 
 def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
     cutoffs = _limit_cutoffs(raw, limit) if limit else {}
-    pending: dict[str, list[Outcome]] = {split: [] for split in SPLITS}
+    # Experts' labels get shards of their own, which the trainer then prefers to those made by rule.
+    pending = defaultdict[tuple[str, bool], list[Outcome]](list)
     numbers = {split: count() for split in SPLITS}
     chunks, examples, rejects, entries = dict[str, int](), dict[str, str](), list[str](), list[dict]()
     sample: list[tuple[int, str, Example]] = []
     read, skipped, found = 0, Counter[str](), set[str]()
+    characters, expert_labelled = 0, Counter[str]()
 
     def staged(values: list) -> str:
         digest = workspace.stage(json.dumps(values, default=vars).encode())
         values.clear()
         return digest
 
-    def flush(split: str) -> None:
+    def flush(split: str, chunk: list[Outcome]) -> None:
         name = f"{split}/{next(numbers[split]):05d}"
-        chunks[name], examples[name] = len(pending[split]), staged(pending[split])
+        chunks[name], examples[name] = len(chunk), staged(chunk)
 
     with closing(sqlite3.connect("")) as seen:  # it spills to disk
         seen.execute("CREATE TABLE documents (hash INTEGER, split TEXT)")
@@ -73,23 +87,37 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
                     rejects.append(staged(entries))
             elif isinstance(outcome, Skipped):
                 skipped[str(outcome)] += 1
-            elif cutoffs and sample_rank(outcome) < cutoffs[outcome.split]:
+            elif cutoffs and _limit_rank(outcome) < cutoffs[outcome.split]:
                 skipped["past_limit"] += 1
             else:
                 seen.execute("INSERT INTO documents VALUES (?, ?)", [_document_hash(outcome), outcome.split])
                 found.update(compress((SUPPORT, DECISION), (outcome.quotes, outcome.decision)))
-                pending[outcome.split].append((file, position, outcome))
-                if len(pending[outcome.split]) == CHUNK_SIZE:
-                    flush(outcome.split)
+                characters += sum(map(len, outcome.texts))
+                expert_labelled[outcome.split] += outcome.is_expert_labelled
+                chunk = pending[outcome.split, outcome.is_expert_labelled]
+                chunk.append((file, position, outcome))
+                if len(chunk) == CHUNK_SIZE:
+                    flush(outcome.split, chunk)
                 if outcome.split == "train":
                     _keep_highest(sample, (sample_rank(outcome), outcome.id, outcome), TOPIC_SAMPLE)
         also_in_train = dict(seen.execute(_ALSO_IN_TRAIN))
-    for split in SPLITS:
-        if pending[split]:
-            flush(split)
+    for split, is_expert_labelled in product(SPLITS, (False, True)):
+        if chunk := pending[split, is_expert_labelled]:
+            flush(split, chunk)
     topic_sample = staged([example for _, _, example in sorted(sample)])
     rejects.append(staged(entries))
-    return Staged(chunks, examples, rejects, topic_sample, read, dict(skipped), also_in_train, sorted(found))
+    return Staged(
+        chunks=chunks,
+        examples=examples,
+        rejects=rejects,
+        topic_sample=topic_sample,
+        read=read,
+        skipped=dict(skipped),
+        also_in_train=also_in_train,
+        labels=sorted(found),
+        characters=characters,
+        expert_labelled=dict(expert_labelled),
+    )
 
 
 def _document_hash(example: Example) -> int:
@@ -102,8 +130,13 @@ def _limit_cutoffs(raw: RawInput, limit: int) -> dict[str, int]:
     highest: dict[str, list[int]] = {split: [] for split in SPLITS}
     for _, _, outcome in raw.outcomes("Sampling"):
         if isinstance(outcome, Example):
-            _keep_highest(highest[outcome.split], sample_rank(outcome), limit)
-    return {split: min(ranks, default=0) for split, ranks in highest.items()}
+            _keep_highest(highest[outcome.split], _limit_rank(outcome), limit)
+    return {split: min([*ranks, _EXPERT_RANK]) for split, ranks in highest.items()}
+
+
+def _limit_rank(example: Example) -> int:
+    """Experts' labels are few, and the test set and the decision need them all. So no limit cuts them."""
+    return _EXPERT_RANK if example.is_expert_labelled else sample_rank(example)
 
 
 def sample_rank(example: Example) -> int:

@@ -16,6 +16,8 @@ from .layout import Layout
 from .records import open_text, refusing_unreadable
 
 TEST_IDS = "test_ground_truth.json"
+_PQA_L_FILES = ("pqal", "pqa_labeled")  # in the official file's name, and in Hugging Face's
+_PQA_L_FIELD = "reasoning_required_pred"  # an expert's label, which PQA-A lacks
 
 
 class PubMedQA:
@@ -52,9 +54,7 @@ class PubMedQA:
         return identifier(record, ("pubid", "pmid", "id"))
 
     def question(self, record: dict[str, Any]) -> Example:
-        sections = record if "contexts" in record else record["context"]
-        if not isinstance(sections, dict):
-            raise Rejected("wrong_type", "the context is not an object with `contexts` in it")
+        sections = _sections(record)
         texts = text_list(sections.get("contexts"), "document")
         required_text("".join(texts), "document")
         titles = text_list(sections.get("labels"), "list of labels") or [""] * len(texts)
@@ -74,13 +74,33 @@ class PubMedQA:
         answer = normalise(required_text(record["long_answer"], "answer"))
         decision, faults = decision_label(record.get("final_decision"))
         return replace(
-            example, split=self._split(example.id), answer=answer, decision=decision, label_faults=faults
+            example,
+            split=self._split(example.id),
+            answer=answer,
+            decision=decision,
+            label_faults=faults,
+            is_expert_labelled=self._is_pqa_l(record, example.id, file),
+        )
+
+    def _is_pqa_l(self, record: dict[str, Any], key: str, file: str) -> bool:
+        return (
+            bool(_sections(record).get(_PQA_L_FIELD))
+            or key in (self.test_ids or ())
+            or any(name in storage.base_name(file).lower() for name in _PQA_L_FILES)
         )
 
     def _split(self, key: str) -> str:
         if self.test_ids is None:
             return split_by_hash(key)
         return "test" if key in self.test_ids else split_by_hash(key, with_test=False)
+
+
+def _sections(record: dict[str, Any]) -> dict[str, Any]:
+    """Hugging Face's layout nests what the official one has at the top."""
+    sections = record if "contexts" in record else record["context"]
+    if not isinstance(sections, dict):
+        raise Rejected("wrong_type", "the context is not an object with `contexts` in it")
+    return sections
 
 
 def _read_test_ids(path: str) -> set[str]:

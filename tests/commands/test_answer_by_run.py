@@ -77,16 +77,8 @@ def test_an_extractive_answer_has_no_sentence_twice(extractive_run):
 def test_the_length_can_be_set(run, extractive_run):
     text = BREAD.read_text()
     assert len(Answerer(extractive_run, top_k=5).answer(QUESTION, text)["answer"].splitlines()) == 5
-    assert (
-        len(Answerer(run, max_answer_words=3, checked_search=False).explain(QUESTION, text).run.trace.origins)
-        == 3
-    )
-    assert (
-        len(
-            Answerer(run, min_answer_words=45, checked_search=False).explain(QUESTION, text).run.trace.origins
-        )
-        == 45
-    )
+    assert len(Answerer(run, max_answer_words=3).explain(QUESTION, text).run.trace.origins) == 3
+    assert len(Answerer(run, min_answer_words=45).explain(QUESTION, text).run.trace.origins) == 45
     with pytest.raises(UserError, match="--max-answer-words does not apply to a trained gmqs-ext run"):
         Answerer(extractive_run, max_answer_words=3)
     with pytest.raises(UserError, match="at most 1,000"):

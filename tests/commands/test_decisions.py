@@ -5,11 +5,12 @@ import json
 import numpy as np
 import pytest
 from support import evaluate, hopgraph, rows_of, trial_records
-from support.backbones import save_backbone, untrained
 from support.raw import outcomes, quick_preprocess
 
 from hopgraph.answer import Answerer
+from hopgraph.model.gmqs.decision import DecisionModel
 from hopgraph.model.scoring.decisions import decision_scores
+from hopgraph.model.scoring.reader import auc
 from hopgraph.model.systems import load_predictor
 from hopgraph.model.training.run import Run
 from hopgraph.train import train
@@ -85,7 +86,9 @@ def test_the_decision_is_learned_scored_and_shown(trials, deciding_run, tmp_path
     for shown in (capsys.readouterr().out, (tmp_path / "report.html").read_text()):
         assert "accuracy 100.0 (100.0-100.0)" in shown
     explanation = Answerer(deciding_run).explain("Does juice help sight?", "It did not change sight.")
-    assert "Decision: no" in explanation.text()
+    probability = explanation.prediction["decision_probability"]
+    assert f"Decision: no, with a probability of {probability:.2f}" in explanation.text()
+    assert (metrics["decisions"]["sure"]["scored"], metrics["decisions"]["sure"]["accuracy"]) == (6, 100)
 
 
 def test_a_question_that_yes_cannot_answer_gets_no_decision(deciding_run):
@@ -103,6 +106,7 @@ def test_a_run_that_reads_what_the_search_finds_gives_its_decision(
     (tmp_path / "juice.txt").write_text("We gave juice to adults. It did not change sight.")
     prediction = Answerer(deciding_run, documents=tmp_path).answer("Does juice help sight?")
     assert (prediction["decision"], prediction["passages"][0]["source"]) == ("no", "juice.txt")
+    assert prediction["decision_probability"] > 0.6
 
 
 def test_the_label_is_not_read_when_answering(trials, deciding_run, extractive_run):
@@ -112,13 +116,56 @@ def test_the_label_is_not_read_when_answering(trials, deciding_run, extractive_r
     assert "decision" not in next(load_predictor(Run(str(extractive_run)), {}).predict(rows))
 
 
-def test_a_backbone_is_told_the_predicted_decision_and_not_the_label(shards, trials, tmp_path, monkeypatch):
-    system, told = untrained(save_backbone("t5", shards, tmp_path), decision=True, max_answer_words=8), []
-    encode = system.encode
-    monkeypatch.setattr(system, "encode", lambda row: told.append(encode(row)) or told[-1])
-    system.network.decision.fit(rows_of(trials))
-    list(system.predict([rows_of(trials, "test")[1] | {"decision": "yes"}]))
-    assert system.tokenizer.decode(told[0]["question"]).endswith("The answer is no.")
+def noisy_trials(count, seed):
+    """One wording is right 90% of the time, and the other tells nothing. Each trial has a word of its own."""
+    random = np.random.default_rng(seed)
+    for number in range(count):
+        is_clear = number % 2
+        decision = random.choice(["no", "yes"], p=[0.9, 0.1] if is_clear else [0.5, 0.5])
+        sentence = f"Drug x{seed}x{number} {'did not change sight' if is_clear else 'was given'}."
+        yield {"question": "Does it help?", "sentences": [sentence], "relevance": [0.5], "decision": decision}
+
+
+def test_the_probability_is_how_often_it_is_right_whatever_other_labels_it_learns_from():
+    model = DecisionModel()
+    model.fit(noisy_trials(400, seed=0), (row | {"decision": "yes"} for row in noisy_trials(100, seed=1)))
+    vague, clear = map(model, noisy_trials(2, seed=2))
+    assert (clear["decision"], clear["unsure"], vague["unsure"]) == ("no", False, True)
+    assert clear["decision_probability"] == pytest.approx(0.9, abs=0.05)
+    assert vague["decision_probability"] == pytest.approx(0.5, abs=0.07)
+
+
+def test_a_guess_is_shown_as_unsure(deciding_run):
+    answerer = Answerer(deciding_run)
+    answerer._run.system.network.decision.weights *= 0.01
+    explanation = answerer.explain("Does juice help sight?", "It did not change sight.")
+    assert (explanation.prediction["decision"], explanation.prediction["unsure"]) == ("no", True)
+    for shown in (explanation.text(), explanation.page()):
+        assert "Decision: unsure. The likeliest is no, with a probability of 0.3" in shown
+
+
+def test_auc_counts_the_pairs_in_order_and_half_of_the_ties():
+    assert auc(np.array([3, 2, 0]), np.array([1, 2])) == pytest.approx(100 * 3.5 / 6)
+
+
+def test_the_reader_tells_yes_from_no_by_a_finding_and_not_by_the_aim(trials, tmp_path, capsys):
+    try:
+        scored = {
+            name: evaluate(trials, tmp_path, "--baseline", name, "--split", "train", "--reader-test")[0]
+            for name in ("lead3", "question-lead")
+        }
+    except SystemExit as error:
+        if "cannot be loaded" not in str(error):
+            raise
+        pytest.skip(f"needs Hugging Face: {error}")
+    finding, aim = (metrics["reader_test"] for metrics in scored.values())
+    assert (finding["scored"], finding["auc"], aim["auc"]) == (12, 100, pytest.approx(50, abs=9))
+    assert "tells yes from no with an AUC of 100.0" in capsys.readouterr().out
+
+
+def test_the_readers_test_needs_decisions(shards, tmp_path):
+    with pytest.raises(SystemExit, match="--reader-test needs decisions"):
+        evaluate(shards, tmp_path, "--baseline", "lead3", "--reader-test")
 
 
 def test_fine_tuning_adds_the_decision_keeps_it_or_drops_it(

@@ -28,7 +28,7 @@ from hopgraph.model.training.run import Run
 
 
 def train(shards, output, *flags, model="gmqs-ext"):
-    flags = ("--preset", "tiny", "--judge", "none", *flags)  # so that nothing is downloaded
+    flags = ("--preset", "tiny", *flags)
     hopgraph("train", "--model", model, "--data", shards, "--output", output, *flags)
     return json.loads((output / "run.json").read_text())
 
@@ -130,11 +130,10 @@ def test_dev_is_scored_in_the_training_precision(shards, tmp_path, monkeypatch, 
 
 
 def test_a_moved_run_gives_its_dev_score_again(shards, tmp_path):
-    train(shards, tmp_path / "run", "--max-steps", 6, "--precision", "fp32", model="gmqs-abs-joint")
+    flags = ("--max-steps", 6, "--precision", "fp32", "--sentence-labels", "rouge")
+    train(shards, tmp_path / "run", *flags, model="gmqs-abs-joint")
     moved = shutil.move(tmp_path / "run", tmp_path / "moved")
-    metrics = evaluate(shards, tmp_path / "dev", "--run", moved, "--split", "dev", "--judge", "none")[0][
-        "as_generated"
-    ]
+    metrics = evaluate(shards, tmp_path / "dev", "--run", moved, "--split", "dev")[0]
     best = json.loads((moved / "run.json").read_text())["best"]["gmqs"]
     assert (metrics["rouge1"] + metrics["rouge2"]) / 2 == pytest.approx(best["dev"], abs=0.01)
 

@@ -92,7 +92,7 @@ def test_the_scores_come_from_the_part_that_decides(shards, rows, model, top_k, 
     for part in {"forecaster", "extractor", deciding} - (
         {"forecaster"} if deciding == "generator" else set()
     ):
-        system = untrained(shards, model, top_k=top_k)
+        system = untrained(shards, model, top_k=top_k, forecast=True)
         before = system.trace(rows[0])[1].scores
         for weights in getattr(system.network, part).parameters():
             weights *= -2

@@ -6,10 +6,15 @@ from copy import deepcopy
 from pathlib import Path
 
 import pytest
-from support import evaluate, hopgraph, is_compared, read_json_lines
+from safetensors.torch import load_file
+from support import evaluate, hopgraph, is_compared, read_json_lines, rows_of
 
 from hopgraph.answer import Answerer
 from hopgraph.errors import UserError
+from hopgraph.model.settings import ENTAILMENT_MODEL, JUDGE
+from hopgraph.model.systems import load_predictor
+from hopgraph.model.training.optimiser import Optimiser
+from hopgraph.model.training.run import Run
 from hopgraph.pipeline.shards import SCHEMA, ShardFolder, read_rows
 from hopgraph.train import train
 
@@ -18,8 +23,8 @@ BY_FORMAT = {
     path.parent.name: json.loads(path.read_text()) for path in sorted(HERE.glob("format-*/expected.json"))
 }
 EXPECTED = BY_FORMAT["format-1"]
-# Guided decoding and checked search have changed since these were written. Their losses must not.
-SEARCHED_OTHERWISE = {("format-1", "on-t5"), ("format-3", "on-t5"), ("format-3", "decisions")}
+# Guided decoding, the forced length and the backbone's steering are gone, so these write other answers.
+SEARCHED_OTHERWISE = {"on-t5", "decisions", "gmqs-abs-joint"}
 NO_JUDGE = ("--judge", "none")
 every_run = pytest.mark.parametrize(
     ("format", "name"), [(version, name) for version in BY_FORMAT for name in BY_FORMAT[version]]
@@ -49,7 +54,7 @@ def test_a_run_gives_its_answers(format, name, tmp_path):
         flags["output"],
         *NO_JUDGE * ("abs" in flags["model"]),
     )
-    if (format, name) in SEARCHED_OTHERWISE:
+    if name in SEARCHED_OTHERWISE:
         assert [prediction["id"] for prediction in predictions if prediction["answer"]] == [
             prediction["id"] for prediction in expected
         ]
@@ -76,7 +81,56 @@ def test_a_run_gives_its_answers(format, name, tmp_path):
 def test_a_run_is_fine_tuned_from_the_same_loss(format, name):
     train(**BY_FORMAT[format][name]["step"], output="tuned")
     loss = next(entry["loss"] for entry in read_json_lines("tuned/log.jsonl") if is_compared(entry))
-    assert loss == pytest.approx(BY_FORMAT[format][name]["loss"], rel=1e-3 if "hgn" in name else 1e-5)
+    is_exact = "hgn" not in name and name != "on-t5"  # that has lost its steering
+    assert loss == pytest.approx(BY_FORMAT[format][name]["loss"], rel=1e-5 if is_exact else 1e-3)
+
+
+@pytest.mark.parametrize("format", ["format-1", "format-3", "format-4"])
+def test_a_writer_keeps_every_weight_but_its_steering(format):
+    saved = load_file("runs/on-t5/gmqs.safetensors")
+    loaded = load_predictor(Run("runs/on-t5"), {}).network.state_dict()
+    steering = {"log_steering", "coverage.by_offset", "coverage.by_paragraphs_left"}
+    assert "log_steering" in saved.keys() - loaded.keys() <= steering
+    assert all(loaded[name].equal(saved[name]) for name in saved.keys() - steering)
+
+
+@pytest.mark.parametrize("format", ["format-4"])
+def test_a_writer_of_format_4_answers_through_todays_check(format, entailment):
+    description = json.loads((path := Path("runs/on-t5/run.json")).read_text())
+    description["settings"]["judge"] = ENTAILMENT_MODEL  # its default, which the fixture did without
+    path.write_text(json.dumps(description))
+    task = load_predictor(Run("runs/on-t5"), {})
+    assert task.settings.judge == JUDGE
+    task.entailment, rows = entailment, rows_of("wikihow", "test")
+    for row, prediction in zip(rows, task.predict(rows), strict=True):  # it never learned to write
+        assert prediction["replaced"]
+        assert set(prediction["answer"].split("\n")) <= set(row["sentences"])
+
+
+@pytest.mark.parametrize("format", ["format-4"])
+def test_an_interrupted_writer_goes_on_with_each_weights_own_moments(format, capsys, monkeypatch):
+    step, stepped = Optimiser.step, []
+
+    def checked_step(optimiser, *arguments):
+        stepped.append(
+            all(state["exp_avg"].shape == weights.shape for weights, state in optimiser.adam.state.items())
+        )
+        assert optimiser.network.extractor.weight in optimiser.adam.state
+        return step(optimiser, *arguments)
+
+    monkeypatch.setattr(Optimiser, "step", checked_step)
+    train(**json.loads(Path("runs/unfinished/run.json").read_text())["flags"], output="runs/unfinished")
+    assert "Resuming from step 4." in capsys.readouterr().out
+    assert stepped == [True] * 5
+
+
+@pytest.mark.parametrize("format", ["format-3"])
+def test_a_decision_that_was_not_calibrated_gives_no_probability(format):
+    explanation = Answerer("runs/decisions", coreference="lexical").explain(
+        "Does tea help?", "It did not change mood."
+    )
+    assert "decision_probability" not in explanation.prediction
+    assert "Decision: no, from the wording" in explanation.text()
 
 
 def test_an_interrupted_run_goes_on(capsys):

@@ -40,7 +40,7 @@ RUNS = {
     "msg": OWN | {"model": "gmqs-ext", "multi_hop": "msg"},
     "on-bert": ON_BACKBONE | {"model": "gmqs-ext", "backbone": "bert"},
     "on-t5": ON_BACKBONE
-    | {"model": "gmqs-abs-joint", "backbone": "t5", "forecast_pull": 1.0, "judge": "none"},
+    | {"model": "gmqs-abs-joint", "backbone": "t5", "checked_search": True, "judge": "none"},
     "facts": NARROW | {"model": "gmqs-ext", "data": ["hotpotqa"], "vocabulary_size": 150},
     "decisions": OWN | {"model": "gmqs-abs-joint", "data": ["decisions"], "judge": "none"},
     "hgn": HGN | {"reader_encoder": "encoder", "reader_strategy": "adapters", "reader_adapter_width": 4},

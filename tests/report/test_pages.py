@@ -75,9 +75,7 @@ def test_the_document_is_shaded_by_the_scores_and_relations_can_be_told_apart(
 
 
 def test_users_text_stays_text_in_an_explanation(run, opened):
-    explanation = Answerer(run, checked_search=False).explain(
-        MARKUP, {"<img src=y>": f"Knead it.\n\n{MARKUP}"}
-    )
+    explanation = Answerer(run).explain(MARKUP, {"<img src=y>": f"Knead it.\n\n{MARKUP}"})
     page = opened(explanation.page())
     assert page.title() == page.inner_text("h1") == page.inner_text("#S2") == MARKUP
     assert page.inner_text("#document h3") == "<img src=y>"

@@ -67,9 +67,8 @@ def vocabulary_of(shards):
 
 
 def untrained(shards, model="gmqs-abs-joint", device=CPU, **changes):
-    """With plain search, which the equations and the libraries can be compared with."""
     torch.manual_seed(0)
-    settings = replace(tiny().changed({"checked_search": False, "forecast_pull": 0.0}), **changes)
+    settings = replace(tiny(), **changes)
     system = WordTask(SYSTEMS[model].variant, settings, vocabulary_of(shards), device)
     system.network.eval()
     return with_open_gates(system)

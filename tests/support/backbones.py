@@ -19,13 +19,9 @@ _TEMPLATES = {
 
 def untrained(folder, model="gmqs-abs-joint", **changes):
     torch.manual_seed(0)
-    system = BackboneTask(
-        SYSTEMS[model].variant,
-        from_preset(
-            model, "tiny", {"backbone": folder, "checked_search": False, "forecast_pull": 0.0, **changes}
-        ),
-        CPU,
-    )
+    variant = SYSTEMS[model].variant
+    settings = from_preset(model, "tiny", {"backbone": folder, **changes}, variant.is_abstractive)
+    system = BackboneTask(variant, settings, CPU)
     system.network.eval()
     return with_open_gates(system)
 

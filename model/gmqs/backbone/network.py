@@ -1,9 +1,9 @@
-"""A backbone's encoder under the graph, and its decoder steered by the graph's scores.
+"""A backbone's encoder under the graph, and its decoder over the same states.
 
-Shapes: b example, n sentence, c window, s source token, t answer step, a packed steps,
-h head, D the backbone's width, d the graph's, v vocabulary.
+Shapes: g passage, s token of a passage, t answer step, a packed steps, D the backbone's width, v vocabulary.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -11,55 +11,38 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
+from transformers.modeling_outputs import BaseModelOutput
 
-from ...decoding.detokenise import SENTENCE_ENDS
 from ..encoder import FeatureEmbedding
 from ..heads import Reading, Reasoner
 from ..settings import Settings, Variant
-from .windows import WindowBatch, WindowBatcher
+from .windows import NO_SENTENCE, WindowBatch, WindowBatcher
 
 _TOKENS_AT_ONCE = 8_192  # more are encoded in turns, and again in the backward pass, to bound memory
-_FIRST_STEERING = 0.3
-_REACH = 2  # paragraphs back and ahead that are told apart
-_MOST_LEFT = 3
-NO_PARAGRAPH = -1  # of the question and the special tokens
+_DECODED_AT_ONCE = 2_048  # padded tokens of passages, in training on a CPU
 
 
-class EncodedSource(NamedTuple):
+class Passages(NamedTuple):
     """What the decoder attends to."""
 
-    states: Tensor  # [b, s, D]
-    bias: Tensor  # [b, 1, 1, s], added to the scores of every cross-attention
-    paragraphs: Tensor  # [b, s], of each token
+    states: Tensor  # [g, s, D]
+    mask: Tensor  # [g, s], with the padding last
 
+    def as_inputs(self, chosen: Tensor | slice) -> dict[str, Any]:
+        """For transformers, without the padding that none of the `chosen` needs."""
+        mask = self.mask[chosen]
+        longest = int(mask.sum(dim=1).max()) if mask.is_cpu else mask.size(1)
+        states = BaseModelOutput(last_hidden_state=self.states[chosen, :longest])
+        return {"encoder_outputs": states, "attention_mask": mask[:, :longest]}
 
-class CoverageBias(nn.Module):
-    """Paragraph coverage (--guide): the answer's kth sentence is led to the kth paragraph.
-
-    Not in the paper. The lead starts at zero, and stays small where answers do not follow the paragraphs.
-    `written` [b, t] is the number of sentences that the answer has ended, and `paragraphs` is [b, s].
-    """
-
-    ends_sentence: Tensor  # [v]
-
-    def __init__(self, heads: int, pieces: list[str]) -> None:
-        """`pieces` has the text of each token."""
-        super().__init__()
-        ends_sentence = torch.tensor([piece.endswith(SENTENCE_ENDS) for piece in pieces])
-        self.register_buffer("ends_sentence", ends_sentence, persistent=False)
-        self.by_offset = nn.Parameter(torch.zeros(2 * _REACH + 1, heads))
-        self.by_paragraphs_left = nn.Parameter(torch.zeros(_MOST_LEFT + 1))
-
-    def attention(self, written: Tensor, paragraphs: Tensor) -> Tensor:
-        """[b, h, t, s], by each token's distance in paragraphs from the current one."""
-        offsets = (paragraphs[:, None] - written[..., None]).clamp(-_REACH, _REACH) + _REACH
-        bias = F.embedding(offsets, self.by_offset) * (paragraphs != NO_PARAGRAPH)[:, None, :, None]
-        return bias.permute(0, 3, 1, 2)
-
-    def ending(self, written: Tensor, paragraphs: Tensor) -> Tensor:
-        """[b, t], for the logit of the end token."""
-        left = paragraphs.amax(dim=1, keepdim=True) + 1 - written
-        return self.by_paragraphs_left[left.clamp(0, _MOST_LEFT)]
+    def by_length(self, chosen: Tensor, most_tokens: int) -> Iterator[Tensor]:
+        """The `chosen`, in groups of like length that hold at most so many padded tokens."""
+        lengths, order = self.mask[chosen].sum(dim=1).sort(descending=True, stable=True)
+        start = 0
+        while start < len(order):
+            end = start + max(1, most_tokens // int(lengths[start]))
+            yield chosen[order[start:end]]
+            start = end
 
 
 class BackboneNetwork(Reasoner):
@@ -71,20 +54,8 @@ class BackboneNetwork(Reasoner):
         self.state_norm = nn.LayerNorm(backbone.config.hidden_size)  # backbones' states differ in scale
         self.cues = FeatureEmbedding(settings) if settings.cues else None
         self.dropout = nn.Dropout(settings.dropout)
-        # All sentences score the same at first, so the untrained decoder is the backbone's own.
-        self.extractor = nn.Linear(settings.width, 1)
-        nn.init.zeros_(self.extractor.weight)
-        nn.init.zeros_(self.extractor.bias)
-        self.log_steering, self.coverage = None, None
         if self.generates:
-            self.end = batcher.tokenizer.eos_token_id
             self.prompt = [backbone.config.decoder_start_token_id, *batcher.answer_opening]
-            if settings.multi_hop != "none":
-                self.log_steering = nn.Parameter(torch.tensor(_FIRST_STEERING).log())
-            if settings.guide:
-                config = backbone.config
-                heads = getattr(config, "decoder_attention_heads", config.num_attention_heads)
-                self.coverage = CoverageBias(heads, batcher.piece_texts(config.vocab_size))
         if settings.backbone_frozen:
             self._freeze(settings.backbone_frozen)
 
@@ -103,57 +74,48 @@ class BackboneNetwork(Reasoner):
         words = self.dropout(words)
         return self.reason(words, batch.graph.nodes.mean(words), batch.graph), states
 
-    def source(self, reading: Reading, states: Tensor, batch: WindowBatch) -> EncodedSource:
-        """As in eq. 27, a token's attention is scaled by its sentence's score."""
-        outlines, logits = batch.graph.outlines, self.sentence_logits(reading).float()
-        is_frame, sentences = batch.source_sentences < 0, batch.source_sentences.clamp(min=0)
-        bias = logits.new_zeros(sentences.shape)
-        if self.log_steering is not None:
-            leads = outlines.pad(logits - outlines.mean(logits[:, None])[outlines.rows(), 0])
-            bias = self.log_steering.exp() * leads.gather(1, sentences).masked_fill(is_frame, 0)
-        # Of a source longer than the window, the decoder gets the question and the best-scored sentences.
-        priorities = outlines.pad(logits).gather(1, sentences).masked_fill(is_frame, torch.inf)
-        priorities = priorities.masked_fill(~batch.sources.mask, -torch.inf)
-        kept = priorities.argsort(dim=1, descending=True, stable=True)[:, : self.window].sort(dim=1).values
-        bias = bias.masked_fill(~batch.sources.mask, -torch.inf).gather(1, kept)
-        paragraphs = outlines.pad(batch.graph.paragraphs).gather(1, sentences)
-        paragraphs = paragraphs.masked_fill(is_frame | ~batch.sources.mask, NO_PARAGRAPH).gather(1, kept)
-        return EncodedSource(
-            F.embedding(batch.source.gather(1, kept), states), bias[:, None, None], paragraphs
-        )
+    def passages(self, reading: Reading, states: Tensor, batch: WindowBatch) -> Passages:
+        """Of a passage that is longer than the window, the question and the best-scored whole sentences."""
+        places, sentences, mask = batch.passage_places, batch.passage_sentences, batch.passages.mask
+        if mask.size(1) > self.window:
+            priorities = self.sentence_logits(reading).float()[sentences.clamp(min=0)]
+            priorities = priorities.masked_fill(sentences == NO_SENTENCE, torch.inf)
+            order = priorities.masked_fill(~mask, -torch.inf).argsort(dim=1, descending=True, stable=True)
+            is_kept = mask & (order.argsort(dim=1) < self.window)
+            is_cut = (sentences == sentences.gather(1, order[:, self.window, None])) & (sentences >= 0)
+            # A sentence that the window would cut is left out, unless it is the only one.
+            has_whole = (is_kept & ~is_cut & (sentences >= 0)).any(dim=1, keepdim=True)
+            is_kept &= ~(is_cut & has_whole)
+            kept = (~is_kept).byte().argsort(dim=1, stable=True)[:, : self.window]
+            places, mask = places.gather(1, kept), is_kept.gather(1, kept)
+        return Passages(F.embedding(places, states), mask)
 
-    def ends_sentence(self, tokens: Tensor) -> Tensor:
-        """As far as paragraph coverage needs to know."""
-        return self.coverage.ends_sentence[tokens] if self.coverage else torch.zeros_like(tokens)
-
-    def decode(self, source: EncodedSource, tokens: Tensor, written: Tensor, **caching: Any) -> Any:
-        """`written` [b, t] is the number of sentences that the answer has ended, with each token."""
-        bias = source.bias
-        if self.coverage:
-            bias = bias + self.coverage.attention(written, source.paragraphs)
-        output = self.backbone(
-            encoder_outputs=(source.states,), attention_mask=bias, decoder_input_ids=tokens, **caching
-        )
-        if self.coverage:
-            ending = self.coverage.ending(written, source.paragraphs).view_as(tokens)
-            output.logits[..., self.end] += ending * self.ends_sentence(tokens)
-        return output
-
-    def answer_logits(self, source: EncodedSource, batch: WindowBatch) -> Tensor:
-        """[a, v], for each token of the answers, given those before it."""
-        answers = batch.graph.answers
-        previous = answers.pad(batch.graph.answer_words)[:, :-1]
-        for token in reversed(self.prompt):
-            previous = F.pad(previous, (1, 0), value=token)
-        output = self.decode(source, previous, self.ends_sentence(previous).cumsum(dim=1), use_cache=False)
-        return answers.pack(output.logits[:, len(self.prompt) - 1 :])
+    def log_likelihoods(self, passages: Passages, batch: WindowBatch) -> Tensor:
+        """[a], of each token of the answers, given those before it."""
+        targets, is_real = batch.targets.pad(batch.graph.answer_words), batch.targets.mask
+        if not is_real.is_cpu:
+            return batch.targets.pack(self._decode(passages.as_inputs(slice(None)), targets))
+        # A CPU pays for every padded token, and paragraphs differ greatly in length.
+        likelihoods = torch.zeros(targets.shape)
+        for group in passages.by_length(is_real[:, 0].nonzero()[:, 0], _DECODED_AT_ONCE):
+            steps = int(is_real[group].sum(dim=1).max())
+            likelihoods[group, :steps] = self._decode(passages.as_inputs(group), targets[group, :steps])
+        return batch.targets.pack(likelihoods)
 
     def forward(self, batch: WindowBatch) -> dict[str, Tensor]:
         (reading, states), likelihoods = self.read(batch), None
         if self.generates:
-            logits = self.answer_logits(self.source(reading, states, batch), batch)
-            likelihoods = -F.cross_entropy(logits, batch.graph.answer_words, reduction="none")
+            likelihoods = self.log_likelihoods(self.passages(reading, states, batch), batch)
         return self.losses(reading, batch.graph, likelihoods)
+
+    def _decode(self, inputs: dict[str, Any], targets: Tensor) -> Tensor:
+        """From tokens [g, t] to their log-likelihoods."""
+        previous = targets[:, :-1]
+        for token in reversed(self.prompt):
+            previous = F.pad(previous, (1, 0), value=token)
+        logits = self.backbone(**inputs, decoder_input_ids=previous, use_cache=False).logits
+        logits = logits[:, len(self.prompt) - 1 :].flatten(0, 1).float()
+        return -F.cross_entropy(logits, targets.flatten(), reduction="none").view_as(targets)
 
     def _encode_windows(self, batch: WindowBatch) -> Tensor:
         """Packed. A CPU reads each window alone, since it gains nothing by a batch and pays for padding."""

@@ -9,25 +9,16 @@ from itertools import groupby
 
 import numpy as np
 
-from ....pipeline.row import Row
-from ...decoding.flaws import UNKNOWN_CHARACTER
+from ...decoding.check import UNKNOWN_CHARACTER
 from .windows import WindowBatcher
 
 _COPIED = 3  # tokens in a row that are the source's too
-_SUFFIXES = ("", "s", "es", "d", "ed", "ing", "ly")
-
-
-def is_word(batcher: WindowBatcher, word: str) -> bool:
-    """Whether the tokenizer has it whole, but for a suffix."""
-    roots = {word.removesuffix(suffix) for suffix in _SUFFIXES} - {""}
-    return len(word) == 1 or any(len(batcher.tokenizer.tokenize(f" {root}")) == 1 for root in roots)
 
 
 class Spelling:
-    def __init__(self, batcher: WindowBatcher, piece_of: Callable[[int], str], row: Row) -> None:
-        """`piece_of` gives what a token adds to a text."""
+    def __init__(self, batcher: WindowBatcher, piece_of: Callable[[int], str], text: str) -> None:
+        """`text` is the source, and `piece_of` gives what a token adds to a text."""
         self.batcher, self.unknown = batcher, batcher.tokenizer.unk_token_id
-        text = " ".join([row["question"], *row["sentences"]])
         encoded = batcher.tokenizer(
             text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
         )

@@ -1,32 +1,29 @@
 """GMQS on a backbone, as the trainer and the evaluator see it."""
 
-import re
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from torch import Tensor, nn
+from torch import nn
 
 from ....errors import UserError
-from ....pipeline.annotate.stems import stems
+from ....pipeline.annotate.sentences import split_sentences
 from ....pipeline.row import Row
 from ...data.arrays import stack
-from ...decoding.beam_search import WORD_TOKENS, SpecialTokens
 from ...devices import has_bf16, to_device
 from ...pretrained import commit_of, load_config, load_model, load_tokenizer, loading
-from ..ngrams import NO_STEM
-from ..predicting import GmqsTask, Output
+from ..predicting import GmqsTask, Output, WrittenText
 from ..settings import Settings, Variant
 from .network import BackboneNetwork
-from .spelling import Spelling, is_word
-from .stepper import BackboneStepper
+from .spelling import Spelling
 from .windows import WindowBatcher, WindowExample
+from .writer import Writer
 
-REPEAT = 6  # tokens that may not recur in unchecked search. Three would break a long word's second mention.
-_COVERAGE_RATE = 20  # its few weights must grow to several nats within a few hundred steps
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\bvs\.)(?<!\bv\.)(?<!\bDr\.)(?<!\bMr\.)\s+(?=[A-Z])|\s*\n\s*")
+Answer = list[tuple[list[int], list[int]]]  # the sentences of each passage, and the tokens written from it
 
 
 class BackboneTask(GmqsTask):
@@ -41,7 +38,8 @@ class BackboneTask(GmqsTask):
         self, variant: Variant, settings: Settings, device: torch.device, saved: Path | None = None
     ) -> None:
         """With `saved`, which `save_pretrained_layout` wrote, the weights are left for the caller to load."""
-        super().__init__(variant, settings, device)
+        # The writer does not read the graph. It needs the extractor to choose its passages and its quotes.
+        super().__init__(replace(variant, has_extractor=True), settings, device)
         name = str(saved or settings.backbone)
         with loading(name):
             self.config = load_config(name)
@@ -50,10 +48,11 @@ class BackboneTask(GmqsTask):
         positions = getattr(self.config, "max_position_embeddings", settings.window)
         window = min(settings.window, self.tokenizer.model_max_length, positions)
         tasks = getattr(self.config, "task_specific_params", None) or {}  # T5 is told to "summarize: "
-        self.batcher = WindowBatcher(
-            settings, self.tokenizer, window, tasks.get("summarization", {}).get("prefix") or ""
-        )
-        self.network = BackboneNetwork(variant, settings, backbone, self.batcher).to(device)
+        prefix = tasks.get("summarization", {}).get("prefix") or ""
+        self.batcher = WindowBatcher(settings, self.tokenizer, window, prefix, variant.has_generator)
+        self.network = BackboneNetwork(self.variant, settings, backbone, self.batcher).to(device)
+        self.writer = Writer(self.network, self.tokenizer, settings) if variant.is_abstractive else None
+        self._piece_of = cache(self.batcher.decode)
 
     def _backbone(self, name: str, is_saved: bool) -> Any:
         can_generate = self.config.is_encoder_decoder
@@ -81,9 +80,7 @@ class BackboneTask(GmqsTask):
         pretrained = list(self.network.backbone.parameters())
         size = torch.stack([weights.detach().std() for weights in pretrained if weights.dim() == 2]).median()
         groups: dict[float, list[nn.Parameter]] = {self.settings.backbone_rate * size.item(): pretrained}
-        coverage = list(self.network.coverage.parameters()) if self.network.coverage else []
-        groups.setdefault(_COVERAGE_RATE, []).extend(coverage)
-        known = {*pretrained, *coverage}
+        known = set(pretrained)
         groups.setdefault(1, []).extend(p for p in self.network.parameters() if p not in known)
         return groups
 
@@ -94,59 +91,38 @@ class BackboneTask(GmqsTask):
         batch = to_device(self.batcher.training_batch(stack(examples)), self.device)
         reading, states = self.network.eval().read(batch)
         output = self.scored(reading, batch.graph, [])
-        if not self.variant.is_abstractive:
+        if not self.writer:
             return output
-        stepper = partial(BackboneStepper, self.network, self.network.source(reading, states, batch))
-        return output._replace(
-            candidates=self.search(stepper, batch.graph, output.odds, self._special_tokens)
-        )
+        passages, picked = list(map(self.batcher.passages, rows)), []  # among the batch's passages
+        extracted = (set(chosen) for chosen, _ in self.choices(rows, examples, output))
+        first = 0
+        for of_row, chosen in zip(passages, extracted, strict=True):
+            picked.append([first + n for n, sentences in enumerate(of_row) if chosen.intersection(sentences)])
+            first += len(of_row)
+        written = self.writer(self.network.passages(reading, states, batch), list(chain(*picked)))
+        sentences = list(chain(*passages))
+        return output._replace(answers=[[(sentences[n], written[n]) for n in of_row] for of_row in picked])
 
-    def text(self, answer: list[int], row: Row) -> str:
-        if self.settings.checked_search:
-            text = Spelling(self.batcher, self._pieces.__getitem__, row).text(answer)
-        else:
-            text = self.tokenizer.decode(answer)
-        return _SENTENCE_BREAK.sub("\n", text.strip())
-
-    def is_word(self, word: str) -> bool:
-        return is_word(self.batcher, word)
-
-    @cached_property
-    def stem_of(self) -> Tensor:
-        """A piece that goes on with a word is its own stem, so that it is not taken for a short word."""
-        numbers: dict[Any, int] = {(): NO_STEM}
-        keys = (
-            tuple(stems(piece)) if piece.startswith(" ") or not piece[:1].islower() else piece
-            for piece in self._pieces
-        )
-        return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys], device=self.device)
-
-    @cached_property
-    def _pieces(self) -> list[str]:
-        """The model's table may have spare rows, as T5's does, or lack a special token, as BART's may."""
-        return self.batcher.piece_texts(max(self.config.vocab_size, len(self.tokenizer)))
-
-    @cached_property
-    def _special_tokens(self) -> SpecialTokens:
-        size = self.config.vocab_size
-        end = self.tokenizer.eos_token_id
-        is_checked = self.settings.checked_search
-        # Checked search spells the unknown token as the source does.
-        specials = self.batcher.specials - ({self.tokenizer.unk_token_id} if is_checked else set())
-        forbidden = [*(token for token in specials if token < size), *range(len(self.tokenizer), size)]
-        if not is_checked:
-            return SpecialTokens(end, forbidden, REPEAT)
-        word_starts = torch.tensor([piece.startswith(" ") for piece in self._pieces], device=self.device)
-        return SpecialTokens(end, forbidden, WORD_TOKENS.repeat, word_starts)
+    def texts(self, answer: Answer, row: Row) -> list[WrittenText]:
+        end, texts = self.tokenizer.eos_token_id, []
+        for passage, tokens in answer:
+            source = " ".join([row["question"], *(row["sentences"][index] for index in passage)])
+            text = Spelling(self.batcher, self._piece_of, source).text([t for t in tokens if t != end])
+            sentences, is_cut = split_sentences(text), end not in tokens
+            if self.settings.by_paragraph and len(sentences) > 1:
+                sentences, is_cut = sentences[:1], False
+            texts.append(WrittenText(sentences, is_cut, passage))
+        return texts
 
     def unread(self, row: Row) -> str:
         example, window, notes = self.encode(row), self.batcher.window, []
-        read, source = len(example["question"]), len(example["source"])
+        read, longest = len(example["question"]), example["passage_lengths"].max()
         asked = len(self.tokenizer.encode(row["question"], add_special_tokens=False, verbose=False))
         if asked > read:
             notes.append(f"Of the question's {asked:,} tokens, the first {read} were read.")
-        if self.variant.is_abstractive and source > window:
-            has_scores = self.network.has_labels or self.network.log_steering is not None
-            chosen = "those of the best-scored sentences" if has_scores else "the first"
-            notes.append(f"Of {source:,} tokens, the generator read {window}: {chosen}.")
+        if self.writer and longest > window:
+            whose = "a paragraph's" if self.settings.by_paragraph else "the document's"
+            notes.append(
+                f"Of {whose} {longest:,} tokens, the writer read the best sentences that fit in {window}."
+            )
         return " ".join(notes)

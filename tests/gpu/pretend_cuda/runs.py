@@ -24,7 +24,8 @@ from hopgraph.train import train
 def kinds(shards, work):
     released = ROOT / "tests" / "released"
     gmqs = {"data": [shards], "preset": "tiny", "dev_examples": 1, "max_answer_words": 10, "hops": 1}
-    writing = gmqs | {"model": "gmqs-abs-joint", "judge": save_judge(shards, work / "judge")}
+    writing = gmqs | {"model": "gmqs-abs-joint", "checked_search": True}
+    writing["judge"] = save_judge(shards, work / "judge")
     bert, t5, bart = (save_backbone(family, shards, work / family) for family in ("bert", "t5", "bart"))
     encoders = dict.fromkeys(("selector_encoder", "reader_encoder"), str(released / "format-1" / "encoder"))
     return {

@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
@@ -7,11 +5,9 @@ from support import CPU, answered, batch_of, untrained
 
 from hopgraph.model.data.ragged import Ragged
 from hopgraph.model.decoding import beam_search as searching
-from hopgraph.model.decoding.beam_search import SpecialTokens, beam_search
+from hopgraph.model.decoding.beam_search import beam_search
 from hopgraph.model.gmqs.decoder import Stepper
-from hopgraph.model.gmqs.heads import NGramOdds
 from hopgraph.model.gmqs.pointer import distribution
-from hopgraph.model.gmqs.predicting import LEAST_LENGTH
 from hopgraph.pipeline.shards import END, START, UNKNOWN
 
 A, B, C = 4, 5, 6
@@ -30,10 +26,6 @@ class Remembering:
 
 
 def search_table(table, default=None, *, beams=2, **options):
-    return candidates_of(table, default, beams=beams, **options)[0]
-
-
-def candidates_of(table, default=None, *, beams=2, **options):
     def next_word(answer):
         chances = table.get(answer, default or {END: 1.0})
         return torch.tensor([chances.get(word, 0.0) for word in range(7)])
@@ -62,37 +54,6 @@ def test_length_limits():
 def test_no_trigram_repeats_and_no_unknown_word_is_written():
     answer = search_table({}, {UNKNOWN: 0.6, A: 0.3, B: 0.07, C: 0.03}, beams=1)
     assert answer == [A, A, A, B, A, A, C, A]
-
-
-def test_greedy_search_runs_beside_the_beams_and_comes_second():
-    table = {
-        (): {A: 0.4, B: 0.35, C: 0.25},
-        (A,): {A: 0.3, B: 0.2, END: 0.1},
-        (A, A): {END: 0.1, UNKNOWN: 0.9},
-    }
-    best, *others = candidates_of(table)
-    assert candidates_of(table, with_greedy=True) == [[B], [A, A], *others]
-    assert best == [B]
-
-
-def test_the_other_finished_answers_follow_the_best():
-    table = {(): {A: 0.5, B: 0.3, C: 0.2}}
-    assert candidates_of(table, beams=3) == [[A], [B], [C]]
-    assert candidates_of({(): {A: 1.0}}, beams=3) == [[A]]
-
-
-@pytest.mark.parametrize(("going_on", "answer"), [(0.4, [A, B, C]), (1e-4, [A, C])])
-def test_a_wanted_length_is_reached_only_by_words_that_are_likely(going_on, answer):
-    table = {(): {A: 1.0}, (A,): {C: 1 - going_on, B: going_on}, (A, B): {C: 1.0}}
-    assert (search_table(table), search_table(table, wanted_words=3)) == ([A, C], answer)
-
-
-def test_a_repeat_is_refused_at_the_start_of_a_word_and_never_inside_one():
-    """A word is A, or B with C after it. Two words may not recur."""
-    wished = [A, B, C, B, C, A, B, C]
-    table = {tuple(wished[:length]): {word: 0.9, END: 0.1} for length, word in enumerate(wished)}
-    special = SpecialTokens(END, [END], 2, torch.arange(7) != C)
-    assert search_table(table, beams=1, special=special) == [A, B, C, B, C, A]
 
 
 def context_of(system, rows):
@@ -130,7 +91,7 @@ def test_cached_steps_equal_uncached_ones_when_beams_swap(shards, rows):
 def test_batched_cached_search_equals_uncached_search(shards, rows):
     system = untrained(shards, beam_size=3, min_answer_words=3, max_answer_words=12)
     limits = {"beams": 3, "min_words": 3, "max_words": 12, "device": CPU}
-    expected = [beam_search(Remembering(uncached(system, row)), examples=1, **limits)[0][0] for row in rows]
+    expected = [beam_search(Remembering(uncached(system, row)), examples=1, **limits)[0] for row in rows]
     assert answered(system, rows).answers == expected
 
 
@@ -152,22 +113,11 @@ def greedy(next_word, min_words, max_words):
 
 @torch.no_grad()
 def test_a_beam_of_one_is_greedy_search(shards, rows):
-    system = untrained(shards, beam_size=1, min_answer_words=3, max_answer_words=20, forecast=False, top_k=1)
+    system = untrained(shards, beam_size=1, min_answer_words=3, max_answer_words=20)
     system.network.generator.pointer.vocabulary.bias[END] = 3.5  # so that some answers end by choice
     expected = [greedy(uncached(system, row), 3, 20) for row in rows]
     assert len({len(answer) for answer in expected}) > 1
     assert answered(system, rows).answers == expected
-
-
-@torch.no_grad()
-def test_each_answer_is_held_to_its_own_forecast_length(shards, rows):
-    system = untrained(shards, min_answer_words=2, max_answer_words=20)
-    system.network.generator.pointer.vocabulary.bias[END] = 50
-    system.network.generator.pointer.switch.bias[0] = 20  # so that it ends as soon as it may
-    forecast = NGramOdds(None, None, (torch.tensor([0.1, 5.5, 11.5, 99]) / LEAST_LENGTH).log())
-    stepper = partial(Stepper, system.network.generator, context_of(system, rows[:4]))
-    candidates = system.search(stepper, batch_of(system, rows[:4]), forecast)
-    assert [len(best) for best, *_ in candidates] == [2, 6, 12, 20]
 
 
 @pytest.mark.parametrize("guide", [True, False])
@@ -178,16 +128,29 @@ def test_each_answer_is_held_to_its_own_forecast_length(shards, rows):
 def test_finished_examples_are_dropped_and_the_host_looks_only_now_and_then(
     shards, rows, monkeypatch, every, sizes, guide
 ):
-    system, fewest = untrained(shards, decoder_layers=2, guide=guide), torch.tensor([12, 2, 20, 6])
-    system.network.generator.pointer.vocabulary.bias[END] = 50
-    system.network.generator.pointer.switch.bias[0] = 8  # so that each ends as soon as it may
+    system = untrained(shards, decoder_layers=2, guide=guide)
     generator, stepped = system.network.generator, []
+    generator.pointer.vocabulary.bias[END] = 50
+    generator.pointer.switch.bias[0] = 8  # so that each ends as soon as it may
+
+    class HeldBack(Stepper):
+        def __call__(self, words, parents):
+            is_early = (self.position < self.fewest).repeat_interleave(2)
+            probabilities = super().__call__(words, parents)
+            probabilities[is_early, END] = 0
+            return probabilities
+
+        def keep(self, examples):
+            super().keep(examples)
+            self.fewest = self.fewest[examples]
 
     def search(rows, fewest):
-        stepper = Stepper(generator, context_of(system, rows), beams=2)
-        return beam_search(stepper, examples=len(rows), beams=2, min_words=fewest, max_words=20, device=CPU)
+        stepper = HeldBack(generator, context_of(system, rows), beams=2)
+        stepper.fewest = torch.tensor(fewest)
+        return beam_search(stepper, examples=len(rows), beams=2, min_words=1, max_words=20, device=CPU)
 
-    alone = [search([row], least)[0] for row, least in zip(rows, fewest, strict=False)]
+    fewest = [12, 2, 20, 6]
+    alone = [search([row], [least])[0] for row, least in zip(rows, fewest, strict=False)]
     monkeypatch.setattr(searching, "check_every", lambda device: every)
     generator.pointer.register_forward_pre_hook(lambda _, inputs: stepped.append(len(inputs[0]) // 2))
     assert search(rows[:4], fewest) == alone
@@ -197,7 +160,7 @@ def test_finished_examples_are_dropped_and_the_host_looks_only_now_and_then(
 def test_between_those_looks_search_reads_nothing_back(shards, rows, monkeypatch):
     """Tensors on the meta device have no values, so the first read raises."""
     meta, stepped = torch.device("meta"), []
-    system = untrained(shards, device=meta, checked_search=True, forecast_pull=2.0)
+    system = untrained(shards, device=meta)
     system.network.generator.pointer.register_forward_pre_hook(lambda *_: stepped.append(1))
     with pytest.raises((NotImplementedError, RuntimeError), match="nonzero"):
         answered(system, rows)
@@ -211,6 +174,6 @@ def test_a_sentence_that_the_limit_cut_short_is_dropped(
     answer = [*rows[0]["word_ids"][1], *rows[0]["word_ids"][2][:3]]
     limits = {"min_answer_words": 1, "max_answer_words": len(answer) + limit, "min_word_examples": 1}
     system = untrained(shards, whole_sentences=whole_sentences, **limits)
-    monkeypatch.setattr(system, "search", lambda *_: [[answer]])
+    monkeypatch.setattr("hopgraph.model.gmqs.task.beam_search", lambda *_, **__: [answer])
     (prediction,) = system.predict(rows[:1])
     assert len(prediction["answer"].splitlines()) == len(prediction["citations"]) == lines

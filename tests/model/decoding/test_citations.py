@@ -32,7 +32,9 @@ def test_a_sentence_cites_those_that_have_its_words(sentence, cited):
 def test_a_sentence_that_is_copied_whole_is_in_the_evidence(shards, rows, top_k, monkeypatch):
     system, row = untrained(shards, top_k=top_k), rows[0]
     for index, sentence in enumerate(row["sentences"]):
-        monkeypatch.setattr(system, "text", lambda *_, cited=sentence: f"Xyzzy.\n{cited}")
+        monkeypatch.setattr(
+            "hopgraph.model.gmqs.task.detokenise", lambda *_, cited=sentence: f"Xyzzy.\n{cited}"
+        )
         (prediction,) = system.predict([row])
         nothing, (cited,) = prediction["citations"]
         assert (nothing, prediction["evidence"][cited]["text"]) == ([], row["sentences"][index])

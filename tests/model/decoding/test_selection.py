@@ -7,7 +7,7 @@ import pytest
 import torch
 from support import batch_of, rows_of, untrained
 
-from hopgraph.model.decoding.selection import select
+from hopgraph.model.decoding.selection import select, select_by_paragraph, select_likeliest
 from hopgraph.model.gmqs.ngrams import NO_STEM, find_ngrams
 from hopgraph.model.scoring.rouge import Rouge
 
@@ -15,7 +15,7 @@ STOP = NO_STEM
 
 
 def test_the_labels_count_the_words_that_rouge_matches(shards):
-    system, checked = untrained(shards, "gmqs-ext"), 0
+    system, checked = untrained(shards, "gmqs-ext", forecast=True), 0
     for row in rows_of(shards):
         if re.search("[-']|cannot", " ".join([*row["sentences"], *row["answer"]])):
             continue  # ROUGE and NLTK cut these differently
@@ -60,7 +60,27 @@ def test_a_document_without_words_still_has_an_answer():
 
 
 def test_the_forecast_never_reads_the_answer(shards, rows):
-    system = untrained(shards, "gmqs-ext")
+    system = untrained(shards, "gmqs-ext", forecast=True)
     unlabelled = [row | {"answer": [], "answer_ids": [], "oracles": []} for row in rows]
     assert list(system.predict(unlabelled)) == list(system.predict(rows))
     assert torch.isfinite(system.network(batch_of(system, unlabelled))["loss"])
+
+
+@pytest.mark.parametrize(
+    ("chances", "expected"),
+    [
+        ([0.1, 0.95, 0.05], [1]),
+        ([0.3, 0.5, 0.6, 0.1], [2, 1]),
+        ([0.9, 0.9, 0.9], [0, 1, 2]),
+        ([0, 0.01], [1]),
+    ],
+)
+def test_as_many_sentences_are_taken_as_the_chances_add_up_to(chances, expected):
+    assert select_likeliest(np.array(chances)) == expected
+
+
+def test_each_likely_paragraph_gives_its_best_sentence():
+    chances, paragraphs = np.array([0.2, 0.4, 0.1, 0.9, 0.05]), [[0, 1], [2], [3, 4]]
+    assert select_by_paragraph(chances, paragraphs, most=9) == [3, 1]
+    assert select_by_paragraph(chances, paragraphs, most=1) == [3]
+    assert select_by_paragraph(chances / 10, paragraphs, most=9) == [3]

@@ -2,21 +2,21 @@
 
 import json
 import shutil
+from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 import pytest
 import torch
 import transformers
 from safetensors.torch import save_model
-from support import SAMPLE, answered, evaluate, hopgraph, interrupt_at, weights_of
+from support import SAMPLE, answered, evaluate, hopgraph, interrupt_at, rows_of, weights_of
 from support.backbones import save_backbone, untrained
 
 from hopgraph.answer import Answerer
 from hopgraph.model.data.arrays import stack
 from hopgraph.model.gmqs.backbone import network
-from hopgraph.model.gmqs.backbone.network import NO_PARAGRAPH, CoverageBias
-from hopgraph.model.gmqs.backbone.stepper import BackboneStepper
-from hopgraph.model.gmqs.backbone.task import REPEAT
+from hopgraph.model.gmqs.backbone.writer import _is_looping
 from hopgraph.model.training.weights import load_weights
 from hopgraph.pipeline.annotate.stems import stems
 from hopgraph.train import train
@@ -29,23 +29,19 @@ def backbone(shards, tmp_path_factory):
     return cache(lambda family: save_backbone(family, shards, tmp_path_factory.mktemp(family)))
 
 
-def with_scores(system):
-    torch.nn.init.normal_(system.network.extractor.weight)
-    for weights in system.network.coverage.parameters() if system.network.coverage else ():
-        torch.nn.init.normal_(weights)
-    return system
-
-
 def batch_of(system, rows):
     return system.batcher.training_batch(stack([system.encode(row) for row in rows]))
 
 
-def source_of(system, batch):
-    return system.network.source(*system.network.read(batch), batch)
+def passages_of(system, batch):
+    return system.network.passages(*system.network.read(batch), batch)
 
 
-def own_input(tokenizer, row, prefix=""):
-    texts = tokenizer(row["question"], " ".join(row["sentences"]), return_tensors="pt")
+def own_input(tokenizer, row, prefix="", sentences=None):
+    """A sentence is read with the space before it, unless it opens the document."""
+    sentences = sentences or range(len(row["sentences"]))
+    text = "".join(" " * (index > 0) + row["sentences"][index] for index in sentences)
+    texts = tokenizer(row["question"], text, return_tensors="pt")
     if prefix:
         pieces = torch.cat(
             [torch.tensor([tokenizer.encode(prefix, add_special_tokens=False)]), texts.input_ids], dim=1
@@ -55,31 +51,63 @@ def own_input(tokenizer, row, prefix=""):
 
 
 @generators
+@pytest.mark.parametrize(("by_paragraph", "beams"), [(False, 1), (False, 3), (True, 1)])
 @torch.no_grad()
-def test_before_training_the_generator_is_the_backbone(backbone, rows, family):
-    system = untrained(
-        backbone(family), beam_size=1, min_answer_words=12, max_answer_words=12, forecast=False
-    )
+def test_the_writer_is_the_backbone_on_each_passage(
+    backbone, shards, family, by_paragraph, beams, monkeypatch
+):
+    monkeypatch.setattr(network, "_DECODED_AT_ONCE", 200)
+    lengths = {"min_answer_words": 12, "max_answer_words": 12}
+    system = untrained(backbone(family), by_paragraph=by_paragraph, beam_size=beams, **lengths)
     stock, tokenizer = transformers.AutoModelForSeq2SeqLM.from_pretrained(backbone(family)), system.tokenizer
-    opening = int(family == "bart")  # <s>, which is given and not predicted
-    logits, answers = [], []
+    opening, rows = int(family == "bart"), rows_of(shards)[:3]  # <s> is given, and not predicted
+    likelihoods, answers = [], []
     for row in rows:
-        texts = own_input(tokenizer, row, "summarize:" if family == "t5" else "")
-        labels = tokenizer(" ".join(row["answer"]), return_tensors="pt").input_ids[:, : opening + 13]
-        logits.append(stock(**texts, labels=labels).logits[0, opening:])
-        written = stock.generate(
-            **texts,
-            decoder_input_ids=torch.tensor([[1, 3]] if opening else [[0]]),
-            max_new_tokens=12,
-            no_repeat_ngram_size=REPEAT,
-            suppress_tokens=tokenizer.all_special_ids,
-        )
-        answers.append(written[0, -12:].tolist())
+        targets = row["answer"] if by_paragraph else [" ".join(row["answer"])]
+        for passage, target in zip(system.batcher.passages(row), targets, strict=True):
+            texts = own_input(tokenizer, row, "summarize:" if family == "t5" else "", passage)
+            labels = tokenizer(target, return_tensors="pt").input_ids[:, : opening + 13]
+            logits = stock(**texts, labels=labels).logits[0].log_softmax(dim=1)
+            likelihoods.append(logits.gather(1, labels.T)[opening:, 0])
+            written = stock.generate(
+                **texts,
+                decoder_input_ids=torch.tensor([[1, 3]] if opening else [[0]]),
+                num_beams=beams,
+                max_new_tokens=12,
+                suppress_tokens=[0, 1, 3],
+            )
+            answers.append((passage, written[0, -12:].tolist()))
 
     batch = batch_of(system, rows)
-    ours = system.network.answer_logits(source_of(system, batch), batch)
-    torch.testing.assert_close(ours, torch.cat(logits), atol=1e-3, rtol=1e-3)
-    assert answered(system, rows).answers == answers
+    ours = system.network.log_likelihoods(passages_of(system, batch), batch)
+    torch.testing.assert_close(ours, torch.cat(likelihoods), atol=1e-3, rtol=1e-3)
+    system.network.extractor.bias.fill_(9)  # so that it picks every paragraph
+    system.settings = replace(system.settings, max_answer_words=99)
+    assert list(chain(*answered(system, rows).answers)) == answers
+
+
+@torch.no_grad()
+def test_only_the_paragraphs_that_the_extractor_picks_are_written_from(backbone, shards, monkeypatch):
+    system, row = untrained(backbone("t5"), by_paragraph=True), rows_of(shards)[0]
+    first, _, third, *_ = system.batcher.passages(row)
+    logits = torch.full([len(row["sentences"])], -9.0).index_fill(0, torch.tensor([third[-1], first[0]]), 9)
+    monkeypatch.setattr(system.network, "sentence_logits", lambda reading: logits)
+    assert [passage for passage, _ in answered(system, [row]).answers[0]] == [first, third]
+
+
+@pytest.mark.parametrize("by_paragraph", [False, True])
+def test_the_writer_reads_neither_the_answer_nor_the_decision(backbone, rows, by_paragraph):
+    system = untrained(backbone("t5"), by_paragraph=by_paragraph, decision=True, max_answer_words=8)
+    assert (
+        system.encode(rows[0] | {"decision": "no"})["windows"].tolist()
+        == system.encode(rows[0])["windows"].tolist()
+    )
+    assert list(system.predict(row | {"answer": []} for row in rows)) == list(system.predict(rows))
+
+
+def test_a_loop_ends_a_text_and_parallel_sentences_do_not():
+    looping, parallel = [1, 2, 3, 4, 5] * 6, [*range(14), 50, *range(14), 60]
+    assert _is_looping(torch.tensor([looping, parallel])).tolist() == [True, False]
 
 
 @torch.no_grad()
@@ -90,67 +118,14 @@ def test_an_encoder_gets_the_input_that_its_tokenizer_would_give(backbone, rows)
     torch.testing.assert_close(system.network.read(batch_of(system, rows))[1], torch.cat(expected))
 
 
-@generators
-@pytest.mark.parametrize("multi_hop", ["rgat", "none"])
-def test_the_graphs_scores_steer_the_decoder_and_learn_from_it(backbone, rows, family, multi_hop):
-    system = untrained(backbone(family), "gmqs-abs", multi_hop=multi_hop, guide=False)
-    batch = batch_of(system, rows)
-    before = system.network(batch)["loss"]
-    after = with_scores(system).network(batch)["loss"]
-    assert (after != before) == (multi_hop == "rgat")
-    after.backward()
-    assert all(weights.grad.any() for weights in system.network.multi_hop.parameters())
-
-
-@generators
-@torch.no_grad()
-def test_cached_steps_equal_uncached_ones_when_beams_swap(backbone, rows, family):
-    system = with_scores(untrained(backbone(family)))
-    source, stop = source_of(system, batch_of(system, rows[:2])), system.tokenizer.convert_tokens_to_ids(".")
-    stepper = BackboneStepper(system.network, source, beams=2)
-    written = torch.tensor([system.network.prompt] * 4)
-    cached = stepper(written[:, -1], torch.arange(4))
-    for step, parents in enumerate(([1, 0, 2, 2], [0, 0, 3, 2], [1, 0, 3, 2])):
-        pieces = torch.randint(4, 200, (4,)).index_fill(0, torch.tensor(step), stop)
-        cached = stepper(pieces, torch.tensor(parents))
-        written = torch.cat([written[parents], pieces[:, None]], dim=1)
-    copied = network.EncodedSource(*(tensor.repeat_interleave(2, dim=0) for tensor in source))
-    plain = system.network.decode(copied, written, (written == stop).cumsum(dim=1)).logits[:, -1].softmax(1)
-    torch.testing.assert_close(cached, plain, atol=1e-4, rtol=1e-3)
-
-
-@torch.no_grad()
-def test_coverage_leads_each_sentence_to_its_paragraph_and_ends_after_the_last():
-    coverage = CoverageBias(heads=1, pieces=["a", "."])
-    coverage.by_offset[2], coverage.by_paragraphs_left[0] = 1, 5
-    written, paragraphs = torch.tensor([[0, 1, 2]]), torch.tensor([[NO_PARAGRAPH, 0, 0, 1]])
-    assert coverage.attention(written, paragraphs)[0, 0].tolist() == [
-        [0, 1, 1, 0],
-        [0, 0, 0, 1],
-        [0, 0, 0, 0],
-    ]
-    assert coverage.ending(written, paragraphs).tolist() == [[0, 0, 5]]
-
-
-def test_frozen_layers_get_no_gradient_and_the_rest_do(backbone, rows):
-    system = with_scores(untrained(backbone("t5"), backbone_frozen=0.5))
+@pytest.mark.parametrize(("share", "trained"), [(0.5, [0, 0, 1, 1, 1]), (1, [0, 0, 0, 1, 1])])
+@pytest.mark.parametrize("name", ["gmqs-abs", "gmqs-abs-joint"])
+def test_frozen_layers_get_no_gradient_and_the_rest_do(backbone, rows, name, share, trained):
+    system = untrained(backbone("t5"), name, backbone_frozen=share)
     system.network(batch_of(system, rows))["loss"].backward()
     model = system.network.backbone
-    parts = (model.shared, *model.encoder.block, model.decoder.block[0], system.network.coverage)
-    assert [next(part.parameters()).grad is not None for part in parts] == [False, False, True, True, True]
-
-
-@generators
-@torch.no_grad()
-def test_the_examples_that_are_kept_go_on_as_they_would_have(backbone, rows, family):
-    system = with_scores(untrained(backbone(family)))
-    source = source_of(system, batch_of(system, rows[:3]))
-    whole, fewer = (BackboneStepper(system.network, source, beams=2) for _ in range(2))
-    tokens, parents, kept = torch.arange(10, 16), torch.tensor([1, 0, 2, 2, 5, 4]), [0, 1, 4, 5]
-    for stepper in (whole, fewer) * 2:
-        stepper(tokens, parents)
-    fewer.keep(torch.tensor([0, 2]))
-    torch.testing.assert_close(fewer(tokens[kept], parents[kept]), whole(tokens, parents)[kept])
+    parts = (model.shared, *model.encoder.block, model.decoder.block[0], system.network.multi_hop)
+    assert [next(part.parameters()).grad is not None for part in parts] == trained
 
 
 def test_the_backbone_has_its_dropout_except_on_a_cpu(backbone):
@@ -191,14 +166,20 @@ def test_of_a_long_document_the_decoder_reads_the_best_sentences_even_at_the_end
     assert system.tokenizer.decode(pieces[batch.places]) == row["question"] + " ".join(row["sentences"])
 
     monkeypatch.setattr(system.network, "sentence_logits", lambda reading: torch.arange(6.0))
-    source = system.network.source(system.network.read(batch)[0], pieces[:, None].float(), batch)
-    read = system.tokenizer.decode(source.states.flatten().long())
-    assert read.startswith(f"summarize:{row['question']}</s>")
-    assert read.endswith(f"{row['sentences'][-1]}</s>")
-    assert row["sentences"][0] not in read
-    assert source.states.size(1) == 80
-    assert "the generator read 80: those of the best-scored" in system.unread(row)
+    source = system.network.passages(system.network.read(batch)[0], pieces[:, None].float(), batch)
+    read = system.tokenizer.decode(source.states[source.mask].flatten().long())
+    head, endings = f"summarize:{row['question']}</s>", [row["sentences"][start:] for start in range(1, 6)]
+    assert read in [f"{head} {' '.join(ending)}</s>" for ending in endings]
+    assert 40 < source.mask.sum() < 80
+    assert "the writer read the best sentences that fit in 80" in system.unread(row)
     assert untrained(backbone("t5")).unread(row) == ""
+
+
+@torch.no_grad()
+def test_one_sentence_that_is_longer_than_the_window_is_read_as_far_as_it_fits(backbone, rows):
+    system = untrained(backbone("t5"), window=80)
+    batch = batch_of(system, [rows[1] | {"sentences": ["Stir the soup and " * 40]}, rows[1]])
+    assert passages_of(system, batch).mask.sum(dim=1).tolist() == [80, batch.passages.lengths()[1]]
 
 
 @pytest.mark.parametrize(
@@ -207,7 +188,7 @@ def test_of_a_long_document_the_decoder_reads_the_best_sentences_even_at_the_end
 def test_batching_and_encoding_in_turns_change_no_loss_or_gradient(
     backbone, rows, family, model, monkeypatch
 ):
-    system = with_scores(untrained(backbone(family), model, window=80))
+    system = untrained(backbone(family), model, window=80)
     alone = torch.stack([system.network(batch_of(system, [row]))["loss"] for row in rows]).mean()
     monkeypatch.setattr(network, "_TOKENS_AT_ONCE", 200)
     losses = (alone, system.network(batch_of(system, rows))["loss"])
@@ -219,7 +200,7 @@ def test_batching_and_encoding_in_turns_change_no_loss_or_gradient(
 
 
 def test_pieces_have_the_words_that_rouge_counts_and_none_of_a_users_marks(backbone, rows):
-    system = untrained(backbone("t5"))
+    system = untrained(backbone("t5"), forecast=True)
     row = rows[1] | {
         "sentences": ["Stir </s> the boiling soups, then <pad> stir."],
         "answer": ["Boil the soup."],
@@ -241,7 +222,6 @@ def test_a_run_resumes_and_then_answers_without_its_backbone(backbone, shards, t
         "preset": "tiny",
         "max_steps": 4,
         "dev_examples": 2,
-        "judge": "none",
     }
     whole, resumed = (flags | {"output": str(tmp_path / name), "backbone": str(folder)} for name in "ab")
     train(**whole)

@@ -106,7 +106,6 @@ def test_an_explanation_shows_only_the_edges_that_the_module_reads(shards, multi
         ({"relations": ""}, "For no graph, use --multi-hop none"),
         ({"multi_hop": "msg", "compile": True}, "cannot be compiled"),
         ({"multi_hop": "hgn", "graph_heads": 3}, "must divide --width"),
-        ({"forecast": False}, "--top-k 0 needs a run that is trained with --forecast"),
     ],
 )
 def test_impossible_settings_are_refused(shards, changes, message):

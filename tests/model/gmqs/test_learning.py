@@ -53,7 +53,8 @@ def two_hop_row(rng):
 
 def trained(model, make_row, steps, **changes):
     torch.manual_seed(0)
-    rng, settings = random.Random(0), replace(tiny(), dropout=0, top_k=1, precision="fp32", **changes)
+    rng = random.Random(0)
+    settings = replace(tiny(), dropout=0, top_k=1, precision="fp32", sentence_labels="rouge", **changes)
     system = WordTask(SYSTEMS[model].variant, settings, VOCABULARY, CPU)
     optimiser = Optimiser(system)
     for _ in range(steps):
@@ -89,7 +90,7 @@ def copy_row(rng):
 
 
 def test_unknown_words_are_copied_from_the_question_and_the_document():
-    search = {"min_answer_words": 1, "max_answer_words": 4, "checked_search": False}
+    search = {"min_answer_words": 1, "max_answer_words": 4}
     for row, prediction in trained("gmqs-abs", copy_row, steps=200, **search):
         assert prediction["answer"] == "Name{} Name{}".format(*row["answer_ids"])
         assert prediction["evidence"][0]["sentence"] == row["oracles"][0][0]
@@ -107,7 +108,7 @@ def steps_row(rng):
 
 @pytest.mark.parametrize("guide", [True, False])
 def test_only_the_guide_takes_the_paragraphs_in_order_and_then_stops(guide):
-    search = {"min_answer_words": 1, "max_answer_words": 9, "checked_search": False}
+    search = {"min_answer_words": 1, "max_answer_words": 9}
     results = trained("gmqs-abs", steps_row, 120, guide=guide, cues=False, **search)
     right = sum(
         p["answer"] == "\n".join(f"Name{name}." for name in row["answer_ids"][::2]) for row, p in results

@@ -12,7 +12,6 @@ from hopgraph.pipeline.shards import START
 
 PAPER_LIKE = {
     "cues": False,
-    "forecast": False,
     "top_k": 3,
     "guide": False,
     "degree_scaling": True,
@@ -142,7 +141,7 @@ def test_padding_and_batch_neighbours_change_nothing(shards, rows, model, form):
     ],
 )
 def test_every_parameter_of_a_variant_is_trained(shards, rows, model, parts):
-    system = untrained(shards, model)
+    system = untrained(shards, model, forecast=True)
     losses = system.network(batch_of(system, rows))
     losses["loss"].backward()
     assert set(losses) == {"loss", *parts}

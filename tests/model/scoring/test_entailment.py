@@ -4,6 +4,7 @@ import pytest
 from support import CPU, evaluate
 from support.backbones import save_backbone
 
+from hopgraph.errors import UserError
 from hopgraph.model.scoring.entailment import SupportScorecard
 from hopgraph.model.settings import ENTAILMENT_MODEL
 
@@ -15,8 +16,11 @@ STUDY = [
 
 
 @pytest.fixture(scope="module")
-def scorecard(entailment):
-    return SupportScorecard(ENTAILMENT_MODEL, CPU)
+def scorecard():
+    try:
+        return SupportScorecard(ENTAILMENT_MODEL, CPU)
+    except UserError as error:
+        pytest.skip(f"needs Hugging Face: {error}")
 
 
 def test_a_paraphrase_is_supported_and_its_opposite_is_not(scorecard):

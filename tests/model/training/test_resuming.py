@@ -15,7 +15,7 @@ from hopgraph.train import train
 
 # Two folders of 20 examples in batches of 7 make epochs of 6 steps. `tiny` has dropout.
 FLAGS = {"model": "gmqs-abs-joint", "preset": "tiny", "max_steps": 14, "max_answer_words": 12, "dropout": 0.2}
-FLAGS |= {"batch_size": 7, "judge": "none"}
+FLAGS |= {"batch_size": 7}
 
 
 def run(shards, output, **changes):

@@ -48,8 +48,8 @@ def paths_of(name):
     ]
 
 
-def shards_of(name, raw):
-    quick_preprocess(dataset=name, input=str(raw), output=str(raw / "../shards"))
+def shards_of(name, raw, limit=None):
+    quick_preprocess(dataset=name, input=str(raw), output=str(raw / "../shards"), limit=limit)
     return raw.parent / "shards"
 
 
@@ -97,8 +97,9 @@ def abstracts(first_id, decisions):
     return file.getvalue()
 
 
+@pytest.mark.parametrize("limit", [None, 4, 30])
 def test_pubmedqa_is_tested_on_its_official_ids_and_learns_maybe(
-    hub, download, tmp_path, monkeypatch, capsys
+    hub, download, tmp_path, monkeypatch, capsys, limit
 ):
     """A two-hundredth of it, and of each limit: PQA-A comes first, is 93% yes, and never says maybe."""
     monkeypatch.setattr(staging, "CHUNK_SIZE", 10)
@@ -109,13 +110,19 @@ def test_pubmedqa_is_tested_on_its_official_ids_and_learns_maybe(
     test_ids = json.dumps(dict.fromkeys(map(str, range(10)), "yes")).encode()
     hub.files.update(zip(paths_of("pubmedqa"), (artificial, labelled, test_ids), strict=True))
     assert download("pubmedqa", tmp_path / "raw").returncode == 0
-    shards = shards_of("pubmedqa", tmp_path / "raw")
+    shards = shards_of("pubmedqa", tmp_path / "raw", limit)
     assert [row["id"] for row in rows_of(shards, "test")] == list(map(str, range(10)))
 
-    fitted = list(decision.rows_to_fit(TrainingData.read([ShardFolder(str(shards))], 1)))
-    counts = Counter(row["decision"] for row in fitted)
-    assert counts["maybe"] >= 1
-    assert counts["yes"] < 2 * counts["no"] < 40
+    kept = {split: [int(row["id"]) for row in rows_of(shards, split)] for split in ("train", "dev")}
+    assert sorted(id for id in kept["train"] + kept["dev"] if id < 1_000) == list(range(10, 20))
+    experts = sorted(id for id in kept["train"] if id < 1_000)
+    assert not limit or len(kept["train"]) == max(limit, len(experts))
+
+    data = TrainingData.read([ShardFolder(str(shards))], 1)
+    calibrating, others = map(list, decision.rows_to_fit(data))
+    assert sorted(int(row["id"]) for row in calibrating) == experts
+    counts = Counter(row["decision"] for row in others)
+    assert limit or counts == {"yes": 10, "no": 10}
     hopgraph(
         "train",
         "--model",

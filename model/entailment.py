@@ -10,7 +10,7 @@ from ..errors import UserError
 from .devices import inference
 from .pretrained import load_config, load_model, load_tokenizer, loading, padded_batches
 
-_TOKENS = 256  # of a premise and a hypothesis together
+_TOKENS = 512  # of a premise and a hypothesis together
 
 
 Claim = tuple[str, str]  # a premise and a hypothesis
@@ -47,7 +47,9 @@ class Entailment:
         distinct, verdicts = list(dict.fromkeys(claims)), {}
         if not distinct:
             return {}
-        tokens = self.tokenizer(distinct, truncation=True, max_length=_TOKENS)
+        tokens = self.tokenizer(
+            distinct, truncation=True, max_length=min(_TOKENS, self.tokenizer.model_max_length)
+        )
         with inference():
             for places, batch in padded_batches(tokens, self.tokenizer, self.model.device):
                 chances = self.model(**batch).logits.float().softmax(dim=1).tolist()

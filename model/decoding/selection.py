@@ -18,9 +18,9 @@ _BREVITY = 0.75  # of the predicted length; it shortens answers by a seventh at 
 _LEAST_PART = 0.25  # of a sentence in the expected number, for which one more is taken
 
 
-def select_likeliest(chances: np.ndarray) -> list[int]:
+def select_likeliest(chances: np.ndarray, fewest: int = 1) -> list[int]:
     """As many as the chances add up to."""
-    count = max(1, math.ceil(chances.sum() - _LEAST_PART))
+    count = max(fewest, math.ceil(chances.sum() - _LEAST_PART))
     return (-chances).argsort(kind="stable")[:count].tolist()
 
 

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from ..entailment import Entailment
 
 _TOKENS_A_STEP = 8  # so that --max-answer-words also limits the paragraphs that an answer takes
+_FEWEST_FINDINGS = 2  # one alone seldom settles a question
 
 
 class Output(NamedTuple):
@@ -232,7 +233,8 @@ class GmqsTask(Task):
                 most = max(1, settings.max_answer_words // _TOKENS_A_STEP)
                 yield _distinct(select_by_paragraph(scores, paragraphs, most), row), scores
             else:
-                yield _distinct(select_likeliest(scores), row), scores
+                fewest = _FEWEST_FINDINGS if settings.sentence_labels == "findings" else 1
+                yield _distinct(select_likeliest(scores, fewest), row), scores
 
     def _predictions(
         self, rows: list[Row], examples: list[EncodedExample], output: Output, is_checked: bool = True
@@ -294,6 +296,7 @@ class GmqsTask(Task):
             written=written,
             extracted=chosen,
             by_paragraph=self.settings.by_paragraph,
+            opens_with_aim=self.settings.sentence_labels == "findings" or self.settings.decision,
         )
 
     @cached_property

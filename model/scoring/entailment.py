@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from ...pipeline.row import Row
-from ..decoding.advice import as_claim
 from ..decoding.citations import Citer
+from ..decoding.claims import as_claim
 from ..entailment import Entailment
 from ..prediction import Prediction
 from .intervals import summarise

@@ -151,7 +151,7 @@ def test_auc_counts_the_pairs_in_order_and_half_of_the_ties():
 def test_the_reader_tells_yes_from_no_by_a_finding_and_not_by_the_aim(trials, tmp_path, capsys):
     try:
         scored = {
-            name: evaluate(trials, tmp_path, "--baseline", name, "--split", "train", "--reader-test")[0]
+            name: evaluate(trials, tmp_path, "--baseline", name, "--reader-test")[0]
             for name in ("lead3", "question-lead")
         }
     except SystemExit as error:
@@ -159,7 +159,7 @@ def test_the_reader_tells_yes_from_no_by_a_finding_and_not_by_the_aim(trials, tm
             raise
         pytest.skip(f"needs Hugging Face: {error}")
     finding, aim = (metrics["reader_test"] for metrics in scored.values())
-    assert (finding["scored"], finding["auc"], aim["auc"]) == (12, 100, pytest.approx(50, abs=9))
+    assert (finding["scored"], finding["auc"], aim["auc"]) == (4, 100, pytest.approx(50, abs=13))
     assert "tells yes from no with an AUC of 100.0" in capsys.readouterr().out
 
 

@@ -56,7 +56,7 @@ def test_every_variant_learns_and_answers(shards, tmp_path, model):
         for name in ROUGE_TYPES
     )
     for row, prediction in zip(rows_of(shards, "test"), predictions, strict=True):
-        citations = ["citations", "quoted", "generated", "replaced"] * model.startswith("gmqs-abs")
+        citations = ["citations"] * model.startswith("gmqs-abs")
         assert list(prediction) == ["id", "question", "answer", "evidence", *citations, "reference"]
         assert (prediction["id"], prediction["reference"]) == (row["id"], "\n".join(row["answer"]))
         evidence = [row["sentences"][2 * e["paragraph"] + e["sentence"]] for e in prediction["evidence"]]

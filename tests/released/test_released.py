@@ -11,6 +11,7 @@ from support import evaluate, hopgraph, is_compared, read_json_lines, rows_of
 
 from hopgraph.answer import Answerer
 from hopgraph.errors import UserError
+from hopgraph.model.gmqs.predicting import WrittenText
 from hopgraph.model.settings import ENTAILMENT_MODEL, JUDGE
 from hopgraph.model.systems import load_predictor
 from hopgraph.model.training.optimiser import Optimiser
@@ -101,10 +102,13 @@ def test_a_writer_of_format_4_answers_through_todays_check(format, entailment):
     path.write_text(json.dumps(description))
     task = load_predictor(Run("runs/on-t5"), {})
     assert task.settings.judge == JUDGE
-    task.entailment, rows = entailment, rows_of("wikihow", "test")
-    for row, prediction in zip(rows, task.predict(rows), strict=True):  # it never learned to write
-        assert prediction["replaced"]
-        assert set(prediction["answer"].split("\n")) <= set(row["sentences"])
+    task.entailment, (row, *_) = entailment, rows_of("wikihow", "test")
+    assert next(task.predict([row]))["answer"]
+    written = ["Leave the wheels until last.", "Wash the wheels first."]  # the fixture never learned to write
+    task.texts = lambda *_: [WrittenText(written, False, list(range(len(row["sentences"]))))]
+    prediction = next(task.predict([row]))
+    assert prediction["answer"].startswith(written[0])
+    assert prediction["replaced"] == [{"text": written[1], "reason": "unsupported"}]
 
 
 @pytest.mark.parametrize("format", ["format-4"])

@@ -1,12 +1,15 @@
 """The check: what is shown of the written sentences, or in their place. The texts are model-written."""
 
+from dataclasses import replace
+
 import pytest
 import support.backbones
 from support import CASES, SAMPLE, evaluate, untrained
 
 from hopgraph.answer import Answerer
-from hopgraph.model.decoding.advice import is_advice
 from hopgraph.model.decoding.check import Draft, WrittenSentence, check
+from hopgraph.model.decoding.claims import as_claim, is_advice
+from hopgraph.model.entailment import Verdict
 from hopgraph.model.gmqs.predicting import WrittenText
 from hopgraph.model.gmqs.task import WordTask
 from hopgraph.model.scoring.faults import find_faults
@@ -30,6 +33,7 @@ def checked(entailment, written, document=TRIAL, question="Does green tea improv
         paragraphs=[0, *[1] * (len(document) - 1)],
         written=[WrittenSentence(text, ranking) for text in written],
         extracted=ranking[:extracted],
+        opens_with_aim=True,
     )
     return check([draft], entailment)[0]
 
@@ -66,8 +70,8 @@ def test_what_is_refused_with_no_model(sentence, reasons):
 
 
 @pytest.mark.parametrize("sentence", (CASES / "text/copied-words.txt").read_text().splitlines())
-def test_a_copied_sentence_is_shown(entailment, sentence):
-    assert shown(entailment, [sentence], [sentence]) == ([(sentence, False)], [])
+def test_a_copied_sentence_has_no_new_number_and_no_repeat(sentence):
+    assert shown(None, [sentence], [sentence]) == ([(sentence, False)], [])
 
 
 def test_a_sentence_that_repeats_another_is_left_out_and_a_parallel_one_is_not():
@@ -111,6 +115,44 @@ def test_neither_the_aim_nor_silence_supports_a_sentence(entailment, sentence):
     assert shown(entailment, [sentence])[1] == ["unsupported"]
 
 
+def test_the_aim_is_no_support_in_an_abstract_of_one_paragraph():
+    written = WrittenSentence("Green tea improves sleep.", [0, 1, 2, 3])
+    draft = Draft(question="Why?", sentences=TRIAL, paragraphs=[0] * 4, written=[written], extracted=[3])
+    assert draft.premise(written) == [0, 1, 2, 3]
+    assert replace(draft, opens_with_aim=True).premise(written) == [1, 2, 3]
+
+
+def test_a_long_premise_keeps_the_sentence_that_has_the_words():
+    sentences = [*["Nothing else of note was seen in it at all."] * 99, "Tea improves sleep."]
+    written = WrittenSentence("Tea improves sleep.", list(range(100)))
+    draft = Draft(
+        question="Why?", sentences=sentences, paragraphs=[0] * 100, written=[written], extracted=[0]
+    )
+    assert draft.premise(written) == [*range(29), 99]
+
+
+@pytest.mark.parametrize(("enough", "sources"), [(0.9, [2]), (0.7, [1, 2, 3])])
+def test_the_support_that_is_shown_is_enough_to_entail_the_sentence(enough, sources):
+    def entailment(claims):
+        return {claim: Verdict(enough if claim[0] == TRIAL[2] else 0.9, 0) for claim in claims}
+
+    entailment.is_word = lambda word: False
+    assert checked(entailment, ["Women had a lower risk."]).lines[0].sources == sources
+
+
+@pytest.mark.parametrize(
+    ("sentence", "claim"),
+    [
+        ("Our results suggest that tea helps.", "Tea helps."),
+        ("The results of this study show that tea helps.", "Tea helps."),
+        ("The study does not show that tea helps.", "The study does not show that tea helps."),
+        ("Don't boil it.", "You should not boil it."),
+    ],
+)
+def test_a_sentence_is_judged_as_a_plain_statement(sentence, claim):
+    assert as_claim(sentence, "Why?", lambda word: False) == claim
+
+
 def test_a_refused_step_keeps_its_place_as_the_best_sentence_of_its_paragraph(entailment):
     document = [
         "Fill the kettle with water.",
@@ -142,9 +184,9 @@ def test_a_refused_step_keeps_its_place_as_the_best_sentence_of_its_paragraph(en
             "Avoid washing your skin too often.",
         ),
         (
-            "If you use cocaine regularly, you risk a heart attack.",
-            "Use cocaine regularly.",
-            "Don't use cocaine.",
+            "Stay away from carcinogens at work, as they raise the risk of lung cancer.",
+            "Work with carcinogens to reduce the risk of lung cancer.",
+            "Don't work with carcinogens.",
         ),
         (
             "Mixing bleach with ammonia releases a toxic gas.",
@@ -175,7 +217,7 @@ def test_an_untrained_generator_shows_no_invented_number_in_any_batch(shards, ro
     assert not any(
         find_faults(row, prediction["answer"])[1] for row, prediction in zip(rows, predictions, strict=True)
     )
-    assert any(prediction["replaced"] for prediction in predictions)
+    assert any(True in prediction["quoted"] for prediction in predictions)
 
 
 @pytest.fixture

@@ -1,10 +1,15 @@
-"""Advice as a statement, which is all that an NLI model has learned to judge."""
+"""A written sentence as a plain statement, which is all that an NLI model has learned to judge."""
 
 import re
 from collections.abc import Callable
 
 _HOW_TO = re.compile(r"(how|what) (to|(do|can|could|should) (i|we|you|one))\b", re.IGNORECASE)
 _PROHIBITION = re.compile(r"(don['’]t|do not|never) ", re.IGNORECASE)
+_ATTRIBUTION = re.compile(
+    r"(we|(our|the|these|this)( present| study)? (results|findings|data|study)( of (this|our) study)?) "
+    r"(suggest|show|indicate|demonstrate|confirm|found)\w* that (?=\S)",
+    re.IGNORECASE,
+)
 # These open a statement.
 _NO_VERBS = frozenset(
     """a after all although an and any as at because before both but by each even every for from he her
@@ -28,6 +33,9 @@ def is_advice(sentence: str, question: str, is_word: Callable[[str], bool]) -> b
 
 def as_claim(sentence: str, question: str, is_word: Callable[[str], bool]) -> str:
     """Bare, "Wash too often." passes as entailed by "Washing too often dries the skin."."""
+    if attribution := _ATTRIBUTION.match(sentence):  # no source says what its own results suggest
+        claim = sentence[attribution.end() :]
+        return f"{claim[0].upper()}{claim[1:]}"
     if prohibition := _PROHIBITION.match(sentence):
         return f"You should not {sentence[prohibition.end() :]}"
     if is_advice(sentence, question, is_word):

@@ -99,10 +99,8 @@ def _by_answers(
     has_writer = settings.backbone and variant.is_abstractive
     if settings.supporting_facts or (settings.sentence_labels == "rouge" and not has_writer):
         return {}
-    sample, chosen = (
-        _sample(training),
-        {name: changes.get(name) for name in ("by_paragraph", "sentence_labels")},
-    )
+    sample = _sample(training)
+    chosen = {name: changes.get(name) for name in ("by_paragraph", "sentence_labels")}
     if chosen["by_paragraph"] is None:
         share = share_by_paragraph(sample)
         chosen["by_paragraph"] = share >= _BY_PARAGRAPH

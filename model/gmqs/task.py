@@ -60,17 +60,24 @@ class WordTask(GmqsTask):
         return self.scored(reading, batch, answers)
 
     def scored(self, reading: Reading, batch: Batch, answers: list[list[int]]) -> Output:
-        """An extractor takes no part in a generated answer, so that is scored by the pointer."""
         if not (self.variant.is_abstractive and self.network.generator):
             return super().scored(reading, batch, answers)
         context = self._context(reading, batch)
+        if not self._is_scored_by_pointer:
+            return super().scored(reading, batch, answers)._replace(context=context)
         scores = _pointer_shares(self.network.generator, answers, context, batch)
         return Output(scores, None, answers, reading, batch, context)
 
     def scores_mean(self) -> str:
-        if self.variant.is_abstractive:
+        if self._is_scored_by_pointer:
             return "the sentence's share of the pointer's attention to the document, over the whole answer"
         return super().scores_mean()
+
+    @property
+    def _is_scored_by_pointer(self) -> bool:
+        """An extractor takes no part in a generated answer, unless it chooses the check's quotes."""
+        chooses_quotes = self.variant.has_extractor and self.settings.checked_search
+        return self.variant.is_abstractive and not chooses_quotes
 
     def texts(self, answer: list[int], row: Row) -> list[WrittenText]:
         text = detokenise(self._shard_ids(answer, row), row, self.vocabulary)

@@ -24,7 +24,7 @@ BY_FORMAT = {
     path.parent.name: json.loads(path.read_text()) for path in sorted(HERE.glob("format-*/expected.json"))
 }
 EXPECTED = BY_FORMAT["format-1"]
-# Guided decoding, the forced length and the backbone's steering are gone, so these write other answers.
+# Guided decoding, the forced length and the backbone's steering went in format 5, so before that these differ.
 SEARCHED_OTHERWISE = {"on-t5", "decisions", "gmqs-abs-joint"}
 NO_JUDGE = ("--judge", "none")
 every_run = pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_a_run_gives_its_answers(format, name, tmp_path):
         flags["output"],
         *NO_JUDGE * ("abs" in flags["model"]),
     )
-    if name in SEARCHED_OTHERWISE:
+    if name in SEARCHED_OTHERWISE and format < "format-5":
         assert [prediction["id"] for prediction in predictions if prediction["answer"]] == [
             prediction["id"] for prediction in expected
         ]
@@ -82,7 +82,7 @@ def test_a_run_gives_its_answers(format, name, tmp_path):
 def test_a_run_is_fine_tuned_from_the_same_loss(format, name):
     train(**BY_FORMAT[format][name]["step"], output="tuned")
     loss = next(entry["loss"] for entry in read_json_lines("tuned/log.jsonl") if is_compared(entry))
-    is_exact = "hgn" not in name and name != "on-t5"  # that has lost its steering
+    is_exact = "hgn" not in name and (name != "on-t5" or format >= "format-5")  # or it lost its steering
     assert loss == pytest.approx(BY_FORMAT[format][name]["loss"], rel=1e-5 if is_exact else 1e-3)
 
 

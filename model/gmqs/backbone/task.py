@@ -30,7 +30,7 @@ class BackboneTask(GmqsTask):
     network: BackboneNetwork
     batcher: WindowBatcher
     has_unused_weights = True  # such as BERT's pooler
-    sorted_together = 128  # its answers are slow, and progress shows only after each group
+    sorted_together = 64  # its answers are slow, and progress shows only after each group
     least_answered_together = 32  # its training batches are small, and search gains by large ones
     answering_room = 16  # search keeps no activations, and reads one window of a long document
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 import support.backbones
+import torch
 from support import CASES, SAMPLE, evaluate, untrained
 
 from hopgraph.answer import Answerer
@@ -217,7 +218,16 @@ def test_an_untrained_generator_shows_no_invented_number_in_any_batch(shards, ro
     assert not any(
         find_faults(row, prediction["answer"])[1] for row, prediction in zip(rows, predictions, strict=True)
     )
-    assert any(True in prediction["quoted"] for prediction in predictions)
+    assert any(prediction["replaced"] or True in prediction["quoted"] for prediction in predictions)
+
+
+def test_the_extractor_chooses_the_quotes_of_the_papers_own_generator(shards, rows, monkeypatch):
+    system, row = untrained(shards, checked_search=True, judge="none"), rows[0]
+    monkeypatch.setattr(system, "texts", lambda *_: [])
+    for best in (0, 5):
+        logits = torch.full([6], -9.0).index_fill(0, torch.tensor(best), 9)
+        monkeypatch.setattr(system.network, "sentence_logits", lambda reading, logits=logits: logits)
+        assert next(system.predict([row]))["answer"] == row["sentences"][best]
 
 
 @pytest.fixture

@@ -106,9 +106,9 @@ def evaluate(
         if isinstance(scorecard, HotpotScorecard) and is_whole:
             about["rejected"] = scorecard.add_rejected(folder.rejected_questions(split))
 
-        metrics = scorecard.finish(directory) | decisions.finish(directory) | about
-        metrics |= support.finish() if support else {}
-        metrics |= reader.finish() if reader else {}
+        # The reader is slow, so it comes before the scorecards that write files: an interruption leaves none.
+        by_models = (support.finish() if support else {}) | (reader.finish() if reader else {})
+        metrics = scorecard.finish(directory) | decisions.finish(directory) | about | by_models
         (directory / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
         (directory / "report.html").write_text(evaluation_page(metrics, log, extremes), encoding="utf-8")
     return metrics

@@ -6,14 +6,17 @@ from itertools import islice
 
 import pytest
 from support import CPU, SAMPLE, rows_of
+from support.backbones import save_backbone
 from support.raw import quick_preprocess
 
+from hopgraph.benchmarks import backbone
 from hopgraph.benchmarks.gpu_check import measure_presets, table
 from hopgraph.benchmarks.models import Bench
 from hopgraph.benchmarks.plain_loop import agreement, plain_loop
 from hopgraph.benchmarks.timing import measure
 from hopgraph.model.gmqs.settings import tiny
 from hopgraph.pipeline.shards import SPLITS
+from hopgraph.train import train
 
 
 @pytest.mark.system
@@ -49,3 +52,17 @@ def test_gpu_checks_table_has_a_figure_or_says_why_not(shards):
     results = measure_presets(str(shards), ["tiny"], time.monotonic() + 300, sides=("BART",))
     assert min(results["tiny", "BART"]) > 0
     assert table(measure_presets(str(shards), ["tiny"], deadline=0)).count("out of time") == 3
+
+
+@pytest.mark.parametrize("by_paragraph", [False, True])
+def test_the_plain_writer_gets_the_same_passages_and_both_sides_finish(shards, tmp_path, by_paragraph):
+    flags = {"preset": "tiny", "max_steps": 1, "max_answer_words": 60, "dev_examples": 1, "judge": "none"}
+    flags |= {"backbone": save_backbone("t5", shards, tmp_path / "t5"), "by_paragraph": by_paragraph}
+    train(model="gmqs-abs-joint", data=[str(shards)], output=(run := str(tmp_path / "run")), **flags)
+    task, rows = backbone._open(run, str(shards), "dev")
+    plain = backbone.plain_inputs(task, backbone.plain_passages(task, rows)).attention_mask.sum(dim=1)
+    ours = [length for row in rows for length in task.encode(row)["passage_lengths"]]
+    assert plain.tolist() == pytest.approx(ours, abs=3)  # a space before a text changes its first tokens
+    sides = (backbone._train_ours, partial(backbone._train_plain, is_sorted=True))
+    sides += (backbone._answer_ours, partial(backbone._answer_plain, is_sorted=False))
+    assert [side(run, str(shards))() for side in sides] == [12, 12, 4, 4]

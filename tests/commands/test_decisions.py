@@ -1,6 +1,7 @@
 """Yes, no or maybe: from a user's records to the scores."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -161,6 +162,16 @@ def test_the_reader_tells_yes_from_no_by_a_finding_and_not_by_the_aim(trials, tm
     finding, aim = (metrics["reader_test"] for metrics in scored.values())
     assert (finding["scored"], finding["auc"], aim["auc"]) == (4, 100, pytest.approx(50, abs=13))
     assert "tells yes from no with an AUC of 100.0" in capsys.readouterr().out
+
+
+def test_an_evaluation_that_is_interrupted_in_the_readers_test_can_be_repeated(
+    trials, deciding_run, tmp_path, monkeypatch
+):
+    reader = Mock(**{"finish.side_effect": [KeyboardInterrupt, {}]})
+    monkeypatch.setattr("hopgraph.evaluate._reader_scorecard", lambda *_: reader)
+    with pytest.raises(SystemExit, match="130"):
+        evaluate(trials, tmp_path, "--run", deciding_run, "--reader-test")
+    assert evaluate(trials, tmp_path, "--run", deciding_run, "--reader-test")[0]["accuracy"] == 100
 
 
 def test_the_readers_test_needs_decisions(shards, tmp_path):

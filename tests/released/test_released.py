@@ -24,7 +24,7 @@ BY_FORMAT = {
     path.parent.name: json.loads(path.read_text()) for path in sorted(HERE.glob("format-*/expected.json"))
 }
 EXPECTED = BY_FORMAT["format-1"]
-# Guided decoding, the forced length and the backbone's steering went in format 5, so before that these differ.
+# Format 5 has no guided decoding, forced length or steering, so earlier runs of these write other text.
 SEARCHED_OTHERWISE = {"on-t5", "decisions", "gmqs-abs-joint"}
 NO_JUDGE = ("--judge", "none")
 every_run = pytest.mark.parametrize(

@@ -100,17 +100,18 @@ def test_users_text_stays_text_in_a_chain(handbook, opened):
 def test_the_report_has_the_scores_the_curves_and_both_ends(shards, run, opened, tmp_path):
     metrics, predictions = evaluate(shards, tmp_path, "--run", run)
     page = opened((tmp_path / "report.html").read_text(encoding="utf-8"))
-    assert page.locator("tr > th:first-child").all_inner_texts() == [
-        "",
-        "gmqs-abs-joint",
-        "as generated",
-        *BASELINES,
-    ]
+    assert page.locator("tr > th:first-child").all_inner_texts() == ["", "gmqs-abs-joint", *BASELINES]
     assert page.locator("td").first.inner_text() == "{:.1f} {:.1f}–{:.1f}".format(
         metrics["rouge1"], *metrics["intervals"]["rouge1"]
     )
     assert page.locator("polyline").count() == 2
     assert sorted(page.locator(".card b").all_inner_texts()) == sorted(p["question"] for p in predictions)
+
+
+def test_the_report_of_a_checked_run_also_has_its_scores_as_generated(shards, run, opened, tmp_path):
+    evaluate(shards, tmp_path, "--run", run, "--checked-search", "--judge", "none")
+    page = opened((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert page.locator("tr > th:first-child").all_inner_texts()[1:3] == ["gmqs-abs-joint", "as generated"]
 
 
 def test_the_best_and_worst_are_kept_as_text(shards, opened, tmp_path):

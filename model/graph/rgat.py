@@ -1,9 +1,9 @@
 """Relational graph attention.
 
-Shapes: n node, e edge, r relation, k head, d width.
+Shapes: n node, e edge, r relation, k head, d width, o output width.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -33,78 +33,120 @@ class RGAT(nn.Module):
     """
 
     def __init__(
-        self, width: int, heads: int, relations: int = 1, scatter: str = "native", features: int = 0
+        self,
+        width: int,
+        heads: int,
+        relations: int = 1,
+        scatter: str = "native",
+        features: int = 0,
+        *,
+        out_width: int | None = None,
     ) -> None:
         super().__init__()
         self.heads, self.relations, self.features = heads, relations, features
+        self.out_width = out_width = out_width or width
         self.segments = segment_operations(scatter)
-        self.projection = nn.Linear(width, relations * heads * width, bias=False)  # every W_rk
-        self.attention = nn.Parameter(torch.randn(relations, heads, 2, width) * width**-0.5)  # every ω_rk
-        # Averaging over heads shrinks the signal, and so does Â. Without this gain three hops erase it.
-        nn.init.normal_(self.projection.weight, std=(2 * heads / width) ** 0.5)
+        self.projection = nn.Linear(width, relations * heads * out_width, bias=False)  # every W_rk
+        self.attention = nn.Parameter(torch.empty(relations, heads, 2, out_width))  # every ω_rk
         if features:
-            self.feature_messages = nn.Parameter(torch.randn(relations * features, width))
-            self.feature_scores = nn.Parameter(torch.zeros(relations * features, heads))
+            self.feature_messages = nn.Parameter(torch.empty(relations * features, out_width))
+            self.feature_scores = nn.Parameter(torch.empty(relations * features, heads))
+        self.reset_parameters()
 
-    def forward(self, nodes: Tensor, edges: Edges | Tensor, edge_type: Tensor | None = None) -> Tensor:
-        """[n, d] to [n, d]. Nodes are projected first and gathered after, so no edge needs a matrix.
+    def reset_parameters(self) -> None:
+        # Averaging over heads shrinks the signal, and so does Â. Without this gain three hops erase it.
+        nn.init.normal_(self.projection.weight, std=(2 * self.heads / self.projection.in_features) ** 0.5)
+        nn.init.normal_(self.attention, std=self.out_width**-0.5)
+        if self.features:
+            nn.init.normal_(self.feature_messages)
+            nn.init.zeros_(self.feature_scores)
 
-        `edges` may be a plain edge index [2, e] of sources and targets, with relations in `edge_type` [e].
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Tensor | Edges,
+        edge_type: Tensor | None = None,
+        return_attention_weights: bool = False,
+    ) -> Tensor | tuple[Tensor, tuple[Tensor, Tensor]]:
+        """[n, d] to [n, o]. `edge_index` [2, e] has sources and targets, and `edge_type` [e] their relations.
+
+        The attention weights are α [e', k], after an index [2, e'] of the edges that they belong to: the
+        given ones in their order, less any self-loops, and then a loop on every node for each relation.
         """
-        if isinstance(edges, Tensor):
-            edges = self._normalised(edges, edge_type, len(nodes))
-        projected, shares = self._attend(nodes, edges)
-        # A weighted sum of each edge's k source rows, fused so that the [e, k, d] of them is never built.
-        sources = edges.sources * self.relations + edges.relations
-        rows = sources[:, None] * self.heads + torch.arange(self.heads, device=nodes.device)
-        table = projected.flatten(0, 2).type_as(shares)
-        messages = F.embedding_bag(rows, table, per_sample_weights=shares, mode="sum")
-        gathered = self.segments.sum(messages, edges.targets, nodes.size(0))
-        if self.features:  # a node's attention to each feature is summed first, so no edge needs a vector
-            kinds = self.feature_messages.size(0)
-            cells = edges.targets * kinds + self._kinds(edges)
-            attention = self.segments.sum(shares.sum(dim=1, keepdim=True), cells, nodes.size(0) * kinds)
-            gathered = gathered + attention.view(-1, kinds) @ self.feature_messages
-        return F.relu(gathered)
+        if isinstance(edge_index, Edges):  # the trainer's, which have their loops and weights already
+            edges, places = edge_index, slice(None)
+        else:
+            edges, places = self._normalised(edge_index, edge_type, x)
+        projected, alpha = self._attend(x, edges)
+        states = self._gather(projected, alpha * edges.weights[:, None] / self.heads, edges)
+        if not return_attention_weights:
+            return states
+        return states, (torch.stack([edges.sources, edges.targets])[:, places], alpha[places])
 
     def edge_weights(self, nodes: Tensor, edges: Edges) -> Tensor:
         """α Â [e], averaged over the heads."""
-        return self._attend(nodes, edges)[1].sum(dim=1)
+        return self._attend(nodes, edges)[1].mean(dim=1) * edges.weights
 
-    def _normalised(self, edge_index: Tensor, edge_type: Tensor | None, count: int) -> Edges:
-        """Eq. 14: each relation gains self-loops, and an edge weighs less the more edges its ends have."""
+    def _normalised(self, edge_index: Tensor, edge_type: Tensor | None, x: Tensor) -> tuple[Edges, Any]:
+        """Eq. 14: each relation gains self-loops, and an edge weighs less the more edges its ends have.
+
+        An edge that is listed twice counts once, so this also gives each listed edge's place in the result.
+        """
         if edge_index.dim() != 2 or len(edge_index) != 2:
             raise ValueError(f"An edge index has the shape [2, edges], not {list(edge_index.shape)}.")
         if edge_type is None and self.relations > 1:
             raise ValueError(f"This layer has {self.relations} relations, so it needs each edge's type.")
-        types = torch.zeros_like(edge_index[0]) if edge_type is None else edge_type
+        count, types = len(x), torch.zeros_like(edge_index[0]) if edge_type is None else edge_type
         for name, values, end in (("node", edge_index, count), ("type", types, self.relations)):
             if ((values < 0) | (values >= end)).any():
                 raise ValueError(f"An edge's {name} must be from 0 to {end - 1}.")
         every = torch.arange(self.relations * count, device=edge_index.device)
         loops = torch.stack([every // count, every % count, every % count])
-        given = torch.cat([types[None], edge_index])
-        relations, sources, targets = torch.cat([loops, given], dim=1).unique(dim=1)
-        scale = torch.bincount(relations * count + targets).view(self.relations, count).rsqrt()
-        return Edges(relations, targets, sources, scale[relations, targets] * scale[relations, sources])
+        given = torch.cat([types[None], edge_index])[:, edge_index[0] != edge_index[1]]
+        distinct, places = torch.cat([given, loops], dim=1).unique(dim=1, return_inverse=True)
+        relations, sources, targets = distinct
+        degrees = torch.bincount(relations * count + targets).view(self.relations, count)
+        scale = degrees.to(_at_least_fp32(x)).rsqrt()
+        weights = scale[relations, targets] * scale[relations, sources]
+        return Edges(relations, targets, sources, weights), places
 
     def _kinds(self, edges: Edges) -> Tensor:
         assert edges.features is not None
         return edges.relations * self.features + edges.features
 
     def _attend(self, nodes: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
-        """W h as [n, r, k, d], and α Â / K as [e, k]."""
-        count, width = nodes.shape
-        projected = self.projection(nodes).view(count, self.relations, self.heads, width)
-        # Rows of `projected`, once it is flattened to [n × r, k, d].
+        """Eq. 15: W h as [n, r, k, o], and α as [e, k]. Nodes are projected once, and not for each edge."""
+        count = nodes.size(0)
+        projected = self.projection(nodes).view(count, self.relations, self.heads, self.out_width)
+        # Rows of `projected`, once it is flattened to [n × r, k, o].
         targets = edges.targets * self.relations + edges.relations
         sources = edges.sources * self.relations + edges.relations
-        weights = edges.weights[:, None]
 
-        halves = torch.einsum("nrkd,rkhd->hnrk", projected, self.attention).flatten(1, 2).type_as(weights)
+        halves = torch.einsum("nrkd,rkhd->hnrk", projected, self.attention).flatten(1, 2)
+        halves = halves.to(_at_least_fp32(halves))
         scores = halves[0].index_select(0, targets) + halves[1].index_select(0, sources)  # [e, k]
-        scores = F.leaky_relu(weights * scores, LEAKY_SLOPE)
+        scores = F.leaky_relu(edges.weights[:, None] * scores, LEAKY_SLOPE)
         if self.features:
             scores = scores + _SCORE_SCALE * self.feature_scores.index_select(0, self._kinds(edges))
-        alpha = self.segments.softmax(scores, targets, count * self.relations)
-        return projected, alpha * weights / self.heads
+        return projected, self.segments.softmax(scores, targets, count * self.relations)
+
+    def _gather(self, projected: Tensor, shares: Tensor, edges: Edges) -> Tensor:
+        """Eq. 16, from W h [n, r, k, o] and α Â / K [e, k]."""
+        count = projected.size(0)
+        # A weighted sum of each edge's k source rows, fused so that the [e, k, o] of them is never built.
+        sources = edges.sources * self.relations + edges.relations
+        rows = sources[:, None] * self.heads + torch.arange(self.heads, device=projected.device)
+        table = projected.flatten(0, 2).type_as(shares)
+        messages = F.embedding_bag(rows, table, per_sample_weights=shares, mode="sum")
+        gathered = self.segments.sum(messages, edges.targets, count)
+        if self.features:  # a node's attention to each feature is summed first, so no edge needs a vector
+            kinds = self.feature_messages.size(0)
+            cells = edges.targets * kinds + self._kinds(edges)
+            attention = self.segments.sum(shares.sum(dim=1, keepdim=True), cells, count * kinds)
+            gathered = gathered + attention.view(-1, kinds) @ self.feature_messages
+        return F.relu(gathered).type_as(self.attention)
+
+
+def _at_least_fp32(tensor: Tensor) -> torch.dtype:
+    """A softmax, or a sum over many edges, loses too much in 16 bits."""
+    return torch.promote_types(tensor.dtype, torch.float32)

@@ -146,3 +146,46 @@ def test_messages_go_from_the_first_row_of_an_edge_index_to_the_second():
 def test_a_bad_edge_index_is_refused(edges, types, cause):
     with pytest.raises(ValueError, match=cause):
         RGAT(8, 2, 2)(torch.zeros(3, 8), torch.tensor(edges), types and torch.tensor(types))
+
+
+EDGE_INDEX, EDGE_TYPE = torch.tensor([[3, 0, 1, 2, 0], [0, 1, 1, 1, 1]]), torch.tensor([1, 0, 0, 0, 1])
+
+
+def test_it_passes_gradcheck_in_its_input_and_its_weights():
+    torch.manual_seed(0)
+    layer, x = RGAT(3, 2, 2, out_width=5).double(), torch.randn(4, 3, dtype=torch.double, requires_grad=True)
+    names, weights = zip(*layer.named_parameters(), strict=True)
+
+    def call(x, *weights):
+        inputs = {"x": x, "edge_index": EDGE_INDEX, "edge_type": EDGE_TYPE}
+        return torch.func.functional_call(layer, dict(zip(names, weights, strict=True)), (), inputs)
+
+    assert call(x, *weights).count_nonzero() > 5
+    assert torch.autograd.gradcheck(call, (x, *weights))
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
+def test_the_output_has_the_layers_width_and_type(dtype):
+    states = RGAT(3, 2, 2, out_width=5).to(dtype)(torch.ones(4, 3, dtype=dtype), EDGE_INDEX, EDGE_TYPE)
+    assert (states.shape, states.dtype) == ((4, 5), dtype)
+
+
+def test_attention_weights_follow_the_given_edges_and_then_the_loops():
+    layer, x = RGAT(8, 2, 2), torch.randn(4, 8)
+    states, (index, alpha) = layer(x, EDGE_INDEX, EDGE_TYPE, return_attention_weights=True)
+    assert states.equal(layer(x, EDGE_INDEX, EDGE_TYPE))
+    assert index.tolist() == [[3, 0, 2, 0, *[0, 1, 2, 3] * 2], [0, 1, 1, 1, *[0, 1, 2, 3] * 2]]
+    types = torch.tensor([1, 0, 0, 1, *[0] * 4, *[1] * 4])
+    torch.testing.assert_close(torch.zeros(8, 2).index_add(0, 4 * types + index[1], alpha), torch.ones(8, 2))
+
+
+def test_reset_parameters_draws_every_weight_again():
+    layer = RGAT(8, 2, 2, features=3)
+    torch.manual_seed(0)
+    layer.reset_parameters()
+    first = [weights.clone() for weights in layer.parameters()]
+    for weights in layer.parameters():
+        torch.nn.init.ones_(weights)
+    torch.manual_seed(0)
+    layer.reset_parameters()
+    assert all(map(torch.equal, layer.parameters(), first))

@@ -21,8 +21,8 @@ BEAM = $(if $(RUNNER),--runner=$(RUNNER))
 endif
 
 # glibc would return each step's large tensors to the system, and fault them in again for the next.
-train ablate bench hgn-table: export MALLOC_MMAP_MAX_ ?= 0
-train ablate bench hgn-table: export MALLOC_TRIM_THRESHOLD_ ?= 17179869184
+train ablate paper-experiment bench hgn-table: export MALLOC_MMAP_MAX_ ?= 0
+train ablate paper-experiment bench hgn-table: export MALLOC_TRIM_THRESHOLD_ ?= 17179869184
 
 .PHONY: install torch-scatter dataflow worker-image demo test test-systems test-wheel lint preprocess train evaluate
 .PHONY: ablate paper-experiment bench bench-scale bench-search fit-search gpu-check hgn-table
@@ -128,10 +128,7 @@ evaluate: $(INSTALLED)
 ablate: $(INSTALLED)
 	$(HOPGRAPH) ablate --model $(MODEL) --data "$(SHARDS)" --output "$(RUN)-ablation" $(ARGS)
 
-# The GMQS paper's Tables II and III for DATASET. ARGS go to each training.
-paper-experiment:
-	$(MAKE) preprocess ARGS=
-	for model in gmqs-ext gmqs-ext-joint gmqs-abs gmqs-abs-joint; do \
-		$(MAKE) train MODEL=$$model RUN=runs/$(DATASET)/paper/$$model ARGS="--preset paper $(ARGS)" && \
-		$(MAKE) evaluate MODEL=$$model RUN=runs/$(DATASET)/paper/$$model ARGS= || exit; \
-	done
+# The GMQS paper's Tables II and III for DATASET. Shards that are there already are used as they are.
+paper-experiment: $(INSTALLED)
+	test -f "$(SHARDS)/manifest.json" || $(MAKE) preprocess ARGS=
+	$(BIN)/python -m hopgraph.benchmarks.paper_experiment --data "$(SHARDS)" --output runs/$(DATASET)/paper $(ARGS)

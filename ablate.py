@@ -10,22 +10,29 @@ import numpy as np
 
 from hopgraph.errors import UserError
 from hopgraph.model.devices import choose_device, default_preset
-from hopgraph.model.gmqs.defaults import choose_backbone
+from hopgraph.model.gmqs.defaults import by_labels, choose_backbone, has_links
 from hopgraph.model.gmqs.settings import HOP_MODULES, Settings, from_preset
-from hopgraph.model.prediction import Prediction
+from hopgraph.model.prediction import Prediction, evidence_indexes
+from hopgraph.model.scoring.hotpotqa import support_scores
 from hopgraph.model.scoring.rouge import Rouge
+from hopgraph.model.settings import chosen_names, flag
 from hopgraph.model.systems import find_system, load_predictor
 from hopgraph.model.training.run import Run, read_log
 from hopgraph.pipeline.beam.files import replacing
+from hopgraph.pipeline.datasets import ANSWER, SUPPORT
+from hopgraph.pipeline.paths import Folder, as_text
 from hopgraph.pipeline.row import Row
-from hopgraph.pipeline.shards import ShardFolder, read_rows
-from hopgraph.report.ablation import MEASURES, Ablation, Outcome, plot_ablation, tabulate
+from hopgraph.pipeline.shards import read_rows, shard_folders
+from hopgraph.report.ablation import PLOTS, Ablation, Outcome, ScoredRun, plot_ablation, tabulate
 from hopgraph.report.outputs import refuse_foreign_files
 from hopgraph.train import train
 
 HOPS = (1, 2, 3, 4)
 EXTRACT_WEIGHTS = (0.1, 0.5, 1.0, 2.0)
+ROUGE_MEASURES, SUPPORT_MEASURES = ("ROUGE-1", "ROUGE-2", "ROUGE-Lsum"), ("Support F1", "Support EM")
+ROUGE_TYPES = ("rouge1", "rouge2", "rougeLsum")
 _CURVE_POINTS = 5
+_NO_GRAPH = "no-graph"
 
 Scorer = Callable[[Row, Prediction], list[float] | None]
 
@@ -33,21 +40,23 @@ Scorer = Callable[[Row, Prediction], list[float] | None]
 def ablate(
     *,
     model: str,
-    data: Sequence[str],
-    output: str,
+    data: Folder | Sequence[Folder],
+    output: Folder,
     max_steps: int,
     preset: str | None = None,
     seed: int = 0,
-    split: str = "test",
+    seeds: int = 3,
+    vary: str | None = None,
+    split: str | None = None,
     limit: int | None = None,
     device: str = "auto",
     overwrite: bool = False,
     **changes: Any,
 ) -> str:
-    """Write table.md and three plots, and give the table. `changes` to the preset make the full model."""
-    rows = [row for row in read_rows(ShardFolder(data[0]).shards(split), limit=limit) if row["answer"]]
-    if not rows:
-        raise UserError(f"{data[0]} has no {split} examples with answers, so nothing could be compared.")
+    """Write table.md and the plots, and give the table. `changes` to the preset make the full model."""
+    if seeds < 1:
+        raise UserError(f"--seeds must be at least 1, not {seeds}.")
+    folders, parts = shard_folders(data), find_system(model).variant
     chosen_device = choose_device(device)
     preset = preset or default_preset(chosen_device)
     # Every variant takes the same steps, so none may stop early.
@@ -55,36 +64,53 @@ def ablate(
         "dev_every": -(-max_steps // _CURVE_POINTS),
         "patience": max_steps,
         "epochs": max_steps,
-        # The runs are compared by ROUGE, as the paper's are.
-        "supporting_facts": False,
-        "sentence_labels": "rouge",
-    } | changes
-    parts = find_system(model).variant
-    examples = sum(shard.rows for path in data for shard in ShardFolder(path).shards("train"))
+        "supporting_facts": by_labels(folders, parts)["supporting_facts"],
+        "sentence_labels": "rouge",  # other runs are compared by ROUGE, as the paper's are
+    } | as_text(changes)
+    examples = sum(shard.rows for folder in folders for shard in folder.shards("train"))
     backbone = choose_backbone(parts, preset, changes, examples, chosen_device.type == "cpu").name
-    full, outcomes = from_preset(model, preset, changes | {"backbone": backbone}, parts.is_abstractive), []
+    full = from_preset(
+        model, preset, changes | {"backbone": backbone}, parts.is_abstractive, has_links(folders)
+    )
     if full.multi_hop not in ("rgat", "rgcn") or not full.hops:
         raise UserError(
             "The full model needs a graph to take apart: --multi-hop rgat or rgcn, and some --hops."
         )
-    planned = list(variants(model, full, seed))
-    if not Path(output, planned[0].folder, "scores.json").exists():
-        refuse_foreign_files(Path(output), ("table.md", "hops.png", "curves.png", "pronouns.png"))
-    flags = {"model": model, "data": data, "preset": preset, "max_steps": max_steps, "seed": seed}
-    flags |= {"device": device, "overwrite": overwrite} | changes
+    label, score, measures = (
+        (SUPPORT, fact_scores, SUPPORT_MEASURES)
+        if full.supporting_facts
+        else (ANSWER, rouge_scores, ROUGE_MEASURES)
+    )
+    split = split or folders[0].reported_split
+    rows = [row for row in read_rows(folders[0].shards(split), limit=limit) if row.get(label)]
+    if not rows:
+        raise UserError(f"No {split} example of {folders[0].path} has its {label}, so none can be scored.")
+    planned = _chosen(list(variants(model, full)), vary)
+    if not any(Path(output).glob("**/full/scores.json")):
+        refuse_foreign_files(Path(output), ("table.md", *PLOTS))
+
+    flags = {"model": model, "data": data, "preset": preset, "max_steps": max_steps, "device": device}
+    flags |= {"overwrite": overwrite} | changes
+    if not full.backbone:  # or a variant's own flag could bring one in
+        flags["backbone"] = "none"
+    outcomes = []
     for number, variant in enumerate(planned, start=1):
-        print(f"\n{number} of {len(planned)}: {variant.name}", flush=True)
-        outcomes.append(run_ablation(variant, Path(output, variant.folder), flags, rows, rouge_scores))
-    table = tabulate(outcomes)
+        by_seed = []
+        for one in range(seed, seed + seeds):
+            print(f"\n{number} of {len(planned)}: {variant.name}, seed {one}", flush=True)
+            folder = Path(output, f"seed-{one}", variant.folder)
+            by_seed.append(run_ablation(variant, folder, flags | {"seed": one}, rows, score))
+        outcomes.append(Outcome(variant, by_seed))
+    table = tabulate(outcomes, measures)
     Path(output, "table.md").write_text(table + "\n", encoding="utf-8")
-    plot_ablation(outcomes, full, rows, Path(output))
+    plot_ablation(outcomes, measures[0], full, rows, Path(output))
     return table
 
 
-def variants(model: str, full: Settings, seed: int) -> Iterator[Ablation]:
+def variants(model: str, full: Settings) -> Iterator[Ablation]:
+    """Each but the first changes one setting."""
     parts = find_system(model).variant
     yield Ablation("Full model", {})
-    yield Ablation("Another seed", {"seed": seed + 1})  # the noise that the other rows must exceed
     for module in HOP_MODULES:
         if module != full.multi_hop:
             yield Ablation(
@@ -100,16 +126,32 @@ def variants(model: str, full: Settings, seed: int) -> Iterator[Ablation]:
         if parts.is_joint and weight != full.extract_weight:
             yield Ablation(f"λ = {weight:g}", {"extract_weight": weight})
 
-    switches = {"residual_hops": True, "degree_scaling": full.multi_hop == "rgat", "cues": True}
-    switches |= {"forecast": not parts.is_abstractive, "guide": parts.has_generator and not full.backbone}
-    for name in filter(switches.get, switches):
+    has_decoder, is_rgat = parts.has_generator and not full.backbone, full.multi_hop == "rgat"
+    applies = {"residual_hops": True, "gated_hops": full.residual_hops, "edge_strengths": is_rgat}
+    applies |= {"degree_scaling": is_rgat, "cues": True, "guide": has_decoder, "tied_embeddings": has_decoder}
+    applies |= {"forecast": not (parts.is_abstractive or full.supporting_facts), "decay": True}
+    for name in filter(applies.get, applies):
         is_on = getattr(full, name)
         yield Ablation(f"{'No' if is_on else 'With'} {name.replace('_', ' ')}", {name: not is_on})
 
 
+def _chosen(every: list[Ablation], vary: str | None) -> list[Ablation]:
+    """`vary` names settings as their flags do, and `no-graph` is the one module that is none."""
+    full, *others = every
+    names = [flag(name).removeprefix("--") for variant in others for name in variant.changes]
+    if vary is None:
+        return every
+    wanted = chosen_names("vary", vary.replace("_", "-"), [*dict.fromkeys(names), _NO_GRAPH], "")
+    return [full] + [
+        variant
+        for variant, name in zip(others, names, strict=True)
+        if name in wanted or (_NO_GRAPH in wanted and variant.changes == {"multi_hop": "none"})
+    ]
+
+
 def run_ablation(
     variant: Ablation, folder: Path, flags: dict[str, Any], rows: list[Row], score: Scorer
-) -> Outcome:
+) -> ScoredRun:
     """Train with `flags` and the variant's changes, and score the answer to each row.
 
     Scores are kept with the run, and hold for as long as it and the rows are the same.
@@ -128,8 +170,13 @@ def run_ablation(
         with replacing(path) as temporary:
             temporary.write_text(json.dumps(kept))
     curve = {entry["step"]: entry["dev"] for entry in read_log(run.folder) if "dev" in entry}
-    return Outcome(variant, np.array(kept["scores"]), curve, sum(run.description["finished"].values()))
+    return ScoredRun(np.array(kept["scores"]), curve, sum(run.description["finished"].values()))
 
 
 def rouge_scores(row: Row, prediction: Prediction) -> list[float]:
-    return Rouge(list(MEASURES))("\n".join(row["answer"]), prediction["answer"])
+    return Rouge(ROUGE_TYPES)("\n".join(row["answer"]), prediction["answer"])
+
+
+def fact_scores(row: Row, prediction: Prediction) -> list[float]:
+    scores = support_scores(evidence_indexes(row, prediction), row["support"])
+    return [scores["f1"], scores["em"]]

@@ -20,6 +20,7 @@ from hopgraph.pipeline.datasets import SUPPORT
 from hopgraph.pipeline.documents.given import Documents, Text, checked_question, example_of, texts_of
 from hopgraph.pipeline.example import Example, Rejected
 from hopgraph.pipeline.fields import identifier, optional_text
+from hopgraph.pipeline.paths import Folder, as_text, texts_of_paths
 from hopgraph.pipeline.row import Row
 from hopgraph.report.explanation import Explanation
 
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 _ANSWERED_TOGETHER = 256  # records, by a run
 _SEARCHED_CHARACTERS = 4_000  # of a question
 
-Sources = str | Sequence[str] | None  # patterns, as in .gitignore
+Sources = Folder | Sequence[Folder] | None  # patterns, as in .gitignore
 _Done = TypeVar("_Done")
 
 
@@ -47,7 +48,7 @@ class Answerer:
         documents: str | Path | Sequence[str | Path] | None = None,
         form: "Form | None" = None,
         min_confidence: float | None = None,
-        reader: str | None = None,
+        reader: str | Path | None = None,
         coreference: str | None = None,
         device: str = "auto",
         **changes: Any,
@@ -66,11 +67,11 @@ class Answerer:
         if min_confidence is not None and not 0 <= min_confidence <= 1:
             raise UserError(f"--min-confidence must be from 0 to 1, not {min_confidence}.")
         self._form, self._min_confidence = form, min_confidence
-        self._reader, self._device = reader and str(reader), device
+        self._reader, self._device = str(reader) if reader else None, device
         self._watched: WatchedIndex | None = None
         if index is not None or documents is not None:
             self._watched = self._open(index, documents)
-        self._run = None if run is None else _TrainedRun(str(run), coreference, device, changes)
+        self._run = None if run is None else _TrainedRun(str(run), coreference, device, as_text(changes))
 
     def answer(
         self, question: str, document: Documents | None = None, *, source: Sources = None
@@ -96,7 +97,7 @@ class Answerer:
         with refusing():
             return self._explain(question, document, source, retrieve=_checked_count(k))
 
-    def answer_file(self, dataset: str, input: str, **columns: str) -> Iterator[Prediction | Failure]:
+    def answer_file(self, dataset: str, input: str | Path, **columns: str) -> Iterator[Prediction | Failure]:
         """Records that have their own documents. Each gives a prediction or an `error`, in order."""
         from hopgraph.pipeline.sources.raw_input import RawInput
 
@@ -179,8 +180,7 @@ class Answerer:
 
         if documents is None:
             return WatchedIndex.open(str(index))
-        paths = [documents] if isinstance(documents, str | Path) else documents
-        watched = watch_paths([str(path) for path in paths], lambda: self._search.embedder)
+        watched = watch_paths(texts_of_paths(documents), lambda: self._search.embedder)
         _say(watched.notes)
         return watched
 
@@ -194,7 +194,7 @@ class Answerer:
         watched = self._watched
 
         def search_in(index: Index) -> tuple["ChainSearch", "SearchResult"]:
-            search = self._search.over(from_sources(index, source) if source else index)
+            search = self._search.over(from_sources(index, texts_of_paths(source)) if source else index)
             return search, search.search(question, count)
 
         if texts is not None:

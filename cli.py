@@ -35,10 +35,16 @@ def _run(command: str, arguments: dict[str, Any], beam_flags: list[str]) -> None
         from hopgraph.index import describe_index, index
 
         print(describe_index(arguments["output"], index(**arguments, beam_flags=beam_flags)))
+    elif command == "inspect" and "example" in arguments:
+        from hopgraph.report.example import inspect_example
+
+        print(printable(inspect_example(**arguments)))
     elif command == "inspect":
+        if "page" in arguments:
+            raise UserError("--page shows one example. Name it with --example.")
         from hopgraph.report.statistics import describe
 
-        print(describe(arguments["shards"]))
+        print(printable(describe(arguments["shards"])))
     elif command == "train":
         from hopgraph.train import train
 

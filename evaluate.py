@@ -1,6 +1,7 @@
 """`hopgraph evaluate`: a system's predictions, and their scores."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -12,22 +13,24 @@ from tqdm import tqdm
 
 from hopgraph.errors import UserError
 from hopgraph.model.prediction import Prediction
+from hopgraph.model.scoring.against import Comparison
 from hopgraph.model.scoring.baselines import BASELINES, FACT_BASELINES
 from hopgraph.model.scoring.decisions import DecisionScorecard
-from hopgraph.model.scoring.intervals import paired_differences, read_predictions
-from hopgraph.model.scoring.multihop import SCORECARDS, CustomScorecard, HotpotScorecard
+from hopgraph.model.scoring.multihop import SCORECARDS, CustomScorecard, HotpotScorecard, MusiqueScorecard
 from hopgraph.model.scoring.rouge import RougeScorecard
 from hopgraph.model.settings import flag
 from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.beam.files import locked, replacing
 from hopgraph.pipeline.datasets import DECISION, SUPPORT
+from hopgraph.pipeline.paths import Folder, as_text
 from hopgraph.pipeline.row import Row
-from hopgraph.pipeline.shards import ShardFolder, read_rows
+from hopgraph.pipeline.shards import Shard, ShardFolder, read_rows
 from hopgraph.report.evaluation import Extremes, Log, evaluation_page
 from hopgraph.report.outputs import is_evaluation, refuse_foreign_files
 
 if TYPE_CHECKING:  # these are imported where they are used, so that a baseline needs no torch
     from hopgraph.model.scoring.entailment import SupportScorecard
+    from hopgraph.model.scoring.outside import OutsidePredictions
     from hopgraph.model.scoring.reader import ReaderScorecard
     from hopgraph.model.training.run import Run
 
@@ -37,43 +40,55 @@ _WRITTEN = (
     *("metrics.json", "predictions.jsonl", "report.html", "decisions.json"),
     *("hotpot_predictions.json", "2wiki_predictions.json", "musique_predictions.jsonl"),
 )
+_REQUEST = ("preset", "data", "init", "seed", "max_steps", "max_minutes")  # of a run, beside its settings
 
 
 def evaluate(
     *,
-    data: str,
-    output: str,
-    run: str | None = None,
+    data: Folder,
+    output: Folder,
+    run: Folder | None = None,
     baseline: str | None = None,
+    predictions: Folder | None = None,
     split: str | None = None,
     limit: int | None = None,
-    against: str | None = None,
-    entailment: str | None = None,
+    against: Folder | None = None,
+    entailment: Folder | None = None,
     reader_test: bool = False,
     device: str = "auto",
     **changes: Any,
 ) -> dict[str, Any]:
     """Write predictions.jsonl, metrics.json and report.html, and give the metrics. Takes the flags."""
-    folder = ShardFolder(data)
+    folder, changes = ShardFolder(data), as_text(changes)
+    data, entailment = folder.path, None if entailment is None else os.fspath(entailment)
     split = split or folder.reported_split
     shards = folder.shards(split)
     available = sum(shard.rows for shard in shards)
     if not available:
         raise UserError(f"{data} has no {split} examples. `hopgraph inspect {data}` shows what it has.")
-    if (run is None) == (baseline is None):
-        raise UserError("Give either a run or a baseline.")
+    if [run, baseline, predictions].count(None) != 2:
+        raise UserError("Give one of a run, a baseline and a file of predictions.")
+    if changes and run is None:
+        raise UserError(f"{flag(next(iter(changes)))} applies to a run, and there is none. Leave it out.")
+    if predictions and Path(predictions).resolve() in (Path(output, name).resolve() for name in _WRITTEN):
+        raise UserError("--output would replace the file in --predictions. Give it another folder.")
     if against and Path(against).resolve() == Path(output).resolve():
         raise UserError("--output would replace the evaluation in --against. Give it another folder.")
     if not is_evaluation(Path(output)):
         refuse_foreign_files(Path(output), _WRITTEN)
-    opened = None if run is None else _open(run, device)
-    scorecard = _scorecard(folder, opened, baseline)
-    earlier = read_predictions(against, read_rows(shards, limit=limit)) if against else ()
-    others = [scores for pair in earlier if (scores := scorecard.score(*pair))]
+    opened = None if run is None else _open(os.fspath(run), device)
+    outside = None if predictions is None else _read_outside(os.fspath(predictions), shards, limit)
+    scorecard = _scorecard(
+        folder, opened, baseline in FACT_BASELINES or bool(outside and outside.has_evidence)
+    )
+    comparison = (
+        Comparison(os.fspath(against), read_rows(shards, limit=limit), scorecard) if against else None
+    )
     if opened:
         predict, about, log = _from_run(opened, folder, changes)
     else:
-        (predict, about), log = _from_baseline(str(baseline), changes), []
+        predict, name = _from_outside(outside, scorecard) if outside else _from_baseline(str(baseline))
+        about, log = {"system": name, "settings": {"system": name}}, []
 
     support, decisions = _support_scorecard(entailment, scorecard, device), DecisionScorecard()
     reader = _reader_scorecard(folder, device) if reader_test else None
@@ -93,15 +108,14 @@ def evaluate(
                     prediction["supported"] = support.add(row, prediction)
                 print(json.dumps(prediction), file=file)
                 decisions.add(row, prediction)
+                if comparison:
+                    comparison.add(row, prediction)
                 if reader:
                     reader.add(row, prediction)
                 if (score := scorecard.add(row, prediction)) is not None:
                     extremes.add(score, prediction)
-        if others:
-            about["against"] = {
-                "folder": against,
-                **paired_differences(scorecard.scores, others, scorecard.names),
-            }
+        if comparison:
+            about |= comparison.finish(about["settings"])
         is_whole = examples == available and "past_limit" not in folder.manifest["breakdown"]["skipped"]
         if isinstance(scorecard, HotpotScorecard) and is_whole:
             about["rejected"] = scorecard.add_rejected(folder.rejected_questions(split))
@@ -120,13 +134,18 @@ def _open(run: str, device: str) -> "Run":
     return Run(run, device)
 
 
-def _scorecard(
-    folder: ShardFolder, run: "Run | None", baseline: str | None
-) -> HotpotScorecard | RougeScorecard:
+def _read_outside(path: str, shards: list[Shard], limit: int | None) -> "OutsidePredictions":
+    from hopgraph.model.scoring.outside import OutsidePredictions
+
+    outside = OutsidePredictions(path)
+    outside.require([row["id"] for row in read_rows(shards, ["id"], limit)])
+    return outside
+
+
+def _scorecard(folder: ShardFolder, run: "Run | None", gives_facts: bool) -> HotpotScorecard | RougeScorecard:
     """A user's records with support get HotpotQA's scores, from a system that gives facts."""
     if folder.scorer in SCORECARDS:
         return SCORECARDS[folder.scorer]()
-    gives_facts = baseline in FACT_BASELINES
     if run and run.model in SYSTEMS:
         gives_facts = SYSTEMS[run.model].label == SUPPORT or run.description["settings"].get(
             "supporting_facts"
@@ -159,18 +178,27 @@ def _reader_scorecard(folder: ShardFolder, device: str) -> "ReaderScorecard":
 def _from_run(
     run: "Run", folder: ShardFolder, changes: dict[str, Any]
 ) -> tuple[Predict, dict[str, Any], Log]:
-    from hopgraph.model.training.run import read_log
+    from hopgraph.model.training.run import flat_settings, read_log
 
     folder.require_fitted(run.description["fitted"], run.name)
     predictor = load_predictor(run, changes)
     name = run.model if predictor.gives_answers else f"{run.model}'s selector alone"
-    return predictor.predict, {"system": name, "run": run.name, "changes": changes}, read_log(run.folder)
+    settings = {"system": name} | {key: run.description.get(key) for key in _REQUEST}
+    settings |= flat_settings(run.description["settings"]) | changes
+    about = {"system": name, "run": run.name, "changes": changes, "settings": settings}
+    return predictor.predict, about, read_log(run.folder)
 
 
-def _from_baseline(name: str, changes: dict[str, Any]) -> tuple[Predict, dict[str, Any]]:
-    if changes:
-        raise UserError(f"{flag(next(iter(changes)))} applies to a run, not to a baseline. Leave it out.")
-    return partial(map, (BASELINES | FACT_BASELINES)[name]), {"system": name}
+def _from_baseline(name: str) -> tuple[Predict, str]:
+    if name not in (known := BASELINES | FACT_BASELINES):
+        raise UserError(f"The baseline must be one of {', '.join(known)}, not {name!r}.")
+    return partial(map, known[name]), name
+
+
+def _from_outside(outside: "OutsidePredictions", scorecard: object) -> tuple[Predict, str]:
+    is_prose = isinstance(scorecard, RougeScorecard)
+    by_title = not isinstance(scorecard, CustomScorecard | MusiqueScorecard)
+    return partial(map, partial(outside.prediction, is_prose=is_prose, by_title=by_title)), outside.path
 
 
 if __name__ == "__main__":

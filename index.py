@@ -1,6 +1,7 @@
 """`hopgraph index`: a folder of documents, made ready for questions."""
 
 import json
+import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ from hopgraph.errors import printable
 from hopgraph.pipeline.index.launch import build_index, name_of
 from hopgraph.pipeline.index.sources import left_out_lines, some
 from hopgraph.pipeline.index.tables import EmbedsTexts
+from hopgraph.pipeline.paths import Folder, texts_of_paths
 from hopgraph.pipeline.shards import MANIFEST, REJECTS, read_file
 
 _RECORDS_NAMED = 10  # every file that is left out is named, but a file may have thousands of bad records
@@ -16,16 +18,18 @@ _RECORDS_NAMED = 10  # every file that is left out is named, but a file may have
 
 def index(
     *,
-    input: str,
-    output: str,
-    exclude: str | Sequence[str] = (),
+    input: Folder,
+    output: Folder,
+    exclude: Folder | Sequence[Folder] = (),
     workers: int | None = None,
     device: str = "auto",
     beam_flags: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Make or update an index, and give its manifest. The arguments are the command's flags."""
-    patterns = [exclude] if isinstance(exclude, str) else exclude
-    return build_index(str(input), str(output), patterns, partial(_embedder, device), workers, beam_flags)
+    patterns = texts_of_paths(exclude)
+    return build_index(
+        os.fspath(input), os.fspath(output), patterns, partial(_embedder, device), workers, beam_flags
+    )
 
 
 def _embedder(device: str) -> EmbedsTexts:

@@ -1,6 +1,7 @@
 """`hopgraph train`: check the request, and hand each of the model's networks to the training loop."""
 
 import json
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
@@ -18,16 +19,17 @@ from hopgraph.model.training.loop import Training
 from hopgraph.model.training.run import BACKBONE, READER, Run, RunWriter
 from hopgraph.pipeline.beam.files import locked
 from hopgraph.pipeline.datasets import DATASETS
-from hopgraph.pipeline.shards import ShardFolder, checksum
+from hopgraph.pipeline.paths import Folder, as_text
+from hopgraph.pipeline.shards import ShardFolder, checksum, shard_folders
 
 
 def train(
     *,
     model: str,
-    data: Sequence[str],
-    output: str,
+    data: Folder | Sequence[Folder],
+    output: Folder,
     preset: str | None = None,
-    init: str | None = None,
+    init: Folder | None = None,
     max_steps: int | None = None,
     max_minutes: float | None = None,
     seed: int = 0,
@@ -36,6 +38,7 @@ def train(
     **changes: Any,
 ) -> dict[str, dict[str, float]]:
     """Train a run, and give each stage's best step and dev score. Takes the flags of `hopgraph train`."""
+    output, init, changes = os.fspath(output), os.fspath(init) if init else None, as_text(changes)
     if "://" in output:
         raise UserError(f"A run is written to disk, not to {output}. Give --output a folder.")
     replaced = [Path(output, name).resolve() for name in ("", BACKBONE, READER)]
@@ -44,7 +47,7 @@ def train(
             raise UserError(
                 f"--output would replace {changes[name]}, which is {flag(name)}. Give it another folder."
             )
-    system, folders = find_system(model), [ShardFolder(path) for path in data]
+    system, folders = find_system(model), shard_folders(data)
     for folder in folders:
         folder.require_fitted(folders[0].manifest["fitted"], folders[0].path)
         if system.label not in folder.labels:
@@ -57,12 +60,12 @@ def train(
     start = _read_start(Run(init, device), model, preset, output, folders[0]) if init else None
     preset = preset or (start.description["preset"] if start else default_preset(chosen_device))
     limits: dict[str, Any] = {"seed": seed, "max_steps": max_steps, "max_minutes": max_minutes}
-    description = {"model": model, "preset": preset, "init": init, "data": list(data), **limits}
+    paths = [folder.path for folder in folders]
+    description = {"model": model, "preset": preset, "init": init, "data": paths, **limits}
     description["flags"] = {
-        name: str(value) if isinstance(value, Path) else value
-        for name, value in (description | changes).items()
-        if value is not None
+        name: value for name, value in (description | changes).items() if value is not None
     }
+    description["directory"] = os.path.relpath(Path.cwd(), Path(output).resolve())  # that flags start from
     manifest, shards = folders[0].manifest, [folder.manifest["shards"] for folder in folders]
     description |= {"shards": checksum(json.dumps(shards).encode()), "fitted": manifest["fitted"]}
     description["coreference"] = manifest["settings"]["coreference"]

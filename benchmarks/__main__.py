@@ -13,14 +13,14 @@ def main() -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--data", type=Path, help="a folder with the raw data in its wikihow/ folder")
     source.add_argument("--shards", help="existing shards: run the model benchmarks only")
-    parser.add_argument(
-        "--articles", type=int, default=1_000, help="for rules; lexical gets ten times as many"
-    )
+    parser.add_argument("--articles", type=int, default=250, help="for rules; lexical gets ten times as many")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--run", help="a writer to time (default: one that is trained for a few steps)")
     parser.add_argument("--compile", action="store_true", help="compile both training steps")
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS, help="default: all")
     arguments = parser.parse_args()
+    if arguments.articles < 50:
+        parser.error("--articles must be at least 50, or start-up would hide the rest.")
     if arguments.data and not (arguments.data / "wikihow").is_dir():
         parser.error(f"{arguments.data}/wikihow is not a folder. Set DATA to the folder that holds wikihow/.")
 
@@ -54,7 +54,7 @@ def _report(results: dict[str, Any], sides: dict[str, Any]) -> str:
     lines.append("")
     for name, value in results.items():
         if isinstance(value, dict):
-            lines.append(f"{name:30}" + ", ".join(f"{part} {share:.2%}" for part, share in value.items()))
+            lines.append(f"{name:30}" + "; ".join(f"{part} {number:.3f}" for part, number in value.items()))
         else:
             lines.append(f"{name:30}{value:.2f}")
     return "\n".join(lines)

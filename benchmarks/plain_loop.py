@@ -1,13 +1,14 @@
 """The pipeline's peer: one loop over stock NLTK, gensim, spaCy, coreferee's rules and rouge-score.
 
 It shares what defines the annotations (the reader, the sentence splitter, the fitting, the ranking of
-antecedents and the hierarchy) and none of what makes them fast. It does cache stems, or stemming would be
-most of its time.
+antecedents, the terms and the hierarchy) and none of what makes them fast. It does cache stems, or
+stemming would be most of its time.
 """
 
 from collections.abc import Iterator
 from itertools import chain
 
+import numpy as np
 import spacy
 from coreferee.manager import CorefereeBroker
 from coreferee.rules import RulesAnalyzerFactory
@@ -17,21 +18,23 @@ from gensim.similarities import MatrixSimilarity
 from nltk.tokenize import NLTKWordTokenizer
 
 from ..model.scoring.rouge import Rouge
-from ..pipeline.annotate.coreference import stored_clusters
+from ..pipeline.annotate.coreference import across_nodes, stored_clusters
 from ..pipeline.annotate.coreference.parsed import (
     SPACY_MODEL,
     RuleAnnotator,
     locate_chains,
     locate_names,
+    locate_words,
     parse,
 )
+from ..pipeline.annotate.coreference.terms import join_terms
 from ..pipeline.annotate.fitted import Fitted
 from ..pipeline.annotate.hierarchy import build_hierarchy
 from ..pipeline.annotate.oracle import MAX_CHOSEN
 from ..pipeline.annotate.similarity import NEIGHBOURS
 from ..pipeline.annotate.tokens import STRAIGHT_QUOTES, is_content, split_example
 from ..pipeline.annotate.vocabulary import WordCounts
-from ..pipeline.example import Example
+from ..pipeline.example import Example, document_hash
 from ..pipeline.row import Row
 from ..pipeline.sharding.staging import TOPIC_SAMPLE, sample_rank
 from ..pipeline.shards import NO_TOPIC, UNKNOWN
@@ -54,13 +57,7 @@ def plain_loop(path: str) -> Iterator[Row]:
     for document in training:
         counts.add(document)
     fitted = Fitted.fit(counts, training[-TOPIC_SAMPLE:], topics=10)
-    lda = LdaModel(
-        num_topics=len(fitted.lda), id2word=dict(enumerate(fitted.vocabulary.words)), random_state=0
-    )
-    lda.expElogbeta = fitted.lda
-    topical = {word: index for word, index in fitted.word_ids.items() if fitted.lda[:, index].any()}
-    topic_words = Dictionary()
-    topic_words.token2id = topical
+    models = [_topic_model(weights, fitted) for weights in fitted.lda]
 
     nlp = spacy.load(SPACY_MODEL)
     nlp.batch_size = PARSE_BATCH
@@ -71,15 +68,15 @@ def plain_loop(path: str) -> Iterator[Row]:
 
     for document, nodes, parsed in zip(documents, examples, parse(nlp, examples), strict=True):
         words = [[word for word in map(str.lower, tokens) if is_content(word)] for tokens in document.tokens]
+        lda, topic_words = models[document_hash(document.sentences) % len(models)]
         bags = [topic_words.doc2bow(node) for node in words]
+        chains = locate_chains(annotator.annotate(parsed)._.coref_chains, parsed, nodes)
         yield {
             "id": document.id,
             "tokens": document.tokens,
             "neighbours": _neighbours(words, fitted),
             "topics": [max(lda[bag], key=lambda topic: topic[1])[0] if bag else NO_TOPIC for bag in bags],
-            "clusters": stored_clusters(
-                locate_chains(annotator.annotate(parsed)._.coref_chains, parsed, nodes)
-            ),
+            "clusters": stored_clusters(across_nodes(join_terms(chains, locate_words(parsed, nodes), nodes))),
             "oracles": _oracles(document.sentences, " ".join(document.answer), rouge),
             **build_hierarchy(document, locate_names(parsed, nodes)),
         }
@@ -87,7 +84,7 @@ def plain_loop(path: str) -> Iterator[Row]:
 
 
 def agreement(plain: list[Row], ours: list[Row]) -> dict[str, float]:
-    """The share of sentences, or of articles for clusters and oracles, whose annotation is the same."""
+    """The share of sentences, or of articles for the last three, whose annotation is the same."""
     by_id = {row["id"]: row for row in ours}
     same: dict[str, list[bool]] = {}
     for theirs in plain:
@@ -99,11 +96,20 @@ def agreement(plain: list[Row], ours: list[Row]) -> dict[str, float]:
             ),
             "topics": zip(theirs["topics"], mine["topics"], strict=True),
             "clusters": [(theirs["clusters"], mine["clusters"])],
+            "entities": [(theirs["entities"], mine["entities"])],
             "oracles": [(theirs["oracles"], mine["oracles"])],
         }
         for name, values in pairs.items():
             same.setdefault(name, []).extend(a == b for a, b in values)
     return {name: sum(values) / len(values) for name, values in same.items()}
+
+
+def _topic_model(weights: np.ndarray, fitted: Fitted) -> tuple[LdaModel, Dictionary]:
+    lda = LdaModel(num_topics=len(weights), id2word=dict(enumerate(fitted.vocabulary.words)), random_state=0)
+    lda.expElogbeta = weights
+    words, is_known = Dictionary(), weights.max(axis=0) > 0
+    words.token2id = {word: index for word, index in fitted.word_ids.items() if is_known[index]}
+    return lda, words
 
 
 def _neighbours(words: list[list[str]], fitted: Fitted) -> list[list[int]]:

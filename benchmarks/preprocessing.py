@@ -1,6 +1,7 @@
 """`hopgraph preprocess` against the plain loop, and against itself on two workers."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,35 +13,47 @@ from .articles import sample_articles, write_articles
 from .timing import Work, measure, run_hopgraph
 
 LEXICAL_SCALE = 10  # times as many articles
+STARTING_ARTICLES = 2  # one of train and one of dev, so that two workers both start
 
 
 def compare(data: Path, work: Path, articles: int, repeats: int) -> dict[str, Any]:
-    """Leaves the lexical shards in `work`, for the model benchmarks."""
+    """Leaves the lexical shards in `work`, for the model benchmarks.
+
+    A side's start-up is its time on a few articles, which is taken off its time on them all.
+    """
     sample = sample_articles(data / "wikihow", articles * LEXICAL_SCALE)
-    few, many = write_articles(sample[:articles], work / "few"), write_articles(sample, work / "many")
-    plain_rows = work / "plain.jsonl"
-    sides = measure(
-        {
-            "plain loop": partial(_plain, few, plain_rows),
-            "rules, one worker": partial(_ours, few, work / "rules", "rules", 1),
-            "rules, two workers": partial(_ours, few, work / "rules", "rules", 2),
-            "lexical, one worker": partial(_ours, many, work / "lexical", "lexical", 1),
-        },
-        repeats,
-    )
+    counts = {"start": STARTING_ARTICLES, "rules": articles, "lexical": len(sample)}
+    inputs = {name: write_articles(sample[:count], work / f"raw-{name}") for name, count in counts.items()}
+    ways: dict[str, tuple[str, Callable[[Path, Path], Work]]] = {
+        "plain loop": ("rules", _plain),
+        "rules, one worker": ("rules", partial(_ours, coreference="rules", workers=1)),
+        "rules, two workers": ("rules", partial(_ours, coreference="rules", workers=2)),
+        "lexical, one worker": ("lexical", partial(_ours, coreference="lexical", workers=1)),
+    }
+    sides, starts, rates = {}, {}, []
+    for name, (size, way) in ways.items():
+        suffix = ".jsonl" if way is _plain else ""
+        sides[name] = partial(way, inputs[size], work / f"{size}{suffix}")
+        sides[f"  its start-up ({name})"] = partial(way, inputs["start"], work / f"start{suffix}")
+    measured = measure(sides, repeats)
+    for name, (size, _) in ways.items():
+        starts[name] = STARTING_ARTICLES / measured.pop(f"  its start-up ({name})")["median"]
+        seconds = counts[size] / measured[name]["median"] - starts[name]
+        rates.append((counts[size] - STARTING_ARTICLES) / seconds)
     from .plain_loop import agreement
 
     folder = ShardFolder(str(work / "rules"))
     rows = list(read_rows(folder.shards("train") + folder.shards("dev")))
-    plain, one, two, lexical = (side["median"] for side in sides.values())
+    plain_rows = [json.loads(line) for line in (work / "rules.jsonl").read_text().splitlines()]
+    plain, one, two, lexical = rates
     return {
         "preprocess_vs_plain_loop": one / plain,
         "lexical_vs_plain_loop": lexical / plain,
         "two_workers_vs_one": two / one,
-        "same_as_plain_loop": agreement(
-            [json.loads(line) for line in plain_rows.read_text().splitlines()], rows
-        ),
-        "sides": sides,
+        "start_up_seconds": starts,
+        "rates_after_start_up": dict(zip(ways, rates, strict=True)),
+        "same_as_plain_loop": agreement(plain_rows, rows),
+        "sides": measured,
     }
 
 

@@ -20,8 +20,8 @@ _RUN_HELP = "a folder, or a Hugging Face repository"
 _COMMON = {
     "preprocess": "dataset input output coreference fitted limit workers overwrite",
     "train": "model data output preset settings init max_steps max_minutes seed overwrite device",
-    "evaluate": "run baseline data split output limit against reader_test device",
-    "ablate": "model data output max_steps preset seed split limit overwrite device",
+    "evaluate": "run baseline predictions data split output limit against reader_test device",
+    "ablate": "model data output max_steps preset seed seeds vary split limit overwrite device",
     "answer": "index document run source retrieve form min_confidence question json explain input output",
 }
 
@@ -112,8 +112,10 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     add("--overwrite", action="store_true", help="replace the shards in SHARDS")
     _add_columns(preprocess, ("id", "question", "document", "answer", "support", "decision", "split"))
 
-    inspect = command("inspect", "Print the statistics of a shard folder.")
-    inspect.add_argument("shards", metavar="SHARDS", help="an output of `hopgraph preprocess`")
+    add = command("inspect", "Show the statistics of a shard folder, or one example's graph.").add_argument
+    add("shards", metavar="SHARDS", help="an output of `hopgraph preprocess`")
+    add("--example", metavar="ID", help="show its sentences, labels and edges (default: the statistics)")
+    add("--page", metavar="PAGE.html", help="write that example as a page (default: print it)")
 
     train = command("train", "Train a model on shards.", "--model NAME --data SHARDS... --output RUN")
     add = train.add_argument
@@ -147,6 +149,9 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     system.add_argument(
         "--baseline", choices=BASELINES | FACT_BASELINES, help="a simple method, in place of a run"
     )
+    system.add_argument(
+        "--predictions", metavar="FILE", help="another system's, with an `id` and an `answer`"
+    )
     add = evaluate.add_argument
     add("--data", required=True, metavar="SHARDS", help="an output of `hopgraph preprocess`")
     add("--split", choices=("dev", "test"), help="default: test, or dev where the test labels are not public")
@@ -155,7 +160,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     add(
         "--against",
         metavar="DIR",
-        help="an earlier evaluation, to give paired differences from (default: none)",
+        help="an earlier evaluation, to compare scores, settings and answers with (default: none)",
     )
     add(
         "--entailment",
@@ -183,8 +188,10 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     add("--output", required=True, metavar="DIR", help="for the runs, the table and the plots")
     add("--max-steps", required=True, type=_count, metavar="N", help="steps of each training")
     add("--preset", choices=PRESET_NAMES, help=_PRESET_HELP)
-    add("--seed", type=_whole, metavar="N", help="the random seed (default: 0)")
-    add("--split", choices=("dev", "test"), help="default: test")
+    add("--seed", type=_whole, metavar="N", help="the first random seed (default: 0)")
+    add("--seeds", type=_count, metavar="N", help="trainings of each variant (default: 3)")
+    add("--vary", metavar="NAMES", help="the settings to change, as in relations,cues (default: all)")
+    add("--split", choices=("dev", "test"), help="default: test, or dev where the test labels are not public")
     add("--limit", type=_count, metavar="N", help="score N examples, evenly spaced (default: all)")
     add("--overwrite", action="store_true", help="replace the runs in DIR")
     _add_settings(ablate, gmqs, Phase.BUILDING)

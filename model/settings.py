@@ -54,11 +54,18 @@ def refuse_unfit(changes: Iterable[str], flags: Iterable[Flag], phase: Phase, mo
             raise UserError(f"{flag(name)} does not apply to {what}. --help lists each model's flags.")
 
 
+class UnknownNameError(UserError):
+    def __init__(self, message: str, name: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+
 def chosen_names(name: str, value: str, known: Sequence[str], remedy: str) -> list[str]:
     """Those in a flag's comma-separated `value`, in the order of `known`."""
     asked = {choice.strip() for choice in value.split(",")}
     if not asked <= set(known):
-        raise UserError(f"{flag(name)} takes one or more of {','.join(known)}, not {value!r}. {remedy}")
+        message = f"{flag(name)} takes one or more of {','.join(known)}, not {value!r}. {remedy}"
+        raise UnknownNameError(message.strip(), min(asked - set(known)))
     return [choice for choice in known if choice in asked]
 
 

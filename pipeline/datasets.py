@@ -61,6 +61,11 @@ DATASETS = {
             "/data/test_ground_truth.json",
         ),
     ),
+    "pubmedqa-paper": Dataset(
+        "hopgraph.pipeline.sources.pubmedqa:PaperPubMedQA",
+        hub_repository="qiaojin/PubMedQA",
+        hub_files=("pqa_artificial/train-00000-of-00001.parquet",),
+    ),
     "wikihow": Dataset(
         "hopgraph.pipeline.sources.wikihow:WikiHow",
         manual_download="wikihowAll.csv by the link at https://github.com/mahnazkoupaee/WikiHow-Dataset, "

@@ -1,6 +1,7 @@
 """The records that flow from the readers to the annotators."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,7 +30,7 @@ class Example(Facts):
     titles: list[str]
     texts: list[str]
     answer: str = ""
-    is_split: bool = False  # each line is one sentence, even a blank one, and so is the answer
+    is_split: bool = False  # each line is one sentence, even a blank one
     is_expert_labelled: bool = False  # in a data set whose other labels were made by rule
 
 
@@ -75,7 +76,17 @@ def stable_hash(text: str, purpose: str) -> int:
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest()) >> 1
 
 
+def document_hash(texts: Iterable[str]) -> int:
+    """Of its paragraphs or its sentences. Letter case and white space make no difference."""
+    return stable_hash("".join("".join(texts).lower().split()), "document")
+
+
 def split_by_hash(key: str, *, with_test: bool = True) -> str:
     """80/10/10, or 90/10 when the test split is given some other way."""
     tenth = stable_hash(key, "split") % 10
     return "dev" if tenth == 0 else "test" if tenth == 1 and with_test else "train"
+
+
+def split_by_document(texts: Iterable[str]) -> str:
+    """80/10/10, with every question on a document in one split, so that no test is of a text learned from."""
+    return split_by_hash(str(document_hash(texts)))

@@ -1,6 +1,7 @@
 """`hopgraph preprocess`: check the request, stage the input, and run the Beam graph."""
 
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from .beam.launcher import Launcher
 from .beam.options import runner_name
 from .beam.versions import versions_of
 from .datasets import describe_labels
+from .paths import Folder
 from .sharding import beam_graph
 from .sharding.estimate import time_estimate
 from .sharding.staging import Staged, is_training, stage
@@ -31,11 +33,11 @@ _PARSER_LIBRARIES = ("spacy", SPACY_MODEL, "coreferee")
 def preprocess(
     *,
     dataset: str,
-    input: str,
-    output: str,
+    input: Folder,
+    output: Folder,
     coreference: str = "rules",
     topics: int = 10,
-    fitted: str | None = None,
+    fitted: Folder | None = None,
     limit: int | None = None,
     workers: int | None = None,
     overwrite: bool = False,
@@ -43,6 +45,7 @@ def preprocess(
     **columns: str,
 ) -> ShardFolder:
     """Turn raw files into a folder of shards. The arguments are the flags of `hopgraph preprocess`."""
+    input, output, fitted = os.fspath(input), os.fspath(output), os.fspath(fitted) if fitted else None
     if topics > MAX_TOPICS:
         raise UserError(f"--topics must be at most {MAX_TOPICS:,}, not {topics:,}.")
     if coreference == "neural" and runner_name(PipelineOptions(list(beam_flags))) == "dataflow":
@@ -98,13 +101,17 @@ def _finish(launcher: Launcher, job: Job, finished_plan: str | None, overwrite: 
 
 
 def _run(launcher: Launcher, job: Job) -> None:
-    if job.workspace.is_resumed() and (done := job.workspace.progress()[1]):
+    if job.workspace.is_resumed() and (done := len(job.workspace.progress()[1])):
         print(f"Resuming, with {done:,} of {len(job.staged.chunks):,} shards written.", flush=True)
     else:
         print(time_estimate(job.staged, job.coreference, launcher.workers), flush=True)
     beam_graph.build(launcher.pipeline, job)
     steps = ("Splitting sentences", "Fitting and annotating")
-    launcher.run(steps, len(job.staged.chunks), job.workspace.progress)
+
+    def records_done() -> list[int]:
+        return [sum(job.staged.chunks.get(chunk, 0) for chunk in done) for done in job.workspace.progress()]
+
+    launcher.run(steps, sum(job.staged.chunks.values()), records_done, "records")
 
 
 def _read_fitted(folder: str) -> dict[str, bytes]:
@@ -127,5 +134,5 @@ def _require_examples(staged: Staged, workspace: Workspace, *, needs_training: b
     if needs_training and not any(map(is_training, staged.chunks)):
         raise UserError(
             "The input has no training record to fit the vocabulary, tf-idf and LDA on. "
-            "Reuse those of a run or of other shards with --fitted."
+            "Reuse those of a run or of other shards with --fitted, or give some records the `split` train."
         )

@@ -17,12 +17,14 @@ import pyarrow.parquet as pq
 
 from ..errors import UserError
 from .migrations.shards import migrate_manifest, migrate_table
+from .paths import Folder, texts_of_paths
 from .row import Row
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SPLITS = ("train", "dev", "test")
 MANIFEST = "manifest.json"
 REJECTS = "rejects.jsonl"
+PIECE = "-"  # in a shard's name, as in train/00000-03, after the chunk that it is a piece of
 FITTED = "fitted"
 VOCABULARY, IDF, LDA = FITTED_FILES = ("vocabulary.json", "idf.npy", "lda.npy")
 
@@ -107,6 +109,11 @@ class Shard:
     size: int
     sha256: str
 
+    @property
+    def chunk(self) -> tuple[str, str]:
+        """A small input's chunks are stored in pieces, and a chunk's pieces have this in common."""
+        return self.folder, self.path.partition(PIECE)[0]
+
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         data = read_file(self.folder, self.path)
         if checksum(data) != self.sha256:
@@ -123,8 +130,8 @@ class Shard:
 class ShardFolder:
     """A finished output of `hopgraph preprocess`."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, path: Folder) -> None:
+        self.path = path = os.fspath(path)
         self.manifest = migrate_manifest(
             read_versioned(path, MANIFEST, FORMAT_VERSION, "preprocess", _MANIFEST_FIELDS)
         )
@@ -168,6 +175,12 @@ class ShardFolder:
                 f"{self.path} was made with another vocabulary, tf-idf and LDA than {owner}. "
                 f"Preprocess its input again with --fitted {owner}."
             )
+
+
+def shard_folders(data: Folder | Sequence[Folder]) -> list[ShardFolder]:
+    if not (paths := texts_of_paths(data)):
+        raise UserError("`data` is empty. Give it a folder of shards, or a list of them.")
+    return [ShardFolder(path) for path in paths]
 
 
 def read_rows(

@@ -1,8 +1,9 @@
 """`ablate`'s table, and the paper's three plots. The first outcome is always the full model's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..model.gmqs.settings import Settings
-from ..model.scoring.intervals import summarise
+from ..model.scoring.intervals import summarise_seeds
 from ..pipeline.row import Row
 
-MEASURES = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeLsum": "ROUGE-Lsum"}
+PLOTS = ("hops.png", "curves.png", "pronouns.png")
 _PRONOUNS = {
     *("he", "him", "his", "himself", "she", "her", "hers", "herself", "it", "its", "itself"),
     *("they", "them", "their", "theirs", "themselves"),
@@ -31,27 +32,48 @@ class Ablation(NamedTuple):
         return "".join(f"{name}-{value}" for name, value in self.changes.items()).lower() or "full"
 
 
-class Outcome(NamedTuple):
-    variant: Ablation
+class ScoredRun(NamedTuple):
     scores: np.ndarray  # [example, measure]
     curve: dict[int, float]  # dev scores by step
     minutes: float
 
 
-def tabulate(outcomes: list[Outcome]) -> str:
-    """The full model's scores, and each variant's difference from them, with paired intervals."""
-    lines = [f"| | {' | '.join(MEASURES.values())} | Minutes |", "|---" * (len(MEASURES) + 2) + "|"]
+class Outcome(NamedTuple):
+    variant: Ablation
+    runs: list[ScoredRun]  # by seed
+
+    @property
+    def scores(self) -> np.ndarray:
+        """[seed, example, measure]."""
+        return np.stack([run.scores for run in self.runs])
+
+
+def tabulate(outcomes: list[Outcome], measures: Sequence[str]) -> str:
+    """The full model's scores, and each variant's difference from them, paired by seed and by example."""
+    lines = [f"| | {' | '.join(measures)} | Minutes a run |", "|---" * (len(measures) + 2) + "|"]
     for outcome in outcomes:
         is_full = outcome is outcomes[0]
-        summary = summarise(outcome.scores - (0 if is_full else outcomes[0].scores), list(MEASURES))
+        summary = summarise_seeds(outcome.scores - (0 if is_full else outcomes[0].scores), measures)
         layout = "{:.2f} ({:.2f} to {:.2f})" if is_full else "{:+.2f} ({:+.2f} to {:+.2f})"
-        cells = [layout.format(summary[name], *summary["intervals"][name]) for name in MEASURES]
-        lines.append(f"| {outcome.variant.name} | {' | '.join(cells)} | {outcome.minutes:.1f} |")
-    return "\n".join(lines)
+        cells = [layout.format(summary[name], *summary["intervals"][name]) for name in measures]
+        minutes = fmean(run.minutes for run in outcome.runs)
+        lines.append(f"| {outcome.variant.name} | {' | '.join(cells)} | {minutes:.1f} |")
+    return "\n".join([*lines, "", describe_intervals(*outcomes[0].scores.shape[:2])])
 
 
-def plot_ablation(outcomes: list[Outcome], settings: Settings, rows: list[Row], folder: Path) -> None:
-    full = outcomes[0]
+def describe_intervals(seeds: int, examples: int) -> str:
+    if seeds == 1:
+        return f"One seed, on {examples:,} examples. The 95% intervals leave out the spread between seeds."
+    return f"Means of {seeds} seeds, on {examples:,} examples. The 95% intervals allow for both spreads."
+
+
+def plot_ablation(
+    outcomes: list[Outcome], measure: str, settings: Settings, rows: list[Row], folder: Path
+) -> None:
+    """Those of `PLOTS` that there are variants for. `measure` names the first of the scores."""
+    full, (of_hops, of_curves, of_pronouns) = outcomes[0], (folder / name for name in PLOTS)
+    for earlier in (of_hops, of_pronouns):
+        earlier.unlink(missing_ok=True)
 
     def varying(name: str) -> dict[Any, Outcome]:
         return {
@@ -59,24 +81,21 @@ def plot_ablation(outcomes: list[Outcome], settings: Settings, rows: list[Row], 
         }
 
     modules = {settings.multi_hop: full} | varying("multi_hop")
-    with _plot(folder / "hops.png", "Hops", "ROUGE-1, with its interval against the full model") as axes:
-        by_hops = sorted(({0: modules["none"], settings.hops: full} | varying("hops")).items())
-        _differences(
-            axes,
-            {str(hops): outcome.scores - full.scores for hops, outcome in by_hops},
-            full.scores[:, 0].mean(),
-        )
-    with _plot(folder / "curves.png", "Step", "Dev score") as axes:
+    if by_hops := varying("hops"):
+        by_hops |= {settings.hops: full} | ({0: modules["none"]} if "none" in modules else {})
+        with _plot(of_hops, "Hops", f"{measure}, with its interval against the full model") as axes:
+            differences = {str(hops): by_hops[hops].scores - full.scores for hops in sorted(by_hops)}
+            _differences(axes, differences, full.scores[..., 0].mean())
+    with _plot(of_curves, "Step", "Dev score, with the first seed") as axes:
         for name, outcome in modules.items():
-            axes.plot(list(outcome.curve), list(outcome.curve.values()), marker=".", label=name)
+            curve = outcome.runs[0].curve
+            axes.plot(list(curve), list(curve.values()), marker=".", label=name)
         axes.legend()
     for relations, outcome in varying("relations").items():
         if "coreference" in set(settings.relation_names) - set(relations.split(",")):
-            with _plot(
-                folder / "pronouns.png", "Pronouns in the document", "ROUGE-1 gained by coreference"
-            ) as axes:
+            with _plot(of_pronouns, "Pronouns in the document", f"{measure} gained by coreference") as axes:
                 gains = full.scores - outcome.scores
-                _differences(axes, {name: gains[among] for name, among in pronoun_groups(rows).items()}, 0)
+                _differences(axes, {name: gains[:, among] for name, among in pronoun_groups(rows).items()}, 0)
 
 
 def pronoun_groups(rows: list[Row]) -> dict[str, np.ndarray]:
@@ -90,10 +109,10 @@ def pronoun_groups(rows: list[Row]) -> dict[str, np.ndarray]:
 
 
 def _differences(axes: Axes, differences: dict[str, np.ndarray], level: float) -> None:
-    """ROUGE-1 differences with their intervals, about a line at `level`."""
-    summaries = [summarise(scores, list(MEASURES)) for scores in differences.values()]
-    lows, highs = level + np.array([summary["intervals"]["rouge1"] for summary in summaries]).T
-    axes.plot(list(differences), [level + summary["rouge1"] for summary in summaries], marker="o")
+    """Differences in the first measure, with their intervals, about a line at `level`."""
+    summaries = [summarise_seeds(scores[..., :1], ["first"]) for scores in differences.values()]
+    lows, highs = level + np.array([summary["intervals"]["first"] for summary in summaries]).T
+    axes.plot(list(differences), [level + summary["first"] for summary in summaries], marker="o")
     axes.vlines(list(differences), lows, highs)
     axes.axhline(level, color="grey", linewidth=0.5)
 

@@ -5,10 +5,14 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
+from ..model.graph.edge_types import relation_names
 from ..model.prediction import Prediction, evidence_indexes
 from ..model.trace import Move, Origin, Trace
 from ..pipeline.annotate.fitted import Fitted
 from ..pipeline.row import Row
+from .document_graph import DocumentGraph
 from .graph import Drawing, draw, edge_reason, node_name
 from .hops import Excerpt, ShownParagraph, marked
 
@@ -119,6 +123,15 @@ class RunReasoning:
     @cached_property
     def drawing(self) -> Drawing:
         return draw(self.row, self.trace, self.paths)
+
+    @cached_property
+    def graph(self) -> DocumentGraph | None:
+        """The relations that GMQS read, whether or not they made a difference."""
+        trace, known = self.trace, relation_names()
+        ends = np.column_stack([trace.sources, trace.targets])
+        read = [name for name in dict.fromkeys(trace.relations.tolist()) if name in known]
+        pairs = {name: ends[trace.relations == name].tolist() for name in read}
+        return DocumentGraph(self.row, self.fitted, pairs, self.evidence) if pairs else None
 
     @cached_property
     def _needed_paths(self) -> dict[int, tuple[list[Move], float]]:

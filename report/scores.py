@@ -1,5 +1,6 @@
 """An evaluation's metrics, as a table and remarks for a terminal."""
 
+from textwrap import shorten
 from typing import Any
 
 from ..model.decoding.check import REASONS
@@ -7,6 +8,7 @@ from ..model.scoring.hotpotqa import MEASURES, PARTS
 from ..model.scoring.multihop import GROUP_NAMES
 from ..model.scoring.rouge import ROUGE_TYPES
 
+_SHOWN = 200  # characters of an answer that changed
 _JUDGED = {
     "answers": "of the answers",
     "references": "of the references",
@@ -19,7 +21,7 @@ def format_scores(metrics: dict[str, Any]) -> str:
         table = f"The {metrics['split']} examples have no labels, so they were answered but not scored."
     else:
         table = _rouge_table(metrics) if "rouge1" in metrics else _multihop_table(metrics)
-    return "\n".join([table, *remarks(metrics)])
+    return "\n".join([table, *remarks(metrics), *_most_changed(metrics)])
 
 
 def remarks(metrics: dict[str, Any]) -> list[str]:
@@ -44,7 +46,7 @@ def _rouge_table(metrics: dict[str, Any]) -> str:
         cells = (
             "{:.1f} ({:.1f}-{:.1f})".format(scores[name], *scores["intervals"][name]) for name in ROUGE_TYPES
         )
-        lines.append(f"{system:20}" + "".join(f"{cell:>20}" for cell in cells))
+        lines.append(f"{system[-20:]:20}" + "".join(f"{cell:>20}" for cell in cells))
     return "\n".join([*lines, ""])
 
 
@@ -67,7 +69,29 @@ def _rouge_remarks(metrics: dict[str, Any]) -> list[str]:
         layout = "{} {:+.2f} ({:+.2f} to {:+.2f})"
         cells = (layout.format(name, paired[name], *paired["intervals"][name]) for name in ROUGE_TYPES)
         lines.append(f"Paired differences from {paired['folder']}: {', '.join(cells)}.")
-    return lines
+    return lines + _differences(metrics, "ROUGE-1")
+
+
+def _differences(metrics: dict[str, Any], measure: str) -> list[str]:
+    if not (paired := metrics.get("against")):
+        return []
+    if (settings := paired["settings"]) is None:
+        differ = "That evaluation does not record its settings. Make it again to have them compared."
+    else:
+        listed = (f"{name} {before} → {after}" for name, (before, after) in settings.items())
+        differ = f"Settings that differ: {'; '.join(listed) or 'none'}."
+    changed = f"{measure} changed in {paired['changed']:,} examples."
+    return [differ, f"{changed} These intervals leave out the spread between seeds, which `ablate` measures."]
+
+
+def _most_changed(metrics: dict[str, Any]) -> list[str]:
+    lines = []
+    for end in ("gained_most", "lost_most"):
+        for place, example in enumerate(metrics.get("against", {}).get(end, ())):
+            lines += ["", end.replace("_", " ").capitalize()] * (not place)
+            lines.append(f"  {example['change']:+.1f}  {example['question']} ({example['id']})")
+            lines += [f"    {when}: {shorten(example[when], _SHOWN)}" for when in ("before", "after")]
+    return lines + [""] * bool(lines)
 
 
 def _beyond_rouge(metrics: dict[str, Any]) -> list[str]:
@@ -152,4 +176,4 @@ def _multihop_remarks(metrics: dict[str, Any]) -> list[str]:
             layout.format(part, paired[name], *paired["intervals"][name]) for part, name in names.items()
         )
         lines.append(f"Paired differences from {paired['folder']}: {', '.join(cells)}.")
-    return lines
+    return lines + _differences(metrics, "The mean of answer and support F1")

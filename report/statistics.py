@@ -1,5 +1,6 @@
 """`hopgraph inspect`: what a shard folder holds."""
 
+import shlex
 from collections import Counter
 
 from ..model.graph.edge_types import relation_names
@@ -18,7 +19,11 @@ def describe(path: str) -> str:
         f"{'':34}" + "".join(f"{split:>10}" for split in SPLITS),
     ]
     lines += [f"{name:34}" + "".join(f"{c[name]:>10}" for c in columns.values()) for name in columns["train"]]
-    return "\n".join([*lines, "", describe_counts(folder)])
+    lines += ["", describe_counts(folder)]
+    shards = [shard for split in SPLITS for shard in folder.shards(split)]
+    for row in read_rows(shards, ["id"], limit=1):
+        lines.append(f"To see an example and its graph, add --example {shlex.quote(row['id'])}.")
+    return "\n".join(lines)
 
 
 def describe_counts(folder: ShardFolder) -> str:

@@ -22,7 +22,11 @@ $hopgraph evaluate --run run --data shards --output test
 $hopgraph answer --run run --question "How to Bake Bread" --document sample/bread.txt --explain page.html
 grep -q rougeLsum test/report.html
 grep -q 'knead the dough' page.html
-$hopgraph train --settings run/run.json --output again
+(cd sample && ../env/bin/python -m hopgraph train --settings ../run/run.json --output ../again)
+$hopgraph inspect shards --example "$($hopgraph inspect shards | sed -n "s/.*--example '\(.*\)'\.$/\1/p")" --page example.html
+grep -q 'id="relation-coreference"' example.html
+GLOO_SOCKET_IFNAME=lo env/bin/torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 2 \
+    -m hopgraph train --model gmqs-ext --preset tiny --max-steps 2 --device cpu --data shards --output shared
 $hopgraph index --input sample/handbook --output index
 $hopgraph answer --index index --question "How long does a shift last?" --explain chain.html
 grep -q '<mark class="answer">one week' chain.html

@@ -26,7 +26,7 @@ def test_the_plain_loop_gives_the_pipelines_annotations(tmp_path):
     plain = list(plain_loop(str(SAMPLE)))
     same = agreement(plain, ours)
     assert same.pop("topics") > 0.85  # gensim starts each inference from random numbers
-    assert same == {"tokens": 1, "neighbours": 1, "clusters": 1, "oracles": 1}
+    assert same == {"tokens": 1, "neighbours": 1, "clusters": 1, "entities": 1, "oracles": 1}
 
     plain[0]["oracles"] = []
     assert agreement(plain, ours)["oracles"] == 27 / 28

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
-from support import SAMPLE, evaluate, hopgraph, read_json_lines
-from support.raw import IN_PROCESS
+from support import SAMPLE, evaluate, hopgraph, read_json_lines, rows_of
+from support.raw import IN_PROCESS, quick_preprocess
 
 from hopgraph.answer import Answerer
+from hopgraph.errors import UserError
 from hopgraph.model.data.loader import Batcher
 from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.graph.edge_types import EDGE_TYPES, EdgeType
@@ -22,6 +23,8 @@ from hopgraph.model.systems import SYSTEMS, System
 from hopgraph.model.training.optimiser import Task
 from hopgraph.model.training.weights import load_weights
 from hopgraph.pipeline.datasets import ANSWER, DATASETS, SUPPORT, Dataset
+from hopgraph.pipeline.sources.custom import Custom
+from hopgraph.pipeline.sources.layout import Layout
 
 BREAD = ("How to Bake Bread", (SAMPLE / "bread.txt").read_text())
 
@@ -76,14 +79,53 @@ def test_a_new_data_set_trains_hgn_by_its_labels_with_an_eighth_edge_type(monkey
     page = Answerer(run).explain("What city is Tern from?", texts).page()
     assert '<path class="next' in page.split("viewBox")[1]
 
+    monkeypatch.delitem(EDGE_TYPES, "next")
+    with pytest.raises(UserError, match="trained with the edge type 'next', which this hopgraph lacks"):
+        Answerer(run)
+
 
 @pytest.mark.usefixtures("next_sentence")
-def test_a_new_relation_is_counted_trained_on_and_explained(shards, tmp_path, capsys):
+def test_a_new_relation_is_counted_trained_on_and_explained(shards, tmp_path, capsys, monkeypatch):
     hopgraph("inspect", shards)
     assert "Next edges per document 6.0 6.0 6.0" in " ".join(capsys.readouterr().out.split())
     flags = ["--preset", "tiny", "--relations", "next", "--max-steps", 1, "--top-k", 99, "--no-gated-hops"]
     hopgraph("train", "--model", "gmqs-ext", "--data", shards, "--output", tmp_path, *flags)
     assert "(next: one follows the other)" in Answerer(tmp_path).explain(*BREAD).text()
+    hopgraph("inspect", shards, "--example", rows_of(shards)[0]["id"])
+    assert "Next: 6 edges\n  Q – S1   one follows the other" in capsys.readouterr().out
+
+    monkeypatch.delitem(EDGE_TYPES, "next")
+    with pytest.raises(UserError, match="trained with the edge type 'next', which this hopgraph lacks"):
+        Answerer(tmp_path)
+
+
+class Papers(Custom):
+    """A record is a paper with its questions, as in QASPER."""
+
+    def __init__(self, folder):
+        super().__init__({})
+        self.layout = Layout(name="papers", alternatives=(("paper", "questions"),))
+
+    def expand(self, record):
+        return (asked | {"document": record["paper"]} for asked in record["questions"])
+
+
+def test_a_reader_gives_several_examples_for_a_record_and_each_can_fail_alone(
+    extractive_run, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "papers", SimpleNamespace(Papers=Papers, __spec__=None))
+    monkeypatch.setitem(DATASETS, "papers", Dataset("papers:Papers"))
+    questions = [
+        {"id": text, "question": text, "answer": "So.", "split": "train"} for text in ("Why?", "?", "How?")
+    ]
+    records = [{"paper": "It is so.", "questions": asked} for asked in (questions, [])]
+    (source := tmp_path / "a.json").write_text(json.dumps(records))
+    folder = quick_preprocess(dataset="papers", input=source, output=tmp_path / "shards")
+    assert folder.manifest["counts"] == {"read": 4, "written": 2, "rejected": 2, "skipped": 0}
+    rejects = read_json_lines(tmp_path / "shards/rejects.jsonl")
+    assert [entry["position"] for entry in rejects] == ["record 1, example 2", "record 2"]
+    lines = Answerer(extractive_run).answer_file("papers", source)
+    assert [line.get("answer") for line in lines] == ["It is so.", None, "It is so.", None]
 
 
 class Places(NamedTuple):

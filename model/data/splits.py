@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, zip_longest
+from itertools import groupby, islice, zip_longest
+from operator import attrgetter
 
 from ...errors import UserError
 from ...pipeline.datasets import ANSWER, DECISION
@@ -83,7 +84,8 @@ class TrainingData:
         Labels made by rule may lack a decision, and outnumber people's: PQA-A never says "maybe", and is
         nearly all of PubMedQA. The others take turns by decision, so that the commonest cannot fill a sample.
         """
-        by_shard = [list(replace(self, shards=[shard]).rows(["id", DECISION])) for shard in self.shards]
+        chunks = (list(pieces) for _, pieces in groupby(self.shards, attrgetter("chunk")))
+        by_shard = [list(replace(self, shards=pieces).rows(["id", DECISION])) for pieces in chunks]
         decisions = [{row["decision"] for row in rows} - {""} for rows in by_shard]
         every, preferred, others = set().union(*decisions), list[str](), defaultdict[str, list[str]](list)
         for rows, held in zip(by_shard, decisions, strict=True):
@@ -123,6 +125,7 @@ def _shards(folders: list[ShardFolder], split: str) -> list[Shard]:
     if not shards:
         raise UserError(
             f"There is no {split} example in {', '.join(folder.path for folder in folders)}. Training needs "
-            "a train split, and a dev split to choose its checkpoint. Preprocess more records."
+            "a train split, and a dev split to choose its checkpoint. Preprocess more records, or give them "
+            "a `split`: without one, all the questions on a document go to the same split."
         )
     return shards

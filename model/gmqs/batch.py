@@ -24,7 +24,7 @@ from .shapes import FixedShapes, Shape
 # The settings that an example's arrays depend on.
 _ENCODING = (
     "max_sentences max_sentence_words max_answer_words multi_hop relations degree_scaling edge_strengths "
-    "forecast supporting_facts sentence_labels by_paragraph"
+    "forecast supporting_facts sentence_labels by_paragraph whole_documents"
 )
 
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ...pipeline.shards import START
 from ..data.ragged import Dense, Layout, Ragged
+from ..seeding import seeded_by
 from .batch import Batch
 from .encoder import AttentionUnit, Embedding, Memory, feed_forward
 from .pointer import Choice, Matches, Pointer, PointerSource, distribution
@@ -113,9 +114,11 @@ class Generator(nn.Module):
         super().__init__()
         self.embedding = embedding
         self.dropout = nn.Dropout(settings.dropout)
-        layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.decoder_layers))
+        with seeded_by("layers"):
+            layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.decoder_layers))
         self.layers = cast(list[DecoderLayer], layers)
-        self.pointer = Pointer(settings, embedding.words)
+        with seeded_by("pointer"):
+            self.pointer = Pointer(settings, embedding.words)
         self.guide = ParagraphCoverage(settings, sentence_ends) if settings.guide else None
 
     def remember(self, words: Tensor, sentences: Tensor, batch: Batch) -> Context:

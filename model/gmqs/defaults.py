@@ -1,11 +1,15 @@
-"""What a run chooses for itself, by its data and its device: a backbone, and how long to train."""
+"""What a run chooses for itself, by its data and its device: its labels, a backbone, and its length."""
 
 import math
+from collections.abc import Iterator
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from ...pipeline.datasets import DECISION
 from ...pipeline.row import Row
+from ...pipeline.shards import EDGE_TYPES, ShardFolder, read_rows
 from ..settings import flag
+from .labels import ends_with_findings, share_by_paragraph
 from .settings import FLAGS, Variant
 
 BACKBONE = "google/flan-t5-base"
@@ -14,6 +18,54 @@ FEWEST_TO_WRITE = 50_000  # training examples, for a generator that starts from 
 # minutes would give other weights on a busy machine.
 _BACKBONE_WORDS, _GENERATOR_WORDS, _EXTRACTOR_WORDS = 240_000, 12_000_000, 36_000_000
 _LEAST_WORDS = 100  # that an example counts for, since a step has costs of its own
+_SAMPLE = 500  # training examples, by which the data is judged
+_BY_PARAGRAPH = 0.3  # of them. The test is strict: WikiHow has 0.6, and abstracts have 0.03.
+_LINKED = 0.1  # of them. HotpotQA has nearly all, and abstracts with titled sections nearly none.
+
+
+def by_labels(folders: list[ShardFolder], variant: Variant) -> dict[str, Any]:
+    """Settings that follow from the shards' labels."""
+    has_facts = all(folder.scorer != "rouge" for folder in folders)
+    return {
+        "supporting_facts": has_facts and not variant.has_generator,
+        "decision": any(DECISION in folder.labels for folder in folders),
+    }
+
+
+def has_links(folders: list[ShardFolder]) -> bool:
+    """Whether the training documents' sentences often mention the title of another paragraph."""
+    rows, hyperlink = _sample(folders, ["edge_sources"]), EDGE_TYPES.index("hyperlink")
+    return fmean([bool(row["edge_sources"][hyperlink]) for row in rows] or [0]) >= _LINKED
+
+
+def by_answers(sample: list[Row], changes: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """--by-paragraph and --sentence-labels, unless `changes` has them, and the reasons, for a person."""
+    chosen, reasons = {name: changes.get(name) for name in ("by_paragraph", "sentence_labels")}, []
+    if chosen["by_paragraph"] is None:
+        share = share_by_paragraph(sample)
+        chosen["by_paragraph"] = share >= _BY_PARAGRAPH
+        source = "each paragraph in turn" if chosen["by_paragraph"] else "the whole document"
+        reasons.append(
+            f"Answers come from {source}, because {share:.0%} of training answers follow their paragraphs."
+        )
+    if chosen["sentence_labels"] is None:
+        chosen["sentence_labels"] = "contrast"
+        if not chosen["by_paragraph"] and ends_with_findings(sample):
+            chosen["sentence_labels"] = "findings"
+            reasons.append(
+                "Sentence labels: findings, because training answers tend to come from the last paragraph."
+            )
+    return chosen, reasons
+
+
+def sample_of(folders: list[ShardFolder]) -> list[Row]:
+    """Evenly spaced training rows that have an answer."""
+    rows = _sample(folders, ["question", "titles", "sentences", "paragraphs", "answer"])
+    return [row for row in rows if row["answer"]]
+
+
+def _sample(folders: list[ShardFolder], columns: list[str]) -> Iterator[Row]:
+    return read_rows([shard for folder in folders for shard in folder.shards("train")], columns, _SAMPLE)
 
 
 class BackboneChoice(NamedTuple):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ...pipeline.shards import UNKNOWN
 from ..data.ragged import Layout
+from ..seeding import seeded_by
 from .batch import Batch
 from .features import FEATURE_VALUES, SENTENCE_FEATURES, WORD_FEATURES
 from .settings import Settings
@@ -111,7 +112,9 @@ class AttentionUnit(nn.Module):
 class Encoder(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.within_sentence = nn.ModuleList(AttentionUnit(settings) for _ in range(settings.sentence_layers))
+        with seeded_by("layers"):
+            units = [AttentionUnit(settings) for _ in range(settings.sentence_layers)]
+        self.within_sentence = nn.ModuleList(units)
         self.question_reads_sentence = AttentionUnit(settings)
         self.sentence_reads_question = AttentionUnit(settings)
 

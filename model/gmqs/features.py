@@ -60,7 +60,8 @@ def encode(
     row: Row, settings: Settings, vocabulary_size: int, stem_of: np.ndarray | None = None
 ) -> EncodedExample:
     """`stem_of` is for the n-gram head."""
-    nodes = kept_nodes(row["word_ids"], settings)
+    read = sentences_read(row, settings)
+    nodes = kept_nodes([row["word_ids"][node] for node in (0, *(read + 1))], settings)
     words, lengths = np.fromiter(chain.from_iterable(nodes), np.int32), np.array(list(map(len, nodes)))
     distinct = np.unique(words)
     copied = distinct[distinct >= vocabulary_size]
@@ -75,17 +76,42 @@ def encode(
     if stem_of is not None:
         wanted = stemmed(np.array(row["answer_ids"], int), stem_of)
         ngrams = find_ngrams(stemmed(words[lengths[0] :], stem_of), lengths[1:], wanted)
-    return example_of(row, settings, model_ids(words), lengths, model_ids(answer), ngrams)
+    return example_of(row, settings, read, model_ids(words), lengths, model_ids(answer), ngrams)
+
+
+def sentences_read(row: Row, settings: Settings) -> np.ndarray:
+    """Of a document past --max-sentences, the paper reads the start, where the evidence may not be.
+
+    A run that answers from whole documents trains on the labelled sentences and an even spread of the others.
+    """
+    count, cap = len(row["paragraphs"]), settings.max_sentences
+    if count <= cap or not settings.whole_documents:
+        return np.arange(min(count, cap))
+    labelled = np.unique(np.array(sentence_labels(row, settings, count), int))[:cap]
+    others, room = np.setdiff1d(np.arange(count), labelled), cap - len(labelled)
+    return np.union1d(labelled, others[np.arange(room) * len(others) // max(1, room)])
 
 
 def example_of(
-    row: Row, settings: Settings, words: np.ndarray, lengths: np.ndarray, answer: np.ndarray, ngrams: NGrams
+    row: Row,
+    settings: Settings,
+    read: np.ndarray,
+    words: np.ndarray,
+    lengths: np.ndarray,
+    answer: np.ndarray,
+    ngrams: NGrams,
 ) -> EncodedExample:
-    """From tokens of any kind. `words` and `lengths` are the question's, and then each sentence's."""
-    asked, sentences, features = lengths[0], len(lengths) - 1, _word_features(words, lengths[0])
-    labels = np.zeros(sentences, np.float32)
-    labels[sentence_labels(row, settings, sentences)] = 1
-    edges, weights, strengths, groups = _graph(row, sentences, settings)
+    """From tokens of any kind. `words` and `lengths` are the question's, and then each `read` sentence's."""
+    asked, features = lengths[0], _word_features(words, lengths[0])
+    # Labels and edges are chosen among the sentences that answering would read.
+    among = len(row["paragraphs"]) if settings.whole_documents else len(read)
+    labels = np.isin(read, sentence_labels(row, settings, among)).astype(np.float32)
+    edges, weights, strengths, groups = _graph(row, among, settings)
+    if len(read) < among:
+        nodes = np.concatenate([[0], read + 1, among + 1 + np.arange(groups)])
+        is_kept = np.isin(edges[:, 1:], nodes).all(axis=1)
+        edges, weights, strengths = edges[is_kept], weights[is_kept], strengths[is_kept]
+        edges[:, 1:] = nodes.searchsorted(edges[:, 1:])
     return EncodedExample(
         question=words[:asked].astype(np.int32),
         document=words[asked:].astype(np.int32),
@@ -93,8 +119,8 @@ def example_of(
         question_features=features[:asked],
         document_features=features[asked:],
         sentence_lengths=lengths[1:],
-        sentence_features=_sentence_features(row)[:sentences],
-        paragraphs=np.array(row["paragraphs"][:sentences]),
+        sentence_features=_sentence_features(row)[read],
+        paragraphs=np.array(row["paragraphs"])[read],
         labels=labels,
         edges=edges,
         edge_weights=weights,

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..seeding import seeded_by
 from .batch import Batch
 from .decision import DecisionModel
 from .hops import hop_module
@@ -86,9 +87,11 @@ class Reasoner(nn.Module):
     def __init__(self, variant: Variant, settings: Settings) -> None:
         super().__init__()
         self.has_labels = variant.has_extractor
-        self.multi_hop = hop_module(settings)
-        self.extractor = nn.Linear(settings.width, 1) if self.has_labels else None
-        self.forecaster = NGramHead(settings.width) if self.has_labels and settings.forecast else None
+        with seeded_by("multi-hop"):
+            self.multi_hop = hop_module(settings)
+        with seeded_by("heads"):
+            self.extractor = nn.Linear(settings.width, 1) if self.has_labels else None
+            self.forecaster = NGramHead(settings.width) if self.has_labels and settings.forecast else None
         self.decision = DecisionModel() if settings.decision else None
         self.extract_weight = settings.extract_weight if variant.is_joint else 1.0
 

@@ -3,8 +3,9 @@
 Shapes: b example, n sentence, m a document's sentences, d width.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,7 @@ from ..graph.edges import EDGE_FEATURES, HIERARCHY
 from ..graph.rgat import RGAT
 from ..graph.rgcn import RGCN
 from ..graph.typed_attention import TypedAttention, TypedEdges
+from ..seeding import seeded_by
 from .batch import Batch
 from .encoder import AttentionUnit
 from .settings import Settings
@@ -44,13 +46,15 @@ class MultiHop(nn.Module):
 
 
 def hop_module(settings: Settings) -> MultiHop:
-    width, relations, hops = settings.width, len(settings.relation_names), range(settings.hops)
+    width, relations, hops = settings.width, settings.relation_names, range(settings.hops)
     match settings.multi_hop:
         case "rgat":
-            shape = width, settings.graph_heads, relations, settings.scatter
-            return MultiHop(settings, (RGAT(*shape, EDGE_FEATURES * settings.edge_strengths) for _ in hops))
+            features = EDGE_FEATURES * settings.edge_strengths
+            rgat = partial(RGAT, width, settings.graph_heads, scatter=settings.scatter, features=features)
+            return MultiHop(settings, (_by_relation(rgat, relations, hop) for hop in hops))
         case "rgcn":
-            return MultiHop(settings, (RGCN(width, relations, settings.scatter) for _ in hops))
+            rgcn = partial(RGCN, width, scatter=settings.scatter)
+            return MultiHop(settings, (_by_relation(rgcn, relations, hop) for hop in hops))
         case "mhpgm":
             return FullyConnected(settings)
         case "msg":
@@ -58,6 +62,16 @@ def hop_module(settings: Settings) -> MultiHop:
         case "hgn":
             return Hierarchical(settings)
     return MultiHop(settings, ())
+
+
+def _by_relation(build: Callable[[int], nn.Module], relations: list[str], hop: int) -> nn.Module:
+    """A layer in which each relation starts with the same weights, whichever others are beside it."""
+    layer, alone = build(len(relations)), []
+    for name in relations:
+        with seeded_by(f"{name} {hop}"):
+            alone.append(build(1).state_dict())
+    layer.load_state_dict({key: torch.cat([weights[key] for weights in alone]) for key in alone[0]})
+    return layer
 
 
 class FullyConnected(MultiHop):

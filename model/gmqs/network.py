@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from ..seeding import seeded_by
 from .batch import Batch
 from .decoder import Generator
 from .encoder import Embedding, Encoder, FeatureEmbedding
@@ -17,11 +18,17 @@ class GMQS(Reasoner):
         self, variant: Variant, settings: Settings, vocabulary_size: int, sentence_ends: Sequence[int]
     ) -> None:
         super().__init__(variant, settings)
-        self.embedding = Embedding(settings, vocabulary_size)
-        self.cues = FeatureEmbedding(settings) if settings.cues else None
+        with seeded_by("embedding"):
+            self.embedding = Embedding(settings, vocabulary_size)
+        with seeded_by("cues"):
+            self.cues = FeatureEmbedding(settings) if settings.cues else None
         self.dropout = nn.Dropout(settings.dropout)
-        self.encoder = Encoder(settings)
-        self.generator = Generator(settings, self.embedding, sentence_ends) if variant.has_generator else None
+        with seeded_by("encoder"):
+            self.encoder = Encoder(settings)
+        self.generator = None
+        if variant.has_generator:
+            with seeded_by("generator"):
+                self.generator = Generator(settings, self.embedding, sentence_ends)
 
     def read(self, batch: Batch) -> Reading:
         embedded = self.embedding(batch.words, batch.nodes.positions())

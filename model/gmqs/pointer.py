@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data.ragged import Layout, Ragged
+from ..seeding import seeded_by
 from .additive import additive_scores
 from .batch import Batch
 from .settings import Settings
@@ -76,7 +77,8 @@ class Pointer(nn.Module):
         self.document = AdditiveAttention(settings)
         self.gate = AdditiveAttention(settings)
         self.merge = nn.Linear(3 * settings.width, embeddings.embedding_dim)
-        self.vocabulary = nn.Linear(embeddings.embedding_dim, embeddings.num_embeddings)
+        with seeded_by("vocabulary"):
+            self.vocabulary = nn.Linear(embeddings.embedding_dim, embeddings.num_embeddings)
         self.switch = nn.Linear(3 * settings.width, 3)
         if settings.tied_embeddings:
             self.vocabulary.weight = embeddings.weight

@@ -38,7 +38,9 @@ class Settings(LoopSettings):
     min_word_examples: int = without_backbone(1, "words in fewer training examples can only be copied")
     max_sentences: int = without_backbone(16, "sentences read of a document", TUNING)
     max_sentence_words: int = without_backbone(32, "tokens read of a sentence or question", TUNING)
-    whole_documents: bool = without_backbone(False, "lift both limits on reading when answering", ANSWERING)
+    whole_documents: bool = without_backbone(
+        False, "lift both limits when answering, and in training keep the labelled sentences", ANSWERING
+    )
 
     # Network
     width: int = setting(512, "size of embeddings and hidden states", at_least=16, at_most=4_096)
@@ -245,8 +247,13 @@ def defaults(preset: str) -> dict[str, Any]:
     return vars(PRESETS[preset]())
 
 
-def from_preset(model: str, preset: str, changes: dict[str, Any], generates: bool = False) -> Settings:
-    """`changes` has the backbone's name, or "" for none. `generates` is for a run that answers by search."""
+def from_preset(
+    model: str, preset: str, changes: dict[str, Any], generates: bool = False, has_links: bool = False
+) -> Settings:
+    """`changes` has the backbone's name, or "" for none. `generates` is for a run that answers by search.
+
+    `has_links` is for data whose sentences mention the titles of other paragraphs.
+    """
     settings, has_backbone = PRESETS[preset](), bool(changes.get("backbone"))
     check_changes(changes, Phase.BUILDING, model, has_backbone)
     if has_backbone:  # its steps are dear, and it needs few
@@ -268,8 +275,8 @@ def from_preset(model: str, preset: str, changes: dict[str, Any], generates: boo
         settings = replace(settings, batch_size=4, dev_examples=32)
     if preset == "paper":
         return settings.changed(changes)
-    if changes.get("supporting_facts"):
-        settings = replace(settings, supporting_facts=True, relations=f"{settings.relations},title")
-    elif changes.get("sentence_labels") == "rouge" and not generates:  # the n-gram head raises ROUGE
-        settings = replace(settings, forecast=True)
+    if changes.get("supporting_facts") or has_links:
+        settings = replace(settings, relations=f"{settings.relations},title")
+    if changes.get("sentence_labels") == "rouge" and not (generates or changes.get("supporting_facts")):
+        settings = replace(settings, forecast=True)  # the n-gram head raises ROUGE
     return settings.changed(changes)

@@ -8,9 +8,8 @@ from typing import Any
 import torch
 
 from ...errors import UserError
-from ...pipeline.datasets import ANSWER, DECISION, SUPPORT
-from ...pipeline.row import Row
-from ...pipeline.shards import VOCABULARY, Vocabulary, read_rows
+from ...pipeline.datasets import ANSWER, SUPPORT
+from ...pipeline.shards import VOCABULARY, Vocabulary
 from ..data.splits import TrainingData
 from ..settings import Phase
 from ..training.distributed import rank
@@ -18,27 +17,24 @@ from ..training.loop import Training
 from ..training.run import BACKBONE, Run
 from ..training.weights import load_weights
 from . import decision
-from .defaults import choose_backbone, cpu_examples
-from .labels import ends_with_findings, share_by_paragraph
+from .defaults import by_answers, by_labels, choose_backbone, cpu_examples, has_links, sample_of
 from .predicting import GmqsTask
 from .settings import Settings, Variant, check_changes, from_preset
 from .task import WordTask
 
 STAGE = "gmqs"  # as a run's files and its log name it
-_SAMPLE = 500  # training examples, by which the data is judged
-_BY_PARAGRAPH = 0.3  # of them. The test is strict: WikiHow has 0.6, and abstracts have 0.03.
 
 
 def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None:
-    by_labels, about = _by_labels(training, variant), dict[str, Any]()
+    labels, about = by_labels(training.folders, variant), dict[str, Any]()
     if training.init:
-        added: dict[str, Any] = {"decision": True} if by_labels["decision"] else {}
+        added: dict[str, Any] = {"decision": True} if labels["decision"] else {}
         saved = training.init.settings(lambda stored: Settings(**stored))
         if saved.sentence_labels != "rouge":  # the new answers need not be like the old
             added |= _by_answers(training, variant, saved, changes)
         task = load(training.init, variant, added | changes, Phase.FINE_TUNING)
     else:
-        settings, about = _settings(training, variant, changes, by_labels)
+        settings, about = _settings(training, variant, changes, labels)
         task = _build(variant, settings, training.folders[0].fitted_files(), training.device)
     label = SUPPORT if task.settings.supporting_facts else ANSWER
     if label == SUPPORT and (
@@ -53,7 +49,9 @@ def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None
             raise UserError("No training example has a decision of yes, no or maybe. Add --no-decision.")
     epochs = None
     if _has_cpu_budget(training, changes):
-        examples = cpu_examples(variant, bool(task.settings.backbone), _sample(training) or data.dev_rows)
+        examples = cpu_examples(
+            variant, bool(task.settings.backbone), sample_of(training.folders) or data.dev_rows
+        )
         if training.older_settings:
             examples = training.run.earlier.get("cpu_examples", examples)
         (data, epochs), about["cpu_budget"] = _within_budget(data, task.settings.epochs, examples), True
@@ -61,20 +59,13 @@ def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None
     if STAGE not in run.finished:
         if rank() == 0 and not run.best:
             task.save_pretrained_layout(run.folder / BACKBONE)
+        if not task.settings.backbone:
+            _say_what_is_cut(data, task.settings)
         training.fit(task, data, STAGE, training.max_minutes, epochs)
 
 
-def _by_labels(training: Training, variant: Variant) -> dict[str, Any]:
-    """Settings that follow from the shards."""
-    has_facts = all(folder.scorer != "rouge" for folder in training.folders)
-    return {
-        "supporting_facts": has_facts and not variant.has_generator,
-        "decision": any(DECISION in folder.labels for folder in training.folders),
-    }
-
-
 def _settings(
-    training: Training, variant: Variant, changes: dict[str, Any], by_labels: dict[str, Any]
+    training: Training, variant: Variant, changes: dict[str, Any], labels: dict[str, Any]
 ) -> tuple[Settings, dict[str, Any]]:
     """And what the run's description is to say of them."""
     examples = sum(shard.rows for folder in training.folders for shard in folder.shards("train"))
@@ -83,8 +74,9 @@ def _settings(
         given = {"backbone": choice.name} if "backbone" in changes else {}
         check_changes(changes, Phase.BUILDING, training.model, bool((older | given).get("backbone")))
         return Settings(**older).changed(changes | given), {}
-    changes = by_labels | changes | {"backbone": choice.name}
-    settings = from_preset(training.model, training.preset, changes, variant.is_abstractive)
+    changes = labels | changes | {"backbone": choice.name}
+    is_linked = has_links(training.folders)
+    settings = from_preset(training.model, training.preset, changes, variant.is_abstractive, is_linked)
     if variant.is_abstractive:
         print(choice)
     if training.preset != "paper":
@@ -95,30 +87,29 @@ def _settings(
 def _by_answers(
     training: Training, variant: Variant, settings: Settings, changes: dict[str, Any]
 ) -> dict[str, Any]:
-    """--by-paragraph and --sentence-labels, where they were not given, follow from the training answers."""
     has_writer = settings.backbone and variant.is_abstractive
     if settings.supporting_facts or (settings.sentence_labels == "rouge" and not has_writer):
         return {}
-    sample = _sample(training)
-    chosen = {name: changes.get(name) for name in ("by_paragraph", "sentence_labels")}
-    if chosen["by_paragraph"] is None:
-        share = share_by_paragraph(sample)
-        chosen["by_paragraph"] = share >= _BY_PARAGRAPH
-        source = "each paragraph in turn" if chosen["by_paragraph"] else "the whole document"
-        print(f"Answers come from {source}, because {share:.0%} of training answers follow their paragraphs.")
-    if chosen["sentence_labels"] is None:
-        chosen["sentence_labels"] = "contrast"
-        if not chosen["by_paragraph"] and ends_with_findings(sample):
-            chosen["sentence_labels"] = "findings"
-            print("Sentence labels: findings, because training answers tend to come from the last paragraph.")
+    chosen, reasons = by_answers(sample_of(training.folders), changes)
+    print("".join(f"{reason}\n" for reason in reasons), end="")
     return chosen
 
 
-def _sample(training: Training) -> list[Row]:
-    """Evenly spaced training rows that have an answer."""
-    shards = [shard for folder in training.folders for shard in folder.shards("train")]
-    rows = read_rows(shards, ["question", "titles", "sentences", "paragraphs", "answer"], limit=_SAMPLE)
-    return [row for row in rows if row["answer"]]
+def _say_what_is_cut(data: TrainingData, settings: Settings) -> None:
+    cap, documents, sentences, cut, facts = settings.max_sentences, 0, 0, 0, 0
+    for row in data.rows(["id", "paragraphs", "support"]):
+        count, support = len(row["paragraphs"]), row["support"] if settings.supporting_facts else []
+        documents, sentences, cut = documents + (count > cap), sentences + count, cut + max(0, count - cap)
+        facts += len(support[cap:]) if settings.whole_documents else sum(index >= cap for index in support)
+    if documents:
+        kept = (
+            "its labelled sentences and a spread of the others" if settings.whole_documents else "its start"
+        )
+        print(
+            f"{documents:,} of {data.count():,} training documents have over {cap:,} sentences "
+            f"(--max-sentences), so each trains on {kept}. That leaves out {cut:,} of {sentences:,} sentences"
+            + (f", and {facts:,} supporting facts." if settings.supporting_facts else ".")
+        )
 
 
 def _has_cpu_budget(training: Training, changes: dict[str, Any]) -> bool:

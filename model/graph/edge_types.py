@@ -72,10 +72,11 @@ def _same_topic(row: Row, sentences: int) -> ArrayLike:
 
 def _topic_words(row: Row, one: int, other: int, fitted: "Fitted") -> str:
     topic = row["topics"][one]
+    of_topic = fitted.lda_for(row["sentences"])[topic]
 
     def heaviest(node: int) -> str:
         known = [word for word in fitted.content_words(row["tokens"][node]) if word in fitted.word_ids]
-        weights = {word: fitted.lda[topic, fitted.word_ids[word]] for word in known}
+        weights = {word: of_topic[fitted.word_ids[word]] for word in known}
         return ", ".join(sorted(filter(weights.get, known), key=lambda word: -weights[word])[: _LISTED // 2])
 
     return f"words of topic {topic}: {heaviest(one)} ↔ {heaviest(other)}"
@@ -95,12 +96,13 @@ def _shared_clusters(row: Row, sentences: int) -> np.ndarray:
 
 
 def _mentions(row: Row, one: int, other: int, fitted: "Fitted") -> str:
-    pairs = []
+    things = []
     for cluster in row["clusters"]:
-        by_node = {mention["node"]: slice(mention["start"], mention["end"]) for mention in cluster}
-        if one in by_node and other in by_node:
-            pairs.append(" ↔ ".join(f"“{node_text(row, node)[by_node[node]]}”" for node in (one, other)))
-    return "mentions of one thing: " + ", ".join(pairs[:_LISTED])
+        firsts = {mention["node"]: slice(mention["start"], mention["end"]) for mention in reversed(cluster)}
+        if one in firsts and other in firsts:
+            here, there = (node_text(row, node)[firsts[node]] for node in (one, other))
+            things.append(f"“{here}”" if here.lower() == there.lower() else f"“{here}” ↔ “{there}”")
+    return "both mention " + ", ".join(list(dict.fromkeys(things))[:_LISTED])
 
 
 def _entity_bridges(row: Row, sentences: int) -> ArrayLike:

@@ -1,17 +1,10 @@
-"""Bootstrap intervals of a system's scores, and of its paired differences from an earlier evaluation."""
+"""95% intervals of a system's scores."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-
-from ...errors import UserError
-from ...pipeline.row import Row
-from ..prediction import Evidence, Prediction
 
 RESAMPLES = 1_000
 
@@ -27,40 +20,21 @@ def summarise(scores: ArrayLike, names: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def paired_differences(scores: ArrayLike, others: ArrayLike, names: Sequence[str]) -> dict[str, Any]:
-    """Pairing finds differences that two separate intervals hide."""
-    return summarise(np.subtract(scores, others), names)
+def summarise_seeds(scores: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
+    """As `summarise`, from [seed, example, name]. An interval allows for other seeds and other examples.
 
+    Resampling three seeds would understate their spread, so each of the two errors is Student's.
+    """
+    from scipy.special import stdtrit  # here, so that `evaluate` needs no scipy
 
-def read_predictions(folder: str, rows: Iterable[Row]) -> Iterator[tuple[Row, Prediction]]:
-    """Those of an earlier evaluation, which must be of the same `rows`."""
-    for row, earlier in zip_longest(rows, _predictions(Path(folder, "predictions.jsonl"))):
-        if (
-            not row
-            or not earlier
-            or (earlier["id"], earlier["reference"]) != (row["id"], "\n".join(row["answer"]))
-        ):
-            raise UserError(
-                f"{folder} answers other examples. Evaluate both with the same --data, --split and --limit."
-            )
-        yield row, earlier
+    def error(means: np.ndarray) -> np.ndarray:
+        if (count := len(means)) == 1:
+            return np.zeros(len(names))
+        return stdtrit(count - 1, 0.975) * means.std(axis=0, ddof=1) / count**0.5
 
-
-def _predictions(path: Path) -> Iterator[Prediction]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            for line in map(json.loads, filter(str.strip, file)):
-                facts: list[Evidence] = [
-                    {"title": fact["title"], "paragraph": fact["paragraph"], "sentence": fact["sentence"]}
-                    for fact in line.get("evidence", [])
-                ]
-                yield {
-                    "id": line["id"],
-                    "reference": line["reference"],
-                    "answer": line["answer"],
-                    "evidence": facts,
-                }
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UserError(
-            f"{path} is missing or damaged. Give --against a folder that evaluate wrote."
-        ) from error
+    means, half = scores.mean(axis=(0, 1)), np.hypot(error(scores.mean(axis=1)), error(scores.mean(axis=0)))
+    intervals = np.column_stack([means - half, means + half])
+    return {
+        **dict(zip(names, means.round(2).tolist(), strict=True)),
+        "intervals": dict(zip(names, intervals.round(2).tolist(), strict=True)),
+    }

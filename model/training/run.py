@@ -22,6 +22,7 @@ from ...pipeline.migrations.runs import migrate_description, with_defaults
 from ...pipeline.shards import FITTED, read_fitted, read_versioned
 from ...pipeline.sources.shared_runs import run_folder
 from ..devices import choose_device
+from ..settings import UnknownNameError
 from .distributed import barrier, rank
 from .weights import is_whole, save_weights, weights_path
 
@@ -29,6 +30,7 @@ FORMAT_VERSION = 5
 DESCRIPTION, LOG = "run.json", "log.jsonl"
 BACKBONE, READER = "backbone", "reader"  # the folders of their configurations and tokenizers
 EVENTS = "tensorboard"
+_AS_TYPED = ("flags", "directory", "data")  # they may differ on resuming; the shards' checksum may not
 _ASIDE = ".writing"  # the folder where a file is written before it is moved into place
 _FIELDS = {"model": str, "preset": str, "fitted": str, "coreference": str, "stages": list}
 _FIELDS |= dict.fromkeys(("settings", "best", "finished"), dict)
@@ -58,6 +60,11 @@ class Run:
     def settings(self, build: Callable[[dict[str, Any]], _Settings]) -> _Settings:
         try:
             return build(self.description["settings"])
+        except UnknownNameError as error:
+            raise UserError(
+                f"{self.name} was trained with the edge type {error.name!r}, which this hopgraph lacks. Open "
+                "it with the code that trained it, or add that type to model/graph/edge_types.py."
+            ) from error
         except (TypeError, KeyError, AttributeError, UserError) as error:
             cause = str(error).rstrip(".")
             raise UserError(
@@ -185,7 +192,9 @@ class RunWriter:
         if self.events is not None and len(self.finished) == len(self.description["stages"]):
             request = {name: self.description[name] for name in ("model", "preset", "seed")}
             scores = {f"{name}/best_dev": best["dev"] for name, best in self.best.items()}
-            self.events.add_hparams(request | _flat(self.description["settings"]), scores, run_name=".")
+            self.events.add_hparams(
+                request | flat_settings(self.description["settings"]), scores, run_name="."
+            )
         barrier()
 
     def close(self) -> None:
@@ -195,7 +204,7 @@ class RunWriter:
     def _differences(self) -> list[str]:
         """From the earlier run, in what is known so far. They are refused if that run has work to lose."""
         asked, earlier = self._binding(json.loads(json.dumps(self.description))), self._binding(self.earlier)
-        names = [name for name in asked if name != "flags" and asked[name] != earlier.get(name)]
+        names = [name for name in asked if name not in _AS_TYPED and asked[name] != earlier.get(name)]
         has_work = self.earlier and (self.earlier["best"] or any(self.folder.glob("*.checkpoint")))
         if names and has_work and not self.overwrite:
             raise UserError(
@@ -271,7 +280,7 @@ def _layouts(description: dict[str, Any]) -> set[str]:
     return {READER}.intersection(description.get("stages", ())) | ({BACKBONE} if has_backbone else set())
 
 
-def _flat(settings: dict[str, Any]) -> dict[str, Any]:
+def flat_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """Named as the flags are. HGN keeps each stage's settings together."""
     flat: dict[str, Any] = {}
     for name, value in settings.items():

@@ -9,23 +9,32 @@ from functools import cached_property
 
 import numpy as np
 
-from ..example import Document
+from ..example import Document, document_hash
+from ..migrations.shards import migrate_lda
 from ..shards import IDF, LDA, VOCABULARY, Vocabulary
 from .similarity import fit_idf
 from .tokens import is_content
-from .topics import fit_lda
+from .topics import Bag, fit_lda
 from .vocabulary import WordCounts
+
+# LDA gives most sentences of a document that it was fitted on the same topic, and those of a new one several.
+# So each half of the documents takes its topics from a model of the other half, and all splits look alike.
+_LDA_MODELS = 2
 
 
 @dataclass(frozen=True)
 class Fitted:
     vocabulary: Vocabulary
     idf: np.ndarray  # [word]
-    lda: np.ndarray  # [topic, word]
+    lda: np.ndarray  # [model, topic, word]
 
     @cached_property
     def word_ids(self) -> dict[str, int]:
         return {word: index for index, word in enumerate(self.vocabulary.words)}
+
+    def lda_for(self, sentences: list[str]) -> np.ndarray:
+        """[topic, word], of the model that cannot have been fitted on this document."""
+        return self.lda[_model_for(sentences, len(self.lda))]
 
     @staticmethod
     def content_words(tokens: list[str]) -> list[str]:
@@ -37,13 +46,16 @@ class Fitted:
         vocabulary = counts.vocabulary()
         idf = fit_idf(vocabulary, counts.examples)
         content_ids = {word: index for index, word in enumerate(vocabulary.words) if idf[index]}
-        bags = [bag for document in sample for bag in _paragraph_bags(document, content_ids)]
-        return cls(vocabulary, idf, fit_lda(bags, len(idf), topics))
+        bags: list[list[Bag]] = [[] for _ in range(_LDA_MODELS)]
+        for document in sample:
+            other = 1 - _model_for(document.sentences, _LDA_MODELS)
+            bags[other] += _paragraph_bags(document, content_ids)
+        return cls(vocabulary, idf, np.stack([fit_lda(half, len(idf), topics) for half in bags]))
 
     @classmethod
     def from_files(cls, files: dict[str, bytes]) -> "Fitted":
         idf, lda = (np.load(io.BytesIO(files[name]), allow_pickle=False) for name in (IDF, LDA))
-        return cls(Vocabulary.from_json(files[VOCABULARY]), idf, lda)
+        return cls(Vocabulary.from_json(files[VOCABULARY]), idf, migrate_lda(lda))
 
     def to_files(self) -> dict[str, bytes]:
         files = {VOCABULARY: json.dumps(vars(self.vocabulary)).encode()}
@@ -54,7 +66,11 @@ class Fitted:
         return files
 
 
-def _paragraph_bags(document: Document, ids: dict[str, int]) -> list[list[tuple[int, int]]]:
+def _model_for(sentences: list[str], models: int) -> int:
+    return document_hash(sentences) % models
+
+
+def _paragraph_bags(document: Document, ids: dict[str, int]) -> list[Bag]:
     """Paragraphs are LDA's documents: a sentence has too few words to show which ones go together."""
     bags: dict[int, Counter[int]] = defaultdict(Counter)
     for paragraph, tokens in zip(document.paragraphs, document.tokens[1:], strict=True):

@@ -5,6 +5,7 @@ from itertools import chain
 import numpy as np
 
 from ..example import Document
+from ..migrations.shards import had_terms
 from ..row import Row
 from ..shards import UNKNOWN
 from .coreference import Resolved, Resolver, stored_clusters
@@ -20,7 +21,8 @@ from .vocabulary import number_words
 
 def annotate(documents: list[Document], fitted: Fitted, resolve: Resolver) -> list[Row]:
     """Several at once, because spaCy parses a batch faster."""
-    resolved = resolve([[document.question, *document.sentences] for document in documents])
+    nodes = [[document.question, *document.sentences] for document in documents]
+    resolved = resolve(nodes, with_terms=had_terms(fitted.lda))
     return [_row(document, found, fitted) for document, found in zip(documents, resolved, strict=True)]
 
 
@@ -40,7 +42,7 @@ def _row(document: Document, resolved: Resolved, fitted: Fitted) -> Row:
         "relevance": similar.relevance,
         "neighbours": similar.neighbours,
         "similarities": similar.similarities,
-        "topics": assign_topics(counts, fitted.lda[:, words]),
+        "topics": assign_topics(counts, fitted.lda_for(document.sentences)[:, words]),
         "clusters": stored_clusters(resolved.clusters),
         **build_hierarchy(document, resolved.names),
         "answer": document.answer,

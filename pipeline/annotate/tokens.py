@@ -49,7 +49,7 @@ def split_example(example: Example, tokenize: Callable[[str], list[str]] = token
     if len(sentences) > MAX_SENTENCES:
         raise Rejected("too_long", f"{len(sentences):,} sentences; the limit is {MAX_SENTENCES:,}")
     question = normalise(example.question)
-    answer = normalise(example.answer).splitlines() if example.is_split else split_sentences(example.answer)
+    answer = example.answer.splitlines() if example.is_split else split_sentences(example.answer)
     return Document(
         id=example.id,
         question=question,

@@ -8,9 +8,11 @@ from ..shards import NO_TOPIC
 
 ITERATIONS = 20
 
+Bag = list[tuple[int, int]]  # of word ids, with their counts
 
-def fit_lda(paragraphs: list[list[tuple[int, int]]], words: int, topics: int) -> np.ndarray:
-    """Fit on bags of (word id, count). Gives exp E[log β] as [topic, word], with 0 for unseen words."""
+
+def fit_lda(paragraphs: list[Bag], words: int, topics: int) -> np.ndarray:
+    """Gives exp E[log β] as [topic, word], with 0 for unseen words."""
     weights = np.zeros((topics, words), np.float32)
     seen = sorted({word for bag in paragraphs for word, _ in bag})
     if seen:

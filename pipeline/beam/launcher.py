@@ -17,7 +17,7 @@ from .files import locked
 from .local_runner import local_runner, quietly
 from .options import pipeline_options, require_google_libraries, runner_name
 
-Progress = Callable[[], Sequence[int]]  # how many chunks each step has finished
+Progress = Callable[[], Sequence[int]]  # how many units each step has finished
 
 
 class Launcher:
@@ -51,8 +51,8 @@ class Launcher:
         self.options.view_as(DirectOptions).direct_num_workers = 1
         self.pipeline.runner = FnApiRunner()
 
-    def run(self, steps: Sequence[str], chunks: int, progress: Progress) -> None:
-        with _showing_progress(steps, chunks, progress):
+    def run(self, steps: Sequence[str], total: int, progress: Progress, unit: str = "chunks") -> None:
+        with _showing_progress(steps, total, progress, unit):
             try:
                 with nullcontext() if self.is_dataflow else quietly():
                     result = self.pipeline.run()
@@ -77,14 +77,14 @@ def _cause(error: Exception) -> str:
 
 
 @contextmanager
-def _showing_progress(steps: Sequence[str], chunks: int, progress: Progress) -> Iterator[None]:
+def _showing_progress(steps: Sequence[str], total: int, progress: Progress, unit: str) -> Iterator[None]:
     """Workers are other processes or machines, so progress is read off the files that they write."""
     finished = threading.Event()
 
     def watch() -> None:
         for step, label in enumerate(steps):
-            with tqdm(desc=label, total=chunks, unit=" chunks") as bar:
-                while bar.n < chunks:
+            with tqdm(desc=label, total=total, unit=f" {unit}") as bar:
+                while bar.n < total:
                     is_last_look = finished.wait(1)
                     bar.update(progress()[step] - bar.n)
                     if is_last_look:

@@ -1,7 +1,8 @@
-"""Shards before format 3."""
+"""Shards before format 4."""
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ..datasets import default_scorer, describe_labels
@@ -14,6 +15,19 @@ def migrate_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     if "labels" not in manifest:  # format 1 left them to the data set's name
         manifest = manifest | describe_labels(manifest["settings"]["dataset"])
     return manifest | {"scorer": manifest.get("scorer") or default_scorer(manifest["labels"])}
+
+
+def migrate_lda(lda: np.ndarray) -> np.ndarray:
+    """There was one model, for every document."""
+    return lda[None] if lda.ndim == 2 else lda
+
+
+def had_terms(lda: np.ndarray) -> bool:
+    """Shards with one LDA model had no repeated terms in their clusters, and their runs never met any.
+
+    So new text that is annotated with their fitted files gets none either.
+    """
+    return len(lda) > 1
 
 
 def migrate_table(table: pa.Table, rows: int, wanted: list[pa.Field]) -> pa.Table:

@@ -1,6 +1,8 @@
 """The Beam graph. It shuffles chunk names, never records: the local runner holds a shuffle in memory."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import apache_beam as beam
 from threadpoolctl import threadpool_limits
@@ -62,9 +64,20 @@ class _Annotate(beam.DoFn):
     def process(self, chunk: str) -> Iterator[str]:
         # Not in `setup`, which a runner may call before Fit has written the files.
         self.fitted = self.fitted or Fitted.from_files(self.job.workspace.read_fitted())
-        with threadpool_limits(1):  # there is a worker for every core already
+        with threadpool_limits(1), _collecting_rarely():  # there is a worker for every core already
             steps.annotate_chunk(chunk, self.job, self.fitted, self.resolve)
         yield chunk
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """A parse is thousands of small objects, and Python would search them for garbage after every 700."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _write_manifest(_shards_written: int, job: Job) -> None:

@@ -11,10 +11,10 @@ _LIMIT = 2_000  # more than a default run on a CPU can train a writer on
 def time_estimate(staged: Staged, coreference: str, workers: int | None) -> str:
     """`workers` is None where the runner chooses their number."""
     examples = sum(staged.chunks.values())
-    core_seconds = staged.characters / 1e6 * (_LEXICAL if coreference == "lexical" else _PARSED)
+    core_seconds = sum(staged.characters.values()) / 1e6 * (_LEXICAL if coreference == "lexical" else _PARSED)
 
     def duration(share: float) -> str:
-        return _in_words(_STARTING_SECONDS + share * core_seconds / (workers or 1))
+        return in_words(_STARTING_SECONDS + share * core_seconds / (workers or 1))
 
     cores = "of one core's time" if workers is None else f"with {workers} worker{'s' * (workers > 1)}"
     estimate = f"Expect {examples:,} examples to take about {duration(1)} {cores}."
@@ -24,7 +24,7 @@ def time_estimate(staged: Staged, coreference: str, workers: int | None) -> str:
     return f"{estimate} --limit {_LIMIT} would keep {kept:,} of them, and take about {limited}."
 
 
-def _in_words(seconds: float) -> str:
+def in_words(seconds: float) -> str:
     if seconds >= 90 * 60:
         return f"{seconds / 3_600:.1f} hours"
     minutes = max(1, round(seconds / 60))

@@ -6,15 +6,18 @@ import sqlite3
 from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import compress, count, product
+from itertools import compress, count, pairwise, product
+from typing import Any
 
+from ..beam import storage
 from ..datasets import DECISION, SUPPORT
-from ..example import Example, Rejected, Skipped, stable_hash
-from ..shards import SPLITS
-from ..sources.raw_input import Outcome, RawInput
+from ..example import Example, Rejected, Skipped, document_hash, stable_hash
+from ..shards import PIECE, SPLITS
+from ..sources.raw_input import RawInput
 from .workspace import Workspace
 
 CHUNK_SIZE = 250
+_FEWEST_CHUNKS, _SMALLEST_CHUNK = 32, 8  # a small input's chunks are cut, so that every worker gets some
 TOPIC_SAMPLE = 2_000  # training examples that LDA is fitted on
 _REJECTS_TOGETHER = 10_000
 _EXPERT_RANK = 1 << 63  # above every hash
@@ -23,6 +26,8 @@ _ALSO_IN_TRAIN = """
     WHERE split != 'train' AND hash IN (SELECT hash FROM documents WHERE split = 'train')
     GROUP BY split ORDER BY split
 """
+
+Entry = tuple[str, str, dict[str, Any]]  # a record's file and position, and the fields of its `Example`
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Staged:
     skipped: dict[str, int]  # by reason
     also_in_train: dict[str, int]  # examples whose document is a training example's too, by split
     labels: list[str]  # of those that a record may lack, the ones that any has
-    characters: int  # of the examples' documents
+    characters: dict[str, int]  # of each chunk's documents
     expert_labelled: dict[str, int]  # examples, by split
 
     def kept_by_limit(self, limit: int) -> int:
@@ -51,7 +56,7 @@ class Staged:
 
     def largest_first(self) -> list[str]:
         """The local runner deals chunks out in turn, so in this order its workers get equal shares."""
-        return sorted(self.chunks, key=self.chunks.__getitem__, reverse=True)
+        return sorted(self.chunks, key=self.characters.__getitem__, reverse=True)
 
 
 def is_training(chunk: str) -> bool:
@@ -61,21 +66,24 @@ def is_training(chunk: str) -> bool:
 def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
     cutoffs = _limit_cutoffs(raw, limit) if limit else {}
     # Experts' labels get shards of their own, which the trainer then prefers to those made by rule.
-    pending = defaultdict[tuple[str, bool], list[Outcome]](list)
+    pending = defaultdict[tuple[str, bool], list[Entry]](list)
     numbers = {split: count() for split in SPLITS}
     chunks, examples, rejects, entries = dict[str, int](), dict[str, str](), list[str](), list[dict]()
     sample: list[tuple[int, str, Example]] = []
     read, skipped, found = 0, Counter[str](), set[str]()
-    characters, expert_labelled = 0, Counter[str]()
+    characters, expert_labelled = dict[str, int](), Counter[str]()
 
     def staged(values: list) -> str:
         digest = workspace.stage(json.dumps(values, default=vars).encode())
         values.clear()
         return digest
 
-    def flush(split: str, chunk: list[Outcome]) -> None:
-        name = f"{split}/{next(numbers[split]):05d}"
+    def add(name: str, chunk: list[Entry]) -> None:
+        characters[name] = sum(len(text) for _, _, fields in chunk for text in fields["texts"])
         chunks[name], examples[name] = len(chunk), staged(chunk)
+
+    def flush(split: str, chunk: list[Entry]) -> None:
+        add(f"{split}/{next(numbers[split]):05d}", chunk)
 
     with closing(sqlite3.connect("")) as seen:  # it spills to disk
         seen.execute("CREATE TABLE documents (hash INTEGER, split TEXT)")
@@ -90,12 +98,13 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
             elif cutoffs and _limit_rank(outcome) < cutoffs[outcome.split]:
                 skipped["past_limit"] += 1
             else:
-                seen.execute("INSERT INTO documents VALUES (?, ?)", [_document_hash(outcome), outcome.split])
+                seen.execute(
+                    "INSERT INTO documents VALUES (?, ?)", [document_hash(outcome.texts), outcome.split]
+                )
                 found.update(compress((SUPPORT, DECISION), (outcome.quotes, outcome.decision)))
-                characters += sum(map(len, outcome.texts))
                 expert_labelled[outcome.split] += outcome.is_expert_labelled
                 chunk = pending[outcome.split, outcome.is_expert_labelled]
-                chunk.append((file, position, outcome))
+                chunk.append((file, position, vars(outcome)))
                 if len(chunk) == CHUNK_SIZE:
                     flush(outcome.split, chunk)
                 if outcome.split == "train":
@@ -104,6 +113,13 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
     for split, is_expert_labelled in product(SPLITS, (False, True)):
         if chunk := pending[split, is_expert_labelled]:
             flush(split, chunk)
+    size = max(_SMALLEST_CHUNK, sum(chunks.values()) // _FEWEST_CHUNKS)
+    for name in [name for name, length in chunks.items() if length >= 2 * size]:
+        whole, pieces = storage.read_json(workspace.staged(examples.pop(name))), chunks.pop(name) // size
+        del characters[name]
+        bounds = pairwise(piece * len(whole) // pieces for piece in range(pieces + 1))
+        for piece, (start, end) in enumerate(bounds):
+            add(f"{name}{PIECE}{piece:02d}", whole[start:end])
     topic_sample = staged([example for _, _, example in sorted(sample)])
     rejects.append(staged(entries))
     return Staged(
@@ -118,11 +134,6 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
         characters=characters,
         expert_labelled=dict(expert_labelled),
     )
-
-
-def _document_hash(example: Example) -> int:
-    """Letter case and white space make no difference."""
-    return stable_hash("".join("".join(example.texts).lower().split()), "document")
 
 
 def _limit_cutoffs(raw: RawInput, limit: int) -> dict[str, int]:

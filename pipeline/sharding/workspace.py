@@ -9,13 +9,13 @@ from ...errors import UserError
 from ..beam import storage
 from ..beam.files import TEMPORARY_FILES
 from ..migrations.shards import STAGED_FILES
-from ..shards import FITTED, FITTED_FILES, MANIFEST, SPLITS, ShardFolder, checksum
+from ..shards import FITTED, FITTED_FILES, MANIFEST, PIECE, SPLITS, ShardFolder, checksum
 
 _WORK = "unfinished"
 _MARKER = "hopgraph-preprocess"
 _PLANS, _STAGED = "plans", "examples"
 _SHARD_LIST = "shards.json"  # every shard that an unfinished command may have written
-_SHARD = re.compile(rf"(?:{'|'.join(SPLITS)})/\d+\.parquet")
+_SHARD = re.compile(rf"(?:{'|'.join(SPLITS)})/\d+(?:{PIECE}\d+)?\.parquet")
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,12 @@ class Workspace:
     def shard_receipt(self, chunk: str) -> str:
         return self._planned("shards", f"{chunk}.json")
 
-    def progress(self) -> tuple[int, int]:
-        """How many chunks have been split, and how many annotated."""
-        split, annotated = (
-            len(storage.list_files(self._planned(s), "*/*.json")) for s in ("documents", "shards")
-        )
-        return split, annotated
+    def progress(self) -> list[list[str]]:
+        """The chunks that have been split, and those that have been annotated."""
+        return [
+            [_chunk_of(path) for path in storage.list_files(self._planned(step), "*/*.json")]
+            for step in ("documents", "shards")
+        ]
 
     def write_fitted(self, files: dict[str, bytes]) -> None:
         for name, data in files.items():
@@ -118,5 +118,9 @@ class Workspace:
         if storage.exists(self.path(MANIFEST)):
             paths |= {shard["path"] for shard in ShardFolder(self.output).manifest["shards"]}
         receipts = storage.list_files(self.path(_WORK, _PLANS), "*/shards/*/*.json")
-        paths |= {"/".join(path.split("/")[-2:]).replace(".json", ".parquet") for path in receipts}
+        paths |= {f"{_chunk_of(path)}.parquet" for path in receipts}
         return set(filter(_SHARD.fullmatch, paths))
+
+
+def _chunk_of(path: str) -> str:
+    return "/".join(path.split("/")[-2:]).removesuffix(".json")

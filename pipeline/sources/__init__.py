@@ -14,6 +14,7 @@ class Source(Protocol):
     """It is made from the path of the input's folder, where any `side_files` are.
 
     It may also have `survey` and `split_method`, as `PubMedQA` has, and `unanswered`, as `HotpotQA` has.
+    With `expand`, which gives several records for one, its other methods are given each of those.
     """
 
     layout: Layout

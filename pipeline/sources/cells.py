@@ -9,7 +9,7 @@ from typing import Any
 from ..example import Rejected
 from ..fields import MAX_DOCUMENT_CHARACTERS, optional_text, text_list
 
-_OPENS_COLLECTION = re.compile(r"""\[\s*(?:['"{\]]|\[\s*['"])|\{\s*['"]""")
+_OPENS_COLLECTION = re.compile(r"""\[\s*(?:['"{\]]|(?:[\[(]|array\(\[)\s*['"])|\{\s*['"]""")
 # numpy writes its arrays with no commas, or as array([…], dtype=object).
 _NUMPY = re.compile(
     r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s+(?=['".]))?|\barray(?=\()|,\s*dtype=[\w'<]+|\.\.\."""
@@ -42,14 +42,6 @@ def truth(value: Any, name: str) -> bool | None:
     if text.lower() not in ("true", "1", "yes", "false", "0", "no"):
         raise Rejected("wrong_type", f"`{name}` is neither true nor false")
     return text.lower() in ("true", "1", "yes")
-
-
-def document_text(value: Any) -> Any:
-    """A list is one of paragraphs."""
-    value = unpacked(value)
-    if isinstance(value, list) and ... in value:
-        raise Rejected("malformed", "the document is a list that was saved with … in place of its middle")
-    return "\n\n".join(text_list(value, "document")) if isinstance(value, list) else value
 
 
 def quoted_lines(value: Any) -> list[str]:

@@ -1,4 +1,4 @@
-"""A user's own records. Blank lines separate a document's paragraphs."""
+"""A user's own records."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,11 +6,12 @@ from typing import Any
 from ...errors import UserError
 from ..annotate.sentences import has_word, split_paragraphs
 from ..documents.given import example_of
-from ..example import Example, Rejected, split_by_hash
+from ..example import Example, Rejected, split_by_document
 from ..fields import decision_label, identifier, optional_text
 from ..shards import NO_ANSWER
-from .cells import answer_text, document_text, quoted_lines
+from .cells import answer_text, quoted_lines
 from .layout import Layout, field_name
+from .titled import lists_sentences, sections_of, sentence_lines
 
 COLUMNS = ("id", "question", "document", "answer", "support", "decision", "split")
 _SPLITS = {"train": "train", "training": "train", "test": "test"}
@@ -35,8 +36,12 @@ class Custom:
         )
 
     def question(self, record: dict[str, Any]) -> Example:
-        document = document_text(record[self.names["document"]])
-        example = example_of(record[self.names["question"]], [("", document)])
+        sections = sections_of(record[self.names["document"]])
+        texts = [(title, "\n\n".join(text) if isinstance(text, list) else text) for title, text in sections]
+        example = example_of(record[self.names["question"]], texts)
+        if lists_sentences(sections):  # they stay as they are given, so their numbers do too
+            titles, lines = [title for title, _ in sections], [sentence_lines(text) for _, text in sections]
+            example = replace(example, titles=titles, texts=lines, is_split=True)
         return replace(example, id=self.identify(record) or example.id)
 
     def identify(self, record: dict[str, Any]) -> str:
@@ -47,7 +52,7 @@ class Custom:
         split = optional_text(record.get(self.names["split"]), "split").strip().lower()
         if split and split not in _SPLITS:
             raise Rejected("unknown_split", f"the split is {split[:40]!r}, not train, dev or test")
-        answer = answer_text(answer, " ".join(example.texts))
+        answer = "\n".join(split_paragraphs(answer_text(answer, " ".join(example.texts))))
         try:
             is_taken = self.names["support"] == self.names["document"]  # as SciQ names its documents
             quotes, faults = [] if is_taken else quoted_lines(record.get(self.names["support"])), []
@@ -56,8 +61,8 @@ class Custom:
         decision, unknown = decision_label(record.get(self.names["decision"]))
         return replace(
             example,
-            split=_SPLITS[split] if split else split_by_hash(example.id),
-            answer="\n".join(split_paragraphs(answer)),
+            split=_SPLITS[split] if split else split_by_document(example.texts),
+            answer=sentence_lines(answer) if example.is_split else answer,
             quotes=[(None, quote) for quote in quotes if has_word(quote)],
             decision=decision,
             label_faults=faults + unknown + ([] if has_word(answer) else [NO_ANSWER]),

@@ -82,7 +82,7 @@ def _labels(record: dict[str, Any]) -> tuple[list[tuple[str, int]], str, list[st
         faults.append("malformed_facts")
     try:
         given = record.get("answer")
-        answer = optional_text(whole_number(given), "answer")  # a year, say
+        answer = normalise(optional_text(whole_number(given), "answer"))  # a year, say
     except Rejected:
         faults.append("malformed_answer")
     return facts, answer, faults

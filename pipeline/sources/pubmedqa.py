@@ -10,7 +10,7 @@ from typing import Any
 from ...errors import UserError
 from ..annotate.sentences import normalise
 from ..beam import storage
-from ..example import Example, Rejected, split_by_hash
+from ..example import Example, Rejected, Skipped, split_by_hash
 from ..fields import decision_label, identifier, required_text, text_list
 from .layout import Layout
 from .records import open_text, refusing_unreadable
@@ -93,6 +93,20 @@ class PubMedQA:
         if self.test_ids is None:
             return split_by_hash(key)
         return "test" if key in self.test_ids else split_by_hash(key, with_test=False)
+
+
+class PaperPubMedQA(PubMedQA):
+    """The GMQS paper's kind of split: PQA-A alone, 80/10/10. Its own ids were not published."""
+
+    split_method = "PQA-A alone, 80/10/10 by a hash of the id, which has the sizes of the GMQS paper's"
+
+    def example(self, record: dict[str, Any], file: str) -> Example:
+        if (example := super().example(record, file)).is_expert_labelled:
+            raise Skipped("expert_labelled")
+        return replace(example, split=split_by_hash(example.id))
+
+    def survey(self, records: Iterable[dict[str, Any]]) -> None:
+        """The official test ids play no part."""
 
 
 def _sections(record: dict[str, Any]) -> dict[str, Any]:

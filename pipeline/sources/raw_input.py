@@ -13,7 +13,7 @@ from ...errors import UserError, printable
 from ..beam import storage
 from ..example import Example, Rejected, Skipped
 from . import open_source
-from .layout import Layout
+from .layout import Layout, Located
 from .records import SUPPORTED, is_data_file, is_hidden, read_records
 
 # A record's file, its position there, and what became of it.
@@ -66,12 +66,27 @@ class RawInput:
         return is_data_file(file) and storage.base_name(file) not in self.source.side_files
 
     def records(self, label: str) -> Iterator[tuple[str, str, dict[str, Any] | Rejected]]:
-        located = ((file, *found) for file in self.files for found in read_records(file, self.layout))
+        located = ((file, *found) for file in self.files for found in self._read(file))
         yield from tqdm(located, label, unit=" records", mininterval=1)
+
+    def _read(self, file: str) -> Iterator[Located]:
+        """A record that a reader expands counts as several from here on, so that each can fail alone."""
+        expand = getattr(self.source, "expand", None)
+        for position, record in read_records(file, self.layout):
+            if not expand or isinstance(record, Rejected):
+                yield position, record
+                continue
+            try:
+                if not (parts := list(expand(record))):
+                    raise Rejected("empty_question", "the record has no question")
+            except Rejected as fault:
+                yield position, fault
+            else:
+                yield from ((f"{position}, example {number}", part) for number, part in enumerate(parts, 1))
 
     def outcomes(self, label: str) -> Iterator[Outcome]:
         if survey := getattr(self.source, "survey", None):
-            found = (record for file in self.files for _, record in read_records(file, self.layout))
+            found = (record for file in self.files for _, record in self._read(file))
             survey(record for record in found if isinstance(record, dict))
         # An unnamed SQLite database spills to disk, so the ids seen so far take no growing memory.
         with closing(sqlite3.connect("")) as seen:

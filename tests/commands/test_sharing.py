@@ -3,16 +3,23 @@
 import hashlib
 import json
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 from support import ROOT, SAMPLE, hopgraph, python, weights_of
+from support.backbones import save_backbone
+from support.raw import quick_preprocess
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from hopgraph import __version__
 from hopgraph.answer import Answerer
 from hopgraph.commands import flags
+from hopgraph.evaluate import evaluate as score
+from hopgraph.pipeline.shards import ShardFolder
 from hopgraph.pipeline.sources.shared_runs import run_folder
+from hopgraph.train import train
 
 
 def settings_of(run):
@@ -110,3 +117,39 @@ def test_the_examples_print_what_they_say(page, number, shards, capsys):
         pytest.importorskip(library, reason=f"the example needs {library}, and hopgraph does not")
     exec(code.replace("build/demo/shards", str(shards)), {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*  # (.*)", code, re.MULTILINE)
+
+
+def test_a_run_is_repeated_and_resumed_from_any_folder(shards, tmp_path, monkeypatch, capsys):
+    shutil.copytree(shards, tmp_path / "project/shards")
+    monkeypatch.chdir(tmp_path / "project")
+    flags = ["--model=gmqs-ext", "--preset=tiny", "--max-steps=2", "--data=shards"]
+    hopgraph("train", *flags, "--output", "runs/first")
+    hopgraph("train", *flags, "--init", "runs/first", "--output", "runs/tuned")
+    (tmp_path / "project").rename(tmp_path / "moved")
+    monkeypatch.chdir(tmp_path)
+    hopgraph("train", "--settings", "moved/runs/tuned/run.json", "--output", "again")
+    assert weights_of(tmp_path / "again") == weights_of(tmp_path / "moved/runs/tuned")
+    hopgraph("train", "--settings", "moved/runs/first/run.json", "--output", "moved/runs/first")
+    assert "holds this run, finished" in capsys.readouterr().out
+
+
+def test_the_python_api_takes_paths_and_one_folder_for_a_list(tmp_path):
+    shards, run = tmp_path / "shards", tmp_path / "run"
+    quick_preprocess(dataset="wikihow", input=SAMPLE, output=shards)
+    quick_preprocess(dataset="wikihow", input=SAMPLE, output=tmp_path / "more", fitted=shards)
+    backbone = Path(save_backbone("bert", shards, tmp_path / "bert"))
+    train(model="gmqs-ext", data=shards, output=run, preset="tiny", max_steps=1, backbone=backbone)
+    train(model="gmqs-ext", data=str(tmp_path / "more"), output=tmp_path / "tuned", init=run, max_steps=1)
+    first = score(run=run, data=shards, output=tmp_path / "first")
+    again = score(
+        predictions=tmp_path / "first/predictions.jsonl",
+        data=shards,
+        output=tmp_path / "again",
+        against=tmp_path / "first",
+    )
+    assert (first["run"], again["rouge1"], again["against"]["changed"]) == (str(run), first["rouge1"], 0)
+    assert ShardFolder(shards).shards("dev")[0].read().num_rows == 4
+
+
+def test_python_m_hopgraph_is_the_command():
+    assert python("-m", "hopgraph", "--version").stdout == f"hopgraph {__version__}\n"

@@ -8,7 +8,7 @@ from hopgraph.pipeline.sharding.staging import Staged
 
 PUBMEDQA = Staged(
     chunks={"train/00000": 190_000, "train/00001": 450, "dev/00000": 21_319, "test/00000": 500},
-    characters=290_000_000,
+    characters={"train/00000": 290_000_000},
     expert_labelled={"train": 450, "dev": 50, "test": 500},
     **dict.fromkeys(("examples", "rejects", "topic_sample", "read", "skipped", "also_in_train", "labels")),
 )

@@ -1,13 +1,15 @@
 """The whole pipeline, through Beam."""
 
 import json
+import re
 import shutil
 
 import pytest
 from support import SAMPLE, read_json_lines, rows_of, vocabulary_of
-from support.raw import write_wikihow
+from support.raw import quick_preprocess, write_wikihow
 
 from hopgraph.errors import UserError
+from hopgraph.model.data.splits import TrainingData
 from hopgraph.pipeline.launch import preprocess
 from hopgraph.pipeline.sharding import beam_graph, staging
 from hopgraph.pipeline.shards import ShardFolder, read_rows
@@ -29,7 +31,7 @@ def articles(path, count):
 
 def test_the_manifest_describes_the_folder(shards):
     manifest = json.loads((shards / "manifest.json").read_text())
-    assert manifest["format_version"] == 3
+    assert manifest["format_version"] == 4
     assert manifest["counts"] == {"read": 28, "written": 28, "rejected": 0, "skipped": 0}
     assert {"apache-beam", "nltk", "gensim"} <= set(manifest["libraries"])
     assert {s["path"]: s["size"] for s in manifest["shards"]} == {
@@ -67,7 +69,7 @@ def test_one_worker_writes_the_same_bytes_as_two(shards, tmp_path):
 def test_every_record_is_accounted_for(tmp_path, monkeypatch):
     resolve = beam_graph.load_resolver("lexical")
 
-    def fail_on_one(examples):
+    def fail_on_one(examples, with_terms):
         return 1 / 0 if any("Crash" in nodes[0] for nodes in examples) else resolve(examples)
 
     monkeypatch.setattr(beam_graph, "load_resolver", lambda mode: fail_on_one)
@@ -195,7 +197,7 @@ def test_damaged_and_newer_shards_are_refused(shards, tmp_path):
     (out / "dev/00000.parquet").write_bytes((out / "test/00000.parquet").read_bytes())
     with pytest.raises(UserError, match=r"dev/00000\.parquet is damaged"):
         rows_of(out, "dev")
-    (out / "manifest.json").write_text('{"format_version": 4}')
+    (out / "manifest.json").write_text('{"format_version": 5}')
     with pytest.raises(UserError, match="Upgrade hopgraph"):
         ShardFolder(str(out))
 
@@ -205,3 +207,25 @@ def test_a_limit_on_reading_spreads_over_the_split(shards, limit, expected):
     everything = rows_of(shards)
     limited = read_rows(ShardFolder(str(shards)).shards("train"), limit=limit)
     assert [everything.index(row) for row in limited] == expected
+
+
+def test_a_small_input_is_cut_for_the_workers_in_its_order_and_progress_counts_records(tmp_path, capsys):
+    decisions = ["yes", "no"] * 49 + ["maybe"] * 2
+    records = [
+        {
+            "id": n,
+            "question": "Is it so?",
+            "document": f"It is {n}.",
+            "answer": "So.",
+            "decision": decision,
+            "split": "train",
+        }
+        for n, decision in enumerate(decisions)
+    ]
+    (tmp_path / "a.json").write_text(json.dumps(records))
+    folder = quick_preprocess(dataset="custom", input=tmp_path / "a.json", output=tmp_path / "out")
+    assert {shard.rows for shard in folder.shards("train")} == {8, 9}
+    assert [row["id"] for row in rows_of(folder.path)] == list(map(str, range(100)))
+    assert re.search(r"annotating: 100%.* 100/100 .* records/s", capsys.readouterr().err)
+    # Few pieces hold the rare decision, and that must not make the others look like labels made by rule.
+    assert TrainingData(folder.shards("train"), frozenset(), []).ids_by_preference()[1] == []

@@ -175,3 +175,10 @@ def test_rows_of_format_1_are_given_the_newer_columns():
         list(read_rows(folder.shards("dev"), ["aliases", "answerable", "decision"]))
         == [{"aliases": [], "answerable": True, "decision": ""}] * 4
     )
+
+
+@pytest.mark.parametrize(("format", "has_terms"), [("format-3", False), ("format-5", True)])
+def test_a_new_document_gets_the_kind_of_coreference_that_a_run_was_trained_on(format, has_terms):
+    document = "Flour is fine. Rain fell. Snow came. Wind blew. Flour is white."
+    row = Answerer("runs/on-t5", judge="none").explain("Why?", document).run.row
+    assert bool(row["clusters"]) == has_terms

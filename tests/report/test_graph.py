@@ -13,7 +13,7 @@ WORDS = [*SPECIAL_WORDS, "kettle", "boils", "water", "tea", "whistles"]
 FITTED = Fitted(
     Vocabulary(WORDS, WORDS, [1] * 9),
     np.array([0, 1, 0, 0, 1, 1, 1, 1, 1.0]),
-    np.array([[0, 0, 0, 0, 3, 1, 2, 4, 0.0]]),
+    np.array([[[0, 0, 0, 0, 3, 1, 2, 4, 0.0]]]),
 )
 
 
@@ -24,7 +24,8 @@ FITTED = Fitted(
         ("semantic", 0, 1, "the question is joined to every sentence; shared words: boils"),
         ("semantic", 0, 2, "the question is joined to every sentence"),
         ("topical", 1, 3, "words of topic 0: kettle, water ↔ tea, water"),
-        ("coreference", 1, 2, "mentions of one thing: “kettle” ↔ “It”"),
+        ("coreference", 1, 2, "both mention “kettle” ↔ “It”"),
+        ("coreference", 1, 3, "both mention “water”"),
         ("hyperlink", 5, 3, "the sentence mentions the title “Tea”"),
     ],
 )

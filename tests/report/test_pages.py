@@ -1,14 +1,17 @@
 """The pages, in a real browser."""
 
+import json
 import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
-from support import SAMPLE, evaluate
+from support import SAMPLE, evaluate, hopgraph
+from support.raw import quick_preprocess
 
 from hopgraph.answer import Answerer
 from hopgraph.model.scoring.baselines import BASELINES
 from hopgraph.model.trace import Trace
+from hopgraph.report.document_graph import MOST_DRAWN
 from hopgraph.report.evaluation import Extremes, evaluation_page
 from hopgraph.report.graph import RIVALS
 
@@ -72,6 +75,36 @@ def test_the_document_is_shaded_by_the_scores_and_relations_can_be_told_apart(
         page.uncheck(f"#show-{name}")
         assert edges.filter(visible=True).count() == 0
     assert len(strokes) == len(names) > 1
+
+
+def test_the_graph_is_drawn_even_where_no_path_mattered(extractive_run, opened, monkeypatch):
+    monkeypatch.setattr(Trace, "needed_path", lambda trace, end: ([], 0))
+    explanation = Answerer(extractive_run).explain("How to Bake Bread", (SAMPLE / "bread.txt").read_text())
+    page, trace = opened(explanation.page()), explanation.run.trace
+    assert page.locator("#graph").count() == 0
+    for name in ("semantic", "topical", "coreference"):
+        read = ((trace.relations == name) & (trace.sources < trace.targets)).sum()
+        assert page.locator(f"#relation-{name} path").count() == read > 0
+    assert page.locator("#relation-semantic .marked").count() == len(explanation.prediction["evidence"])
+
+
+def test_an_examples_page_keeps_text_as_text_and_draws_the_labels_of_a_long_document(opened, tmp_path):
+    text = " ".join([*(f"Loaf {number} rose." for number in range(60)), f"It says {MARKUP} so."])
+    record = {
+        "id": MARKUP,
+        "question": MARKUP,
+        "document": {MARKUP: text},
+        "answer": MARKUP,
+        "split": "train",
+    }
+    (tmp_path / "a.json").write_text(json.dumps([record]))
+    quick_preprocess(dataset="custom", input=tmp_path / "a.json", output=tmp_path / "shards")
+    hopgraph("inspect", tmp_path / "shards", "--example", MARKUP, "--page", tmp_path / "example.html")
+    page = opened((tmp_path / "example.html").read_text(encoding="utf-8"))
+    assert (page.title(), page.inner_text("#S61 span")) == (MARKUP, f"It says {MARKUP} so.")
+    assert page.locator("#relation-semantic circle").count() == 1 + MOST_DRAWN
+    assert page.locator("#relation-semantic .marked text").all_text_contents() == ["61"]
+    assert "Only 48 of the 61 sentences are drawn." in page.inner_text("body")
 
 
 def test_users_text_stays_text_in_an_explanation(run, opened):

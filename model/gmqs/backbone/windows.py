@@ -107,7 +107,15 @@ class WindowBatcher(BoundedBatcher):
             passage_sentences.append(np.pad(owners, (len(head), len(closing)), constant_values=NO_SENTENCE))
             start += len(tokens) + frame * len(parts)
         return WindowExample(
-            **example_of(row, self.settings, words, lengths, np.array([*chain(*targets)], int), ngrams),
+            **example_of(
+                row,
+                self.settings,
+                np.arange(len(lengths) - 1),
+                words,
+                lengths,
+                np.array([*chain(*targets)], int),
+                ngrams,
+            ),
             windows=np.concatenate(windows),
             window_lengths=np.array(list(map(len, windows))),
             heads=np.full(len(windows), len(head)),

@@ -1,8 +1,8 @@
 """Coreference clusters (Coref of GMQS eq. 12) and named entities, which come from the same parse."""
 
 import importlib.util
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
 
 from ....errors import UserError
 from ...row import StoredMention
@@ -25,7 +25,9 @@ class Resolved(NamedTuple):
     names: list[Mention]
 
 
-Resolver = Callable[[list[Nodes]], list[Resolved]]
+class Resolver(Protocol):
+    def __call__(self, examples: list[Nodes], with_terms: bool = True) -> list[Resolved]:
+        """Without terms, a parser's clusters are coreferee's chains alone, as before shards of format 4."""
 
 
 def require_models(mode: str) -> None:
@@ -47,7 +49,9 @@ def load_resolver(mode: str) -> Resolver:
     if mode == "lexical":
         from .lexical import capitalised_phrases, resolve
 
-        return lambda examples: [Resolved(resolve(nodes), capitalised_phrases(nodes)) for nodes in examples]
+        return lambda examples, with_terms=True: [
+            Resolved(resolve(nodes), capitalised_phrases(nodes)) for nodes in examples
+        ]
     from .parsed import ParsedResolver
 
     return ParsedResolver(neural=mode == "neural")

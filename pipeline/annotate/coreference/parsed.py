@@ -1,7 +1,7 @@
 """Coreference by spaCy and coreferee. Every use of coreferee's internals is in this file."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import accumulate, pairwise
 from operator import attrgetter
@@ -19,6 +19,8 @@ from thinc.api import use_ops
 
 from . import SPACY_MODEL, Clusters, Mention, Nodes, Resolved, across_nodes
 from .plain_doc import PlainDoc, PlainToken
+from .quick_spacy import REPLACED, Entities, Morphology
+from .terms import Word, join_terms
 
 _SUBJECTS = ("nsubj", "nsubjpass")
 _NUMBERS = ("DATE", "TIME", "PERCENT", "MONEY", "QUANTITY", "ORDINAL", "CARDINAL")
@@ -26,6 +28,7 @@ _WINDOW, _OVERLAP = 128, 8  # sentences; coreferee looks back five
 # Its rules take time in the square of a sentence's length, or more, so a longer one is read in pieces.
 _SENTENCE_TOKENS, _PIECE_TOKENS = 120, 25
 _CHAIN_ENDS = 16  # mentions
+_PARSED_TOGETHER = 4  # documents; more no longer fit in a core's cache
 
 Tokens = tuple[int, ...]  # of a mention
 
@@ -34,21 +37,30 @@ class ParsedResolver:
     def __init__(self, *, neural: bool) -> None:
         with use_ops("numpy", use_blis=False):  # numpy's BLAS is faster than BLIS
             self.nlp = spacy.load(SPACY_MODEL)
+        self.morphology, self.entities = Morphology(self.nlp), Entities(self.nlp)
         self.neural = neural
         if neural:
             # Not `nlp.add_pipe("coreferee")`: that component prints a failure and carries on.
             CorefereeBroker.set_extensions()
             self.annotator = CorefereeManager.get_annotator(self.nlp)
         else:
-            self.annotator = RuleAnnotator(_QuickRules(self.nlp))
+            self.annotator = _QuickAnnotator(_QuickRules(self.nlp))
 
-    def __call__(self, examples: list[Nodes]) -> list[Resolved]:
-        return [
-            Resolved(self._clusters(doc, nodes), locate_names(doc, nodes))
-            for nodes, doc in zip(examples, parse(self.nlp, examples), strict=True)
-        ]
+    def __call__(self, examples: list[Nodes], with_terms: bool = True) -> list[Resolved]:
+        resolved = []
+        for nodes, doc in zip(examples, self.parse(examples), strict=True):
+            chains = self._chains(doc, nodes)
+            clusters = join_terms(chains, locate_words(doc, nodes), nodes) if with_terms else chains
+            resolved.append(Resolved(across_nodes(clusters), locate_names(doc, nodes)))
+        return resolved
 
-    def _clusters(self, doc: Doc, nodes: Nodes) -> Clusters:
+    def parse(self, examples: list[Nodes]) -> Iterator[Doc]:
+        for doc in parse(self.nlp, examples, disable=REPLACED, batch_size=_PARSED_TOGETHER):
+            self.morphology(doc)
+            self.entities(doc)
+            yield doc
+
+    def _chains(self, doc: Doc, nodes: Nodes) -> Clusters:
         """In overlapping windows, since coreferee checks each mention against its whole chain."""
         sentences, chains, chain_of = list(doc.sents), list[list[Tokens]](), dict[Tokens, list[Tokens]]()
         for first in range(0, max(1, len(sentences) - _OVERLAP), _WINDOW - _OVERLAP):
@@ -64,7 +76,7 @@ class ParsedResolver:
         return _locate_tokens(chains, doc, nodes)
 
 
-def parse(nlp: Language, examples: list[Nodes]) -> Iterable[Doc]:
+def parse(nlp: Language, examples: list[Nodes], **options: Any) -> Iterable[Doc]:
     """One `Doc` for each question with its document. It keeps our sentences, but cuts endless ones."""
     docs = [nlp.make_doc(" ".join(nodes)) for nodes in examples]
     for nodes, doc in zip(examples, docs, strict=True):
@@ -73,7 +85,7 @@ def parse(nlp: Language, examples: list[Nodes]) -> Iterable[Doc]:
             flags[first : end : _PIECE_TOKENS if end - first > _SENTENCE_TOKENS else end] = 1
         # One assignment per token would take quadratic time: each checks the whole document.
         doc.from_array("SENT_START", flags.astype(np.uint64))  # type: ignore[arg-type]
-    return nlp.pipe(docs)
+    return nlp.pipe(docs, **options)
 
 
 def locate_chains(chains: Any, doc: Doc, nodes: Nodes) -> Clusters:
@@ -82,9 +94,17 @@ def locate_chains(chains: Any, doc: Doc, nodes: Nodes) -> Clusters:
 
 def _locate_tokens(chains: list[list[Tokens]], doc: Doc, nodes: Nodes) -> Clusters:
     starts = _node_starts(nodes)
-    return across_nodes(
-        [_locate(doc[i : i + 1], starts) for mention in chain for i in mention] for chain in chains
-    )
+    return [[_locate(doc[i : i + 1], starts) for mention in chain for i in mention] for chain in chains]
+
+
+def locate_words(doc: Doc, nodes: Nodes) -> list[Word]:
+    starts, words = _node_starts(nodes), []
+    for token in doc:
+        node, text = bisect_right(starts, token.idx) - 1, token.text
+        place = Mention(node, start := token.idx - starts[node], start + len(text))
+        is_noun = token.pos_ in ("NOUN", "PROPN") and token.ent_type_ not in _NUMBERS
+        words.append(Word(place, text, token.lemma_, is_noun))
+    return words
 
 
 def locate_names(doc: Doc, nodes: Nodes) -> list[Mention]:
@@ -128,12 +148,34 @@ def _rank(pronoun: PlainToken, candidate: Any) -> tuple[bool, int, bool, int]:
     return candidate.temp_is_uncertain, sentences_back, head.dep_ not in _SUBJECTS, abs(pronoun.i - head.i)
 
 
+class _QuickAnnotator(RuleAnnotator):
+    def annotate(self, doc: PlainDoc) -> PlainDoc:
+        """The flag skips the removal of coreferee's notes from every token, since the copy is dropped."""
+        self.rules_analyzer.initialize(doc)
+        return super().annotate(doc, used_in_training=True)
+
+    def temp_annotate_any_coreferring_noun_link(self, token: PlainToken, *state: Any) -> None:
+        """Only a name, or a definite noun, or one in a list, can refer back."""
+        notes = token._.coref_chains
+        if notes.temp_potentially_referring and (
+            token.pos_ == "PROPN"
+            or notes.temp_governing_sibling is not None
+            or self.rules_analyzer.is_potentially_definite(token)
+        ):
+            super().temp_annotate_any_coreferring_noun_link(token, *state)
+
+
 class _QuickRules(LanguageSpecificRulesAnalyzer):
     """coreferee's English rules, giving the same answers without repeating work."""
 
     def __init__(self, nlp: Language) -> None:
         for name, value in vars(RulesAnalyzerFactory.get_rules_analyzer(nlp)).items():
             setattr(self, name, frozenset(value) if isinstance(value, list) else value)
+
+    def get_dependent_siblings(self, token: PlainToken) -> list[PlainToken]:
+        if token.children:
+            return super().get_dependent_siblings(token)
+        return []
 
     def is_independent_noun(self, token: PlainToken) -> bool:
         if not hasattr(token._, "is_noun"):

@@ -8,8 +8,8 @@ from support import evaluate, hopgraph, rows_of
 from support.multihop import question
 from support.raw import quick_preprocess
 
+from hopgraph.ablate import ablate
 from hopgraph.answer import Answerer
-from hopgraph.benchmarks.graph_trial import compared
 from hopgraph.model.decoding.selection import select_facts
 from hopgraph.model.graph.edges import adjacency
 from hopgraph.model.systems import load_predictor
@@ -91,5 +91,23 @@ def test_facts_need_their_labels_and_no_generator(hotpot, shards, tmp_path):
             hopgraph("train", "--model", model, "--data", data, "--output", tmp_path, "--supporting-facts")
 
 
-def test_the_trial_sets_the_gain_against_the_larger_spread():
-    assert compared(np.array([1.0, 2, 3]), np.array([6.0, 8, 10])) == "2.00 | 8.00 | +6.00 | 2.00 | 3.0"
+def test_an_ablation_of_facts_is_scored_by_them(hotpot, tmp_path):
+    flags = {"model": "gmqs-ext", "preset": "tiny", "max_steps": 2, "seeds": 1, "vary": "no-graph"}
+    table = ablate(data=hotpot, output=tmp_path, **flags)
+    metrics, _ = evaluate(hotpot, tmp_path / "dev", "--run", tmp_path / "seed-0/full")
+    assert table.startswith("| | Support F1 |")
+    assert f"| Full model | {metrics['sp_f1']:.2f} " in table
+    assert table.endswith("leave out the spread between seeds.")
+
+
+def test_own_records_with_titles_train_with_title_edges(shards, tmp_path):
+    records = [question(number) | {"split": "dev" if number < 2 else "train"} for number in range(8)]
+    (tmp_path / "a.json").write_text(json.dumps(records))
+    own = quick_preprocess(
+        dataset="custom", input=tmp_path / "a.json", output=tmp_path / "own", document_column="context"
+    )
+    for data, has_title in ((own.path, True), (shards, False)):
+        train(
+            model="gmqs-ext", data=data, output=tmp_path / "run", preset="tiny", max_steps=1, overwrite=True
+        )
+        assert ("title" in Run(str(tmp_path / "run")).description["settings"]["relations"]) == has_title

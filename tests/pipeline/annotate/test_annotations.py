@@ -155,3 +155,19 @@ def test_the_oracle_counts_bigrams_that_span_sentences():
 
 def test_no_overlap_gives_no_labels():
     assert find_oracles(["Nothing shared.", "日本語"], ["Quite different."]) == []
+
+
+def test_a_training_document_has_as_few_topical_edges_as_a_new_one():
+    draw = np.random.default_rng(0).choice
+    words = ["".join(draw(list("bcdfgklmnp"), 6)) for _ in range(400)]
+    documents = [
+        document("Why?", " ".join(" ".join(draw(words, 8)).capitalize() + "." for _ in range(10)))
+        for _ in range(60)
+    ]
+    fitted = Fitted.fit(count(documents[:20]), documents[:20], 10)
+
+    def joined(part):
+        topics = np.array([row["topics"][1:] for row in annotate(part, fitted, load_resolver("lexical"))])
+        return (topics[:, :, None] == topics[:, None]).mean()
+
+    assert joined(documents[:20]) == pytest.approx(joined(documents[20:]), rel=0.2)

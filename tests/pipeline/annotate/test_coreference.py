@@ -8,7 +8,7 @@ from support import SAMPLE, needs_real_data
 from support.raw import outcomes, real_documents
 
 from hopgraph.errors import UserError
-from hopgraph.pipeline.annotate.coreference import load_resolver
+from hopgraph.pipeline.annotate.coreference import across_nodes, load_resolver
 from hopgraph.pipeline.annotate.coreference.parsed import SPACY_MODEL, RuleAnnotator, locate_chains, parse
 from hopgraph.pipeline.annotate.tokens import split_example
 
@@ -26,8 +26,8 @@ def stock_spacy():
     return spacy.load(SPACY_MODEL)
 
 
-def mentions(resolve, nodes):
-    ((clusters, _),) = resolve([nodes])
+def mentions(resolve, nodes, **options):
+    ((clusters, _),) = resolve([nodes], **options)
     return [[(m.node, nodes[m.node][m.start : m.end]) for m in cluster] for cluster in clusters]
 
 
@@ -40,6 +40,37 @@ def test_rules_prefer_the_subject_of_the_nearest_sentence(rules):
     assert mentions(rules, nodes) == [[(2, "car"), (3, "It")]]
 
 
+TRIAL = [
+    "Does Diclofenac Relieve Osteoarthritis?",
+    "Patients with osteoarthritis (OA) took diclofenac or placebo.",
+    "Long-term effects were rare, and 5 mg was enough (p = 0.1).",
+    "Short-term effects were mild at 9 mg (p = 0.2).",
+    "Sleep improved in the placebo group.",
+    "Mean OA scores fell in the diclofenac group.",
+]
+
+
+def test_a_repeated_term_is_one_thing_and_a_shared_last_word_or_a_unit_is_not(rules):
+    assert mentions(rules, TRIAL) == [
+        [(0, "Diclofenac"), (1, "diclofenac"), (5, "diclofenac")],
+        [(0, "Osteoarthritis"), (1, "osteoarthritis"), (1, "OA"), (5, "OA")],
+        [(1, "placebo"), (4, "placebo")],
+    ]
+
+
+def test_a_pronoun_joins_every_mention_of_its_term(rules):
+    nodes = [
+        "Why?",
+        "Kettles are old.",
+        "Rain fell.",
+        "Snow came.",
+        "Wind blew.",
+        "A kettle broke.",
+        "It leaked.",
+    ]
+    assert mentions(rules, nodes) == [[(1, "Kettles"), (5, "kettle"), (6, "It")]]
+
+
 def test_the_parser_keeps_our_sentences(stock_spacy):
     nodes = ["How to Cook", "Eggs and", "milk. Stir. Wait.", "Done"]
     assert [sentence.text for sentence in next(parse(stock_spacy, [nodes])).sents] == nodes
@@ -49,11 +80,17 @@ def assert_rules_are_stock(rules, nlp, documents):
     examples = [[found.question, *found.sentences] for found in documents]
     annotator = RuleAnnotator(RulesAnalyzerFactory.get_rules_analyzer(nlp))
     expected = [
-        locate_chains(annotator.annotate(doc)._.coref_chains, doc, nodes)
+        across_nodes(locate_chains(annotator.annotate(doc)._.coref_chains, doc, nodes))
         for nodes, doc in zip(examples, parse(nlp, examples), strict=True)
     ]
     assert sum(map(len, expected)) > len(examples)
-    assert [resolved.clusters for resolved in rules(examples)] == expected
+    assert [resolved.clusters for resolved in rules(examples, with_terms=False)] == expected
+
+    examples.append(["There is gonna be no doubt?", "", "Let's meet in New York", "City folk ain't here."])
+    attributes = ["TAG", "DEP", "HEAD", "POS", "MORPH", "LEMMA", "ENT_IOB", "ENT_TYPE"]
+    for nodes in (examples, [list(filter(None, examples[-1]))]):
+        for ours, stock in zip(rules.parse(nodes), parse(nlp, nodes), strict=True):
+            assert ours.to_array(attributes).tolist() == stock.to_array(attributes).tolist()
 
 
 def test_the_quick_rules_give_what_stock_spacy_and_coreferee_give(rules, stock_spacy):

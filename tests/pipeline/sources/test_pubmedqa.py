@@ -85,3 +85,14 @@ def test_real_forms_are_read(name):
 def test_an_instruction_file_is_refused():
     with pytest.raises(UserError, match="found 'instruction', 'input'"):
         outcomes("pubmedqa", REAL_DATA / "forms/pubmedqa/alpaca_instruction.jsonl")
+
+
+def test_the_papers_kind_of_split_is_of_pqa_a_alone_whatever_the_test_ids(tmp_path):
+    (tmp_path / "ori_pqaa.json").write_text(json.dumps(dict.fromkeys(range(2_000), OFFICIAL)))
+    (tmp_path / "ori_pqal.json").write_text(json.dumps({"a": OFFICIAL, "b": OFFICIAL}))
+    (tmp_path / "test_ground_truth.json").write_text('{"a": "yes"}')
+    found = Counter(
+        getattr(outcome, "split", str(outcome)) for outcome in outcomes("pubmedqa-paper", tmp_path)
+    )
+    assert found.pop("expert_labelled") == 2
+    assert found == pytest.approx({"train": 1_600, "dev": 200, "test": 200}, rel=0.15)

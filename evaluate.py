@@ -184,7 +184,8 @@ def _from_run(
     predictor = load_predictor(run, changes)
     name = run.model if predictor.gives_answers else f"{run.model}'s selector alone"
     settings = {"system": name} | {key: run.description.get(key) for key in _REQUEST}
-    settings |= flat_settings(run.description["settings"]) | changes
+    settings |= flat_settings(run.description["settings"])
+    settings |= {f"{key} when answering": value for key, value in changes.items()}
     about = {"system": name, "run": run.name, "changes": changes, "settings": settings}
     return predictor.predict, about, read_log(run.folder)
 

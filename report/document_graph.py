@@ -13,8 +13,8 @@ from .graph import node_name
 
 MOST_LISTED = 2_000  # edges of one relation
 MOST_DRAWN = 48  # sentences; more would overlap on the ring
-_RADIUS = 185
-_BEND = 0.6  # of a chord's midpoint, towards the centre
+_RADIUS, _CLEARANCE = 185, 45
+_INWARDS = 0.8  # of the distance from the centre to a chord's middle, where its curve passes
 
 
 class ReasonedEdge(NamedTuple):
@@ -55,8 +55,7 @@ class DocumentGraph:
         for edge in relation.edges:
             if edge.one in self.places and edge.other in self.places:
                 start, end = self.places[edge.one], self.places[edge.other]
-                # Sideways too, or a chord between opposite sentences would seem to touch the question.
-                bend = (start + end) / 2 * _BEND + 0.15j * (end - start) * bool(edge.one)
+                bend = _bend(start, end) if edge.one else end / 2
                 points = (part for point in (start, bend, end) for part in (point.real, point.imag))
                 curves.append(("M{:.0f} {:.0f}Q{:.0f} {:.0f} {:.0f} {:.0f}".format(*points), edge))
         return curves
@@ -84,3 +83,10 @@ class DocumentGraph:
             for one, other in sorted(listed)
         ]
         return Relation(name, len(distinct), edges)
+
+
+def _bend(start: complex, end: complex) -> complex:
+    """A curve's control point. Between sentences it keeps clear of the centre, or it would seem to join Q."""
+    middle = (start + end) / 2
+    outwards = cmath.phase(middle if abs(middle) > 1 else start * 1j)
+    return 2 * cmath.rect(max(_CLEARANCE, _INWARDS * abs(middle)), outwards) - middle

@@ -78,7 +78,10 @@ def _differences(metrics: dict[str, Any], measure: str) -> list[str]:
     if (settings := paired["settings"]) is None:
         differ = "That evaluation does not record its settings. Make it again to have them compared."
     else:
-        listed = (f"{name} {before} → {after}" for name, (before, after) in settings.items())
+        listed = (
+            f"{name} {' → '.join('unset' if value is None else str(value) for value in values)}"
+            for name, values in settings.items()
+        )
         differ = f"Settings that differ: {'; '.join(listed) or 'none'}."
     changed = f"{measure} changed in {paired['changed']:,} examples."
     return [differ, f"{changed} These intervals leave out the spread between seeds, which `ablate` measures."]

@@ -41,7 +41,9 @@ def test_paired_differences_and_the_examples_that_changed_most(shards, tmp_path,
 def test_only_the_settings_that_differ_are_listed(shards, extractive_run, tmp_path, capsys):
     evaluate(shards, first := tmp_path / "first", "--run", extractive_run)
     flags = ["--run", extractive_run, "--top-k", 1, "--against", first]
-    assert evaluate(shards, tmp_path / "second", *flags)[0]["against"]["settings"] == {"top_k": [0, 1]}
+    assert evaluate(shards, tmp_path / "second", *flags)[0]["against"]["settings"] == {
+        "top_k when answering": [None, 1]
+    }
 
     metrics = json.loads((first / "metrics.json").read_text())
     del metrics["settings"]  # as the last release wrote it

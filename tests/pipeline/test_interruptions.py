@@ -289,7 +289,7 @@ def test_retried_bundles_change_nothing(shards, tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "write", lose_first_receipts)
     monkeypatch.setattr(launcher, "local_runner", lambda: FnApiRunner(bundle_repeat=1))
     run(SAMPLE, tmp_path)
-    assert {tries[str(tmp_path / name)] for name in ("train/00000.parquet", "fitted/lda.npy")} == {2}
+    assert {tries[str(tmp_path / name)] for name in ("train/00000-00.parquet", "fitted/lda.npy")} == {2}
     assert contents(tmp_path) == contents(shards)
 
 

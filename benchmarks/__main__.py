@@ -13,8 +13,8 @@ def main() -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--data", type=Path, help="a folder with the raw data in its wikihow/ folder")
     source.add_argument("--shards", help="existing shards: run the model benchmarks only")
-    parser.add_argument("--articles", type=int, default=250, help="for rules; lexical gets ten times as many")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--articles", type=int, default=200, help="for rules; lexical gets ten times as many")
+    parser.add_argument("--repeats", type=int, help="turns of each side (default: 3, or 2 for preprocessing)")
     parser.add_argument("--run", help="a writer to time (default: one that is trained for a few steps)")
     parser.add_argument("--compile", action="store_true", help="compile both training steps")
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS, help="default: all")
@@ -31,14 +31,14 @@ def main() -> None:
         from . import preprocessing
 
         parts.append(
-            preprocessing.compare(arguments.data.resolve(), work, arguments.articles, arguments.repeats)
+            preprocessing.compare(arguments.data.resolve(), work, arguments.articles, arguments.repeats or 2)
         )
     from . import backbone, models
 
     if "backbone" in arguments.only:
-        parts.append(backbone.compare(shards, work, arguments.repeats, arguments.run))
+        parts.append(backbone.compare(shards, work, arguments.repeats or 3, arguments.run))
     if "paper" in arguments.only:
-        parts.append(models.compare(shards, arguments.repeats, arguments.compile))
+        parts.append(models.compare(shards, arguments.repeats or 3, arguments.compile))
     sides = {name: side for part in parts for name, side in part.pop("sides").items()}
     results = {name: value for part in parts for name, value in part.items()}
     work.mkdir(parents=True, exist_ok=True)

@@ -106,5 +106,5 @@ def _under_headings(text: str) -> Iterator[tuple[str, str]]:
     for token, content in pairwise(MarkdownIt().disable("inline").parse(text)):
         if token.type == "heading_open" and token.markup.startswith("#") and not token.level and token.map:
             yield heading, "\n".join(lines[start : token.map[0]])
-            heading, start = normalise(content.content), token.map[1]
+            heading, start = optional_text(normalise(content.content), "title"), token.map[1]
     yield heading, "\n".join(lines[start:])

@@ -23,8 +23,10 @@ def sections_of(document: Any) -> list[Section]:
         return [Section("", optional_text(document, "document"))]
     if ... in document:
         raise Rejected("malformed", "the document is a list that was saved with … in place of its middle")
+    if all(item is None or isinstance(item, str) for item in document):  # some may be headings
+        return [Section("", "\n\n".join(text_list(document, "document")))]
     sections = list(map(_from_item, document))
-    if sections and all(title.endswith(".") and isinstance(text, str) for title, text in sections):
+    if all(title.endswith(".") and isinstance(text, str) for title, text in sections):
         raise Rejected(
             "wrong_type",
             "each pair in the document may be two sentences, or a title and a text. Use objects with a "

@@ -48,6 +48,7 @@ def test_the_four_spellings_give_one_row_with_title_and_hyperlink_edges(tmp_path
         str(dict(PAIRS)),  # as pandas prints it into a cell
         str(list(map(tuple, PAIRS))),
         json.dumps(PAIRS),
+        ["# Pump", "It leaks. Mend it.", "# Valve", "It shuts."],
         [{"Title": title, "Text": text, "score": 1} for title, text in PAIRS],
         {"title": ["Pump", "Valve"], "sentences": [["It leaks.", " Mend it."], ["It shuts."]]},
         "# Pump\r\nIt leaks. Mend it.\r\n## Valve ##\r\n\r\nIt shuts.",

@@ -106,12 +106,7 @@ def example_of(
     # Labels and edges are chosen among the sentences that answering would read.
     among = len(row["paragraphs"]) if settings.whole_documents else len(read)
     labels = np.isin(read, sentence_labels(row, settings, among)).astype(np.float32)
-    edges, weights, strengths, groups = _graph(row, among, settings)
-    if len(read) < among:
-        nodes = np.concatenate([[0], read + 1, among + 1 + np.arange(groups)])
-        is_kept = np.isin(edges[:, 1:], nodes).all(axis=1)
-        edges, weights, strengths = edges[is_kept], weights[is_kept], strengths[is_kept]
-        edges[:, 1:] = nodes.searchsorted(edges[:, 1:])
+    edges, weights, strengths, groups = _graph(row, read, among, settings)
     return EncodedExample(
         question=words[:asked].astype(np.int32),
         document=words[asked:].astype(np.int32),
@@ -138,19 +133,24 @@ def kept_nodes(nodes: list[list], settings: Settings) -> list[list]:
     return [node[: settings.max_sentence_words] or [UNKNOWN] for node in nodes[: settings.max_sentences + 1]]
 
 
-def _graph(row: Row, sentences: int, settings: Settings) -> tuple[Any, Any, Any, int]:
+def _graph(row: Row, read: np.ndarray, among: int, settings: Settings) -> tuple[Any, Any, Any, int]:
     """Edges, their weights and their features, and the number of paragraph and entity nodes."""
-    names, groups = settings.relation_names, 0
     if settings.multi_hop == "hgn":
-        edges, groups = hierarchy_within(row, sentences), len(row["plain_titles"]) + len(row["entities"])
-    else:
-        edges = normalised_edges(adjacency(row, sentences, names))
+        edges, groups = hierarchy_within(row, read), len(row["plain_titles"]) + len(row["entities"])
+        return *edges, np.zeros(len(edges.weights), np.int8), groups
+    edges = normalised_edges(adjacency(row, among, settings.relation_names))
     features = np.zeros(len(edges.weights), np.int8)
     if settings.multi_hop == "rgat" and settings.edge_strengths:
-        features = edge_features(row, sentences, names, edges)
+        features = edge_features(row, among, settings.relation_names, edges)
     if settings.multi_hop == "rgat" and not settings.degree_scaling:
         edges.weights.fill(1)
-    return *edges, features, groups
+    if len(read) == among:
+        return *edges, features, 0
+    nodes = np.append(0, read + 1)
+    is_kept = np.isin(edges.ends[:, 1:], nodes).all(axis=1)
+    ends = edges.ends[is_kept]
+    ends[:, 1:] = nodes.searchsorted(ends[:, 1:])
+    return ends, edges.weights[is_kept], features[is_kept], 0
 
 
 def _word_features(words: np.ndarray, question_length: int) -> np.ndarray:

@@ -77,19 +77,21 @@ def typed_edges(row: Row, names: Sequence[str] = HIERARCHY) -> np.ndarray:
     return np.concatenate(edges, dtype=np.int32)
 
 
-def hierarchy_within(row: Row, sentences: int) -> EdgeList:
-    """Over the first `sentences` sentences. Paragraphs and entities are numbered on from the last of these.
+def hierarchy_within(row: Row, read: np.ndarray) -> EdgeList:
+    """Over the sentences with the indexes `read`. Paragraphs and entities are numbered on from the last.
 
     The weights make each paragraph and entity the mean of its sentences. One with none keeps only its loop.
     """
     edges, first_group = typed_edges(row), 1 + len(row["sentences"])
     types, targets, sources = edges.T
-    is_member = np.isin(types, _MEMBERSHIPS) & (sources <= sentences)
+    nodes = np.arange(targets.max() + 1)
+    is_text = np.isin(nodes, np.append(0, read + 1))
+    is_member = np.isin(types, _MEMBERSHIPS) & is_text[sources]
     members = np.bincount(targets, is_member)
-    is_read = (np.arange(len(members)) <= sentences) | (members > 0)
+    is_read = is_text | (members > 0)
     is_kept = (is_read[targets] & is_read[sources]) | ((targets == sources) & (targets >= first_group))
     weights = (is_member / members.clip(min=1)[targets]).astype(np.float32)
-    edges[:, 1:] -= (edges[:, 1:] >= first_group) * (first_group - 1 - sentences)
+    edges[:, 1:] = nodes[is_text | (nodes >= first_group)].searchsorted(edges[:, 1:])
     return EdgeList(edges[is_kept], weights[is_kept])
 
 

@@ -54,12 +54,26 @@ def test_mhpgm_joins_every_pair_of_nodes(shards, rows):
 
 
 def test_hgns_paragraphs_start_as_the_mean_of_the_sentences_that_are_read(shards):
-    module, nodes, batch = module_and_input(shards, rows_of(shards)[0], multi_hop="hgn", max_sentences=3)
+    first_three = {"max_sentences": 3, "whole_documents": False}
+    module, nodes, batch = module_and_input(shards, rows_of(shards)[0], multi_hop="hgn", **first_three)
     given = []
     module.hops[0].register_forward_pre_hook(lambda hop, inputs: given.append(inputs[0]))
     module(nodes, batch)
     torch.testing.assert_close(given[0][4:7], torch.stack([nodes[1:3].mean(0), nodes[3], torch.zeros(32)]))
     assert batch.edges.sources[batch.edges.targets == 6].tolist() == [6]
+
+
+def test_hgns_paragraphs_follow_the_labelled_sentences_of_a_cut_document(shards):
+    row = rows_of(shards)[0]
+    assert list(row["paragraphs"]) == [0, 0, 1, 1, 2, 2]
+    row = row | {"support": [1, 4, 5]}
+    module, nodes, batch = module_and_input(
+        shards, row, multi_hop="hgn", max_sentences=3, supporting_facts=True
+    )
+    given = []
+    module.hops[0].register_forward_pre_hook(lambda hop, inputs: given.append(inputs[0]))
+    module(nodes, batch)
+    torch.testing.assert_close(given[0][4:7], torch.stack([nodes[1], torch.zeros(32), nodes[2:4].mean(0)]))
 
 
 @every_module

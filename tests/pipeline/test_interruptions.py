@@ -134,7 +134,7 @@ def test_a_full_disk_in_a_worker_is_a_message(tmp_path):
     def limit_files():  # the staged input fits, and its tokens do not
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    source = articles(tmp_path / "a.csv", 100, TEXT * 8)
+    source = articles(tmp_path / "a.csv", 10, TEXT * 80)  # so few make one chunk
     result = subprocess.run(
         command(source, tmp_path / "out"), capture_output=True, text=True, preexec_fn=limit_files
     )

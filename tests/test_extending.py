@@ -88,7 +88,7 @@ def test_a_new_data_set_trains_hgn_by_its_labels_with_an_eighth_edge_type(monkey
 def test_a_new_relation_is_counted_trained_on_and_explained(shards, tmp_path, capsys, monkeypatch):
     hopgraph("inspect", shards)
     assert "Next edges per document 6.0 6.0 6.0" in " ".join(capsys.readouterr().out.split())
-    flags = ["--preset", "tiny", "--relations", "next", "--max-steps", 1, "--top-k", 99, "--no-gated-hops"]
+    flags = ["--preset", "tiny", "--relations", "next", "--max-steps", 1, "--top-k", 99]
     hopgraph("train", "--model", "gmqs-ext", "--data", shards, "--output", tmp_path, *flags)
     assert "(next: one follows the other)" in Answerer(tmp_path).explain(*BREAD).text()
     hopgraph("inspect", shards, "--example", rows_of(shards)[0]["id"])

@@ -184,7 +184,6 @@ def base() -> Settings:
         whole_documents=True,
         cues=True,
         residual_hops=True,
-        gated_hops=True,
         edge_strengths=True,
         degree_scaling=False,
         tied_embeddings=True,
@@ -275,6 +274,8 @@ def from_preset(
         settings = replace(settings, batch_size=4, dev_examples=32)
     if preset == "paper":
         return settings.changed(changes)
+    if has_backbone:  # an untrained graph would disturb the pretrained states
+        settings = replace(settings, gated_hops=True)
     if changes.get("supporting_facts") or has_links:
         settings = replace(settings, relations=f"{settings.relations},title")
     if changes.get("sentence_labels") == "rouge" and not (generates or changes.get("supporting_facts")):

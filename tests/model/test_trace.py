@@ -101,7 +101,7 @@ def test_the_scores_come_from_the_part_that_decides(shards, rows, model, top_k, 
 
 @pytest.mark.parametrize("model", ["gmqs-ext", "gmqs-abs-joint"])
 def test_closed_gates_let_nothing_through_and_so_no_path_is_needed(shards, rows, model):
-    system = untrained(shards, model)
+    system = untrained(shards, model, gated_hops=True)
     system.network.multi_hop = hop_module(system.settings).eval()
     _, trace = system.trace(rows[0])
     assert trace.rescore(trace.sources != trace.targets) == pytest.approx(trace.scores)

@@ -71,11 +71,11 @@ def untrained(shards, model="gmqs-abs-joint", device=CPU, **changes):
     settings = replace(tiny(), **changes)
     system = WordTask(SYSTEMS[model].variant, settings, vocabulary_of(shards), device)
     system.network.eval()
-    return with_open_gates(system)
+    return system
 
 
 def with_open_gates(system):
-    """An untrained network's hops pass nothing on."""
+    """Over a backbone, an untrained network's hops pass nothing on."""
     if (gates := system.network.multi_hop.gates) is not None:
         torch.nn.init.ones_(gates)
     return system

@@ -11,6 +11,7 @@ from support.backbones import save_backbone
 
 from hopgraph.model.gmqs import defaults
 from hopgraph.model.gmqs.defaults import choose_backbone
+from hopgraph.model.gmqs.settings import from_preset
 from hopgraph.model.systems import SYSTEMS
 from hopgraph.model.training import dev_budget, loop
 
@@ -46,6 +47,13 @@ def command(shards, tmp_path, monkeypatch):
     monkeypatch.setattr(defaults, "_BACKBONE_WORDS", 800)  # the sample's articles count for 100 each
     flags = ["--model", "gmqs-abs-joint", "--data", shards, "--output", tmp_path / "run", "--device", "cpu"]
     return ["train", *flags, "--max-answer-words", 10]
+
+
+@pytest.mark.parametrize(
+    ("preset", "backbone", "is_gated"), [("small", "", False), ("small", BASE, True), ("paper", BASE, False)]
+)
+def test_hops_are_gated_only_over_a_backbone(preset, backbone, is_gated):
+    assert from_preset("gmqs-ext", preset, {"backbone": backbone}).gated_hops == is_gated
 
 
 def test_a_default_run_says_and_saves_its_choice_and_trains_on_a_sample(command, tmp_path, capsys):

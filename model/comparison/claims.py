@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ...pipeline.annotate.titles import key, title_keys
 from ...pipeline.index.terms import terms
 from . import values
+from .quantities import noun_pattern, quantities
 from .values import Value
 
 _BRACKET = re.compile(r"\((?:[^()]|\([^()]*\))*\)")
@@ -102,10 +103,8 @@ def life_spans(passage: TitledText) -> list[Claim]:
 
 
 def amounts(passage: TitledText, noun: str) -> list[Claim]:
-    pattern = rf"{re.escape(noun if noun.endswith(('ies', 'ss')) else noun.removesuffix('s'))}s?\b"
-    found = _claims(
-        passage, re.compile(rf"\b{pattern}", re.IGNORECASE), lambda text: values.quantities(text, pattern)
-    )
+    cue = re.compile(rf"\b{noun_pattern(noun)}", re.IGNORECASE)
+    found = _claims(passage, cue, lambda text: quantities(text, noun))
     return [
         claim._replace(is_plain=claim.is_plain and bool(_HAS.search(passage.sentences[claim.sentence])))
         for claim in found

@@ -1,16 +1,14 @@
-"""The dates, quantities, countries and names in a sentence."""
+"""The dates, countries and names in a sentence."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
-from math import inf
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dateutil import parser
-from text_to_num import alpha2digit
 
 MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
@@ -25,15 +23,6 @@ _BEFORE_YEAR = re.compile(
     r"(?:\b(?:in|of|since|from|to|an?|born|died|early|late|circa|around|and|or|c\.|[bd]\.)|[(–—−:,-]) ?$",
     re.IGNORECASE,
 )
-_QUANTITY = re.compile(
-    r"(?<![\w.,/-])(?P<bound>(?i:over|under|up to|at least|at most|more than|less than|fewer than|between) )?"
-    r"(?P<currency>[$£€])? ?(?P<number>[-−]?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?)(?![\d/]|[.,:]\d)"
-    r"(?: (?P<scale>thousand|million|billion|trillion))?"
-    r"(?:[ -]?(?P<unit>%|(?!(?:an?|per|each|every)\b)[^\W\d]+))?"
-    r"(?:(?: (?:an?|per|each|every) |/)(?P<per>[^\W\d]+))?"
-)
-_SCALED = re.compile(r"(\d (?:thousand|million|billion|trillion))")
-_SCALES = {None: 1, "thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
 _NAME = r"[A-Z][\w'’-]+(?: [A-Z][\w'’-]+)*"
 
 
@@ -45,6 +34,7 @@ class Value(NamedTuple):
     high: float = 0
     unit: str = ""  # values with different units cannot be compared
     names: frozenset[str] = frozenset()
+    is_understood: bool = True  # or else it serves only for a guess: "over 100", or "3 furlongs"
 
 
 def dates(text: str) -> Iterator[Value]:
@@ -69,48 +59,6 @@ def _is_date(found: re.Match[str]) -> bool:
     return not found[0].isdigit() or bool(
         _BEFORE_YEAR.search(found.string, max(0, found.start() - 8), found.start())
     )
-
-
-def quantities(text: str, noun: str) -> Iterator[Value]:
-    """In base units, of the `noun`, a pattern: "900 users", "2 TB of storage", "timeout is 2 minutes"."""
-    text = _DATE.sub(lambda found: " " if _is_date(found) else found[0], text)
-    pieces = _SCALED.split(text)  # or "2 million" would be "2 1000000"
-    text = "".join(
-        piece if place % 2 else alpha2digit(piece, "en", threshold=0) for place, piece in enumerate(pieces)
-    )
-    counted = re.compile(
-        rf"(?:[ -](?!(?:of|in|and|or|to|for|per)\b)[a-z]+){{0,2}}?[ -]{noun}(?! (?:per|an?|each)\b)"
-    )
-    named = re.compile(rf"\b{noun}(?: (?:is|was|of)|:) (?:about |around )?$", re.IGNORECASE)
-    for found in _QUANTITY.finditer(text):
-        start = found.end() - len(found[0].lstrip())
-        number = float(found["number"].replace(",", "").replace("−", "-")) * _SCALES[found["scale"]]
-        (size, unit), (period, per) = _in_base_units(found["unit"]), _in_base_units(found["per"])
-        words = found[0].strip()
-        count = counted.match(text, found.end("scale" if found["scale"] else "number"))
-        if count and not (unit.startswith("[") and count.end() > found.end()):
-            words, size, unit, period, per = text[found.start() : count.end()].strip(), 1, "", 1, ""
-        elif not (count or re.match(rf" of {noun}", text[found.end() :]) or named.search(text, 0, start)):
-            continue
-        low, high = (-inf, inf) if found["bound"] else (number * size / period,) * 2
-        yield Value(words, low, high, f"{found['currency'] or ''}{unit}/{per}")
-
-
-def _in_base_units(word: str | None) -> tuple[float, str]:
-    """A word that is no unit, such as "seats", is a unit of its own."""
-    if not word or word in ("in", "at", "as", "and", "of", "on", "to", "for"):
-        return 1, ""
-    with suppress(Exception):  # pint's errors share no base class
-        quantity = _units().Quantity(1, word).to_base_units()
-        return quantity.magnitude, f"[{quantity.units}]"
-    return 1, word.lower().removesuffix("s")
-
-
-@cache
-def _units() -> Any:
-    import pint  # here, since it takes a second
-
-    return pint.UnitRegistry()
 
 
 @cache

@@ -156,6 +156,8 @@ def _verdict(asked: _Criterion, sides: list[Side], one: Value, other: Value, gue
             {"".join(word[0] for word in name.split()) for name in value.names} for value in (one, other)
         ]
         return "" if initials[0] & other.names or initials[1] & one.names else "no"
+    if not (guesses or (one.is_understood and other.is_understood)):
+        return ""
     if one.unit != other.unit or not (one.high < other.low or other.high < one.low):
         return ""
     return sides[(one.high < other.low) == (asked.order > 0)].name

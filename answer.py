@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from hopgraph.pipeline.index.sources import WatchedIndex
 
 _ANSWERED_TOGETHER = 256  # records, by a run
+_SURE = 0.85  # the confidence from which an hgn run's few words are given in place of their quote
 _SEARCHED_CHARACTERS = 4_000  # of a question
 
 Sources = Folder | Sequence[Folder] | None  # patterns, as in .gitignore
@@ -55,7 +56,7 @@ class Answerer:
     ) -> None:
         if index is not None and documents is not None:
             raise UserError("Give an index or documents, not both.")
-        of_search = {"reader": reader, "form": form, "min_confidence": min_confidence}
+        of_search = {"reader": reader, "min_confidence": min_confidence}
         if run is not None and (given := [name for name, value in of_search.items() if value is not None]):
             raise UserError(f"A run answers in its own way. Leave out --run or {flag(given[0])}.")
         if run is None and (settings := [*changes, *(["coreference"] if coreference else [])]):
@@ -71,7 +72,9 @@ class Answerer:
         self._watched: WatchedIndex | None = None
         if index is not None or documents is not None:
             self._watched = self._open(index, documents)
-        self._run = None if run is None else _TrainedRun(str(run), coreference, device, as_text(changes))
+        self._run = (
+            None if run is None else _TrainedRun(str(run), coreference, device, form, as_text(changes))
+        )
 
     def answer(
         self, question: str, document: Documents | None = None, *, source: Sources = None
@@ -105,7 +108,7 @@ class Answerer:
         records, source, run = raw.records("Answering"), raw.source, self._run
         if run:  # in batches, since nothing is explained
             rows = _each(records, source.identify, lambda record: run.row(source.question(record)))
-            return run.answer_rows(rows, may_guess=dataset != "custom")
+            return run.answer_rows(rows, is_benchmark=dataset != "custom")
 
         def searched(record: dict[str, Any]) -> Prediction:
             example = source.question(record)
@@ -210,14 +213,18 @@ class Answerer:
 
 
 class _TrainedRun:
-    def __init__(self, folder: str, coreference: str | None, device: str, changes: dict[str, Any]) -> None:
+    def __init__(
+        self, folder: str, coreference: str | None, device: str, form: "Form | None", changes: dict[str, Any]
+    ) -> None:
         from hopgraph.model.training.run import Run
         from hopgraph.pipeline.annotate.coreference import load_resolver
         from hopgraph.pipeline.annotate.fitted import Fitted
 
         opened = Run(folder, device)
+        self.form, self.gives_spans = form, opened.model in SYSTEMS and SYSTEMS[opened.model].label == SUPPORT
+        if form and not self.gives_spans:
+            raise UserError(f"A {opened.model} run answers in its own way. Leave out --run or --form.")
         self.system = load_predictor(opened, changes)
-        self.gives_spans = SYSTEMS[opened.model].label == SUPPORT
         if not self.system.gives_answers:
             raise UserError(
                 f"{folder} has no reader, so it cannot answer. Train one with --selector {folder}."
@@ -239,34 +246,39 @@ class _TrainedRun:
         shown = self._as_shown(prediction, row)
         return Explanation(shown, run=RunReasoning(row, shown, trace, self.fitted))
 
-    def answer_rows(self, rows: Iterator[Row | Failure], may_guess: bool) -> Iterator[Prediction | Failure]:
-        """A public data set's scorer gives nothing for a quote, so there a run `may_guess` at a verdict."""
+    def answer_rows(
+        self, rows: Iterator[Row | Failure], is_benchmark: bool
+    ) -> Iterator[Prediction | Failure]:
+        """A benchmark's scorer gives nothing for a quote, so there a run answers however unsure it is."""
         while group := list(islice(rows, _ANSWERED_TOGETHER)):
             sound = [cast(Row, row) for row in group if "error" not in row]
             pairs = zip(self.system.predict(sound), sound, strict=True)
-            predictions = (self._as_shown(prediction, row, may_guess) for prediction, row in pairs)
+            predictions = (self._as_shown(prediction, row, is_benchmark) for prediction, row in pairs)
             yield from (cast(Failure, row) if "error" in row else next(predictions) for row in group)
 
-    def _as_shown(self, prediction: Prediction, row: Row, may_guess: bool = False) -> Prediction:
+    def _as_shown(self, prediction: Prediction, row: Row, is_benchmark: bool = False) -> Prediction:
         """Without the text that the check refused, which only `evaluate` has a use for."""
         shown = prediction.copy()
         shown.pop("generated", None)
         shown.pop("replaced", None)
-        if self.gives_spans and not may_guess and _is_guess(shown):
+        if self.gives_spans and shown["answer"] and (self.form or not is_benchmark):
+            shown["form"] = self._form_of(shown)
+        if shown.get("form") == "quote":
             shown.pop("reason", None)
             shown.pop("settled", None)
-            shown |= {"answer": "\n".join(fact["text"] for fact in shown["evidence"]), "form": "quote"}
+            shown["answer"] = "\n".join(fact["text"] for fact in shown["evidence"])
         return shown | {"warning": unread} if (unread := self.system.unread(row)) else shown
 
-
-def _is_guess(prediction: Prediction) -> bool:
-    """A verdict that no comparison has settled."""
-    is_verdict = (
-        prediction["answer"] in ("yes", "no")
-        or asks_for_verdict(prediction["question"])
-        or "reason" in prediction
-    )
-    return bool(prediction["answer"]) and is_verdict and not prediction.get("settled")
+    def _form_of(self, prediction: Prediction) -> "Form":
+        """A verdict that no comparison has settled is quoted. A run before format 5 has no confidence."""
+        is_verdict = (
+            prediction["answer"] in ("yes", "no")
+            or asks_for_verdict(prediction["question"])
+            or "reason" in prediction
+        )
+        if is_verdict and not prediction.get("settled"):
+            return "quote"
+        return self.form or ("short" if prediction.get("confidence", 1) >= _SURE else "quote")
 
 
 def _checked_count(count: int) -> int:

@@ -42,7 +42,7 @@ def train(
     if "://" in output:
         raise UserError(f"A run is written to disk, not to {output}. Give --output a folder.")
     replaced = [Path(output, name).resolve() for name in ("", BACKBONE, READER)]
-    for name in ("backbone", "selector", "selector_encoder", "reader_encoder"):
+    for name in ("backbone", "selector", "ranker", "selector_encoder", "reader_encoder"):
         if changes.get(name) and Path(changes[name]).resolve() in replaced:
             raise UserError(
                 f"--output would replace {changes[name]}, which is {flag(name)}. Give it another folder."

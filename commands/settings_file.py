@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import UserError
 from ..model.settings import flag
 
-_PATHS = ("data", "init", "backbone", "selector", "encoder", "judge")  # how such flags' names end
+_PATHS = ("data", "init", "backbone", "selector", "ranker", "encoder", "judge")  # how such flags' names end
 
 
 def flags_in(path: str, known: Collection[str]) -> list[str]:

@@ -82,8 +82,13 @@ def has_bf16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def autocast(device: torch.device, in_bf16: bool) -> AbstractContextManager:
-    return torch.autocast(device.type, torch.bfloat16) if in_bf16 else nullcontext()
+def in_bf16(device: torch.device, precision: str) -> bool:
+    """`precision` is a run's setting."""
+    return has_bf16(device) if precision == "auto" else precision == "bf16"
+
+
+def autocast(device: torch.device, is_bf16: bool) -> AbstractContextManager:
+    return torch.autocast(device.type, torch.bfloat16) if is_bf16 else nullcontext()
 
 
 def attention_backends() -> AbstractContextManager:

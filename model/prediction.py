@@ -65,9 +65,10 @@ class Prediction(TypedDict, total=False):
     chain: list[ChainParagraph]
     reason: str
     settled: bool
-    # From a search, which may also give a reason:
+    # From HGN or a search:
     form: str
     confidence: float
+    # From a search, which may also give a reason:
     passages: list[RetrievedPassage]
     # From `evaluate`:
     reference: str

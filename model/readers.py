@@ -18,7 +18,7 @@ from .spans import WORD_GOES_ON, best_spans, span_mask, whole_words
 
 READER = "google/flan-t5-base"
 _ANSWER_TOKENS, _TOKEN_CHARACTERS = 24, 20  # at most
-_NO_ANSWER = "unanswerable"
+NO_ANSWER = "unanswerable"
 _SPAN_PROMPT = '{context}\n\n{question} (If the question is unanswerable, say "unanswerable")'
 _YES_NO_PROMPT = (
     '{context}\n\n{question} (Say "yes" or "no". If the question is unanswerable, say "unanswerable")'
@@ -31,6 +31,11 @@ class Prompt(NamedTuple):
     context: str
     sentences: list[Span]  # where in the context an answer may stand
     is_yes_no: bool = False
+
+    @property
+    def text(self) -> str:
+        """For a model that writes its answer."""
+        return (_YES_NO_PROMPT if self.is_yes_no else _SPAN_PROMPT).format(**self._asdict())
 
 
 class SpanAnswer(NamedTuple):
@@ -113,7 +118,7 @@ class GenerativeReader:
         self.tokenizer.padding_side = "right" if is_encoder_decoder else "left"
         stops = self.model.generation_config.eos_token_id or self.tokenizer.eos_token_id
         self.stops = stops if isinstance(stops, list) else [stops]
-        forms = self.tokenizer([_NO_ANSWER, _NO_ANSWER.title()], add_special_tokens=False)["input_ids"]
+        forms = self.tokenizer([NO_ANSWER, NO_ANSWER.title()], add_special_tokens=False)["input_ids"]
         self.declining = sorted({ids[0] for ids in forms})
         self.spellings = _Spellings(self.tokenizer)
 
@@ -143,11 +148,18 @@ class GenerativeReader:
         written = output.sequences[:, opening:].tolist()
         return [self._reply(*parts) for parts in zip(choices, written, steps, strict=True)]
 
+    def weigh(self, prompt: Prompt, answers: Sequence[str]) -> list[float]:
+        """Each answer's log-probability, by an encoder-decoder. Its wish to decline lowers them all."""
+        inputs = self._inputs([prompt])
+        states = inputs["encoder_outputs"].last_hidden_state.expand(len(answers), -1, -1)
+        tokens = self.tokenizer(list(answers), padding=True, return_tensors="pt").to(self.model.device)
+        with inference():
+            logits = self.model(encoder_outputs=(states,), labels=tokens["input_ids"], use_cache=False).logits
+        steps = logits.float().log_softmax(2).gather(2, tokens["input_ids"][..., None])[..., 0]
+        return (steps * tokens["attention_mask"]).sum(dim=1).tolist()
+
     def _inputs(self, prompts: Sequence[Prompt]) -> dict[str, Any]:
-        texts = [
-            (_YES_NO_PROMPT if prompt.is_yes_no else _SPAN_PROMPT).format(**prompt._asdict())
-            for prompt in prompts
-        ]
+        texts = [prompt.text for prompt in prompts]
         if is_chat := bool(self.tokenizer.chat_template):
             chats = [
                 [{"role": "user", "content": f"{text}\nReply with only the answer's words."}]

@@ -105,4 +105,6 @@ class Explanation:
 
     def _confidence(self) -> str:
         is_shown = self.prediction["answer"] and "confidence" in self.prediction
+        if is_shown and self.run and self.prediction.get("form") == "quote":
+            return f"quoted in place of a short answer of confidence {self.prediction['confidence']:.2f}"
         return f"confidence {self.prediction['confidence']:.2f}" if is_shown else ""

@@ -72,7 +72,7 @@ class RunReasoning:
     def excerpts(self) -> list[Excerpt]:
         """The evidence in each paragraph of an HGN run's chain."""
         excerpts, evidence, answer = [], self.prediction["evidence"], self.prediction["answer"]
-        is_read = answer and not self.prediction.keys() & {"reason", "form"}
+        is_read = answer and "reason" not in self.prediction and self.prediction.get("form") != "quote"
         source = next((fact for fact in evidence if is_read and answer in fact["text"]), None)
         for number, hop in enumerate(self.prediction.get("chain", ()), start=1):
             sentences = [

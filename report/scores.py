@@ -163,6 +163,11 @@ def _multihop_remarks(metrics: dict[str, Any]) -> list[str]:
         lines.append(
             f"Of {subset['scored']:,} yes-or-no questions, {subset['accuracy']:.1f}% are answered right."
         )
+    if confidence := metrics.get("confidence"):
+        layout = "from {from:g} to {to:g}, {right:.0f}% of {scored:,} at a mean of {mean:.0f}%"
+        bands = "; ".join(layout.format(**band) for band in confidence["bands"])
+        separates = f" Its AUC is {confidence['auc']:.1f}." if "auc" in confidence else ""
+        lines.append(f"Right answers, by their confidence: {bands}.{separates}")
     if subset := metrics.get("unanswerable"):
         lines.append(
             f"Of {subset['scored']:,} more that have no answer, {subset['declined']:.1f}% are declined."

@@ -86,22 +86,6 @@ def event_dates(passage: TitledText, events: Sequence[str]) -> list[Claim]:
     ]
 
 
-def life_spans(passage: TitledText) -> list[Claim]:
-    return [
-        Claim(
-            Value(
-                f"{born.value.words} to {died.value.words}",
-                died.value.low - born.value.high,
-                died.value.high - born.value.low,
-            ),
-            died.sentence,
-            born.is_plain and died.is_plain,
-        )
-        for born in event_dates(passage, ["born"])
-        for died in event_dates(passage, ["died"])
-    ]
-
-
 def amounts(passage: TitledText, noun: str) -> list[Claim]:
     cue = re.compile(rf"\b{noun_pattern(noun)}", re.IGNORECASE)
     found = _claims(passage, cue, lambda text: quantities(text, noun))

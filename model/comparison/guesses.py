@@ -44,7 +44,9 @@ def guess(question: str, comparison: Comparison, passages: Sequence[TitledText],
             )
             answer = "yes" if all(reply.answer == "yes" for reply in replies) else "no"
             return judged._replace(
-                answer=answer, reason=f"{said}Each was asked alone: “{singular} … {claim}?”"
+                answer=answer,
+                reason=f"{said}Each was asked alone: “{singular} … {claim}?”",
+                rule="judge, on each side",
             )
     elif _OFFERS_THEM.search(rest):  # it may answer only with one of the two names
         names = [
@@ -53,7 +55,9 @@ def guess(question: str, comparison: Comparison, passages: Sequence[TitledText],
         (reply,) = judge([Prompt(question, "\n".join(shown), names)])
         if reply.span and reply.answerable > 0:
             reason = f"A reader chose between {sides[0].name} and {sides[1].name}."
-            return judged._replace(answer=sides[reply.span[0] >= names[1][0]].name, reason=reason)
+            return judged._replace(
+                answer=sides[reply.span[0] >= names[1][0]].name, reason=reason, rule="judge, on a choice"
+            )
     return comparison
 
 

@@ -15,7 +15,7 @@ class Unit(NamedTuple):
 
 _DAY = 86_400
 _FOOT, _POUND = Fraction("0.3048"), Fraction("453.59237")
-_LENGTHS = {
+_LENGTHS: dict[str, Fraction | int] = {
     "mm, millimetre, millimeter": Fraction(1, 1_000),
     "cm, centimetre, centimeter": Fraction(1, 100),
     "m, metre, meter": 1,
@@ -23,6 +23,11 @@ _LENGTHS = {
     "inch, inches": _FOOT / 12,
     "ft, foot, feet": _FOOT,
     "mi, mile": 5_280 * _FOOT,
+}
+_SQUARES: dict[str, Fraction | int] = {
+    f"square {name}, sq {name}, {name}², {name}2": size * size
+    for names, size in _LENGTHS.items()
+    for name in names.split(", ")
 }
 _SIZES: dict[str, dict[str, Fraction | int | tuple[int, int]]] = {
     "time": {
@@ -36,12 +41,7 @@ _SIZES: dict[str, dict[str, Fraction | int | tuple[int, int]]] = {
         "year": (365 * _DAY, 366 * _DAY),
     },
     "length": {**_LENGTHS},
-    "area": {"ha, hectare": 10_000, "acre": 43_560 * _FOOT**2}
-    | {
-        f"square {name}, sq {name}, {name}², {name}2": size**2
-        for names, size in _LENGTHS.items()
-        for name in names.split(", ")
-    },
+    "area": {"ha, hectare": 10_000, "acre": 43_560 * _FOOT**2, **_SQUARES},
     "mass": {"g, gram": 1, "kg, kilogram": 1_000, "tonne": 10**6, "lb, lbs, pound": _POUND},
     "volume": {"ml, mL, millilitre, milliliter": 1, "l, L, litre, liter": 1_000},
     "bytes": {

@@ -26,12 +26,14 @@ class Comparison(NamedTuple):
     answer: str = ""  # a side's name, or yes or no. It is only a guess unless it `is_settled`.
     reason: str = ""
     is_settled: bool = False
+    rule: str = ""  # that gave the answer, for measuring what each earns
 
 
 class _Criterion(NamedTuple):
     look_up: Callable[[TitledText], list[Claim]]
     order: int  # 1 asks for the greater, -1 for the less, and 0 whether they are the same
     what: str
+    rule: str
 
 
 _VERBS = rf"{'|'.join(EVENTS.values())}|die|come out|[a-z]+ed"
@@ -83,7 +85,9 @@ def compare(question: str, passages: Sequence[TitledText]) -> Comparison | None:
     )
     if one.is_plain and other.is_plain and verdicts == {answer}:  # so the other values change nothing
         comparison = comparison._replace(facts=_facts(sides, [[one], [other]], passages), is_settled=True)
-    return comparison._replace(answer=answer, reason=" ".join(lines))
+    return comparison._replace(
+        answer=answer, reason=" ".join(lines), rule=asked.rule + " of a role" * bool(role)
+    )
 
 
 def _facts(
@@ -102,32 +106,32 @@ def _asked(rest: str, role: str) -> _Criterion | None:
             return None
         verb = re.search(rf"\b(?:{_VERBS})\b", rest)
         if same[1] == "year":
-            return _Criterion(partial(_years, events=_events(verb[0])), 0, "year") if verb else None
+            return (
+                _Criterion(partial(_years, events=_events(verb[0])), 0, "year", "same year") if verb else None
+            )
         # A nationality does not say where someone was born, or a film was shot.
         words = set(terms(rest[rest.rindex(MARK) : same.start()])) - {"share", *terms(role)}
         if same[1] in ("country", "nationality") and words <= _PLACING:
-            return _Criterion(partial(claims.countries, noun=same[1]), 0, same[1])
-        return _Criterion(partial(claims.names, noun=same[1], words=words), 0, same[1])
+            return _Criterion(partial(claims.countries, noun=same[1]), 0, same[1], "same country")
+        return _Criterion(partial(claims.names, noun=same[1], words=words), 0, same[1], "same name")
     if not re.search(
         r"§[^§]*\b(?:or|vs|versus)\b[^§]*§|\b(?:which|who)\b.*\b(?:of|between) §|^(?:between|of|out of) ",
         rest,
     ):
         return None
-    if re.search(r"\blived? longe", rest):
-        return _Criterion(claims.life_spans, 1, "longer life")
     if order := _ASKS_ORDER.search(rest):
         look_up = partial(claims.event_dates, events=_events(order["verb"] or ""))
         return (
-            _Criterion(look_up, -1, "earlier date")
+            _Criterion(look_up, -1, "earlier date", "date")
             if order["early"]
-            else _Criterion(look_up, 1, "later date")
+            else _Criterion(look_up, 1, "later date", "date")
         )
     if amount := _ASKS_AMOUNT.search(rest):
         look_up = partial(claims.amounts, noun=amount["noun"])
         return (
-            _Criterion(look_up, 1, "larger amount")
+            _Criterion(look_up, 1, "larger amount", "amount")
             if amount["more"]
-            else _Criterion(look_up, -1, "smaller amount")
+            else _Criterion(look_up, -1, "smaller amount", "amount")
         )
     return None
 

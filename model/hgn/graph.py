@@ -1,4 +1,4 @@
-"""The selector's input: the graph of a row, or of a chain's part of it, as batches of nodes and edges.
+"""The selector's input: the graph of a row, or of some of its paragraphs, as batches of nodes and edges.
 
 Shapes: b example, n node, c encoded node, s sentence, p paragraph, e edge, d width.
 """
@@ -24,6 +24,14 @@ from .settings import SelectorSettings
 QUESTION, SENTENCE, PARAGRAPH, ENTITY = NODE_KINDS = range(4)
 
 
+Identity = tuple[str, str]
+
+
+def identity(row: Row) -> Identity:
+    """Two folders that a run trains on may use one id."""
+    return row["id"], row["question"]
+
+
 class GraphBatch(NamedTuple):
     vectors: Tensor  # [c, d]
     encoded: Tensor  # [c], as indexes of nodes
@@ -38,9 +46,10 @@ class GraphBatch(NamedTuple):
 
 
 class Subgraph(NamedTuple):
-    """What the selector sees of a row: the paragraphs of a chain, or all."""
+    """What the selector sees of a row: the paragraphs of a chain and its rivals, or all."""
 
     row: Row  # with only their texts, labels and hyperlinks, numbered anew
+    paragraphs: list[int]  # their numbers in the whole row
     nodes: np.ndarray  # each one's number in the whole row
     edges: np.ndarray  # [e, 3]: type, target, source
 
@@ -54,16 +63,17 @@ class GraphBatcher(Batcher):
         self.columns = list({*node_features.COLUMNS, *edges, *options.COLUMNS, "answer"})
         self.key = [cache.path.name, settings.cues, settings.entity_features, settings.edges, is_chained]
         self.key += settings.edge_names
+        # By training question: its supporting paragraphs, and the search's best rivals to them.
+        self.candidates: dict[Identity, list[int]] = {}
 
     def encode(self, row: Row) -> Example:
-        return self.example(self.labelled_part(row))
+        return self.example(self.training_part(row))
 
-    def labelled_part(self, row: Row) -> Subgraph:
-        """After a ranker, the selector trains within the supporting paragraphs."""
-        return self.part(row, options.supporting_paragraphs(row) if self.is_chained else ())
+    def training_part(self, row: Row) -> Subgraph:
+        return self.part(row, self.candidates[identity(row)] if self.is_chained else ())
 
-    def part(self, row: Row, chain: Sequence[int]) -> Subgraph:
-        paragraphs = np.array(sorted(chain or range(len(row["plain_titles"]))))
+    def part(self, row: Row, chosen: Sequence[int]) -> Subgraph:
+        paragraphs = np.array(sorted(chosen or range(len(row["plain_titles"]))))
         sentences = np.flatnonzero(np.isin(row["paragraphs"], paragraphs))
         entities = np.flatnonzero(np.isin(row["entity_paragraphs"], paragraphs))
         firsts = np.cumsum([1, len(row["sentences"]), len(row["plain_titles"]), len(row["entities"])])
@@ -93,9 +103,9 @@ class GraphBatcher(Batcher):
             "edge_targets": [edges[:, 1].tolist() for edges in stored],
         }
         edges = renumbered(typed_edges(row, self.settings.edge_names))
-        return Subgraph(
-            smaller, nodes, edges[edges[:, 1] == edges[:, 2]] if self.settings.edges == "none" else edges
-        )
+        if self.settings.edges == "none":
+            edges = edges[edges[:, 1] == edges[:, 2]]
+        return Subgraph(smaller, paragraphs.tolist(), nodes, edges)
 
     def example(self, part: Subgraph) -> Example:
         row, edges = part.row, part.edges.copy()

@@ -16,7 +16,7 @@ from ...pipeline.row import Row
 from ...pipeline.shards import YES_NO
 from ..data.arrays import Columns, Example, as_json, from_json
 from ..data.loader import Batcher
-from .selector import identity
+from .graph import Identity, identity
 from .settings import ReaderSettings
 
 MAX_TOKENS = 512
@@ -54,7 +54,9 @@ class PassageBatcher(Batcher):
 
     def __init__(self, settings: ReaderSettings, tokenizer: Any) -> None:
         self.settings, self.tokenizer = settings, tokenizer
-        self.rankings: dict[tuple[str, str], list[int]] = {}  # the selector's best sentences, by question
+        self.max_tokens = min(MAX_TOKENS, tokenizer.model_max_length)
+        self.key = []  # what the rankings depend on, once there are any
+        self.rankings: dict[Identity, list[int]] = {}  # the selector's best sentences, by question
 
     def encode(self, row: Row) -> Example:
         """The supporting facts and the selector's mistakes. As text, since each epoch reorders them."""
@@ -105,10 +107,12 @@ class PassageBatcher(Batcher):
                 blocks.append(" ".join(row["sentences"][index] for _, index in run))
                 gaps.append(" ")
         text = "".join(chain.from_iterable(zip(blocks, gaps, strict=True))).rstrip()
-        question = " ".join(row["question"].split()[:MAX_QUESTION_WORDS])
-        limit = min(MAX_TOKENS, self.tokenizer.model_max_length)
         encoded = self.tokenizer(
-            question, text, truncation=True, max_length=limit, return_offsets_mapping=True
+            first_words(row["question"]),
+            text,
+            truncation=True,
+            max_length=self.max_tokens,
+            return_offsets_mapping=True,
         )
         in_text = np.array([part == 1 for part in encoded.sequence_ids()])
         offsets = np.array(encoded.pop("offset_mapping")) * in_text[:, None]
@@ -151,6 +155,10 @@ class PassageBatcher(Batcher):
         return PassageBatch(
             ids, types, padded["attention_mask"], blocks, spans, yes_no, places, facts, unanswerable
         )
+
+
+def first_words(question: str) -> str:
+    return " ".join(question.split()[:MAX_QUESTION_WORDS])
 
 
 def _find_spans(answer: str, text: str, offsets: np.ndarray) -> list[tuple[int, int]]:

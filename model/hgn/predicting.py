@@ -36,9 +36,9 @@ class HgnSystem:
         with recording(self.selector.network.hops) as weights:
             (selection,) = self.selector.select([row])
         (answer,) = self._answers([row], [selection])
-        part = self.selector.batcher.part(row, _chain(row, selection))
+        part = self.selector.batcher.part(row, list(selection.odds))
         names = [*self.settings.selector.edge_names, SELF_LOOP]
-        # A node outside the chain is joined to nothing.
+        # A node outside the chain and its rivals is joined to nothing.
         nodes = 1 + len(row["sentences"]) + len(row["plain_titles"]) + len(row["entities"])
         outside = np.setdiff1d(np.arange(nodes), part.nodes)
         targets, sources = (np.append(part.nodes[ends], outside) for ends in part.edges.T[1:])
@@ -76,6 +76,8 @@ class HgnSystem:
         prediction = extracted(row, {sentence: float(selection.scores[sentence]) for sentence in facts}) | {
             "answer": answer.text
         }
+        if answer.confidence is not None:
+            prediction["confidence"] = round(answer.confidence, 4)
         if chain := _chain(row, selection):
             prediction["chain"] = [
                 {"title": row["titles"][paragraph], "paragraph": paragraph} for paragraph in chain

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ...errors import UserError
 from ..spans import span_mask
+from .confidence import Confidence
 from .passage import NOT_YES_NO, PassageBatch
 from .selector import perceptron
 from .settings import ReaderSettings
@@ -89,7 +90,8 @@ class SpanReader(nn.Module):
         self.as_start, self.as_end = nn.Linear(width, _PAIR_WIDTH), nn.Linear(width, _PAIR_WIDTH)
         self.yes_no = perceptron(width, _PAIR_WIDTH, 2)
         self.fact = perceptron(width, _PAIR_WIDTH, 1) if settings.verifies else None
-        # Both are chosen with the checkpoint.
+        # These three are fitted with the checkpoint.
+        self.confidence = Confidence()
         self.register_buffer("threshold", torch.tensor(0.5), persistent=settings.verifies)
         self.register_buffer("declines_above", torch.tensor(torch.inf), persistent=settings.verifies)
         nn.init.zeros_(self.as_start.weight)  # at first, the end is the pretrained head's alone

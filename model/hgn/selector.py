@@ -3,7 +3,7 @@
 Shapes: b example, n node, s sentence, p paragraph, d width.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -21,15 +21,18 @@ from ..scoring.hotpotqa import support_scores
 from ..training import distributed
 from ..training.optimiser import Task
 from .chain import options
-from .chain.ranker import RankerTask
+from .chain.ranker import Found, RankerTask
 from .features import FEATURES
-from .graph import NODE_KINDS, GraphBatch, GraphBatcher
+from .graph import NODE_KINDS, GraphBatch, GraphBatcher, Identity, Subgraph, identity
 from .node_features import NodeEncoder
 from .settings import RankerSettings, SelectorSettings
 
 FEWEST_FACTS = 2  # every question needs two articles
-_THRESHOLDS = np.arange(0.1, 0.9, 0.05)
+_THRESHOLDS = sorted(
+    np.arange(0.1, 0.9, 0.05), key=lambda value: abs(value - 0.5)
+)  # a tie goes to the middle
 _ROWS_AT_ONCE = 64
+_PARAGRAPH_SAY = 0.5  # the weight of the paragraph head's logit, beside the search's log odds
 
 
 class NodeLogits(NamedTuple):
@@ -107,6 +110,7 @@ class Selection(NamedTuple):
     scores: np.ndarray  # per sentence, the probability that it is a supporting fact; 0 outside the chain
     is_yes_no: bool
     hops: Sequence[Sequence[int]] = ()  # the sentences of each paragraph in the chain, if there is one
+    odds: Mapping[int, float] = {}  # of each paragraph that was weighed, that it belongs in the chain
 
     def top(self, count: int) -> list[int]:
         """Each hop's best sentence comes before any second best."""
@@ -135,11 +139,6 @@ def best_threshold(score: Callable[[float], list[float]]) -> tuple[float, float]
     return max(means), _THRESHOLDS[np.argmax(means)]
 
 
-def identity(row: Row) -> tuple[str, str]:
-    """Two folders that a run trains on may use one id."""
-    return row["id"], row["question"]
-
-
 class SelectorTask(Task):
     settings: SelectorSettings
     network: Selector
@@ -158,7 +157,7 @@ class SelectorTask(Task):
             self.ranker = RankerTask(ranker, device, settings.encoder, self.encoder.identity["revision"])
         self.batcher = GraphBatcher(settings, self.encoder.cache, self.ranker is not None)
         self.network = Selector(settings, self.encoder.width).to(device)
-        self.dev_chains: dict[tuple[str, str], list[int]] = {}  # found once, as the ranker trains first
+        self.searched: dict[Identity, Found] = {}
 
     def dev_score(self, rows: list[Row]) -> float:
         """Support F1 at the best threshold, which it sets. A wrong question type scores 0."""
@@ -179,36 +178,62 @@ class SelectorTask(Task):
     def select(
         self, rows: Iterable[Row], *, is_dev: bool = False, by_labels: bool = False
     ) -> Iterator[Selection]:
-        """`by_labels` takes the supporting paragraphs for the chain, in a row that has any."""
+        """`by_labels` takes the supporting paragraphs for the chain, in a training row that has any."""
         self.network.eval()
         rows = iter(rows)
         while group := list(islice(rows, _ROWS_AT_ONCE)):
-            chains = self._chains(group, self.dev_chains if is_dev else {}, by_labels)
-            parts = list(map(self.batcher.part, group, chains))
-            self.encoder.fill_cache(part.row for part in parts)
-            batch = self.batcher.training_batch(stack([self.batcher.example(part) for part in parts]))
-            with inference():
-                logits = self.network.logits(to_device(batch, self.device))
-            scores = (
-                logits.sentence.float().sigmoid().cpu().split([len(part.row["sentences"]) for part in parts])
-            )
-            for row, chain, part, chances, logit in zip(
-                group, chains, parts, scores, logits.question_type.tolist(), strict=True
+            searches = self.search(group, remember=is_dev or by_labels)
+            are_given = [by_labels and bool(self.ranker and row["support"]) for row in group]
+            parts = [
+                self.batcher.training_part(row)
+                if is_given
+                else self.batcher.part(row, found.with_rivals(found.chain, self.settings.rivals))
+                for row, found, is_given in zip(group, searches, are_given, strict=True)
+            ]
+            for row, found, is_given, part, logits in zip(
+                group, searches, are_given, parts, self._logits(parts), strict=True
             ):
-                whole = np.zeros(len(row["sentences"]), np.float32)
-                whole[part.nodes[1 : 1 + len(chances)] - 1] = chances
-                hops = [np.flatnonzero(np.equal(row["paragraphs"], hop)).tolist() for hop in chain]
-                yield Selection(whole, logit > 0, hops)
+                yield self._selection(row, found, is_given, part, logits)
 
-    def _chains(
-        self, rows: list[Row], known: dict[tuple[str, str], list[int]], by_labels: bool
-    ) -> list[list[int]]:
+    def search(self, rows: list[Row], remember: bool = False) -> list[Found]:
+        """The ranker trains first, so in training a row is searched only once."""
         if not self.ranker:
-            return [[] for _ in rows]
-        chains = [
-            options.supporting_paragraphs(row) if by_labels else known.get(identity(row), []) for row in rows
-        ]
-        found = self.ranker.search([row for row, chain in zip(rows, chains, strict=True) if not chain])
-        chains = [chain or next(found) for chain in chains]
-        known.update(zip(map(identity, rows), chains, strict=True))
-        return chains
+            return [Found([], {}) for _ in rows]
+        known = self.searched if remember else {}
+        unknown = [row for row in rows if identity(row) not in known]
+        found = list(self.ranker.search(unknown))
+        if not remember:
+            return found
+        known.update(zip(map(identity, unknown), found, strict=True))
+        return [known[identity(row)] for row in rows]
+
+    def _logits(self, parts: list[Subgraph]) -> Iterator[NodeLogits]:
+        self.encoder.fill_cache(part.row for part in parts)
+        batch = self.batcher.training_batch(stack([self.batcher.example(part) for part in parts]))
+        with inference():
+            logits = self.network.logits(to_device(batch, self.device))
+        paragraphs, sentences, types = (of_kind.float().cpu() for of_kind in logits)
+        return map(
+            NodeLogits,
+            paragraphs.split([len(part.row["plain_titles"]) for part in parts]),
+            sentences.split([len(part.row["sentences"]) for part in parts]),
+            types,
+        )
+
+    def _selection(
+        self, row: Row, found: Found, is_given: bool, part: Subgraph, logits: NodeLogits
+    ) -> Selection:
+        scores = np.zeros(len(row["sentences"]), np.float32)
+        scores[part.nodes[1 : 1 + len(logits.sentence)] - 1] = logits.sentence.sigmoid()
+        chain, odds = found.chain, {paragraph: found.odds[paragraph] for paragraph in found.chain}
+        if is_given:
+            chain = found.in_order(options.supporting_paragraphs(row))
+        elif chain and self.settings.rivals:
+            votes = zip(part.paragraphs, logits.paragraph.tolist(), strict=True)
+            odds = {paragraph: found.odds[paragraph] + _PARAGRAPH_SAY * vote for paragraph, vote in votes}
+            count = max(min(len(chain), FEWEST_FACTS), sum(value > 0 for value in odds.values()))
+            chain = found.in_order(sorted(odds, key=odds.__getitem__, reverse=True)[:count])
+        hops = [np.flatnonzero(np.equal(row["paragraphs"], hop)).tolist() for hop in chain]
+        if chain:
+            scores *= np.isin(row["paragraphs"], chain)
+        return Selection(scores, logits.question_type.item() > 0, hops, odds)

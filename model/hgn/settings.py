@@ -8,7 +8,7 @@ from ...errors import UserError
 from ..settings import Flag, LoopSettings, Phase, chosen_names, flags_of, setting
 
 # The stages, as a run's files and its log name them.
-SHORTLIST, RANKER, SELECTOR, READER = "shortlist", "ranker", "selector", "reader"
+SHORTLIST, RANKER, SELECTOR, JUDGE, READER = "shortlist", "ranker", "selector", "judge", "reader"
 _ROBERTA = "FacebookAI/roberta-base"
 _PAPERS_EDGE_TYPES = (
     "question-paragraph,question-entity,paragraph-sentence,hyperlink,sentence-entity,paragraph-paragraph,"
@@ -44,6 +44,9 @@ class SelectorSettings(LoopSettings):
     encoder: str = setting(_ROBERTA, "the frozen language model: a Hugging Face name or a folder")
     entity_features: bool = setting(True, "run the language model on entities too")
     cues: bool = setting(False, "add features of titles, links, positions and word overlap")
+    rivals: int = setting(
+        0, "paragraphs that the search passed over, which may yet join the chain", at_least=0, at_most=64
+    )
     width: int = setting(768, "size of a node's state", at_most=4_096)
     heads: int = setting(1, "attention heads")
     hops: int = setting(2, "graph attention layers", at_least=0, at_most=100)
@@ -86,7 +89,14 @@ class ReaderSettings(LoopSettings):
     by_paragraph: bool = setting(False, "keep a paragraph's sentences together, and permute the paragraphs")
     verifies: bool = setting(False, "also score the facts that it reads, and whether they hold an answer")
     compares: bool = setting(False, "settle comparisons of dates, counts and countries in code")
-    judge: str = setting("", "a frozen model that settles the other comparisons; none with --reader-encoder")
+    judge: str = setting(
+        "", "a second model, which guesses at the other comparisons; none with --reader-encoder"
+    )
+    rescores: bool = setting(False, "fine-tune the judge, and let it weigh the reader's likeliest answers")
+
+    @property
+    def tunes_judge(self) -> bool:
+        return self.rescores and bool(self.judge)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,6 +139,7 @@ class HgnSettings:
 FLAGS = [
     Flag("stage", str, "default: both", choices=(SELECTOR, READER, "both")),
     Flag("selector", str, "train the reader alone, on the selector of this run"),
+    Flag("ranker", str, "train the later stages on the shortlist and ranker of this run"),
     Flag(
         "top_n",
         int,
@@ -159,6 +170,7 @@ def small() -> HgnSettings:
         encoder="cross-encoder/ms-marco-MiniLM-L6-v2",
         entity_features=False,
         cues=True,
+        rivals=2,
         width=64,
         heads=4,
         residual_hops=True,
@@ -174,11 +186,12 @@ def small() -> HgnSettings:
         encoder="deepset/roberta-base-squad2",
         strategy="unfreeze",
         layers=6,
-        sentences=6,
+        sentences=10,
         by_paragraph=True,
         verifies=True,
         compares=True,
         judge="google/flan-t5-base",
+        rescores=True,
         batch_size=8,
     )
     return HgnSettings(ranker=ranker, selector=selector, reader=reader, top_n=0)
@@ -188,7 +201,7 @@ def base() -> HgnSettings:
     """For the whole training set on a GPU, where the language model's vectors can be trusted more."""
     changes = {"selector_width": 256, "selector_feature_dropout": 0.1, "selector_learning_rate": 1e-3}
     changes |= {"ranker_batch_size": 32, "ranker_learning_rate": 5e-5, "selector_epochs": 4}
-    changes |= {"reader_strategy": "full", "reader_sentences": 8, "reader_batch_size": 32}  # type: ignore[dict-item]
+    changes |= {"reader_strategy": "full", "reader_batch_size": 32}  # type: ignore[dict-item]
     return small().changed(changes | {"reader_learning_rate": 3e-5})
 
 
@@ -210,4 +223,4 @@ def defaults(preset: str) -> dict[str, Any]:
     settings = PRESETS[preset]()
     stages = (settings.ranker, settings.selector, settings.reader)
     values = {stage.prefix + name: value for stage in stages for name, value in vars(stage).items()}
-    return values | {"top_n": settings.top_n, "selector": ""}
+    return values | {"top_n": settings.top_n, "selector": "", "ranker": ""}

@@ -1,8 +1,9 @@
 """HGN's entry in the table of models: train its stages in turn, or open a run of them."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, tee
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,25 @@ from tqdm import tqdm
 from ...errors import UserError
 from ...pipeline.datasets import SUPPORT
 from ...pipeline.row import Row
-from ...pipeline.shards import read_rows
+from ...pipeline.shards import checksum
 from ..data.splits import TrainingData
 from ..pretrained import fingerprint
-from ..settings import Phase, refuse_unfit
+from ..settings import Phase, flag, refuse_unfit
 from ..training import distributed
 from ..training.loop import Training
 from ..training.optimiser import Task
 from ..training.run import Run
 from ..training.weights import load_weights
 from .answering import ReaderTask
+from .chain.options import supporting_paragraphs
+from .graph import identity
+from .judge import JudgeTask
 from .predicting import HgnSystem
-from .selector import SelectorTask, identity
-from .settings import FLAGS, PRESETS, RANKER, READER, SELECTOR, SHORTLIST, HgnSettings, paper
+from .selector import SelectorTask
+from .settings import FLAGS, JUDGE, PRESETS, RANKER, READER, SELECTOR, SHORTLIST, HgnSettings, paper
 
-MINUTES = {SHORTLIST: 0.2, RANKER: 2, SELECTOR: 1, READER: 3}  # how the stages share --max-minutes
+MINUTES = {SHORTLIST: 0.2, RANKER: 2, SELECTOR: 1, JUDGE: 3, READER: 4}  # how the stages share --max-minutes
+_SEARCHED_TOGETHER = 256  # rows
 
 
 def _selecting_tasks(selector: SelectorTask) -> dict[str, Task]:
@@ -42,10 +47,11 @@ def load(run: Run, variant: None, changes: dict[str, Any], phase: Phase = Phase.
     if READER in run.description["best"]:
         reader = ReaderTask(settings.reader, selector, Path(run.folder, READER), run.description.get("judge"))
         load_weights(reader.network, run.folder, READER)
+        reader.tuned_judge = run.folder if settings.reader.tunes_judge else ""
     return HgnSystem(settings, selector, reader)
 
 
-def _load_selector(run: Run, settings: HgnSettings) -> SelectorTask:
+def _load_selector(run: Run, settings: HgnSettings, but: Sequence[str] = ()) -> SelectorTask:
     if SELECTOR not in run.description["best"]:
         raise UserError(f"{run.folder} has no selector yet: training ended before it. Repeat that command.")
     encoder = run.description["encoder"]
@@ -56,7 +62,8 @@ def _load_selector(run: Run, settings: HgnSettings) -> SelectorTask:
             "Put those back."
         )
     for stage in _selecting_tasks(selector):
-        _load_stage(selector, run.folder, stage)
+        if stage not in but:
+            _load_stage(selector, run.folder, stage)
     return selector
 
 
@@ -68,7 +75,7 @@ def _load_stage(selector: SelectorTask, folder: str, stage: str) -> None:
 
 def train(training: Training, variant: None, changes: dict[str, Any]) -> None:
     if training.init:
-        _fit(training, load(training.init, variant, changes, Phase.FINE_TUNING))
+        _fit(training, load(training.init, variant, changes, Phase.FINE_TUNING), {})
         return
     refuse_unfit(changes, FLAGS, Phase.BUILDING, training.model)
     given = changes.get("selector")
@@ -79,40 +86,48 @@ def train(training: Training, variant: None, changes: dict[str, Any]) -> None:
         )
     older = training.older_settings
     settings = (HgnSettings.from_dict(older) if older else PRESETS[training.preset]()).changed(changes)
-    source = None
-    if given:
-        source = _open_selector_run(given, training, changes)
+    if given and "ranker" in changes:
+        raise UserError("--selector RUN brings its own ranker. Leave --ranker out.")
+    kept: dict[str, Any] = {}
+    if folder := given or changes.get("ranker"):
+        source = _open_source(folder, SELECTOR if given else RANKER, training, changes)
         saved = source.settings(HgnSettings.from_dict)
-        settings = replace(settings, ranker=saved.ranker, selector=saved.selector)
-        selector = _load_selector(source, settings)
+        selecting = saved.selector if given else replace(settings.selector, encoder=saved.selector.encoder)
+        settings = replace(settings, ranker=saved.ranker, selector=selecting)
+        selector = _load_selector(source, settings, but=() if given else (SELECTOR,))
+        best = source.description["best"]
+        kept = {name: best[name] for name in _selecting_tasks(selector) if given or name != SELECTOR}
     else:
         selector = SelectorTask(settings.selector, training.device, ranker=settings.ranker)
     # Made before the long work, so that a mistake in its settings shows at once.
     reader = ReaderTask(settings.reader, selector) if stage != SELECTOR else None
-    _fit(training, HgnSystem(settings, selector, reader), source)
+    _fit(training, HgnSystem(settings, selector, reader), kept)
 
 
-def _open_selector_run(folder: str, training: Training, changes: dict[str, Any]) -> Run:
+def _open_source(folder: str, stage: str, training: Training, changes: dict[str, Any]) -> Run:
+    """The run that `stage`, and those before it, are taken from."""
     run = Run(folder, str(training.device))
-    if SELECTOR not in run.description["stages"]:
-        raise UserError(f"--selector needs an hgn run, and {folder} is {run.model}.")
-    if any(name.startswith(("selector_", "ranker_")) for name in changes):
+    if stage not in run.description["stages"]:
         raise UserError(
-            f"The selector in {folder} is trained already. Leave the --selector-… and --ranker-… flags out."
+            f"--{stage} needs an hgn run with a {stage}, and {folder} is a {run.model} run without."
         )
+    fixed = ("ranker_", "selector_" if stage == SELECTOR else "selector_encoder")
+    if given := [name for name in changes if name.startswith(fixed)]:
+        raise UserError(f"The {stage} in {folder} is trained already. Leave {flag(given[0])} out.")
     training.folders[0].require_fitted(run.description["fitted"], folder)
     return run
 
 
-def _fit(training: Training, system: HgnSystem, source: Run | None = None) -> None:
-    """With a `source`, all but the reader is trained already, and is only copied into the run."""
+def _fit(training: Training, system: HgnSystem, kept: dict[str, Any]) -> None:
+    """The `kept` stages are trained already, and are only copied into the run, with their best dev scores."""
     settings, selector, reader = system.settings, system.selector, system.reader
     declines = bool(reader and reader.settings.verifies)
     data = TrainingData.read(training.folders, settings.selector.dev_examples, SUPPORT, declines)
     tasks = _selecting_tasks(selector)
-    stages = [*tasks, READER] if reader else [*tasks]
+    stages = [*tasks, *[JUDGE] * settings.reader.tunes_judge, READER] if reader else [*tasks]
     about: dict[str, Any] = {"encoder": selector.encoder.identity, "judge": reader and reader.judge_revision}
-    about["given_selector"] = source and source.description["best"][SELECTOR]
+    about["given_selector"] = kept.get(SELECTOR)
+    about["given_ranker"] = None if SELECTOR in kept else kept.get(RANKER)
     run = training.start(stages, settings, paper(), **about)
     if stages[-1] in run.finished:
         return
@@ -120,23 +135,39 @@ def _fit(training: Training, system: HgnSystem, source: Run | None = None) -> No
     def fit(task: Task, data: TrainingData, stage: str) -> None:
         dev_rows = data.dev_rows if stage == SELECTOR else data.dev_rows[: task.settings.dev_examples]
         minutes = training.max_minutes and _minutes(stage, stages, training.max_minutes, run.finished)
-        training.fit(task, replace(data, dev_rows=dev_rows), stage, minutes)
+        # Thresholds are fitted to the dev rows, so only a limited run may leave some of them out.
+        epochs = None if minutes or training.max_steps else task.settings.epochs
+        training.fit(task, replace(data, dev_rows=dev_rows), stage, minutes, epochs)
 
     answerable = data.without(data.unanswerable)
     for stage, task in tasks.items():
         if stage == SELECTOR:
+            if selector.ranker:
+                _find_rivals(selector, answerable)
             _compute_node_features(selector, answerable)
-        if source:
-            run.keep(task.network, source.description["best"][stage], stage)
+        if stage in kept:
+            run.keep(task.network, kept[stage], stage)
             run.finish(stage, 0)
         elif stage not in run.finished:
             fit(task, answerable, stage)
         _load_stage(selector, str(run.folder), stage)
     if reader:
         settled = _rank_sentences(selector, reader, data)
+        if JUDGE in stages:
+            if JUDGE not in run.finished:
+                fit(_judge_task(reader), data.without(settled), JUDGE)
+            reader.tuned_judge = str(run.folder)
         if distributed.rank() == 0:
             reader.save_pretrained_layout(run.folder / READER)
         fit(reader, data.without(settled), READER)
+
+
+def _judge_task(reader: ReaderTask) -> JudgeTask:
+    """In full precision, so it is kept only while it trains."""
+    task = JudgeTask(reader.settings, reader.judge_revision, reader.batcher, reader.selector)
+    if reader.tuned_judge:  # by the run that is being fine-tuned
+        load_weights(task.network, reader.tuned_judge, JUDGE)
+    return task
 
 
 def _minutes(stage: str, stages: list[str], limit: float, spent: dict[str, float]) -> float:
@@ -145,14 +176,26 @@ def _minutes(stage: str, stages: list[str], limit: float, spent: dict[str, float
     return MINUTES[stage] * max((limit - sum(spent.values())) / to_come, limit / whole)
 
 
+def _find_rivals(selector: SelectorTask, data: TrainingData) -> None:
+    """The selector trains on the supporting paragraphs, and the search's best rivals to them."""
+    batcher, candidates = selector.batcher, {}
+    rows = _own_rows(data, batcher.columns, "Searching")
+    while group := list(islice(rows, _SEARCHED_TOGETHER)):
+        for row, found in zip(group, selector.search(group, remember=True), strict=True):
+            candidates[identity(row)] = found.with_rivals(
+                supporting_paragraphs(row), selector.settings.rivals
+            )
+    for of_rank in distributed.all_gather(candidates):
+        batcher.candidates |= of_rank
+    batcher.key = [batcher.key, checksum(json.dumps(sorted(batcher.candidates.items())).encode())]
+
+
 def _compute_node_features(selector: SelectorTask, data: TrainingData) -> None:
     """The processes of a machine share its feature cache, and so share out the shards."""
     local_rank, local_size = distributed.local_place()
-    shards = data.shards[local_rank::local_size]
-    rows = _shown(
-        read_rows(shards, selector.batcher.columns), "Node features", sum(shard.rows for shard in shards)
-    )
-    selector.encoder.fill_cache(selector.batcher.labelled_part(row).row for row in rows if row["support"])
+    own = replace(data, shards=data.shards[local_rank::local_size])
+    rows = _shown(own, selector.batcher.columns, "Node features")
+    selector.encoder.fill_cache(selector.batcher.training_part(row).row for row in rows)
     distributed.barrier()
 
 
@@ -165,9 +208,7 @@ def _rank_sentences(selector: SelectorTask, reader: ReaderTask, data: TrainingDa
         for tensor in task.network.state_dict().values()
     )
     batcher.key = [selector.batcher.key, fingerprint(weights), count]
-    shards = data.shards[distributed.rank() :: distributed.world_size()]  # the ranks share out the work
-    rows = replace(data, shards=shards).rows(selector.batcher.columns)
-    rows, ranked = tee(_shown(rows, "Selecting", sum(shard.rows for shard in shards)))
+    rows, ranked = tee(_own_rows(data, selector.batcher.columns, "Selecting"))
     for row, selection in zip(rows, selector.select(ranked, by_labels=True), strict=True):
         rankings[identity(row)] = selection.to_read(count)
         if reader.compared(row, selection):
@@ -178,5 +219,12 @@ def _rank_sentences(selector: SelectorTask, reader: ReaderTask, data: TrainingDa
     return settled if len(settled) < len(batcher.rankings) else []
 
 
-def _shown(rows: Iterable[Row], label: str, total: int) -> Iterable[Row]:
-    return tqdm(rows, label, total, mininterval=1, disable=distributed.rank() > 0)
+def _own_rows(data: TrainingData, columns: Sequence[str], label: str) -> Iterator[Row]:
+    """The ranks share out the work."""
+    own = replace(data, shards=data.shards[distributed.rank() :: distributed.world_size()])
+    return _shown(own, columns, label)
+
+
+def _shown(data: TrainingData, columns: Sequence[str], label: str) -> Iterator[Row]:
+    total = sum(shard.rows for shard in data.shards)
+    return iter(tqdm(data.rows(columns), label, total, mininterval=1, disable=distributed.rank() > 0))

@@ -12,6 +12,7 @@ from ...pipeline.row import Row
 from ...pipeline.shards import TWIN, YES_NO
 from ..prediction import Prediction, evidence_indexes
 from .baselines import FACT_BASELINES
+from .confidence import calibration
 from .hotpotqa import NAMES, best_answer_scores, support_scores, with_joint
 from .intervals import summarise
 
@@ -31,6 +32,7 @@ class HotpotScorecard:
         self.kinds: list[str] = []
         self.baselines: dict[str, list[list[float]]] = {name: [] for name in FACT_BASELINES}
         self.yes_no: list[list[float]] = []
+        self.confidences: list[tuple[float, float]] = []  # each with its answer's F1
 
     def facts(self, prediction: Prediction) -> list:
         return [(fact["title"], fact["sentence"]) for fact in prediction["evidence"]]
@@ -51,6 +53,8 @@ class HotpotScorecard:
             return None
         self.scores.append(scores)
         self.kinds.append(row["kind"])
+        if "confidence" in prediction:
+            self.confidences.append((prediction["confidence"], scores[NAMES.index("f1")]))
         if " ".join(row["answer"]) in YES_NO:
             self.yes_no.append([scores[NAMES.index("em")]])
         for name, baseline in FACT_BASELINES.items():
@@ -88,6 +92,8 @@ class HotpotScorecard:
             kind: _summary(table[kinds == kind], NAMES) for kind in sorted({*self.kinds} - {""})
         }
         metrics["baselines"] = {name: _summary(scores, NAMES) for name, scores in self.baselines.items()}
+        if self.confidences:
+            metrics["confidence"] = calibration(self.confidences)
         return metrics | ({"yes_no": _summary(self.yes_no, ["accuracy"])} if self.yes_no else {})
 
 

@@ -14,6 +14,7 @@ from ...pipeline.shards import YES_NO
 from ..devices import inference
 from ..prediction import Prediction
 from ..pretrained import load_config, load_model, load_tokenizer, loading, padded_batches
+from .confidence import auc
 from .intervals import RESAMPLES
 
 READER = "google/flan-t5-base"
@@ -56,10 +57,3 @@ class ReaderScorecard:
                 logits = self.model(**batch, decoder_input_ids=start, use_cache=False).logits[:, 0]
             leanings[places] = (logits[:, yes] - logits[:, no]).tolist()
         return leanings
-
-
-def auc(higher: np.ndarray, lower: np.ndarray) -> float:
-    """The per cent of pairs, one from each, that are in this order. A tie counts half."""
-    ordered = np.sort(lower)
-    beaten = ordered.searchsorted(higher, "left") + ordered.searchsorted(higher, "right")
-    return 50 * float(beaten.mean()) / len(lower)

@@ -33,7 +33,7 @@ class Answer:
     of_run: Prediction = field(
         default_factory=Prediction
     )  # what a run adds: its decision, citations and warning
-    confidence: float | None = None  # a trained run gives none
+    confidence: float | None = None  # a GMQS run gives none
     features: Features = field(default_factory=dict)
 
 

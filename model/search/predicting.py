@@ -108,8 +108,8 @@ def answer_of_run(found: SearchResult, predicted: Prediction, gives_spans: bool)
             for route in found.taken
             for position in range(len(route.passage.sentences))
         ]
-        if not (source := next((fact for fact in (*facts, *every) if text in fact.sentence.plain), None)):
-            text = ""  # it was read from a title, or across two sentences
+        source = next((fact for fact in (*facts, *every) if text in fact.sentence.plain), None)
+        is_quote = not source  # it was read from a title, or across two sentences
     if not text:
         return Answer()
     facts += [source] if source else []
@@ -129,4 +129,5 @@ def answer_of_run(found: SearchResult, predicted: Prediction, gives_spans: bool)
         source=source,
         reason="" if is_quote else reason,
         of_run=of_run,
+        confidence=predicted.get("confidence"),
     )

@@ -14,7 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ...pipeline.row import Row
 from ..data.loader import Batcher
-from ..devices import attention_backends, autocast, has_bf16
+from ..devices import attention_backends, autocast, in_bf16
 from ..settings import LoopSettings
 from .distributed import world_size
 
@@ -76,7 +76,7 @@ class Optimiser:
 
     def __init__(self, task: Task) -> None:
         self.network, self.device, precision = task.network, task.device, task.settings.precision
-        self.in_bf16 = has_bf16(self.device) if precision == "auto" else precision == "bf16"
+        self.in_bf16 = in_bf16(self.device, precision)
         groups = task.parameters_by_rate()
         self.parameters = list(chain.from_iterable(groups.values()))
         self.adam = torch.optim.Adam(

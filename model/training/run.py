@@ -1,6 +1,6 @@
 """The run folder: settings, safetensors weights, the fitted files and the log. It stands on its own.
 
-A run has one network for each of its stages: "gmqs", or HGN's "shortlist", "ranker", "selector" and "reader".
+A run has one network for each of its stages: "gmqs", or HGN's from "shortlist" to "reader".
 """
 
 import json
@@ -31,6 +31,7 @@ DESCRIPTION, LOG = "run.json", "log.jsonl"
 BACKBONE, READER = "backbone", "reader"  # the folders of their configurations and tokenizers
 EVENTS = "tensorboard"
 _AS_TYPED = ("flags", "directory", "data")  # they may differ on resuming; the shards' checksum may not
+_READING = ("judge", READER)  # HGN's last stages, which share their settings and need most memory
 _ASIDE = ".writing"  # the folder where a file is written before it is moved into place
 _FIELDS = {"model": str, "preset": str, "fitted": str, "coreference": str, "stages": list}
 _FIELDS |= dict.fromkeys(("settings", "best", "finished"), dict)
@@ -218,8 +219,10 @@ class RunWriter:
         if "settings" not in description or not self.earlier:
             return description
         free = {"batch_tokens"}
-        if READER not in self.earlier["best"] and not self.checkpoint_path(READER).exists():
-            free.add(READER)  # it is HGN's last stage, and the one that needs most memory
+        if not any(
+            stage in self.earlier["best"] or self.checkpoint_path(stage).exists() for stage in _READING
+        ):
+            free.add(READER)
         binding = _without(description, {"backbone_reason"})
         return binding | {"settings": _without(description["settings"], free)}
 

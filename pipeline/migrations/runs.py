@@ -5,7 +5,7 @@ from typing import Any
 _JUDGES = {"cross-encoder/nli-deberta-v3-xsmall": "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"}
 _CPU_EXAMPLES = 1_200  # that format 4 showed a writer by default
 _STEERING = ("log_steering", "coverage.")  # the weights of two biases on a backbone's attention
-_CALIBRATED = "decision.is_calibrated"
+_CALIBRATION = ("decision.is_calibrated", "confidence.weights")  # zeros say that none was fitted
 
 
 def migrate_description(description: dict[str, Any]) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def migrate_description(description: dict[str, Any]) -> dict[str, Any]:
 
 def migrate_weights(saved: dict[str, Any], current: dict[str, Any]) -> dict[str, Any]:
     """`current` are those of the network that is to load them."""
-    added = {_CALIBRATED: current[_CALIBRATED].new_zeros(())} if _CALIBRATED in current else {}
+    added = {name: current[name].new_zeros(current[name].shape) for name in _CALIBRATION if name in current}
     return added | {name: weights for name, weights in saved.items() if not name.startswith(_STEERING)}
 
 

@@ -10,8 +10,8 @@ from support.raw import outcomes, quick_preprocess
 
 from hopgraph.answer import Answerer
 from hopgraph.model.gmqs.decision import DecisionModel
+from hopgraph.model.scoring.confidence import auc
 from hopgraph.model.scoring.decisions import decision_scores
-from hopgraph.model.scoring.reader import auc
 from hopgraph.model.systems import load_predictor
 from hopgraph.model.training.run import Run
 from hopgraph.train import train

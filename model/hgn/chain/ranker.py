@@ -5,6 +5,7 @@ Shapes: o option, k paragraph that is read, l token.
 """
 
 import copy
+import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -12,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 import transformers
+from scipy.special import softmax
 from torch import Tensor, nn
 
 from ....pipeline.row import Row
 from ...data.arrays import Columns, Example, as_json, from_json
 from ...data.loader import Batcher
-from ...devices import inference, to_device
+from ...devices import autocast, in_bf16, inference, to_device
 from ...pretrained import load_config, load_model, load_tokenizer, loading
 from ...scoring.hotpotqa import support_scores
 from ...training import distributed
@@ -30,7 +32,42 @@ MAX_TOKENS = 192  # of the question, the chain and a candidate together
 _LENGTHS = 4  # of chains, that have a bias each
 _NEW_WEIGHTS_RATE = 100
 _SEARCHED_TOGETHER = 64  # rows
+_LEAST_DOUBT = 1e-6
 _CPU_BATCH = 5  # paragraphs of like length
+
+
+class Found(NamedTuple):
+    chain: list[int]  # paragraphs, in the order of the hops
+    odds: dict[int, float]  # of every paragraph that was an option, the log odds that it belongs in the chain
+
+    @classmethod
+    def of(cls, hops: list[dict[int, float]]) -> "Found":
+        """From each option's probability at each hop.
+
+        The order of the hops is often a toss-up, so a paragraph that is taken later is no rival.
+        """
+        taken = [max(hop, key=hop.__getitem__) for hop in hops]
+        chain, odds = [option for option in taken if option != STOP], dict[int, float]()
+        for best, hop in zip(taken, hops, strict=True):
+            others = {option: hop[option] for option in hop if option != best and option not in chain}
+            odds[best] = -_log_odds(sum(others.values()))
+            odds |= {option: max(_log_odds(p), odds.get(option, -math.inf)) for option, p in others.items()}
+        odds.pop(STOP, None)
+        return cls(chain, odds)
+
+    def with_rivals(self, paragraphs: list[int], count: int) -> list[int]:
+        """`paragraphs`, and the likeliest `count` others."""
+        others = sorted(self.odds.keys() - {*paragraphs}, key=lambda other: (-self.odds[other], other))
+        return paragraphs + others[:count]
+
+    def in_order(self, paragraphs: list[int]) -> list[int]:
+        """Those that the search did not take come last."""
+        return sorted(paragraphs, key=lambda hop: self.chain.index(hop) if hop in self.chain else math.inf)
+
+
+def _log_odds(probability: float) -> float:
+    probability = min(max(probability, _LEAST_DOUBT), 1 - _LEAST_DOUBT)
+    return math.log(probability / (1 - probability))
 
 
 class Readings(NamedTuple):
@@ -172,32 +209,34 @@ class RankerTask(Task):
         rows = [row for row in rows if row["support"]]
         pairs = zip(self.search(rows), rows, strict=True)
         return distributed.mean(
-            [support_scores(chain, Options(row, False).right([]))["f1"] for chain, row in pairs]
+            [support_scores(found.chain, Options(row, False).right([]))["f1"] for found, row in pairs]
         )
 
-    def search(self, rows: Iterable[Row]) -> Iterator[list[int]]:
-        """Each row's chain of paragraphs."""
+    def search(self, rows: Iterable[Row]) -> Iterator[Found]:
         self.network.eval()
         rows = iter(rows)
         while group := [
             Options(row, self.settings.follows_edges) for row in islice(rows, _SEARCHED_TOGETHER)
         ]:
             chains: list[list[int]] = [[] for _ in group]
+            hops: list[list[dict[int, float]]] = [[] for _ in group]
             for length in range(self.settings.hops):
-                going = [
-                    (options, chain)
-                    for options, chain in zip(group, chains, strict=True)
-                    if len(chain) == length
-                ]
-                for (_, chain), scores in zip(going, self._scores(going), strict=True):
-                    if (best := max(scores, key=scores.__getitem__)) != STOP:
-                        chain.append(best)
-            yield from chains
+                going = [index for index, chain in enumerate(chains) if len(chain) == length]
+                weighed = self._probabilities([(group[index], chains[index]) for index in going])
+                for index, hop in zip(going, weighed, strict=True):
+                    hops[index].append(hop)
+                    if (best := max(hop, key=hop.__getitem__)) != STOP:
+                        chains[index].append(best)
+            yield from map(Found.of, hops)
 
-    def _scores(self, going: list[tuple[Options, list[int]]]) -> list[dict[int, float]]:
+    def _probabilities(self, going: list[tuple[Options, list[int]]]) -> list[dict[int, float]]:
+        """Of every option. The ranker shares out anew what the shortlist gave to those that it reads."""
+        ranked = [self.batcher.shortlist.ranked(*hop) for hop in going]
         scale = self.network.prior_scale.item()
-        priors = [likely(self.batcher.shortlist.ranked(*hop), self.settings.candidates) for hop in going]
-        scores = [{option: scale * prior for option, prior in by_option.items()} for by_option in priors]
+        scores = [
+            {option: scale * prior for option, prior in likely(priors, self.settings.candidates).items()}
+            for priors in ranked
+        ]
         doubts = [
             (index, option)
             for index, by_option in enumerate(scores)
@@ -206,8 +245,12 @@ class RankerTask(Task):
         ]
         if doubts:
             readings = self.batcher.readings([(*going[index], option) for index, option in doubts])
-            with inference():
+            with inference(), autocast(self.device, in_bf16(self.device, self.settings.precision)):
                 read = self.network.read(to_device(readings, self.device)).tolist()
             for (index, option), score in zip(doubts, read, strict=True):
                 scores[index][option] += score
-        return scores
+        hops = [{option: math.exp(prior) for option, prior in priors.items()} for priors in ranked]
+        for hop, by_option in zip(hops, scores, strict=True):
+            shares = softmax(list(by_option.values())) * sum(map(hop.__getitem__, by_option))
+            hop.update(zip(by_option, shares.tolist(), strict=True))
+        return hops

@@ -18,6 +18,7 @@ from ...graph.segments import NativeSegments
 from ...settings import LoopSettings
 from ...training import distributed
 from ...training.optimiser import Task
+from ..graph import Identity, identity
 from ..settings import RankerSettings
 from .options import COLUMNS, FEATURES, Chain, Options
 
@@ -116,13 +117,15 @@ class ShortlistTask(Task):
     def __init__(self, ranker: RankerSettings, device: torch.device) -> None:
         self.settings, self.device = _SETTINGS, device
         self.batcher, self.network = OptionBatcher(ranker), Shortlist().to(device)
-        self.dev: OptionBatch | None = None  # the rows are the same every time
+        self.dev_examples: dict[Identity, Example] = {}  # encoded once
 
     def dev_score(self, rows: list[Row]) -> float:
         """The probability of the right chain, as a geometric mean. The ranker relies on these being fair."""
         rows, losses = [row for row in rows if row["support"]], []
         if rows:
-            self.dev = self.dev or self.batcher.training_batch(stack(list(map(self.batcher.encode, rows))))
+            known = self.dev_examples
+            known |= {identity(row): self.batcher.encode(row) for row in rows if identity(row) not in known}
+            batch = self.batcher.training_batch(stack([known[identity(row)] for row in rows]))
             with inference():
-                losses = [self.network.eval()(to_device(self.dev, self.device))["loss"].item()] * len(rows)
+                losses = [self.network.eval()(to_device(batch, self.device))["loss"].item()] * len(rows)
         return 100 * math.exp(-distributed.mean(losses))

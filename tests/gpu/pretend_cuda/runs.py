@@ -42,6 +42,7 @@ def kinds(shards, work):
             "model": "hgn",
             "data": [str(released / "format-3" / "hotpotqa")],
             "preset": "base",
+            "reader_judge": t5,
             **encoders,
         },
     }

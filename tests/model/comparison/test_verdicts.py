@@ -40,7 +40,6 @@ PASSAGES = [
         ),
         ("Who is younger, Ada Wren or Émile Roux?", "Ada Wren", [(3, 0), (4, 0)]),
         ("Was Ada Wren or Ivo Tarn born first?", "Ivo Tarn", [(3, 0), (2, 0)]),
-        ("Who lived longer, Émile Roux or Ada Wren?", "Ada Wren", [(4, 0), (3, 0)]),
         (
             "Which film has the director who died first, Amber Road or Cobalt?",
             "Cobalt",

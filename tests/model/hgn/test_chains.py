@@ -4,13 +4,17 @@ import json
 
 import numpy as np
 import pytest
-from support import evaluate, hopgraph, read_json_lines, rows_of
+from scipy.special import logit
+from support import CPU, evaluate, hopgraph, read_json_lines, rows_of
 from support.multihop import musique_question
 from support.raw import quick_preprocess
 
 from hopgraph.answer import Answerer
 from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.hgn.chain.options import STOP, Options
+from hopgraph.model.hgn.chain.ranker import Found
+from hopgraph.model.hgn.chain.shortlist import ShortlistTask
+from hopgraph.model.hgn.settings import small
 from hopgraph.pipeline.shards import TWIN, ShardFolder
 
 
@@ -145,3 +149,23 @@ def test_the_ranker_is_shown_the_bridge_and_one_hop_sees_nothing_of_the_chain(fo
             options.features([option])[options.after([option]).index(band)] for option in (song, other)
         )
         assert np.array_equal(after_song, after_other) == is_equal
+
+
+def test_a_paragraph_that_is_taken_later_is_no_rival():
+    hops = [
+        {0: 0.5, 1: 0.4, 2: 0.09, 3: 0.01},
+        {1: 0.6, 2: 0.05, 3: 0.3, STOP: 0.05},
+        {2: 0.1, 3: 0.1, STOP: 0.8},
+    ]
+    found = Found.of(hops)
+    assert found.chain == [0, 1]
+    assert found.odds == pytest.approx({0: logit(0.9), 1: logit(0.6), 2: logit(0.1), 3: logit(0.3)})
+    assert (found.with_rivals([0, 1], 1), found.with_rivals([2], 2)) == ([0, 1, 3], [2, 0, 1])
+    assert found.in_order([3, 1, 0]) == [0, 1, 3]
+
+
+def test_the_shortlists_dev_score_is_of_the_rows_that_it_is_given(folders):
+    task, rows = ShortlistTask(small().ranker, CPU), [row for row in rows_of(folders[0]) if row["support"]]
+    first, second = (task.dev_score([row]) for row in rows[:2])
+    assert first != second
+    assert task.dev_score(rows[:2]) == pytest.approx((first * second) ** 0.5, rel=1e-4)

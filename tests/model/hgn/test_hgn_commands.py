@@ -3,13 +3,22 @@
 import json
 import shutil
 from dataclasses import replace
+from statistics import fmean
 
 import pytest
+import torch
 from support import evaluate, hopgraph, read_json_lines, rows_of
-from support.multihop import question, save_language_model
+from support.multihop import BANDS, question, save_language_model
 
 from hopgraph.answer import Answerer
+from hopgraph.errors import UserError
 from hopgraph.model.data.splits import TrainingData
+from hopgraph.model.hgn.chain.options import supporting_paragraphs
+from hopgraph.model.hgn.chain.ranker import Found
+from hopgraph.model.hgn.confidence import Signs
+from hopgraph.model.hgn.predicting import HgnSystem
+from hopgraph.model.hgn.selector import Selector
+from hopgraph.model.hgn.settings import small
 from hopgraph.model.scoring.hotpotqa import NAMES
 from hopgraph.model.systems import load_predictor
 from hopgraph.model.training.run import Run
@@ -53,6 +62,11 @@ def test_every_stage_learns_and_the_leaderboard_file_matches(hotpot, run, tmp_pa
         "comparison": 4,
     }
     assert "comparison (4)" in capsys.readouterr().out
+    assert metrics["confidence"]["mean"] == pytest.approx(
+        100 * fmean(p["confidence"] for p in predictions), abs=0.01
+    )
+    assert metrics["confidence"]["mean"] > 70
+    assert "Right answers, by their confidence" in (tmp_path / "report.html").read_text()
     assert (metrics["yes_no"]["scored"], metrics["baselines"]["title-links"]["scored"]) == (4, 16)
     assert "title-links: support" in (tmp_path / "report.html").read_text()
     assert {len(p["chain"]) for p in predictions} == {2}
@@ -99,6 +113,69 @@ def test_a_run_settles_a_comparison_and_explains_it_by_its_values_alone(run):
     assert [fact["text"][-5:] for fact in explanation.prediction["evidence"]] == ["1990.", "1984."]
     assert "Tern: 1990. Raven: 1984. Raven has the earlier date." in explanation.page()
     assert not any(explanation.run.paths.values())
+
+
+def answerer_as_sure_as(run, log_odds, **options):
+    answerer = Answerer(run, **options)
+    answerer._run.system.reader.network.confidence.weights[:] = torch.tensor(Signs(is_span=log_odds))
+    return answerer
+
+
+def test_a_doubtful_answer_gives_way_to_its_supporting_sentences(run, extractive_run):
+    record = question(300)
+    asked = record["question"], {title: "".join(sentences) for title, sentences in record["context"]}
+    sure, doubtful = (answerer_as_sure_as(run, odds).explain(*asked) for odds in (3, 1))
+    assert [sure.prediction[name] for name in ("answer", "form", "confidence")] == [
+        record["answer"],
+        "short",
+        0.9526,
+    ]
+    assert [doubtful.prediction[name] for name in ("form", "confidence")] == ["quote", 0.7311]
+    assert doubtful.prediction["answer"] == "\n".join(fact["text"] for fact in sure.prediction["evidence"])
+    assert doubtful.text().endswith("Quoted in place of a short answer of confidence 0.73")
+    assert "**" not in doubtful.text()
+    assert answerer_as_sure_as(run, 1, form="short").answer(*asked)["answer"] == record["answer"]
+    assert answerer_as_sure_as(run, 3, form="quote").answer(*asked)["form"] == "quote"
+    with pytest.raises(UserError, match="Leave out --run or --form"):
+        Answerer(extractive_run, form="short")
+
+
+def test_with_an_index_the_confidence_is_the_runs(run, handbook_index):
+    answerer = answerer_as_sure_as(run, 1, index=handbook_index)
+    answerer._run.system.selector.network.question_type[-1].bias.data.fill_(-100)  # so it is no yes or no
+    prediction = answerer.answer("How long does a shift last?")
+    assert (prediction["confidence"], prediction["form"]) == (0.7311, "quote")
+    assert prediction["answer"] == "\n".join(fact["text"] for fact in prediction["evidence"])
+
+
+def test_the_selector_repairs_a_chain_that_the_search_doubted(hotpot, run):
+    selector, row = load_predictor(Run(str(run)), {}).selector, rows_of(hotpot, "dev")[0]
+    song, band = sorted(supporting_paragraphs(row), key=lambda place: row["plain_titles"][place] in BANDS)
+    other = next(p for p, title in enumerate(row["plain_titles"]) if title in BANDS and p != band)
+
+    def chain_after(odds):
+        selector.ranker.search = lambda rows: [Found([song, other], {song: 9, other: odds, band: -odds})]
+        return [hop["paragraph"] for hop in next(HgnSystem(small(), selector, None).predict([row]))["chain"]]
+
+    assert (chain_after(0.2), chain_after(50)) == ([song, band], [song, other])
+
+
+def test_a_new_selector_trains_on_another_runs_search_and_meets_its_rivals(
+    hotpot, run, tmp_path, monkeypatch
+):
+    forward, labels = Selector.forward, []
+    monkeypatch.setattr(
+        Selector,
+        "forward",
+        lambda self, batch: labels.extend(batch.labels[batch.paragraphs].tolist()) or forward(self, batch),
+    )
+    flags = ("--ranker", run, "--stage", "selector", "--selector-rivals", 1, "--max-steps", 2)
+    best, earlier = train(hotpot, tmp_path, *flags)["best"], Run(str(run)).description["best"]
+    assert (best["ranker"], best["selector"]["step"]) == (earlier["ranker"], 2)
+    assert (tmp_path / "ranker.safetensors").read_bytes() == (run / "ranker.safetensors").read_bytes()
+    assert labels.count(1) == 2 * labels.count(0) > 0
+    with pytest.raises(SystemExit, match="Leave --ranker-hops out"):
+        train(hotpot, tmp_path / "other", *flags, "--ranker-hops", 2)
 
 
 def test_one_paragraph_is_a_chain(run):
@@ -212,7 +289,14 @@ def test_own_files_are_answered_and_explained(run, tmp_path, capsys):
     record = question(300)
     for title, sentences in record["context"]:
         (tmp_path / f"{title.replace(' ', '_')}.txt").write_text("".join(sentences))
-    flags = ("--document", *sorted(tmp_path.iterdir()), "--explain", tmp_path / "page.html")
+    flags = (
+        "--document",
+        *sorted(tmp_path.iterdir()),
+        "--explain",
+        tmp_path / "page.html",
+        "--form",
+        "short",
+    )
     hopgraph("answer", "--run", run, "--question", record["question"], *flags)
     answer, *evidence = capsys.readouterr().out.splitlines()
     assert answer == record["answer"]

@@ -105,11 +105,14 @@ def test_the_selectors_question_type_decides_between_a_span_and_yes_or_no(langua
 def test_an_answer_is_whole_words_and_names_its_sentence(language_model, monkeypatch):
     system, selection = reader(language_model), Selection(np.array([0.9, 0, 0, 0.8, 0]), False)
     passage = system.batcher.for_answering(ROW, selection.to_read(3))
+    read = system.network.read
     for words, sentence in {"1990": 0, "19": 3, "Tern": 3}.items():
         start = re.search(rf"\b{words}\b", passage.text).end() - 1
         token = int(np.argmax(passage.offsets[:, 1] > start))  # the word's last piece
+        spans = torch.full((1, len(passage.offsets), len(passage.offsets)), -1e4)
+        spans[0, token, token] = 0
         monkeypatch.setattr(
-            "hopgraph.model.hgn.answering.best_spans", lambda spans, place=token: [(place, place)]
+            system.network, "read", lambda batch, spans=spans: read(batch)._replace(spans=spans)
         )
         (answer,) = system.answer([ROW], [selection])
         assert (answer.text, answer.sources) == (words, [sentence])

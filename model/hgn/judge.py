@@ -1,0 +1,137 @@
+"""Fine-tuning the judge: an encoder-decoder that learns to write the answer, and so can weigh the reader's.
+
+Shapes: b example, l token of a prompt, a token of an answer.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import transformers
+from torch import Tensor, nn
+
+from ...pipeline.row import Row
+from ...pipeline.shards import YES_NO
+from ..data.arrays import Columns, Example, from_json
+from ..data.loader import Batcher
+from ..devices import inference, to_device
+from ..pretrained import load_config, load_model, load_tokenizer, loading
+from ..readers import NO_ANSWER, Prompt
+from ..settings import LoopSettings
+from ..training import distributed
+from ..training.optimiser import Task
+from .passage import PassageBatcher, ReaderPassage, first_words
+from .selector import SelectorTask
+from .settings import ReaderSettings
+
+_LEARNING_RATE = 2e-4
+_WITHHELD = 0.12  # the share of questions that are shown without their answer, so that it can still decline
+_ANSWER_TOKENS = 32
+_PADDING = -100  # torch ignores this target
+
+
+def prompt_of(row: Row, passage: ReaderPassage, is_yes_no: bool) -> Prompt:
+    """The judge sees what the reader saw."""
+    return Prompt(first_words(row["question"]), passage.text[: passage.offsets.max()], [], is_yes_no)
+
+
+class JudgeBatch(NamedTuple):
+    input_ids: Tensor  # [b, l]
+    attention_mask: Tensor  # [b, l]
+    labels: Tensor  # [b, a]
+
+
+class JudgeBatcher(Batcher):
+    def __init__(self, passages: PassageBatcher, tokenizer: Any) -> None:
+        self.passages, self.tokenizer = passages, tokenizer
+        self.columns, self.key = passages.columns, passages.key
+
+    def encode(self, row: Row) -> Example:
+        return self.passages.encode(row)
+
+    def fits(self, sizes: np.ndarray) -> bool:
+        return self.passages.fits(sizes)
+
+    def training_batch(self, examples: Columns, random: np.random.Generator) -> JudgeBatch:
+        shown = []
+        for row, chosen in from_json(examples["row"]):
+            if random.random() < _WITHHELD and (rest := _without_answer(row, chosen)):
+                row, chosen = row | {"answer": []}, rest
+            shown.append((row, self.passages.permuted(row, chosen, random)))
+        return self.collate(shown)
+
+    def collate(self, shown: Sequence[tuple[Row, ReaderPassage]]) -> JudgeBatch:
+        answers = [" ".join(row["answer"]) or NO_ANSWER for row, _ in shown]
+        prompts = [
+            prompt_of(row, passage, answer in YES_NO).text
+            for (row, passage), answer in zip(shown, answers, strict=True)
+        ]
+        asked = self.tokenizer(prompts, padding=True, return_tensors="pt", verbose=False)
+        written = self.tokenizer(
+            answers, padding=True, truncation=True, max_length=_ANSWER_TOKENS, return_tensors="pt"
+        )
+        labels = written["input_ids"].masked_fill(written["attention_mask"] == 0, _PADDING)
+        return JudgeBatch(asked["input_ids"], asked["attention_mask"], labels)
+
+
+def _without_answer(row: Row, chosen: list[int]) -> list[int]:
+    """The `chosen` sentences, less each paragraph that has the answer. None for a yes or no."""
+    answer, owners = " ".join(row["answer"]), row["paragraphs"]
+    giving = {
+        owners[index]
+        for index in chosen
+        if answer in f"{row['plain_titles'][owners[index]]} {row['sentences'][index]}"
+    }
+    return (
+        [index for index in chosen if owners[index] not in giving] if giving and answer not in YES_NO else []
+    )
+
+
+class TunedLayers(nn.Module):
+    """The decoder's layers and the encoder's upper two thirds. A run stores these, and names the rest."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        encoder, decoder = (
+            next(module for module in half.modules() if isinstance(module, nn.ModuleList))
+            for half in (model.get_encoder(), model.get_decoder())
+        )
+        self.layers = nn.ModuleList([*encoder[len(encoder) // 3 :], *decoder])
+        self.whole = model.requires_grad_(False).eval().forward  # a method, so that its weights are not ours
+        self.layers.requires_grad_(True)
+
+    def train(self, mode: bool = True) -> Self:
+        """Dropout stays off: one pass over the questions cannot learn them by heart."""
+        return self
+
+    def forward(self, batch: JudgeBatch) -> dict[str, Tensor]:
+        return {"loss": self.whole(**batch._asdict(), use_cache=False).loss}
+
+
+class JudgeTask(Task):
+    network: TunedLayers
+    batcher: JudgeBatcher
+
+    def __init__(
+        self, reader: ReaderSettings, revision: str | None, passages: PassageBatcher, selector: SelectorTask
+    ) -> None:
+        self.reader, self.selector, self.device, name = reader, selector, selector.device, reader.judge
+        shared = {field: getattr(reader, field) for field in ("batch_size", "dev_every", "precision")}
+        self.settings = LoopSettings(learning_rate=_LEARNING_RATE, decay=True, epochs=1, **shared)
+        with loading(name):
+            model = load_model(
+                transformers.AutoModelForSeq2SeqLM, load_config(name, revision), name, revision
+            )
+            self.batcher = JudgeBatcher(passages, load_tokenizer(name, revision))
+        self.network = TunedLayers(model.to(self.device))
+
+    def dev_score(self, rows: list[Row]) -> float:
+        """The probability of the right answer's tokens, as a geometric mean."""
+        losses = []
+        for row, selection in zip(rows, self.selector.select(rows, is_dev=True), strict=True):
+            passage = self.batcher.passages.for_answering(row, selection.to_read(self.reader.sentences))
+            with inference():
+                batch = to_device(self.batcher.collate([(row, passage)]), self.device)
+                losses.append(self.network(batch)["loss"].item())
+        return 100 * math.exp(-distributed.mean(losses))

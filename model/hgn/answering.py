@@ -56,7 +56,7 @@ class ReaderTask(Task):
     settings: ReaderSettings
     network: SpanReader
     batcher: PassageBatcher
-    tuned_judge = ""  # the folder of the run that has its weights
+    judge_folder = ""  # of the run that has the tuned judge's weights
     has_unused_weights = True  # layers that are still frozen
 
     def __init__(
@@ -168,10 +168,14 @@ class ReaderTask(Task):
 
     @cached_property
     def judge(self) -> readers.Reader:
-        """Loaded at need."""
+        """As it was pretrained, and loaded at need. Fine-tuning makes it worse at comparisons."""
+        return readers.load_reader(self.settings.judge, self.device, self.judge_revision)
+
+    @cached_property
+    def tuned_judge(self) -> readers.GenerativeReader:
         judge = readers.load_reader(self.settings.judge, self.device, self.judge_revision)
-        if isinstance(judge, readers.GenerativeReader) and self.tuned_judge:
-            load_weights(TunedLayers(judge.model), self.tuned_judge, JUDGE)
+        assert isinstance(judge, readers.GenerativeReader)
+        load_weights(TunedLayers(judge.model), self.judge_folder, JUDGE)
         return judge
 
     def _answers(self, rows: list[Row], selections: list[Selection]) -> list[ReaderAnswer]:
@@ -220,9 +224,7 @@ class ReaderTask(Task):
 
     def _weigh(self, prompt: readers.Prompt, answers: Sequence[str]) -> list[float]:
         """The judge's log-probabilities, or none."""
-        if self.settings.tunes_judge and isinstance(self.judge, readers.GenerativeReader):
-            return self.judge.weigh(prompt, answers)
-        return []
+        return self.tuned_judge.weigh(prompt, answers) if self.settings.tunes_judge else []
 
 
 def _verified(selection: Selection, read: list[int], logits: torch.Tensor) -> Selection:

@@ -47,7 +47,7 @@ def load(run: Run, variant: None, changes: dict[str, Any], phase: Phase = Phase.
     if READER in run.description["best"]:
         reader = ReaderTask(settings.reader, selector, Path(run.folder, READER), run.description.get("judge"))
         load_weights(reader.network, run.folder, READER)
-        reader.tuned_judge = run.folder if settings.reader.tunes_judge else ""
+        reader.judge_folder = run.folder if settings.reader.tunes_judge else ""
     return HgnSystem(settings, selector, reader)
 
 
@@ -156,7 +156,7 @@ def _fit(training: Training, system: HgnSystem, kept: dict[str, Any]) -> None:
         if JUDGE in stages:
             if JUDGE not in run.finished:
                 fit(_judge_task(reader), data.without(settled), JUDGE)
-            reader.tuned_judge = str(run.folder)
+            reader.judge_folder = str(run.folder)
         if distributed.rank() == 0:
             reader.save_pretrained_layout(run.folder / READER)
         fit(reader, data.without(settled), READER)
@@ -165,8 +165,8 @@ def _fit(training: Training, system: HgnSystem, kept: dict[str, Any]) -> None:
 def _judge_task(reader: ReaderTask) -> JudgeTask:
     """In full precision, so it is kept only while it trains."""
     task = JudgeTask(reader.settings, reader.judge_revision, reader.batcher, reader.selector)
-    if reader.tuned_judge:  # by the run that is being fine-tuned
-        load_weights(task.network, reader.tuned_judge, JUDGE)
+    if reader.judge_folder:  # by the run that is being fine-tuned
+        load_weights(task.network, reader.judge_folder, JUDGE)
     return task
 
 

@@ -45,13 +45,15 @@ def test_a_run_stores_only_the_tuned_layers_and_answers_with_them(flags, run, sy
     assert json.loads((run / "run.json").read_text())["stages"][-2:] == ["judge", "reader"]
     assert all(name.startswith("layers.") for name in load_file(run / "judge.safetensors"))
     before = transformers.AutoModelForSeq2SeqLM.from_pretrained(flags["reader_judge"]).state_dict()
-    after = system.reader.judge.model.state_dict()
+    after = system.reader.tuned_judge.model.state_dict()
     changed = {name for name in before if not before[name].equal(after[name])}
     assert changed == {name for name in before if ".block." in name}
+    for_comparisons = system.reader.judge.model.state_dict()
+    assert all(before[name].equal(for_comparisons[name]) for name in before)
 
 
 def test_an_answers_weight_is_its_likelihood_whatever_stands_beside_it(system):
-    judge, prompt = system.reader.judge, Prompt("What city?", "Tern: It is from Avon.", [])
+    judge, prompt = system.reader.tuned_judge, Prompt("What city?", "Tern: It is from Avon.", [])
     answers = ["Avon", "It is from Avon"]
     for answer, weight in zip(answers, judge.weigh(prompt, answers), strict=True):
         labels = judge.tokenizer(answer, return_tensors="pt")["input_ids"]
@@ -67,7 +69,7 @@ def test_the_judge_can_overrule_the_reader(hotpot, system):
         offered.extend(answers)
         return [-50.0] * (len(answers) - 1) + [0.0]
 
-    system.reader.judge.weigh = for_the_last
+    system.reader.tuned_judge.weigh = for_the_last
     assert next(system.predict(rows))["answer"] == offered[-1] != offered[0]
 
 

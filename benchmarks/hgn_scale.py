@@ -46,7 +46,7 @@ def main() -> None:
 
 
 def _largest_step_gib() -> float:
-    """In fp32 and with unfused attention, so a GPU in bf16 needs less. The other stages are far smaller."""
+    """In fp32 and with unfused attention, so a GPU in bf16 needs less."""
     settings = base().reader
     config = transformers.AutoConfig.from_pretrained(settings.encoder)
     with torch.device("meta"):

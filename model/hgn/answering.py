@@ -102,7 +102,10 @@ class ReaderTask(Task):
         self.fine_tuning.unfreeze(progress)
 
     def dev_score(self, rows: list[Row]) -> float:
-        """Answer F1, with full marks for declining an unanswerable question. It fits the rest."""
+        """Answer F1, with full marks for declining an unanswerable question.
+
+        It also fits the confidence and the thresholds.
+        """
         pairs = list(
             zip(rows, self._answers(rows, list(self.selector.select(rows, is_dev=True))), strict=True)
         )
@@ -168,7 +171,7 @@ class ReaderTask(Task):
 
     @cached_property
     def judge(self) -> readers.Reader:
-        """As it was pretrained, and loaded at need. Fine-tuning makes it worse at comparisons."""
+        """As it was pretrained. Fine-tuning makes it worse at comparisons."""
         return readers.load_reader(self.settings.judge, self.device, self.judge_revision)
 
     @cached_property
@@ -179,7 +182,7 @@ class ReaderTask(Task):
         return judge
 
     def _answers(self, rows: list[Row], selections: list[Selection]) -> list[ReaderAnswer]:
-        judge = (lambda prompts: self.judge.read(prompts)) if self.settings.judge else None
+        judge = (lambda prompts: self.judge.read(prompts)) if self.settings.judge else None  # loaded at need
         settled = [
             self.compared(row, selection, judge) for row, selection in zip(rows, selections, strict=True)
         ]

@@ -21,7 +21,7 @@ from ..readers import NO_ANSWER, Prompt
 from ..settings import LoopSettings
 from ..training import distributed
 from ..training.optimiser import Task
-from .passage import PassageBatcher, ReaderPassage, first_words
+from .passage import PassageBatcher, ReaderPassage, shortened_question
 from .selector import SelectorTask
 from .settings import ReaderSettings
 
@@ -33,7 +33,7 @@ _PADDING = -100  # torch ignores this target
 
 def prompt_of(row: Row, passage: ReaderPassage, is_yes_no: bool) -> Prompt:
     """The judge sees what the reader saw."""
-    return Prompt(first_words(row["question"]), passage.text[: passage.offsets.max()], [], is_yes_no)
+    return Prompt(shortened_question(row["question"]), passage.text[: passage.offsets.max()], [], is_yes_no)
 
 
 class JudgeBatch(NamedTuple):

@@ -54,7 +54,6 @@ class PassageBatcher(Batcher):
 
     def __init__(self, settings: ReaderSettings, tokenizer: Any) -> None:
         self.settings, self.tokenizer = settings, tokenizer
-        self.max_tokens = min(MAX_TOKENS, tokenizer.model_max_length)
         self.key = []  # what the rankings depend on, once there are any
         self.rankings: dict[Identity, list[int]] = {}  # the selector's best sentences, by question
 
@@ -108,10 +107,10 @@ class PassageBatcher(Batcher):
                 gaps.append(" ")
         text = "".join(chain.from_iterable(zip(blocks, gaps, strict=True))).rstrip()
         encoded = self.tokenizer(
-            first_words(row["question"]),
+            shortened_question(row["question"]),
             text,
             truncation=True,
-            max_length=self.max_tokens,
+            max_length=min(MAX_TOKENS, self.tokenizer.model_max_length),
             return_offsets_mapping=True,
         )
         in_text = np.array([part == 1 for part in encoded.sequence_ids()])
@@ -157,7 +156,7 @@ class PassageBatcher(Batcher):
         )
 
 
-def first_words(question: str) -> str:
+def shortened_question(question: str) -> str:
     return " ".join(question.split()[:MAX_QUESTION_WORDS])
 
 

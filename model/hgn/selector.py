@@ -28,9 +28,8 @@ from .node_features import NodeEncoder
 from .settings import RankerSettings, SelectorSettings
 
 FEWEST_FACTS = 2  # every question needs two articles
-_THRESHOLDS = sorted(
-    np.arange(0.1, 0.9, 0.05), key=lambda value: abs(value - 0.5)
-)  # a tie goes to the middle
+# Nearest to a half first, since the first wins a tie.
+_THRESHOLDS = sorted(np.arange(0.1, 0.9, 0.05), key=lambda value: abs(value - 0.5))
 _ROWS_AT_ONCE = 64
 _PARAGRAPH_SAY = 0.5  # the weight of the paragraph head's logit, beside the search's log odds
 
@@ -199,13 +198,11 @@ class SelectorTask(Task):
         """The ranker trains first, so in training a row is searched only once."""
         if not self.ranker:
             return [Found([], {}) for _ in rows]
-        known = self.searched if remember else {}
-        unknown = [row for row in rows if identity(row) not in known]
-        found = list(self.ranker.search(unknown))
         if not remember:
-            return found
-        known.update(zip(map(identity, unknown), found, strict=True))
-        return [known[identity(row)] for row in rows]
+            return list(self.ranker.search(rows))
+        unknown = [row for row in rows if identity(row) not in self.searched]
+        self.searched.update(zip(map(identity, unknown), self.ranker.search(unknown), strict=True))
+        return [self.searched[identity(row)] for row in rows]
 
     def _logits(self, parts: list[Subgraph]) -> Iterator[NodeLogits]:
         self.encoder.fill_cache(part.row for part in parts)

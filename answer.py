@@ -17,9 +17,10 @@ from hopgraph.model.questions import asks_for_verdict
 from hopgraph.model.settings import flag
 from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.datasets import SUPPORT
-from hopgraph.pipeline.documents.given import Documents, Text, checked_question, example_of, texts_of
+from hopgraph.pipeline.documents.given import Documents, Text, texts_of
 from hopgraph.pipeline.example import Example, Rejected
 from hopgraph.pipeline.fields import identifier, optional_text
+from hopgraph.pipeline.given import checked_question, example_of
 from hopgraph.pipeline.paths import Folder, as_text, texts_of_paths
 from hopgraph.pipeline.row import Row
 from hopgraph.report.explanation import Explanation

@@ -5,9 +5,9 @@ from typing import Any
 
 from ...errors import UserError
 from ..annotate.sentences import has_word, split_paragraphs
-from ..documents.given import example_of
 from ..example import Example, Rejected, split_by_document
 from ..fields import decision_label, identifier, optional_text
+from ..given import example_of
 from ..shards import NO_ANSWER
 from .cells import answer_text, quoted_lines
 from .layout import Layout, field_name

@@ -87,7 +87,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	links=$$(mktemp -d) && trap 'rm -r "$$links"' EXIT && ln -s "$(CURDIR)" "$$links/hopgraph" && cd "$$links" && \
 		"$(CURDIR)/$(BIN)/mypy" --config-file hopgraph/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
-		hopgraph/*.py hopgraph/commands hopgraph/pipeline hopgraph/model hopgraph/report hopgraph/benchmarks
+		hopgraph/*.py hopgraph/commands hopgraph/pipeline hopgraph/model hopgraph/search hopgraph/report hopgraph/benchmarks
 
 # DATA holds the raw wikihow/ folder. Without it, the models alone are measured, on existing shards.
 bench: $(INSTALLED)
@@ -101,7 +101,7 @@ bench-search: $(INSTALLED)
 	$(BIN)/python -m hopgraph.benchmarks.searching --data "$(DATA)" $(ARGS)
 
 fit-search: $(INSTALLED)
-	$(BIN)/python -m hopgraph.model.search.fitting --data "$(DATA)" $(ARGS)
+	$(BIN)/python -m hopgraph.search.fitting --data "$(DATA)" $(ARGS)
 
 # It installs nothing. It uses .venv if there is one, and otherwise PYTHON with the trainer's libraries and pytest.
 gpu-check:

@@ -17,19 +17,19 @@ from hopgraph.model.questions import asks_for_verdict
 from hopgraph.model.settings import flag
 from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.datasets import SUPPORT
-from hopgraph.pipeline.documents.given import Documents, Text, texts_of
 from hopgraph.pipeline.example import Example, Rejected
 from hopgraph.pipeline.fields import identifier, optional_text
 from hopgraph.pipeline.given import checked_question, example_of
 from hopgraph.pipeline.paths import Folder, as_text, texts_of_paths
 from hopgraph.pipeline.row import Row
 from hopgraph.report.explanation import Explanation
+from hopgraph.search.documents.given import Documents, Text, texts_of
 
 if TYPE_CHECKING:
-    from hopgraph.model.search.answering import Form
-    from hopgraph.model.search.chain import ChainSearch, SearchResult
-    from hopgraph.model.search.system import SearchSystem
-    from hopgraph.pipeline.index.sources import WatchedIndex
+    from hopgraph.search.answering import Form
+    from hopgraph.search.chain import ChainSearch, SearchResult
+    from hopgraph.search.index.sources import WatchedIndex
+    from hopgraph.search.system import SearchSystem
 
 _ANSWERED_TOGETHER = 256  # records, by a run
 _SURE = 0.85  # the confidence from which an hgn run's few words are given in place of their quote
@@ -151,9 +151,9 @@ class Answerer:
                 raise UserError("A run reads the documents whole, so --source cannot choose among them.")
             return run.explain(example_of(question, [(given.title, given.text) for given in texts]))
         search, found = self._find(question, texts, source, retrieve or PASSAGES)
-        from hopgraph.model.search.answering import Answer, best_answer
-        from hopgraph.model.search.predicting import answer_of_run, as_example, prediction, retrieved
         from hopgraph.report.search import SearchReasoning
+        from hopgraph.search.answering import Answer, best_answer
+        from hopgraph.search.predicting import answer_of_run, as_example, prediction, retrieved
 
         if retrieve:
             return Explanation(retrieved(found), SearchReasoning(found))
@@ -170,7 +170,7 @@ class Answerer:
 
     @cached_property
     def _search(self) -> "SearchSystem":
-        from hopgraph.model.search.system import SearchSystem
+        from hopgraph.search.system import SearchSystem
 
         return SearchSystem(
             self._device, self._reader, **(self._watched.stored.embedder if self._watched else {})
@@ -179,8 +179,8 @@ class Answerer:
     def _open(
         self, index: str | Path | None, documents: str | Path | Sequence[str | Path] | None
     ) -> "WatchedIndex":
-        from hopgraph.pipeline.index.in_memory import watch_paths
-        from hopgraph.pipeline.index.sources import WatchedIndex
+        from hopgraph.search.index.in_memory import watch_paths
+        from hopgraph.search.index.sources import WatchedIndex
 
         if documents is None:
             return WatchedIndex.open(str(index))
@@ -191,8 +191,8 @@ class Answerer:
     def _find(
         self, question: str, texts: list[Text] | None, source: Sources, count: int
     ) -> tuple["ChainSearch", "SearchResult"]:
-        from hopgraph.pipeline.index.in_memory import from_sources, read_texts
-        from hopgraph.pipeline.index.lookup import Index
+        from hopgraph.search.index.in_memory import from_sources, read_texts
+        from hopgraph.search.index.lookup import Index
 
         question = optional_text(checked_question(question), "question", _SEARCHED_CHARACTERS)
         watched = self._watched

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from hopgraph.errors import printable
-from hopgraph.pipeline.index.launch import build_index, name_of
-from hopgraph.pipeline.index.sources import left_out_lines, some
-from hopgraph.pipeline.index.tables import EmbedsTexts
 from hopgraph.pipeline.paths import Folder, texts_of_paths
 from hopgraph.pipeline.shards import MANIFEST, REJECTS, read_file
+from hopgraph.search.index.launch import build_index, name_of
+from hopgraph.search.index.sources import left_out_lines, some
+from hopgraph.search.index.tables import EmbedsTexts
 
 _RECORDS_NAMED = 10  # every file that is left out is named, but a file may have thousands of bad records
 
@@ -33,7 +33,7 @@ def index(
 
 
 def _embedder(device: str) -> EmbedsTexts:
-    from hopgraph.model.search import rankers  # here, so that bad input is refused without torch
+    from hopgraph.search import rankers  # here, so that bad input is refused without torch
 
     return rankers.Embedder(device)
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..model.search.fitting.questions import read_records
-from ..model.search.rankers import Embedder
-from ..pipeline.index.launch import build_index
-from ..pipeline.index.tables import read_manifest
+from ..search.fitting.questions import read_records
+from ..search.index.launch import build_index
+from ..search.index.tables import read_manifest
+from ..search.rankers import Embedder
 from .timing import Work, measure, run_hopgraph
 
 WORK = Path("build/bench/search")

@@ -13,9 +13,9 @@ import Stemmer
 
 from ..answer import Answerer
 from ..model.scoring.hotpotqa import answer_scores
-from ..model.search.chain import SearchResult
-from ..model.search.fitting.memory import CachedSearchSystem
-from ..model.search.fitting.questions import (
+from ..search.chain import SearchResult
+from ..search.fitting.memory import CachedSearchSystem
+from ..search.fitting.questions import (
     LONG_ANSWERS,
     calibration,
     half,
@@ -23,9 +23,9 @@ from ..model.search.fitting.questions import (
     read_records,
     word_f1,
 )
-from ..model.search.quoting import QUOTE_WORDS
-from ..pipeline.index.edges import EDGE_KINDS
-from ..pipeline.index.lookup import Index
+from ..search.index.edges import EDGE_KINDS
+from ..search.index.lookup import Index
+from ..search.quoting import QUOTE_WORDS
 from .indexing import WORK, indexing, row, seconds
 from .timing import run_hopgraph
 

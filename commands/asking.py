@@ -13,10 +13,10 @@ from typing import Any, TextIO
 from ..answer import Answerer, refusing
 from ..errors import UserError, printable
 from ..pipeline.beam.files import replacing
-from ..pipeline.documents.given import read_documents
 from ..pipeline.example import Rejected
 from ..pipeline.given import checked_question, example_of
 from ..report.outputs import is_answers, is_page, refuse_replacing
+from ..search.documents.given import read_documents
 
 
 def answer_one(*, question: str, **options: Any) -> str:

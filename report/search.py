@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from ..model.search.answering import Answer
-from ..model.search.chain import Route, SearchResult
-from ..model.search.predicting import passages, via
-from ..model.search.quoting import CitedSentence
+from ..search.answering import Answer
+from ..search.chain import Route, SearchResult
+from ..search.predicting import passages, via
+from ..search.quoting import CitedSentence
 from .hops import Excerpt, Piece, ShownParagraph, marked, quoted_lines, wrapped
 
 _RIVALS = 3  # that are drawn, besides the passages that were taken

@@ -5,4 +5,4 @@ pip install --quiet --constraint requirements.lock --requirement requirements.tx
 pip install --quiet --no-deps hopgraph-*.whl
 hopgraph download spacy-model
 # The embedder's files, so that a worker needs no internet.
-python -c 'from hopgraph.model.search.rankers import Embedder; Embedder("cpu")'
+python -c 'from hopgraph.search.rankers import Embedder; Embedder("cpu")'

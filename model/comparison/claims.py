@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from ...pipeline.annotate.terms import terms
 from ...pipeline.annotate.titles import key, title_keys
-from ...pipeline.index.terms import terms
 from . import values
 from .quantities import noun_pattern, quantities
 from .values import Value

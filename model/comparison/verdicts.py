@@ -11,7 +11,7 @@ from functools import partial
 from itertools import product
 from typing import NamedTuple
 
-from ...pipeline.index.terms import terms
+from ...pipeline.annotate.terms import terms
 from ..questions import is_yes_no
 from . import claims
 from .claims import EVENTS, Claim, TitledText

@@ -22,8 +22,8 @@ from support.documents import HANDBOOK
 
 from hopgraph.errors import UserError
 from hopgraph.pipeline.beam import storage
-from hopgraph.pipeline.index.lookup import Index
 from hopgraph.pipeline.shards import SPLITS, ShardFolder
+from hopgraph.search.index.lookup import Index
 
 STORAGE_PORT, DATAFLOW_PORT, TOKEN_PORT = 9023, 9024, 9025  # nothing else listens in this network
 WORKER = os.environ.get("HOPGRAPH_WORKER") or Path(sys.executable).with_name("hopgraph")

@@ -16,10 +16,10 @@ from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.devices import inference, to_device
 from hopgraph.model.gmqs.settings import HOP_MODULES
 from hopgraph.model.gmqs.shapes import Shape
-from hopgraph.model.search import bert
 from hopgraph.model.training.loop import open_loader
 from hopgraph.model.training.optimiser import Optimiser
 from hopgraph.pipeline.shards import ShardFolder, read_rows
+from hopgraph.search import bert
 from hopgraph.train import train
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

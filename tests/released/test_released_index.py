@@ -8,8 +8,8 @@ import pytest
 from support.documents import HANDBOOK
 
 from hopgraph.answer import Answerer
-from hopgraph.pipeline.index.edges import edges_from
-from hopgraph.pipeline.index.lookup import Index
+from hopgraph.search.index.edges import edges_from
+from hopgraph.search.index.lookup import Index
 
 
 @pytest.fixture(params=["index-1", "index-2"])

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hopgraph.pipeline.index.launch import build_index
-from hopgraph.pipeline.index.lookup import Index
-from hopgraph.pipeline.index.passages import file_document
+from hopgraph.search.index.launch import build_index
+from hopgraph.search.index.lookup import Index
+from hopgraph.search.index.passages import file_document
 
 EMBEDDED = []  # in this process
 

@@ -1,0 +1,23 @@
+"""BM25's terms, the same when indexing and when asking."""
+
+import re
+from functools import lru_cache
+
+import Stemmer
+
+from .titles import WORD, fold, stopwords
+
+_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")  # of "HTTPSRedirect" or "max_age"
+_STEMMER = Stemmer.Stemmer("english")
+
+
+@lru_cache(maxsize=1 << 17)
+def _word_terms(word: str) -> list[str]:
+    parts = _PART.findall(word) if word.isascii() else []
+    words = map(fold, [word, *parts] if len(parts) > 1 and not word[0].isdigit() else [word])
+    return _STEMMER.stemWords([part for part in words if part not in stopwords()])
+
+
+def terms(text: str) -> list[str]:
+    """Stemmed content words. An identifier counts whole, and as its parts."""
+    return [term for word in WORD.findall(text) for term in _word_terms(word)]

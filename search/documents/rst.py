@@ -1,0 +1,111 @@
+"""reStructuredText, converted by docutils. Most is written for Sphinx, whose additions docutils lacks."""
+
+import re
+from collections import defaultdict
+from typing import Any, ClassVar
+
+from docutils import nodes
+from docutils.core import publish_doctree, publish_from_doctree
+from docutils.parsers.rst import Directive, directives, roles
+from docutils.parsers.rst.languages import en
+
+from ...pipeline.example import Rejected
+from .blocks import Extracted
+from .plain import decode
+from .sphinx import LISTINGS, UNSEEN, role_target
+from .walker import read_converted
+
+_ROLE = re.compile(r":([\w:+-]{1,40}):`")
+_DIRECTIVE = re.compile(r"\.\. ([\w:+-]{1,40})::")
+# docutils is left only the directives that give structure. It refuses the others over an unknown option.
+_STRUCTURAL = {"table", "csv-table", "list-table", "image", "figure", "replace", "unicode", "role", "sectnum"}
+_NAMED = (  # the name is part of what these say
+    *("version", "deprecated", "attention", "caution", "danger", "error", "hint", "important", "note"),
+    *("tip", "warning", "seealso", "todo"),
+)
+_LONGEST_LINE = 100_000
+_SETTINGS = {
+    "file_insertion_enabled": False,  # a document must not pull other files in
+    "raw_enabled": False,
+    "_disable_config": True,
+    "warning_stream": False,
+    "halt_level": 5,
+    "line_length_limit": _LONGEST_LINE,
+    "doctitle_xform": False,
+    "docinfo_xform": False,
+    "initial_header_level": 1,
+    "embed_stylesheet": False,
+    "syntax_highlight": "none",
+    "output_encoding": "unicode",
+}
+
+
+def read_rst(data: bytes) -> Extracted:
+    text = decode(data)
+    for number, line in enumerate(text.split("\n"), start=1):
+        if len(line.expandtabs()) > _LONGEST_LINE:
+            raise Rejected("too_long", f"line {number} is past the limit of {_LONGEST_LINE:,} characters")
+    for name in {name.lower() for name in _ROLE.findall(text)} - en.roles.keys():
+        roles.register_local_role(name, _sphinx_role)
+    used = {name.lower() for name in _DIRECTIVE.findall(text)}
+    for name in used - _STRUCTURAL:
+        directives.register_directive(name, _Listing if name in LISTINGS | UNSEEN.keys() else _Container)
+    tree = publish_doctree(text, settings_overrides=_SETTINGS)
+    dropped = [cause for name in sorted(used) if (cause := UNSEEN.get(name))]
+    dropped += ["the docstrings that Sphinx would insert"] * any(name.startswith("auto") for name in used)
+    dropped += _keep_unparsed(tree)
+    for ordered in tree.findall(nodes.enumerated_list):  # its writer gives their numerals only to CSS
+        numeral = {"loweralpha": "a", "upperalpha": "A", "lowerroman": "i", "upperroman": "I"}
+        ordered["classes"].append(f"numerals-{numeral.get(ordered['enumtype'], '1')}")
+    html = publish_from_doctree(tree, writer="html5", settings_overrides=_SETTINGS | {"report_level": 5})
+    return read_converted(
+        re.sub(r'<ol (?=class="[^"]*numerals-(\w))', r'<ol type="\1" ', html), dropped=dropped
+    )
+
+
+def _keep_unparsed(tree: nodes.document) -> list[str]:
+    """What docutils cannot parse stays as it is written, like code. Gives a line on each such part."""
+    faults = []
+    for message in list(tree.findall(nodes.system_message)):
+        sources = list(message.findall(nodes.literal_block)) if message["level"] >= 3 else []
+        if sources:
+            cause = message[0].astext().partition("\n")[0].rstrip(".:")
+            faults.append(
+                f"the structure at line {message.get('line')}, which is read as plain text ({cause})"
+            )
+        message.parent.replace(message, [nodes.literal_block(text=source.astext()) for source in sources])
+    tree.transform_messages.clear()
+    return faults
+
+
+def _sphinx_role(name: str, raw: str, text: str, *_: Any, **__: Any) -> tuple[list, list]:
+    words, href = role_target(name, nodes.unescape(text))
+    return [nodes.reference(raw, words, refuri=href) if href else nodes.literal(raw, words)], []
+
+
+class _Listing(Directive):
+    has_content = final_argument_whitespace = True
+    optional_arguments = 1
+    # docutils takes an empty table for "no options", so this one has an entry.
+    option_spec: ClassVar = defaultdict(lambda: directives.unchanged, name=directives.unchanged)
+
+    def run(self) -> list[nodes.Node]:
+        lines = [*self.arguments, *self.content] if self.name == "math" else self.content
+        return [] if self.name.lower() in UNSEEN else [nodes.literal_block(text="\n".join(lines))]
+
+
+class _Container(_Listing):
+    """Its argument, such as a signature or a tab's name, introduces its body."""
+
+    def run(self) -> list[nodes.Node]:
+        name, label = self.name.lower(), " ".join(self.arguments)
+        if name in ("class", "rst-class") and re.fullmatch(r"[a-z -]*", label) and not self.content:
+            return []  # docutils' own meaning: a style for the next element
+        if name.startswith(_NAMED):
+            label = f"{name.title()}: {label}"
+        body = nodes.container()
+        self.state.nested_parse(self.content, self.content_offset, body, match_titles=name == "only")
+        if not label or name in ("container", "only"):
+            return [body]
+        term = nodes.term("", "", *self.state.inline_text(label, self.lineno)[0])
+        return [nodes.definition_list("", nodes.definition_list_item("", term, nodes.definition("", body)))]

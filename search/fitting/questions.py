@@ -1,0 +1,187 @@
+"""Questions with known answers, each set with the collection to search, and how an answer is judged."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from statistics import mean
+from typing import Any, NamedTuple
+
+from ...pipeline.annotate.sentences import has_word, normalise, split_sentences
+from ...pipeline.annotate.terms import terms
+from ...pipeline.annotate.titles import key
+from ...pipeline.example import stable_hash
+from ..index.passages import file_document, text_document
+from ..index.tables import IndexedDocument, Passage
+
+LONG_ANSWERS = ("tv-manual", "clapnq", "techqa")
+_LONGEST_SHORT = 15  # words
+_UNANSWERABLE_EVERY = 6  # questions of a set that has none
+_PAPERS = 40
+
+
+class Question(NamedTuple):
+    text: str
+    answers: list[str]  # none if the collection does not say
+    evidence: str  # the sentences that answer it
+    is_long: bool = False  # its answers are sentences, and not a few words
+    titles: frozenset[str] = frozenset()  # of the documents that answer it, where those are known
+    has_hops: bool = False
+
+    def holds(self, text: str) -> float:
+        """The share of a text that is evidence."""
+        pairs = _pairs(text)
+        return len(pairs & _pairs(self.evidence)) / max(len(pairs), 1)
+
+    def is_evidence(self, passage: Passage) -> bool:
+        if self.titles and passage.title not in self.titles:
+            return False
+        return any(len(text.split()) > 4 and self.holds(text) > 0.7 for text in passage.plain_sentences)
+
+    def is_answered_by(self, quote: str) -> bool:
+        """It holds a short answer, or half of the content words of a long one."""
+        if not self.is_long:
+            return holds_answer(quote, self.answers)
+        references = (set(terms(answer)) for answer in self.answers)
+        return any(2 * len(words.intersection(terms(quote))) >= len(words) for words in references)
+
+    def is_short_answer(self, answer: str) -> bool:
+        is_whole = len(answer.split()) <= _LONGEST_SHORT and holds_answer(answer, self.answers)
+        return is_whole or word_f1(answer, self.answers) >= 0.5
+
+
+class Pool(NamedTuple):
+    name: str
+    documents: list[IndexedDocument]
+    questions: list[Question]
+
+
+def holds_answer(text: str, answers: list[str]) -> bool:
+    """As whole words, in any letter case."""
+    return any(f" {key(answer)} " in f" {key(text)} " for answer in answers)
+
+
+def word_f1(text: str, answers: list[str]) -> float:
+    """Of the bags of lower-cased words, with the best of the answers."""
+    words, *references = (Counter(re.findall(r"\w+", side.lower())) for side in (text, *answers))
+    return max(
+        (2 * (words & other).total() / ((words + other).total() or 1) for other in references), default=0
+    )
+
+
+def calibration(answers: Sequence[tuple[float, bool]]) -> str:
+    """From confidences, and whether each answer was right."""
+    bands = [
+        [pair for pair in answers if low <= pair[0] < high] for low, high in pairwise((0, 0.4, 0.7, 1.1))
+    ]
+    means = ((len(band), *map(mean, zip(*band, strict=True))) for band in bands if band)
+    return "; ".join(f"{right:.0%} of {count} at {confidence:.2f}" for count, confidence, right in means)
+
+
+def read_records(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line]
+
+
+def half(collection: Path, *, for_fitting: bool) -> list[Question]:
+    """Of a long-answer collection's questions, by a hash of their ids. The other half is reported."""
+    return [
+        Question(
+            normalise(record["question"]),
+            record["answers"],
+            " ".join(record.get("sentences") or record["answers"]),
+            is_long=True,
+            titles=frozenset(record["titles"] if collection.name != "tv-manual" else ()),
+        )
+        for record in read_records(collection / "questions.jsonl")
+        if (stable_hash(str(record["id"]), "half") % 2 == 0) == for_fitting
+    ]
+
+
+def fitting_pools(data: Path) -> Iterator[Pool]:
+    for name in LONG_ANSWERS:
+        records = read_records(data / "collections" / name / "corpus.jsonl")
+        documents = _documents({record["text"]: record["title"] for record in records})
+        yield Pool(name, documents, half(data / "collections" / name, for_fitting=True))
+    hotpotqa = json.loads((data / "hotpotqa/hotpot_train_v1.1.json").read_text())
+    yield _multi_hop("2wiki", json.loads((data / "2wikimultihopqa/train.json").read_text())[:180])
+    yield _multi_hop("hotpotqa", hotpotqa[:90])
+    # A person's documents are seldom named by their subjects, so one pool has no titles.
+    yield _multi_hop("hotpotqa, untitled", hotpotqa[90:200], has_titles=False)
+    yield _squad(data / "squad2/dev-v2.0.json")
+    papers = json.loads((data / "qasper/qasper-dev-v0.3.json").read_text())
+    yield from map(_paper, list(papers.values())[:_PAPERS])
+
+
+@lru_cache(maxsize=1 << 12)
+def _pairs(text: str) -> set[tuple[str, str]]:
+    return set(pairwise(key(text).split()))
+
+
+def _documents(titles: dict[str, str]) -> list[IndexedDocument]:
+    """`titles` are by text."""
+    return [text_document("", title, text) for text, title in titles.items() if has_word(text)]
+
+
+def _multi_hop(name: str, records: list[dict[str, Any]], has_titles: bool = True) -> Pool:
+    """All the paragraphs are pooled. Some questions lose the one with their answer, and so have none."""
+    titles, questions, removed = dict[str, str](), [], set[str]()
+    for number, record in enumerate(records):
+        sentences, answers = dict(record["context"]), [record["answer"]]
+        texts = {title: normalise(" ".join(paragraph)) for title, paragraph in sentences.items()}
+        titles |= {text: title * has_titles for title, text in texts.items()}
+        facts = [" ".join(sentences[title][index : index + 1]) for title, index in record["supporting_facts"]]
+        needed = {texts[title] for title, _ in record["supporting_facts"]}
+        lost = {text for text in needed if number % _UNANSWERABLE_EVERY == 0 and holds_answer(text, answers)}
+        removed |= lost
+        questions.append(
+            (
+                Question(
+                    normalise(record["question"]), [] if lost else answers, " ".join(facts), has_hops=True
+                ),
+                needed,
+            )
+        )
+    kept = [question for question, needed in questions if not question.answers or not needed & removed]
+    return Pool(
+        name, _documents({text: title for text, title in titles.items() if text not in removed}), kept
+    )
+
+
+def _squad(path: Path) -> Pool:
+    titles, questions = dict[str, str](), []
+    for article in json.loads(path.read_text())["data"]:
+        for paragraph in article["paragraphs"]:
+            titles[paragraph["context"]] = article["title"].replace("_", " ")
+            for asked in paragraph["qas"]:
+                answers = [answer["text"] for answer in asked["answers"]]
+                holding = [
+                    text for text in split_sentences(paragraph["context"]) if holds_answer(text, answers)
+                ]
+                questions.append(Question(normalise(asked["question"]), answers, " ".join(holding[:1])))
+    # Its unanswerable questions were written to deceive, which people's seldom are. So few of them are taken.
+    answerable, others = (
+        [question for question in questions if bool(question.answers) == wanted] for wanted in (True, False)
+    )
+    return Pool("squad2", _documents(titles), answerable[::7] + others[::30])
+
+
+def _paper(paper: dict[str, Any]) -> Pool:
+    sections = [("Abstract", [paper["abstract"]])]
+    sections += [(section["section_name"] or "", section["paragraphs"]) for section in paper["full_text"]]
+    text = "".join(
+        f"\n\n## {name}\n\n" + "\n\n".join(map(str.strip, paragraphs)) for name, paragraphs in sections
+    )
+    questions = []
+    for asked in paper["qas"]:
+        given = [reply["answer"] for reply in asked["answers"] if not reply["answer"]["unanswerable"]]
+        spans = [span for answer in given for span in answer["extractive_spans"]]
+        evidence = [text for answer in given for text in answer["evidence"]]
+        holding = [
+            text for paragraph in evidence for text in split_sentences(paragraph) if holds_answer(text, spans)
+        ]
+        if holding or not given:  # a free answer, or yes or no, cannot be looked for in a quote
+            questions.append(Question(normalise(asked["question"]), spans, " ".join(holding)))
+    return Pool("qasper", [file_document("paper.md", f"# {paper['title']}{text}".encode())], questions)

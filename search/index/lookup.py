@@ -1,0 +1,136 @@
+"""An open index. model/ reads an index through this file and edges.py."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...pipeline.annotate.titles import TitleFinder, phrases
+from . import migration as old_indexes
+from . import tables
+from .keys import KeyKind, hashed, key_table
+from .tables import EmbedsTexts, IndexedDocument, Passage
+
+_K1, _B = 1.5, 0.75  # BM25's
+
+
+class _KeyTable(NamedTuple):
+    """A table of keys, sorted."""
+
+    keys: np.ndarray
+    passages: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, table: pa.Table) -> Self:
+        return cls(table["key"].to_numpy(), table["passage"].to_numpy(), table["count"].to_numpy())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Index:
+    documents: pa.Table  # a `source` and `passages` for each. A passage's id is its place among all of these.
+    vectors: np.ndarray  # a unit vector for each passage
+    keys: list[_KeyTable]  # the stored ones, and then those of files that were read again
+    embedder: dict[str, str]  # its name and revision
+    is_searched: np.ndarray  # for each passage; not if it is out of date, or filtered out
+
+    @classmethod
+    def open(cls, folder: str, manifest: dict[str, Any] | None = None) -> Self:
+        manifest = manifest or tables.read_manifest(folder)
+        if old_indexes.is_old(manifest):
+            return cls._of(*old_indexes.migrate_documents(folder, manifest), manifest["embedder"])
+
+        def whole(name: str, columns: list[str]) -> pa.Table:
+            return pa.concat_tables(
+                tables.read_table(folder, part, columns) for part in manifest["tables"][name]
+            )
+
+        vectors = tables.vectors_of(whole("vectors", ["vector"])).astype(np.float32)
+        keys = _KeyTable.of(whole("links", tables.KEYS.names))
+        documents = whole("documents", ["source", "passages"])
+        return cls(documents, vectors, [keys], manifest["embedder"], np.ones(len(vectors), bool))
+
+    @classmethod
+    def of(cls, documents: Sequence[IndexedDocument], embedder: EmbedsTexts) -> Self:
+        """In memory, with no Beam job."""
+        texts = [passage.labelled for document in documents for passage in document.passages]
+        return cls._of(documents, embedder.embed(texts).astype(np.float16), embedder.identity)
+
+    @classmethod
+    def _of(cls, documents: Sequence[IndexedDocument], vectors: np.ndarray, embedder: dict[str, str]) -> Self:
+        table = tables.document_table(documents).select(["source", "passages"])
+        keys = _KeyTable.of(key_table(passage for document in documents for passage in document.passages))
+        return cls(table, vectors.astype(np.float32), [keys], embedder, np.ones(len(vectors), bool))
+
+    def only(self, is_wanted: Callable[[str], bool]) -> Self:
+        """With the passages of other sources out of reach."""
+        sources = self.documents["source"].to_pylist()
+        wanted = {source: is_wanted(source) for source in set(sources)}
+        by_document = np.array([wanted[source] for source in sources])
+        return replace(self, is_searched=self.is_searched & by_document[self.owners])
+
+    def followed_by(self, other: "Index") -> Self:
+        return replace(
+            self,
+            documents=pa.concat_tables([self.documents, other.documents.cast(self.documents.schema)]),
+            vectors=np.concatenate([self.vectors, other.vectors]),
+            keys=[*self.keys, *(keys._replace(passages=keys.passages + len(self)) for keys in other.keys)],
+            is_searched=np.concatenate([self.is_searched, other.is_searched]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """Each passage's document."""
+        lengths = pc.list_value_length(self.documents["passages"]).to_numpy()
+        return np.repeat(np.arange(len(lengths)), lengths)
+
+    def passage(self, id: int) -> Passage:
+        owner = self.owners[id]
+        row = self.documents["passages"][owner][id - int(np.searchsorted(self.owners, owner))]
+        return Passage.of_row(row.as_py(), id)
+
+    def is_lead(self, id: int) -> bool:
+        """Whether it opens its document."""
+        return id == 0 or bool(self.owners[id] != self.owners[id - 1])
+
+    def having(self, kind: KeyKind, name: str) -> np.ndarray:
+        """The passages that have a key, in order."""
+        return self._rows(kind, name)[0]
+
+    def bm25(self, term: str) -> tuple[np.ndarray, np.ndarray]:
+        """The passages that have a term, and its weight in each."""
+        passages, counts = self._rows("term", term)
+        idf = np.log1p((len(self) - len(passages) + 0.5) / (len(passages) + 0.5))
+        return passages, idf * counts / (counts + self._saturation[passages])
+
+    def names(self, kind: KeyKind, texts: Iterable[str]) -> TitleFinder:
+        """A finder of the titles, or the headings, that stand in `texts`."""
+        candidates = sorted({phrase for text in texts for phrase in phrases(text)})
+        hashes = np.array([hashed.__wrapped__(kind, phrase) for phrase in candidates], np.int64)
+        is_known = np.zeros(len(hashes), bool)
+        for table in self.keys:
+            is_known |= np.searchsorted(table.keys, hashes, "right") > np.searchsorted(table.keys, hashes)
+        return TitleFinder(phrase for phrase, known in zip(candidates, is_known, strict=True) if known)
+
+    def _rows(self, kind: KeyKind, name: str) -> tuple[np.ndarray, np.ndarray]:
+        key, found = hashed(kind, name), []
+        for table in self.keys:
+            rows = slice(np.searchsorted(table.keys, key), np.searchsorted(table.keys, key, "right"))
+            found.append((table.passages[rows], table.counts[rows]))
+        passages, counts = map(np.concatenate, zip(*found, strict=True))
+        kept = self.is_searched[passages]
+        return passages[kept], counts[kept]
+
+    @cached_property
+    def _saturation(self) -> np.ndarray:
+        passages, counts = self._rows("length", "")
+        lengths = np.zeros(len(self), np.float32)
+        lengths[passages] = counts
+        return _K1 * (1 - _B + _B * lengths * len(counts) / max(counts.sum(), 1))

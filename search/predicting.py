@@ -1,0 +1,133 @@
+"""A search and its answer, in the form of a prediction."""
+
+from itertools import accumulate
+from typing import cast
+
+from ..model.prediction import Evidence, Prediction, RetrievedPassage
+from ..pipeline.example import Example, stable_hash
+from ..pipeline.shards import YES_NO
+from .answering import Answer
+from .chain import Route, SearchResult
+from .index.tables import Passage
+from .quoting import CitedSentence, bridges, passage_features
+from .weights import probability
+
+_VIA = {
+    "title": "“{words}” in hop {hop}, which is this document's title",
+    "heading": "“{words}” in hop {hop}, which is this section's heading",
+    "hyperlink": "“{words}” in hop {hop}, which is a link to here",
+    "name": "“{words}” in hop {hop}, a rare name that this passage shares",
+}
+_BACKWARD = "“{words}” here, which refers to hop {hop}"
+_OF_RUN = ("decision", "decision_probability", "unsure", "quoted", "warning")  # fields that are passed on
+
+
+def via(route: Route) -> str:
+    """What led to a passage, in words."""
+    if not (link := route.link):
+        return "the question, which names this document" if route.features["title_asked"] else "the question"
+    form = _BACKWARD if link.is_backward else _VIA[link.edge.kind]
+    return form.format(words=link.edge.words, hop=len(link.origin.chain))
+
+
+def passages(found: SearchResult) -> list[RetrievedPassage]:
+    """A `score` is the chance that a passage holds part of the answer, or the score above it if less."""
+    scores = accumulate(
+        (probability("passage", passage_features(found, route)) for route in found.taken), min
+    )
+    return [_passage(route.passage, score) for route, score in zip(found.taken, scores, strict=True)]
+
+
+def _passage(passage: Passage, score: float) -> RetrievedPassage:
+    shown = RetrievedPassage(
+        title=passage.title, source=passage.source, text=passage.text, score=round(score, 4)
+    )
+    if passage.headings:
+        shown["headings"] = passage.headings
+    if page := passage.sentences[0].page:
+        shown["page"] = page
+    return shown
+
+
+def retrieved(found: SearchResult) -> Prediction:
+    """With passages and no answer."""
+    question = found.query.text
+    return {"id": f"{stable_hash(question, 'id'):016x}", "question": question, "passages": passages(found)}
+
+
+def prediction(found: SearchResult, answer: Answer) -> Prediction:
+    shown = retrieved(found)
+    best, shown["answer"] = shown.pop("passages"), answer.text  # they are long, so they come last
+    if answer.form:
+        shown["form"] = answer.form
+    if answer.confidence is not None:
+        shown["confidence"] = round(answer.confidence, 4)
+    if answer.reason:
+        shown["reason"] = answer.reason
+    return shown | answer.of_run | {"evidence": list(map(_evidence, answer.evidence)), "passages": best}
+
+
+def _evidence(cited: CitedSentence) -> Evidence:
+    passage, sentence = cited.passage, cited.sentence
+    evidence = Evidence(
+        title=passage.title,
+        paragraph=sentence.paragraph,
+        sentence=sentence.number,
+        text=sentence.text,
+        score=round(cited.score, 4),
+        source=passage.source,
+        start=sentence.start,
+        end=sentence.start + len(sentence.text),
+        hop=len(cited.route.chain),
+        via=via(cited.route),
+    )
+    return evidence | {"page": sentence.page} if sentence.page else evidence
+
+
+def as_example(found: SearchResult) -> Example:
+    """For a trained run, which reads each passage as a paragraph."""
+    taken = [route.passage for route in found.taken]
+    titles = [passage.title for passage in taken]
+    texts = ["\n".join(passage.plain_sentences) for passage in taken]
+    return Example(id="", question=found.query.text, titles=titles, texts=texts, is_split=True)
+
+
+def answer_of_run(found: SearchResult, predicted: Prediction, gives_spans: bool) -> Answer:
+    def cited(route: Route, position: int, score: float = 1) -> CitedSentence:
+        return CitedSentence(route, route.passage, position, score)
+
+    text, reason = predicted["answer"], predicted.get("reason", "")
+    facts = [
+        cited(found.taken[fact["paragraph"]], fact["sentence"], fact["score"])
+        for fact in predicted["evidence"]
+    ]
+    is_quote, source = text == "\n".join(fact["text"] for fact in predicted["evidence"]), None
+    if text and gives_spans and not (is_quote or reason or text in YES_NO):
+        every = [
+            cited(route, position)
+            for route in found.taken
+            for position in range(len(route.passage.sentences))
+        ]
+        source = next((fact for fact in (*facts, *every) if text in fact.sentence.plain), None)
+        is_quote = not source  # it was read from a title, or across two sentences
+    if not text:
+        return Answer()
+    facts += [source] if source else []
+    led_there = [] if is_quote else [bridge for fact in facts for bridge in bridges(fact.route)]
+    by_place = {fact.place: fact for fact in (*led_there, *facts)}
+    evidence = sorted(by_place.values(), key=lambda fact: (found.taken.index(fact.route), fact.position))
+    of_run = cast(Prediction, {name: value for name, value in predicted.items() if name in _OF_RUN})
+    if "citations" in predicted:
+        places = [fact.place for fact in evidence]
+        of_run["citations"] = [
+            [places.index(facts[n].place) for n in cites] for cites in predicted["citations"]
+        ]
+    return Answer(
+        text="\n".join(fact.sentence.text for fact in evidence) if is_quote else text,
+        form="quote" if is_quote else "short" if gives_spans else None,
+        evidence=evidence,
+        source=source,
+        reason="" if is_quote else reason,
+        of_run=of_run,
+        confidence=predicted.get("confidence"),
+    )

@@ -1,0 +1,33 @@
+"""The pretrained models of the search, loaded once. The reader loads only when it is first needed."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ..model.devices import choose_device
+from .chain import ChainSearch
+from .index.edges import EDGE_KINDS
+from .index.lookup import Index
+from .rankers import CrossEncoder, Embedder
+
+if TYPE_CHECKING:  # it imports transformers, which takes longer than a quote
+    from ..model.readers import Prompt, Reader, SpanAnswer
+
+
+class SearchSystem:
+    def __init__(self, device: str = "auto", reader: str | None = None, **embedder: str) -> None:
+        """`embedder` has the name and the revision that an index was made with."""
+        self.embedder, self.cross_encoder = Embedder(device, **embedder), CrossEncoder(device)
+        self.reader_name, self.device = reader, device
+
+    @cached_property
+    def reader(self) -> "Reader":
+        from ..model.readers import load_reader
+
+        return load_reader(self.reader_name, choose_device(self.device))
+
+    def read(self, prompts: Sequence["Prompt"]) -> list["SpanAnswer"]:
+        return self.reader.read(prompts)
+
+    def over(self, index: Index, edges: Collection[str] = EDGE_KINDS) -> ChainSearch:
+        return ChainSearch(index, self.embedder, self.cross_encoder, edges)

@@ -81,11 +81,12 @@ test-systems: dataflow
 test-wheel: dataflow
 	tests/check_wheel.sh
 
-# mypy has to see the checkout under its package name.
+# mypy and import-linter have to see the checkout under its package name.
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	links=$$(mktemp -d) && trap 'rm -r "$$links"' EXIT && ln -s "$(CURDIR)" "$$links/hopgraph" && cd "$$links" && \
+		"$(CURDIR)/$(BIN)/lint-imports" hopgraph/pyproject.toml --no-cache && \
 		"$(CURDIR)/$(BIN)/mypy" --config-file hopgraph/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
 		hopgraph/*.py hopgraph/commands hopgraph/pipeline hopgraph/model hopgraph/search hopgraph/report hopgraph/benchmarks
 

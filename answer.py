@@ -27,7 +27,7 @@ from hopgraph.search.documents.given import Documents, Text, texts_of
 
 if TYPE_CHECKING:
     from hopgraph.search.answering import Form
-    from hopgraph.search.chain import ChainSearch, SearchResult
+    from hopgraph.search.chain import SearchResult
     from hopgraph.search.index.sources import WatchedIndex
     from hopgraph.search.system import SearchSystem
 
@@ -150,16 +150,14 @@ class Answerer:
             if source:
                 raise UserError("A run reads the documents whole, so --source cannot choose among them.")
             return run.explain(example_of(question, [(given.title, given.text) for given in texts]))
-        search, found = self._find(question, texts, source, retrieve or PASSAGES)
+        found = self._find(question, texts, source, retrieve or PASSAGES)
         from hopgraph.report.search import SearchReasoning
         from hopgraph.search.answering import Answer, best_answer
         from hopgraph.search.predicting import answer_of_run, as_example, prediction, retrieved
 
         if retrieve:
             return Explanation(retrieved(found), SearchReasoning(found))
-        answer = best_answer(
-            self._search, search, found, "quote" if run else self._form, self._min_confidence
-        )
+        answer = best_answer(self._search, found, "quote" if run else self._form, self._min_confidence)
         read = run.explain(as_example(found)) if run and answer.text else None
         if run:  # it declines where the search would
             answer = answer_of_run(found, read.prediction, run.gives_spans) if read else Answer()
@@ -188,29 +186,27 @@ class Answerer:
         _say(watched.notes)
         return watched
 
-    def _find(
-        self, question: str, texts: list[Text] | None, source: Sources, count: int
-    ) -> tuple["ChainSearch", "SearchResult"]:
+    def _find(self, question: str, texts: list[Text] | None, source: Sources, count: int) -> "SearchResult":
         from hopgraph.search.index.in_memory import from_sources, read_texts
         from hopgraph.search.index.lookup import Index
 
         question = optional_text(checked_question(question), "question", _SEARCHED_CHARACTERS)
         watched = self._watched
 
-        def search_in(index: Index) -> tuple["ChainSearch", "SearchResult"]:
+        def search_in(index: Index) -> "SearchResult":
             search = self._search.over(from_sources(index, texts_of_paths(source)) if source else index)
-            return search, search.search(question, count)
+            return search.search(question, count)
 
         if texts is not None:
             documents = read_texts(texts)
             return search_in(Index.of(documents, self._search.embedder))
         if watched is None:
             raise UserError("There is nothing to answer from. Give a document, or open an index.")
-        search, found = search_in(watched.current(self._search.embedder))
-        if any(watched.has_changed(route.passage.source) for route in found.taken):
-            search, found = search_in(watched.current(self._search.embedder, force=True))
+        found = search_in(watched.current(self._search.embedder))
+        if found.query.absent or any(watched.has_changed(route.passage.source) for route in found.taken):
+            found = search_in(watched.current(self._search.embedder, force=True))
         _say(watched.notes)
-        return search, found
+        return found
 
 
 class _TrainedRun:

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from hopgraph.errors import printable
@@ -11,7 +10,6 @@ from hopgraph.pipeline.paths import Folder, texts_of_paths
 from hopgraph.pipeline.shards import MANIFEST, REJECTS, read_file
 from hopgraph.search.index.launch import build_index, name_of
 from hopgraph.search.index.sources import left_out_lines, some
-from hopgraph.search.index.tables import EmbedsTexts
 
 _RECORDS_NAMED = 10  # every file that is left out is named, but a file may have thousands of bad records
 
@@ -27,15 +25,7 @@ def index(
 ) -> dict[str, Any]:
     """Make or update an index, and give its manifest. The arguments are the command's flags."""
     patterns = texts_of_paths(exclude)
-    return build_index(
-        os.fspath(input), os.fspath(output), patterns, partial(_embedder, device), workers, beam_flags
-    )
-
-
-def _embedder(device: str) -> EmbedsTexts:
-    from hopgraph.search import rankers  # here, so that bad input is refused without torch
-
-    return rankers.Embedder(device)
+    return build_index(os.fspath(input), os.fspath(output), patterns, device, workers, beam_flags)
 
 
 def describe_index(folder: str, manifest: dict[str, Any]) -> str:

@@ -24,6 +24,7 @@ class Evidence(TypedDict, total=False):
     page: int
     hop: int
     via: str
+    marked: bool
 
 
 class RetrievedPassage(TypedDict, total=False):
@@ -69,6 +70,8 @@ class Prediction(TypedDict, total=False):
     form: str
     confidence: float
     # From a search, which may also give a reason:
+    searched_for: str
+    runners_up: list[Evidence]
     passages: list[RetrievedPassage]
     # From `evaluate`:
     reference: str

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import torch
 import transformers
@@ -14,39 +14,11 @@ from ..pipeline.annotate.sentences import Span, has_word
 from ..pipeline.shards import YES_NO
 from .devices import has_bf16, inference
 from .pretrained import load_any_tokenizer, load_config, load_model, load_tokenizer, loading
+from .prompts import NO_ANSWER, READER, Prompt, Reader, SpanAnswer
 from .spans import WORD_GOES_ON, best_spans, span_mask, whole_words
 
-READER = "google/flan-t5-base"
 _ANSWER_TOKENS, _TOKEN_CHARACTERS = 24, 20  # at most
-NO_ANSWER = "unanswerable"
-_SPAN_PROMPT = '{context}\n\n{question} (If the question is unanswerable, say "unanswerable")'
-_YES_NO_PROMPT = (
-    '{context}\n\n{question} (Say "yes" or "no". If the question is unanswerable, say "unanswerable")'
-)
 _WORD_START = re.compile(r"(?<!\S)\S|(?<![\w.,'’-])\w")
-
-
-class Prompt(NamedTuple):
-    question: str
-    context: str
-    sentences: list[Span]  # where in the context an answer may stand
-    is_yes_no: bool = False
-
-    @property
-    def text(self) -> str:
-        """For a model that writes its answer."""
-        return (_YES_NO_PROMPT if self.is_yes_no else _SPAN_PROMPT).format(**self._asdict())
-
-
-class SpanAnswer(NamedTuple):
-    answer: str
-    span: Span | None  # in the context; yes and no have none
-    log_probability: float  # of the answer, given that there is one
-    answerable: float  # log odds
-
-
-class Reader(Protocol):
-    def read(self, prompts: Sequence[Prompt]) -> list[SpanAnswer]: ...
 
 
 def load_reader(name: str | None, device: torch.device, revision: str | None = None) -> Reader:

@@ -26,8 +26,12 @@ class Explanation:
     run: "RunReasoning | None" = None
 
     def text(self, width: int | None = None) -> str:
+        searched_for = self.prediction.get("searched_for")
+        heading = f"Searched for: {searched_for}\n\n" if searched_for else ""
         if self.search and "answer" not in self.prediction:  # only passages were asked for
-            return self.search.passages_text(width)
+            return heading + "\n\n".join(
+                filter(None, [self.prediction.get("reason"), self.search.passages_text(width)])
+            )
         answer = [line + "".join(f" [S{node}]" for node in cited) for line, cited in self._cited_lines()]
         if excerpts := self._excerpts():
             reasoning = "\n".join(hop_lines(excerpts, width))
@@ -43,8 +47,9 @@ class Explanation:
             reasoning,
             self.prediction.get("reason"),
             self._confidence().capitalize(),
+            self.search.runners_up_text(width) if self.search else "",
         ]
-        return "\n\n".join(filter(None, parts))
+        return heading + "\n\n".join(filter(None, parts))
 
     def page(self, folder: Path | None = None) -> str:
         """Its links are relative to the `folder` that it is saved in, if that is known."""

@@ -15,6 +15,7 @@ _INDENT = "       "
 class Piece(NamedTuple):
     text: str
     mark: str = ""  # "answer", or "link" for words that lead to the next hop
+    is_key: bool = False  # it is part of a sentence that bears most on the question
 
 
 class ShownParagraph(NamedTuple):
@@ -32,7 +33,7 @@ class Excerpt(NamedTuple):
     paragraphs: list[ShownParagraph]
 
 
-def marked(text: str, marks: Iterable[tuple[str, str]]) -> list[Piece]:
+def marked(text: str, marks: Iterable[tuple[str, str]], is_key: bool = False) -> list[Piece]:
     """`marks` are some words, each with its kind of mark. The first place where they stand is marked."""
     kinds = [""] * len(text)
     for words, kind in marks:
@@ -40,7 +41,7 @@ def marked(text: str, marks: Iterable[tuple[str, str]]) -> list[Piece]:
         if found := re.search(rf"(?<!\w){spaced}(?!\w)", text):
             kinds[found.start() : found.end()] = [kind] * len(found[0])
     runs = groupby(zip(text, kinds, strict=True), key=lambda pair: pair[1])
-    return [Piece("".join(character for character, _ in run), kind) for kind, run in runs]
+    return [Piece("".join(character for character, _ in run), kind, is_key) for kind, run in runs]
 
 
 def hop_lines(excerpts: Iterable[Excerpt], width: int | None) -> Iterator[str]:
@@ -55,14 +56,22 @@ def quoted_lines(paragraphs: list[ShownParagraph], width: int | None) -> Iterato
     prefix = f"{_INDENT}> "
     for number, (kind, indent, is_close, pieces) in enumerate(paragraphs):
         yield from [prefix.rstrip()] * (number > 0 and not is_close)
-        text = "".join(
-            f"**{text}**" if mark == "answer" and kind != "code" else text for text, mark in pieces
-        )
+        text = "".join(piece.text for piece in pieces) if kind == "code" else _starred(pieces)
         for line in text.split("\n"):
             if kind == "code":
                 yield f"{prefix}    {line}".rstrip()
             else:
                 yield from wrapped(line, prefix + indent, width, "  " * (kind in ("step", "item")))
+
+
+def _starred(pieces: list[Piece]) -> str:
+    """With ** around a short answer, and around each key sentence that does not hold it."""
+    text = ""
+    for is_key, group in groupby(pieces, key=lambda piece: piece.is_key):
+        run = list(group)
+        written = "".join(f"**{piece.text}**" if piece.mark == "answer" else piece.text for piece in run)
+        text += f"**{written}**" if is_key and all(piece.mark != "answer" for piece in run) else written
+    return text
 
 
 def wrapped(line: str, prefix: str, width: int | None, hanging: str = "") -> list[str]:

@@ -12,11 +12,11 @@ from urllib.parse import quote
 from ..search.answering import Answer
 from ..search.chain import Route, SearchResult
 from ..search.predicting import passages, via
-from ..search.quoting import CitedSentence
+from ..search.quoting import CitedSentence, best_sentence, whole
 from .hops import Excerpt, Piece, ShownParagraph, marked, quoted_lines, wrapped
 
 _RIVALS = 3  # that are drawn, besides the passages that were taken
-_NEAREST_CHARACTERS = 200
+_LISTED_CHARACTERS = 400  # of a sentence that stands for its passage
 
 
 class Box(NamedTuple):
@@ -40,7 +40,7 @@ class SearchReasoning:
         return [self._excerpt(list(sentences), folder) for _, sentences in hops]
 
     def passages(self, folder: Path | None = None) -> list[Excerpt]:
-        return [self._excerpt(_whole(route), folder) for route in self.found.taken]
+        return [self._excerpt(whole(route), folder) for route in self.found.taken]
 
     def passages_text(self, width: int | None) -> str:
         scored = zip(passages(self.found), self.passages(), strict=True)
@@ -54,14 +54,17 @@ class SearchReasoning:
             for rank, (passage, excerpt) in enumerate(scored, start=1)
         )
 
+    def runners_up(self, folder: Path | None = None) -> list[Excerpt]:
+        return [self._excerpt([cited], folder) for cited in self.answer.runners_up]
+
+    def runners_up_text(self, width: int | None) -> str:
+        return _listed("Next best", self.answer.runners_up, width)
+
     def nearest_text(self, width: int | None) -> str:
-        """For a question that is declined: each passage's sentence with most of its words."""
-        lines, found_in = ["Nearest passages"], self.found.query.found_in
-        for rank, route in enumerate(self.found.taken, start=1):
-            nearest = max(_whole(route), key=lambda cited: len(found_in(cited.sentence.plain)))
-            shortened = textwrap.shorten(nearest.sentence.plain, _NEAREST_CHARACTERS, placeholder=" …")
-            lines += [f"  {rank}  {_place(nearest)}", *wrapped(shortened, "     > ", width)]
-        return "\n".join(lines)
+        """For a question that is declined. Nothing is near an identifier that no document has."""
+        query = self.found.query
+        nearest = [best_sentence(query, route) for route in self.found.taken if not query.absent]
+        return _listed("Nearest passages", nearest, width)
 
     def boxes(self) -> list[Box]:
         """A tree with the question at its root, in row 0, and a column for each hop."""
@@ -83,15 +86,14 @@ class SearchReasoning:
 
     def _excerpt(self, sentences: Sequence[CitedSentence], folder: Path | None = None) -> Excerpt:
         paragraphs, end = list[ShownParagraph](), -1
+        has_others = not all(cited.is_marked for cited in sentences)  # or marks would pick nothing out
         for cited in sentences:
-            sentence = cited.sentence
+            sentence, pieces = cited.sentence, self._pieces(cited, cited.is_marked and has_others)
             if paragraphs and sentence.number and sentence.start - len(sentence.gap) == end:
-                paragraphs[-1].pieces.extend([Piece(sentence.gap), *self._pieces(cited)])
+                paragraphs[-1].pieces.extend([Piece(sentence.gap), *pieces])
             else:
                 indent = sentence.gap.rpartition("\n")[2] * (sentence.kind in ("step", "item"))
-                paragraphs.append(
-                    ShownParagraph(sentence.kind, indent, sentence.gap.count("\n") < 2, self._pieces(cited))
-                )
+                paragraphs.append(ShownParagraph(sentence.kind, indent, sentence.gap.count("\n") < 2, pieces))
             end = sentence.start + len(sentence.text)
         first, href = sentences[0], ""
         if path := self.paths.get(first.passage.source):
@@ -100,7 +102,7 @@ class SearchReasoning:
             href += f"#page={first.sentence.page}" if first.sentence.page else ""
         return Excerpt(len(first.route.chain), _place(first), href, via(first.route), paragraphs)
 
-    def _pieces(self, cited: CitedSentence) -> list[Piece]:
+    def _pieces(self, cited: CitedSentence, is_key: bool) -> list[Piece]:
         links = filter(None, (other.route.link for other in self.answer.evidence))
         marks = [
             (link.edge.words, "link")
@@ -109,11 +111,15 @@ class SearchReasoning:
         ]
         if self.answer.source and cited.place == self.answer.source.place:
             marks.append((self.answer.text, "answer"))
-        return marked(cited.sentence.text, marks)
+        return marked(cited.sentence.text, marks, is_key)
 
 
-def _whole(route: Route) -> list[CitedSentence]:
-    return [CitedSentence(route, route.passage, position) for position in range(len(route.passage.sentences))]
+def _listed(heading: str, sentences: Sequence[CitedSentence], width: int | None) -> str:
+    lines = [heading] if sentences else []
+    for cited in sentences:
+        shortened = textwrap.shorten(cited.sentence.plain, _LISTED_CHARACTERS, placeholder=" …")
+        lines += [f"  {_place(cited)}", *wrapped(shortened, "       > ", width)]
+    return "\n".join(lines)
 
 
 def _place(cited: CitedSentence) -> str:

@@ -1,18 +1,17 @@
-"""From a search to its answer: a settled verdict, a few words where the reader is sure, or else a quote."""
+"""From a search to its answer: a quote, under a settled verdict or a few words where the reader is sure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import log
 from typing import Literal
-
-import numpy as np
 
 from ..model.comparison.claims import TitledText
 from ..model.comparison.verdicts import Comparison, compare
 from ..model.prediction import Prediction
 from ..model.questions import asks_for_fact, asks_for_verdict
 from . import quoting, reading
-from .chain import ChainSearch, SearchResult
+from .chain import Route, SearchResult
+from .choosing import needed_routes
 from .index.tables import written
 from .quoting import CitedSentence
 from .system import SearchSystem
@@ -20,7 +19,8 @@ from .weights import WEIGHTS, Features, probability
 
 Form = Literal["quote", "short"]
 
-_SURE = 0.6  # the confidence from which a few words are given in place of their quote
+_SURE = 0.7  # the confidence from which a few words are given above their quote
+_RUNNERS_UP = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,52 +28,35 @@ class Answer:
     text: str = ""  # none if the documents do not say
     form: Form | None = "quote"  # a run that writes its answers has neither
     evidence: Sequence[CitedSentence] = ()  # in the order of the hops
+    runners_up: Sequence[CitedSentence] = ()  # the best sentence of each of the next passages
     source: CitedSentence | None = None  # the sentence that a short answer stands in; a verdict has none
     reason: str = ""  # how a comparison was settled
-    of_run: Prediction = field(
-        default_factory=Prediction
-    )  # what a run adds: its decision, citations and warning
+    of_run: Prediction = field(default_factory=Prediction)  # a run's decision, citations and warning
     confidence: float | None = None  # a GMQS run gives none
     features: Features = field(default_factory=dict)
 
 
 def best_answer(
-    system: SearchSystem,
-    search: ChainSearch,
-    found: SearchResult,
-    form: Form | None = None,
-    threshold: float | None = None,
+    system: SearchSystem, found: SearchResult, form: Form | None = None, threshold: float | None = None
 ) -> Answer:
     """With no `form`, it is chosen. An answer below the `threshold` of confidence is declined."""
-    least = WEIGHTS["thresholds"]["answer"] if threshold is None else threshold
-    question, comparison = found.query.text, compared(found)
-    if comparison and comparison.is_settled and form != "quote" and WEIGHTS["verdict"]["confidence"] >= least:
-        evidence = [
-            CitedSentence(found.taken[rank], found.taken[rank].passage, sentence)
-            for rank, sentence in comparison.facts
-        ]
-        confidence = WEIGHTS["verdict"]["confidence"]
-        return Answer(
-            text=comparison.answer,
-            form="short",
-            evidence=evidence,
-            reason=comparison.reason,
-            confidence=confidence,
-        )
-    answer = quoted(search, found, comparison)
+    query = found.query
+    if query.absent:
+        return Answer(confidence=0)
+    is_lookup = any(lookup.is_rare for lookup in query.lookups)
+    least = threshold if threshold is not None else 0 if is_lookup else WEIGHTS["thresholds"]["answer"]
+    answer = quoted(found, comparison := compared(found))
+    confidence = WEIGHTS["verdict"]["confidence"]
+    if comparison and comparison.is_settled and form != "quote" and confidence >= least:
+        verdict, reason = comparison.answer, comparison.reason
+        return replace(answer, text=verdict, form="short", reason=reason, confidence=confidence)
     assert answer.confidence is not None
     is_given = answer.confidence >= least
+    wants_few_words = form == "short" or (not form and not is_lookup and asks_for_fact(query.text))
     # A reader would pick a side as surely where the text does not say.
-    if (
-        is_given
-        and not asks_for_verdict(question)
-        and (form == "short" or (not form and asks_for_fact(question)))
-    ):
-        short = max(
-            short_answers(system, found, answer), key=lambda short: short.confidence or 0, default=None
-        )
-        sure = (threshold or 0) if form else max(_SURE, least)
-        if short and (short.confidence or 0) >= sure:
+    if is_given and wants_few_words and not asks_for_verdict(query.text):
+        short = max(short_answers(system, found, answer), key=lambda one: one.confidence or 0, default=None)
+        if short and (short.confidence or 0) >= ((threshold or 0) if form else max(_SURE, least)):
             return short
         is_given = not form
     return answer if is_given else Answer(confidence=min(answer.confidence, least))
@@ -89,76 +72,61 @@ def compared(found: SearchResult) -> Comparison | None:
     return compare(found.query.text, passages)
 
 
-def quoted(search: ChainSearch, found: SearchResult, comparison: Comparison | None = None) -> Answer:
-    """For a comparison, each side's sentences are quoted."""
+def quoted(found: SearchResult, comparison: Comparison | None = None) -> Answer:
+    """For a comparison, each side's passage is quoted."""
     if comparison:
         ranks = [rank for side in comparison.sides for rank in (*(side.bridge or ())[:1], side.passage)]
         routes = [found.taken[rank] for rank in dict.fromkeys(ranks)]
         required = [(found.taken[rank].passage.id, sentence) for rank, sentence in comparison.facts]
     else:
-        routes = quoting.needed_routes(found)
+        routes = needed_routes(found)
         required = [bridge.place for route in routes for bridge in quoting.bridges(route)]
-    parts = [quoting.candidates(search, found, route, routes) for route in routes]
-    runs = quoting.best_runs(parts, required)
-    # Parts of one document keep its order.
-    documents = [search.index.owners[run[0].passage.id] for run in runs]
-    ordered = sorted(
-        zip(documents, runs, strict=True), key=lambda pair: (documents.index(pair[0]), pair[1][0].place)
-    )
-    features = _quote_features(found, parts, runs)
+    quotes = [
+        quoting.quote(found.query, route, routes, required) for route in _in_reading_order(found, routes)
+    ]
+    evidence = [cited for quote in quotes for cited in quote]
+    shown = {cited.place for cited in evidence}
+    others = (quoting.best_sentence(found.query, route) for route in found.taken if route not in routes)
+    features = _quote_features(routes, evidence)
     return Answer(
-        text="\n\n".join(written([cited.sentence for cited in run]) for _, run in ordered),
-        evidence=[cited for _, run in ordered for cited in run],
+        text="\n\n".join(written([cited.sentence for cited in quote]) for quote in quotes),
+        evidence=evidence,
+        runners_up=[cited for cited in others if cited.place not in shown][:_RUNNERS_UP],
         confidence=probability("quote", features),
         features=features,
     )
 
 
-def _quote_features(
-    found: SearchResult, parts: list[quoting.Candidates], runs: list[list[CitedSentence]]
-) -> Features:
-    query, first = found.query, found.taken[0]
-    evidence = [cited for run in runs for cited in run]
-    in_quote = query.found_in(" ".join(f"{cited.passage.label} {cited.sentence.plain}" for cited in evidence))
-    best_sentences = [max(features["relevance"] for features in part.features) for part in parts]
+def _in_reading_order(found: SearchResult, routes: list[Route]) -> list[Route]:
+    """The best first, but passages of one section keep the document's order."""
+    sections = [(found.query.index.owners[route.passage.id], route.passage.section) for route in routes]
+    firsts = {route: sections.index(section) for route, section in zip(routes, sections, strict=True)}
+    return sorted(routes, key=lambda route: (firsts[route], route.passage.id))
+
+
+def _quote_features(routes: list[Route], evidence: list[CitedSentence]) -> Features:
     return {
         "bias": 1,
-        "relevance": first.relevance,
-        "last_relevance": runs[-1][0].route.relevance,
-        "sentence_relevance": max(best_sentences),
-        "weakest_part": min(best_sentences),
-        "similarity": first.features["similarity"],
-        "words_quoted": query.share(in_quote),
-        "next_needed": max(
-            (
-                probability("passage", quoting.passage_features(found, route))
-                for route in found.taken[1:]
-                if not any(run[0].route is route for run in runs)
-            ),
-            default=0,
-        ),
-        "question_terms": log(1 + len(query.weights)) - 2,
-        "lacks_number": reading.lacks_number(
-            query.text, " ".join(cited.sentence.plain for cited in evidence)
-        ),
+        "least_relevance": min(route.relevance for route in routes),
+        "best_sentence": max(1 if cited.route.is_looked_up else cited.score for cited in evidence),
+        "passages": log(len(routes)),
+        "linked": any(route.link for route in routes),
     }
 
 
 def short_answers(system: SearchSystem, found: SearchResult, quote: Answer) -> list[Answer]:
     """The reader is given the quote and nothing else."""
-    odds = np.clip(quote.confidence or 0, 0.01, 0.99)
-    answers = []
-    for text, source, features in reading.read(system, found.query, quote.evidence):
-        features |= {"quote": log(odds / (1 - odds)) / 2}
-        cited = {sentence.place: sentence for sentence in (*quoting.bridges(source.route), source)}
-        answers.append(
-            Answer(
-                text=text,
-                form="short",
-                evidence=list(cited.values()),
-                source=source,
-                confidence=probability("short", features),
-                features=features,
-            )
+    return [
+        replace(
+            quote,
+            text=text,
+            form="short",
+            evidence=[
+                cited._replace(is_marked=True) if cited is source else cited for cited in quote.evidence
+            ],
+            source=source,
+            confidence=probability("short", features),
+            features=features,
         )
-    return answers
+        for text, source, features in reading.read(system, found.query.text, quote.evidence)
+    ]

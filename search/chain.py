@@ -13,10 +13,11 @@ import numpy as np
 
 from ..model.prediction import PASSAGES
 from ..pipeline.annotate.terms import terms
+from .identifiers import identifiers_in, is_about_another
 from .index.edges import EDGE_KINDS, Edge, edges_from, edges_to
 from .index.lookup import Index
 from .index.tables import Passage
-from .query import Query, follow_up
+from .query import Query, follow_up, fused, understand
 from .rankers import CrossEncoder, Embedder
 from .weights import Features, weighed
 
@@ -46,6 +47,7 @@ class Route:
     link: Link | None
     features: Features = field(default_factory=dict)
     score: float = 0
+    is_looked_up: bool = False  # it was taken because it has one of the question's identifiers
 
     @property
     def relevance(self) -> float:
@@ -60,7 +62,6 @@ class Route:
 @dataclass(frozen=True)
 class SearchResult:
     query: Query
-    vector: np.ndarray  # the question's
     taken: list[Route]  # best first
     rivals: list[Route]  # the best route to each passage that was not taken, best first
 
@@ -88,31 +89,35 @@ class _Walk:
 
     def __init__(self, search: ChainSearch, question: str, observe: Observer | None) -> None:
         self.search, self.index, self.observe = search, search.index, observe
-        self.query = Query(question, self.index)
+        self.query = understand(question, self.index, search.embedder)
         self.passage = cache(self.index.passage)
         self.found_in = cache(lambda id: self.query.weights.keys() & self.passage(id).terms)
-        (self.vector,) = search.embedder.embed([question])
-        self.similarity, self.bm25 = self.index.vectors @ self.vector, self.query.bm25()
+        self.similarity, self.bm25 = self.query.similarity, self.query.bm25()
         self.named: dict[int, float] = {}  # how much of the question is each passage's title
-        for name, words in self.index.names("title", [question]).find(question):
+        for name, words in self.index.names("title", [self.query.text]).find(self.query.text):
             passages = self.index.having("title", name).tolist()
             self.named |= dict.fromkeys(passages, self.query.share(self.query.found_in(words)))
-        self.passage_features = cache(self._passage_features)
         self.routes: list[Route] = []
         self.taken: list[Route] = []
 
     def run(self, count: int) -> SearchResult:
-        fused = _fused(self.similarity, self.bm25)
-        named = sorted(self.named, key=lambda id: -fused[id] - self.index.is_lead(id))[:_NAMED_CANDIDATES]
-        self._add(self._direct([*named, *self._best(fused, _FIRST_CANDIDATES + max(count - PASSAGES, 0))]))
+        scores = fused(self.similarity, self.bm25)
+        candidates = sorted(self.named, key=lambda id: -scores[id] - self.index.is_lead(id))[
+            :_NAMED_CANDIDATES
+        ]
+        for _, having in self.query.lookups:
+            candidates += sorted(having, key=lambda id: -scores[id])[:_FIRST_CANDIDATES]
+        candidates += self.index.best(scores, _FIRST_CANDIDATES + max(count - PASSAGES, 0))
+        self._add(self._direct(candidates))
         while ranked := self._ranked("later" if self.taken else "first", self.routes):
+            ranked[0].is_looked_up = bool(self._precedence(ranked[0]))
             self.taken.append(ranked.pop(0))
             if len(self.taken) == count:
                 break
             if (step := len(self.taken) - 1) < len(_LINKED_CANDIDATES):
                 linked = self._ranked("shortlist", self._linked())[: _LINKED_CANDIDATES[step]]
                 self._add(linked + self._rest(_REST_CANDIDATES[step]))
-        return SearchResult(self.query, self.vector, self.taken, ranked)
+        return SearchResult(self.query, self.taken, ranked)
 
     def _add(self, routes: list[Route]) -> None:
         pairs = [(route.question, route.passage.labelled) for route in routes]
@@ -124,36 +129,31 @@ class _Walk:
         """The best route to each passage. A copy of a passage that was taken is no rival."""
         texts = {(route.passage.title, route.passage.text) for route in self.taken}
         routes = [route for route in routes if (route.passage.title, route.passage.text) not in texts]
+        covered = self._covered()
         for route in routes:
-            route.features |= self._progress(route)
+            route.features["new_words"] = self.query.share(self.found_in(route.passage.id) - covered)
             route.score = weighed(ranking, route.features)
         if self.observe:
             self.observe(ranking, routes, self.taken)
         best: dict[int, Route] = {}
-        for route in sorted(routes, key=lambda route: -route.score):
+        for route in sorted(routes, key=lambda route: (self._precedence(route), route.score), reverse=True):
             best.setdefault(route.passage.id, route)
         return list(best.values())
+
+    def _precedence(self, route: Route) -> int:
+        """A passage that has an identifier still to be found wins. More so if that is its name."""
+        taken = {other.passage.id for other in self.taken}
+        return sum(
+            1 + identifier.names(route.passage)
+            for identifier, having in self.query.lookups
+            if route.passage.id in having and taken.isdisjoint(having)
+        )
 
     def _covered(self) -> set[str]:
         return set().union(*(self.found_in(route.passage.id) for route in self.taken))
 
-    def _progress(self, route: Route) -> Features:
-        """The features that change as passages are taken."""
-        passage, link = route.passage, route.link
-        features = {"new_words": self.query.share(self.found_in(passage.id) - self._covered())}
-        if link:
-            features["siblings"] = sum(
-                bool(taken.link and taken.link.origin is link.origin) for taken in self.taken
-            )
-        return features
-
     def _passage_features(self, id: int) -> Features:
-        query, passage = self.query, self.passage(id)
         return {
-            "sentence_words": max(
-                query.share(query.found_in(f"{passage.label} {sentence}"))
-                for sentence in passage.plain_sentences
-            ),
             "similarity": float(self.similarity[id]),
             "bm25": float(self.bm25[id]),
             "title_asked": self.named.get(id, 0) ** 0.5 * self.index.is_lead(id),
@@ -162,9 +162,9 @@ class _Walk:
     def _direct(self, ids: list[int]) -> list[Route]:
         seen = {route.passage.id for route in self.routes if not route.link}
         return [
-            Route(self.passage(id), self.query.text, None, dict(self.passage_features(id)))
+            Route(self.passage(id), self.query.text, None, self._passage_features(id))
             for id in dict.fromkeys(ids)
-            if id not in seen
+            if id not in seen and not is_about_another(self.passage(id), self.query.lookups)
         ]
 
     def _rest(self, count: int) -> list[Route]:
@@ -172,8 +172,8 @@ class _Walk:
         if not count or (covered := self._covered()) == self.query.weights.keys():
             return []
         (vector,) = self.search.embedder.embed([follow_up(self.query.text[:_FOLLOW_UP_CHARACTERS], covered)])
-        fused = _fused(self.index.vectors @ vector + self.similarity, self.query.bm25(covered) + self.bm25)
-        return self._direct(self._best(fused, len(self.routes) + count))[:count]
+        scores = fused(self.index.vectors @ vector + self.similarity, self.query.bm25(covered) + self.bm25)
+        return self._direct(self.index.best(scores, len(self.routes) + count))[:count]
 
     def _linked(self) -> list[Route]:
         """The routes over the edges of the passage taken last."""
@@ -185,13 +185,12 @@ class _Walk:
         )
         if not leaving and not arriving:
             return []
-        similarities = embed(passage.plain_sentences) @ self.vector
         found = [query.found_in(sentence) for sentence in passage.plain_sentences]
         shares = np.array([query.share(words_found) for words_found in found])
-        closeness = shares + similarities
-        leaving.sort(key=lambda edge: (-closeness[edge.sentence], edge.mentions))
+
+        leaving.sort(key=lambda edge: (-shares[edge.sentence], edge.mentions))
         links = [Link(origin, edge, edge.sentence) for edge in leaving[:_MOST_EDGES]]
-        links += [Link(origin, edge, int(closeness.argmax())) for edge in arriving]
+        links += [Link(origin, edge, int(shares.argmax())) for edge in arriving]
         context, asked = query.found_in(passage.label), origin.question[:_FOLLOW_UP_CHARACTERS]
         questions = [follow_up(asked, found[link.sentence] | context, link.edge.words) for link in links]
         distinct = list(dict.fromkeys(questions))
@@ -202,34 +201,24 @@ class _Walk:
             edge, bridge = link.edge, link.sentence
             rest, words = query.weights.keys() - found[bridge] - context, terms(edge.words)
             features = {
-                "linked": 1,
-                "names_origin" if link.is_backward else "shares_name" if edge.kind == "name" else "named": 1,
-                "origin_rank": log(len(self.taken)),
+                "named": not link.is_backward and edge.kind != "name",
+                "shares_name": edge.kind == "name",
                 "origin_linked": bool(origin.link),
                 "origin_relevance": origin.relevance,
-                "origin_behind": max(0, self.taken[0].relevance - origin.chain[0].relevance),
-                "bridge_words": shares[bridge],
-                "bridge_similarity": similarities[bridge],
-                "bridge_behind": closeness.max() - closeness[bridge],
+                "bridge_behind": shares.max() - shares[bridge],
                 "edge_mentions": log(max(edge.mentions / 3, 1)),
                 "edge_asked": sum(term in query.weights for term in words) / max(len(words), 1),
             }
             for id in [edge.passage] if link.is_backward else edge.targets:
+                # "See E-4020" leads to another code's entry. A carrier's name must not lead to other orders.
+                if not identifiers_in(edge.words) and is_about_another(self.passage(id), query.lookups):
+                    continue
                 of_target = {
                     "follow_up_similarity": self.index.vectors[id] @ vectors[question],
                     "follow_up_words": query.share(rest & self.found_in(id)) / (query.share(rest) or 1),
                     "needs_bridge": query.share((found[bridge] | context) - self.found_in(id)),
                 }
                 routes.append(
-                    Route(self.passage(id), question, link, self.passage_features(id) | features | of_target)
+                    Route(self.passage(id), question, link, self._passage_features(id) | features | of_target)
                 )
         return routes
-
-    def _best(self, scores: np.ndarray, count: int) -> list[int]:
-        searched = np.flatnonzero(self.index.is_searched)
-        top = searched[np.argpartition(-scores[searched], min(count, len(searched)) - 1)[:count]]
-        return top[np.lexsort((top, -scores[top]))].tolist()
-
-
-def _fused(similarity: np.ndarray, bm25: np.ndarray) -> np.ndarray:
-    return similarity + bm25 / 2

@@ -8,8 +8,9 @@ from ..pipeline.example import Example, stable_hash
 from ..pipeline.shards import YES_NO
 from .answering import Answer
 from .chain import Route, SearchResult
+from .choosing import passage_features
 from .index.tables import Passage
-from .quoting import CitedSentence, bridges, passage_features
+from .quoting import CitedSentence, bridges, whole
 from .weights import probability
 
 _VIA = {
@@ -25,6 +26,8 @@ _OF_RUN = ("decision", "decision_probability", "unsure", "quoted", "warning")  #
 def via(route: Route) -> str:
     """What led to a passage, in words."""
     if not (link := route.link):
+        if route.is_looked_up:
+            return "the question, whose identifier this passage has"
         return "the question, which names this document" if route.features["title_asked"] else "the question"
     form = _BACKWARD if link.is_backward else _VIA[link.edge.kind]
     return form.format(words=link.edge.words, hop=len(link.origin.chain))
@@ -51,8 +54,13 @@ def _passage(passage: Passage, score: float) -> RetrievedPassage:
 
 def retrieved(found: SearchResult) -> Prediction:
     """With passages and no answer."""
-    question = found.query.text
-    return {"id": f"{stable_hash(question, 'id'):016x}", "question": question, "passages": passages(found)}
+    query = found.query
+    shown = Prediction(id=f"{stable_hash(query.asked, 'id'):016x}", question=query.asked)
+    if query.text != query.asked:
+        shown["searched_for"] = query.text
+    if query.absent:
+        shown["reason"] = f"No document has {' or '.join(query.absent)}."
+    return shown | {"passages": passages(found)}
 
 
 def prediction(found: SearchResult, answer: Answer) -> Prediction:
@@ -64,7 +72,8 @@ def prediction(found: SearchResult, answer: Answer) -> Prediction:
         shown["confidence"] = round(answer.confidence, 4)
     if answer.reason:
         shown["reason"] = answer.reason
-    return shown | answer.of_run | {"evidence": list(map(_evidence, answer.evidence)), "passages": best}
+    shown |= answer.of_run | {"evidence": list(map(_evidence, answer.evidence))}
+    return shown | {"runners_up": list(map(_evidence, answer.runners_up)), "passages": best}
 
 
 def _evidence(cited: CitedSentence) -> Evidence:
@@ -81,7 +90,11 @@ def _evidence(cited: CitedSentence) -> Evidence:
         hop=len(cited.route.chain),
         via=via(cited.route),
     )
-    return evidence | {"page": sentence.page} if sentence.page else evidence
+    if sentence.page:
+        evidence["page"] = sentence.page
+    if cited.is_marked:
+        evidence["marked"] = True
+    return evidence
 
 
 def as_example(found: SearchResult) -> Example:
@@ -93,21 +106,14 @@ def as_example(found: SearchResult) -> Example:
 
 
 def answer_of_run(found: SearchResult, predicted: Prediction, gives_spans: bool) -> Answer:
-    def cited(route: Route, position: int, score: float = 1) -> CitedSentence:
-        return CitedSentence(route, route.passage, position, score)
-
     text, reason = predicted["answer"], predicted.get("reason", "")
     facts = [
-        cited(found.taken[fact["paragraph"]], fact["sentence"], fact["score"])
+        whole(found.taken[fact["paragraph"]])[fact["sentence"]]._replace(score=fact["score"])
         for fact in predicted["evidence"]
     ]
     is_quote, source = text == "\n".join(fact["text"] for fact in predicted["evidence"]), None
     if text and gives_spans and not (is_quote or reason or text in YES_NO):
-        every = [
-            cited(route, position)
-            for route in found.taken
-            for position in range(len(route.passage.sentences))
-        ]
+        every = [cited for route in found.taken for cited in whole(route)]
         source = next((fact for fact in (*facts, *every) if text in fact.sentence.plain), None)
         is_quote = not source  # it was read from a title, or across two sentences
     if not text:

@@ -1,4 +1,4 @@
-"""A question's words, weighed against an index, and what is left to ask once part of it is found."""
+"""A question, weighed against an index, and what is left to ask once part of it is found."""
 
 import re
 from collections.abc import Iterable
@@ -7,18 +7,33 @@ from math import log
 import numpy as np
 
 from ..pipeline.annotate.terms import terms
+from .identifiers import Lookup, look_up
 from .index.lookup import Index
+from .rankers import Embedder
+from .spelling import corrected
 
+_SPELLED_FROM = 1_000  # passages, whose words a mistyped one is matched to
 _WORD = re.compile(r"\w+(?:['’]s)?")
 
 
 class Query:
-    def __init__(self, text: str, index: Index) -> None:
+    def __init__(self, text: str, index: Index, embedder: Embedder) -> None:
         self.text, self.index = text, index
+        self.asked, self.lookups = text, list[Lookup]()  # `understand` may change these
+        (self.vector,) = embedder.embed([text])
+        self.similarity = index.vectors @ self.vector
         self.postings = {term: index.bm25(term) for term in terms(text)}
         idf = {term: log(1 + len(index) / (len(having) + 0.5)) for term, (having, _) in self.postings.items()}
         total = sum(idf.values())
         self.weights = {term: rarity / total for term, rarity in idf.items()}
+
+    @property
+    def absent(self) -> list[str]:
+        """Its identifiers that no document has."""
+        return [lookup.identifier.text for lookup in self.lookups if not lookup.having]
+
+    def is_looked_up_in(self, text: str) -> bool:
+        return any(lookup.identifier.spelling_in(text) for lookup in self.lookups)
 
     def found_in(self, text: str) -> set[str]:
         return self.weights.keys() & terms(text)
@@ -34,6 +49,25 @@ class Query:
             passages, weights = self.postings[term]
             scores[passages] += weights
         return scores / (scores.max() or 1)
+
+
+def understand(question: str, index: Index, embedder: Embedder) -> Query:
+    """With its identifiers looked up, and with those and its mistyped words spelled as the documents do."""
+    query = Query(question, index, embedder)
+    nearest = index.best(fused(query.similarity, query.bm25()), _SPELLED_FROM)
+    lookups = look_up(question, index, index.passage(nearest[0]))
+    text = corrected(question, index, nearest, embedder.knows)
+    for identifier, having in lookups:
+        spelling = identifier.spelling_in(index.texts[having[0]].as_py()) if having else identifier.text
+        text = re.sub(rf"\b{re.escape(identifier.text)}\b", " ".join(spelling.split()), text)
+    if text != question:
+        query = Query(text, index, embedder)
+    query.asked, query.lookups = question, lookups
+    return query
+
+
+def fused(similarity: np.ndarray, bm25: np.ndarray) -> np.ndarray:
+    return similarity + bm25 / 2
 
 
 def follow_up(question: str, found: set[str], bridge: str = "") -> str:

@@ -1,37 +1,29 @@
-"""From the passages found to a quote: an unbroken run of sentences from each passage that the answer needs.
+"""From a passage to its quote: the whole of it, and the rest of any list, listing or section that it opens.
 
-Each sentence near such a passage gets a probability of belonging to the answer. The run with the best
-expected overlap is quoted. It starts and ends only where the document's structure lets it.
+No way of choosing a part of a passage held the answer as often, so its best sentences are only marked.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
-from math import log
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
-import numpy as np
-
-from ..model.questions import asks_for_fact, offers_choice
-from .chain import ChainSearch, Route, SearchResult
+from .chain import Route
+from .index.lookup import Index
+from .index.passages import MOST_WORDS
 from .index.tables import Passage, Sentence, word_count
-from .weights import Features, probability
+from .query import Query
 
-QUOTE_WORDS = 120  # in all, unless one list or listing is longer
-# How likely a further passage must be, to be quoted. It takes words from the first, which a fact can spare.
-_LIKELY, _LIKELY_FOR_FACT = 0.55, 0.35
-_REFERENCE_WEIGHT = 0.5  # of the expected answer's length in a run's F1; more gives longer quotes
-_TIED_WORDS = 250  # a longer list is quoted in part
-_REACH = 2  # passages of the same section, on each side of one that was found
-_RANKED_SENTENCES = 8  # of a passage and its neighbours, that the cross-encoder scores
-_LABEL_WORDS = 6  # in a line of capitals that is plain text's way to a heading
-_KINDS_OF_HEADING = ("Solution, answer and how to fix it", "Symptom, question and description of the problem")
+_MOST_MARKED = 2  # sentences of a passage
+_MARKED_SHARE = 0.7  # of the best sentence's score, that another needs to be marked too
+_LISTED = ("step", "item")
 
 
 class CitedSentence(NamedTuple):
     route: Route
-    passage: Passage  # the route's, or a neighbour
+    passage: Passage  # the route's, or one that follows it
     position: int
-    score: float = 1  # how likely it is to belong to the answer
+    score: float = 1  # how much it bears on the question, from 0 to 1
+    is_marked: bool = False
 
     @property
     def sentence(self) -> Sentence:
@@ -42,65 +34,9 @@ class CitedSentence(NamedTuple):
         return self.passage.id, self.position
 
 
-class Candidates(NamedTuple):
-    """The sentences around one passage, in order."""
-
-    cited: list[CitedSentence]
-    features: list[Features]
-
-
-def passage_features(found: SearchResult, route: Route) -> Features:
-    """Those by which a passage is judged to be needed, beside the ones before it."""
-    rank, first = found.taken.index(route), found.taken[0]
-    if not rank:
-        return {"first": 1, "first_relevance": route.relevance, "first_words": route.features["new_words"]}
-    is_linked = bool(route.link)
-    return {
-        "later": 1,
-        "rank": log(rank),
-        "score": route.score / 10,
-        "relevance": route.relevance,
-        "behind": first.relevance - route.relevance,
-        "new_words": route.features["new_words"],
-        "adds_words": route.features["new_words"] > 0,
-        "first_suffices": 3 * max(0, first.relevance - 0.4),
-        "first_named": bool(first.features["title_asked"]),
-        "opens_document": is_linked and found.query.index.is_lead(route.passage.id),
-        "words_left": 1 - first.features["new_words"],
-        "linked": is_linked,
-        "linked_score": is_linked * route.score / 10,
-        "named": bool(route.features.get("named")),
-        "title_asked": route.features["title_asked"],
-        "same_document": found.query.index.owners[route.passage.id]
-        == found.query.index.owners[first.passage.id],
-        "neighbour": is_neighbour(found, route),
-        "asks_for_fact": asks_for_fact(found.query.text),
-        "offers_choice": offers_choice(found.query.text),
-        "question_terms": log(1 + len(found.query.weights)),
-    }
-
-
-def needed_routes(found: SearchResult) -> list[Route]:
-    """The best passage, any other that probably holds part of the answer, and those that led to them."""
-    least = _LIKELY_FOR_FACT if asks_for_fact(found.query.text) else _LIKELY
-    first, *others = found.taken
-    if found.query.weights.keys() <= set(first.passage.terms):  # no part of the question is left for another
-        return [first]
-    needed = [
-        route
-        for route in others
-        if not is_neighbour(found, route) and probability("passage", passage_features(found, route)) >= least
-    ]
-    return list(dict.fromkeys(hop for route in (first, *needed) for hop in route.chain))
-
-
-def is_neighbour(found: SearchResult, route: Route) -> bool:
-    """Whether it stands so near the best passage that one run can reach both."""
-    one, other, owners = route.passage, found.taken[0].passage, found.query.index.owners
-    return abs(one.id - other.id) <= _REACH and (owners[one.id], one.section) == (
-        owners[other.id],
-        other.section,
-    )
+def whole(route: Route, passage: Passage | None = None) -> list[CitedSentence]:
+    passage = passage or route.passage
+    return [CitedSentence(route, passage, position) for position in range(len(passage.sentences))]
 
 
 def bridges(route: Route) -> list[CitedSentence]:
@@ -114,129 +50,86 @@ def bridges(route: Route) -> list[CitedSentence]:
     return list({sentence.place: sentence for sentence in cited}.values())
 
 
-def candidates(search: ChainSearch, found: SearchResult, route: Route, routes: Sequence[Route]) -> Candidates:
-    """`routes` are all that will be quoted."""
-    query = found.query
-    passages = _neighbourhood(search, route, _REACH if len(routes) == 1 else 0)
-    cited = [
-        CitedSentence(route, passage, position)
-        for passage in passages
-        for position in range(len(passage.sentences))
-    ]
-    texts = [text for passage in passages for text in passage.plain_sentences]
-    is_inside = np.array([sentence.passage is route.passage for sentence in cited])
-
-    shares = np.array([query.share(query.found_in(text)) for text in texts])
-    similarities = search.embedder.embed(texts) @ found.vector
-    ranked = np.argsort(-(shares + similarities + is_inside), kind="stable")[:_RANKED_SENTENCES]
-    logits = search.cross_encoder.score([(route.question, texts[position]) for position in ranked]) / 10
-    relevances = np.full(len(texts), logits.min() if len(ranked) < len(texts) else 0.0)
-    relevances[ranked] = logits
-    behind, best = relevances - logits.max(), int(ranked[np.argmax(logits + similarities[ranked] / 2)])
-    headings = _solving(search, texts)
-    is_fact, is_story = asks_for_fact(query.text), log(1 + len(query.weights) / 10)
-
-    features = []
-    for position, (sentence, text) in enumerate(zip(cited, texts, strict=True)):
-        features.append(
-            {
-                "bias": 1,
-                "relevance": relevances[position],
-                "behind": behind[position],
-                "is_best": position == best,
-                "after_best": log(1 + max(position - best, 0)),
-                "before_best": log(1 + max(best - position, 0)),
-                "inside": is_inside[position],
-                "opens": position == 0,
-                "sentences": log(len(texts)),
-                "solving_behind": headings[position] - headings.max(),
-                "is_label": _is_label(text),
-                "is_question": text.endswith("?"),
-                "is_listed": sentence.sentence.kind in ("step", "item", "code"),
-                "fact": is_fact,
-                "fact_best": is_fact and position == best,
-                "story": is_story,
-                "story_after": is_story * (position > best),
-                "story_inside": is_story * is_inside[position],
-            }
-        )
-    return Candidates(cited, features)
-
-
-def best_runs(parts: Sequence[Candidates], required: Sequence[tuple[int, int]]) -> list[list[CitedSentence]]:
-    """One for each part. `required` are the places of sentences, such as bridges, that they must hold."""
-    runs, left = [], QUOTE_WORDS
-    for number, part in enumerate(parts):
-        runs.append(_best_run(part, left // (len(parts) - number), required))
-        left -= sum(word_count(cited.sentence.text) for cited in runs[-1])
-    return runs
-
-
-def _best_run(
-    around: Candidates, most_words: int, required: Sequence[tuple[int, int]]
+def quote(
+    query: Query, route: Route, others: Sequence[Route] = (), required: Collection[tuple[int, int]] = ()
 ) -> list[CitedSentence]:
-    scores = np.array([probability("sentence", features) for features in around.features])
-    words = np.array([word_count(cited.sentence.text) for cited in around.cited])
-    lengths, gains = (np.array([0, *accumulate(values)]) for values in (words, scores * words))
-    held = [position for position, cited in enumerate(around.cited) if cited.place in required]
-    cuts = list(_cuts([cited.sentence for cited in around.cited], lengths))
-    runs = [
-        (start, end)
-        for number, start in enumerate(cuts)
-        for end in cuts[number + 1 :]
-        if not held or start <= held[0] <= held[-1] < end
+    """It stops at `others`, which are quoted too. The places in `required`, such as bridges, are marked."""
+    cited = _without_other_rows(query, scored(query, extended(query.index, route, others)), required)
+    ranked = sorted(cited, key=lambda one: (one.place in required, one.score), reverse=True)
+    least = _MARKED_SHARE * max(one.score for one in cited)
+    marked = {*required, *(one.place for one in ranked[:_MOST_MARKED] if one.score > least)}
+    return [one._replace(is_marked=one.place in marked) for one in cited]
+
+
+def scored(query: Query, cited: list[CitedSentence]) -> list[CitedSentence]:
+    """By the question's words, which pick a passage's best sentence about as well as either model does."""
+    return [
+        one._replace(score=1 if query.is_looked_up_in(text) else query.share(query.found_in(text)))
+        for one in cited
+        for text in [one.sentence.plain]
     ]
-    next_cuts = dict(pairwise(cuts))
-    fitting = [
-        (start, end)
-        for start, end in runs
-        if lengths[end] - lengths[start] <= most_words or (end == next_cuts[start])
-    ]
-    shortest = min(runs, key=lambda run: run[1] - run[0])
-
-    def expected_f1(run: tuple[int, int]) -> float:
-        start, end = run
-        return (gains[end] - gains[start]) / (lengths[end] - lengths[start] + _REFERENCE_WEIGHT * gains[-1])
-
-    start, end = max(fitting or [shortest], key=expected_f1)
-    return [around.cited[position]._replace(score=float(scores[position])) for position in range(start, end)]
 
 
-def _neighbourhood(search: ChainSearch, route: Route, reach: int) -> list[Passage]:
-    index, middle = search.index, route.passage
-    ids = range(max(middle.id - reach, 0), min(middle.id + reach + 1, len(index)))
-    passages = (
-        middle if id == middle.id else index.passage(id)
-        for id in ids
-        if index.owners[id] == index.owners[middle.id]
+def best_sentence(query: Query, route: Route) -> CitedSentence:
+    return max(scored(query, whole(route)), key=lambda one: one.score)
+
+
+def extended(index: Index, route: Route, others: Sequence[Route] = ()) -> list[CitedSentence]:
+    cited, opens_section = whole(route), not _goes_on(index, route.passage.id - 1)
+    words = sum(word_count(one.sentence.text) for one in cited)
+    for paragraph in _following(index, route, {other.passage.id for other in others}):
+        last, first = cited[-1].sentence, paragraph[0].sentence
+        continues = first.is_tied or (first.kind in (*_LISTED, "code") and last.kind != "row")
+        words += sum(word_count(one.sentence.text) for one in paragraph)
+        if words > MOST_WORDS or not (opens_section or continues):
+            return _without_last_introduction(cited, route) if first.is_tied else cited
+        cited += paragraph
+    return cited
+
+
+def _goes_on(index: Index, id: int) -> bool:
+    """Whether the next passage is in the same section as this one."""
+    return (
+        0 <= id < len(index) - 1
+        and index.owners[id] == index.owners[id + 1]
+        and index.passage(id).section == index.passage(id + 1).section
     )
-    return [passage for passage in passages if passage.section == middle.section]
 
 
-def _cuts(sentences: list[Sentence], lengths: np.ndarray) -> Iterator[int]:
-    """Where a quote may start or end."""
-    untied = [position for position, sentence in enumerate(sentences) if not position or not sentence.is_tied]
-    for start, end in pairwise([*untied, len(sentences)]):
-        yield start
-        if lengths[end] - lengths[start] > _TIED_WORDS:
-            # Between its items, or between the pieces of a long listing, but never before a listing.
-            yield from (
-                position
-                for position in range(start + 1, end)
-                if (sentences[position].kind == "code") == bool(sentences[position].number)
-            )
-    yield len(sentences)
+def _following(index: Index, route: Route, quoted: Collection[int]) -> Iterator[list[CitedSentence]]:
+    """The rest of a passage's section, paragraph by paragraph."""
+    id = route.passage.id
+    while _goes_on(index, id) and (id := id + 1) not in quoted:
+        yield from _paragraphs(whole(route, index.passage(id)))
 
 
-def _is_label(text: str) -> bool:
-    return text.isupper() and len(text.split()) <= _LABEL_WORDS and not any(map(str.isdigit, text))
+def _without_last_introduction(cited: list[CitedSentence], route: Route) -> list[CitedSentence]:
+    """A quote does not go on to a paragraph such as "Then run:" without what that introduces."""
+    last = _paragraphs(cited)[-1]
+    is_added = last[0].passage is not route.passage and last[0].sentence.kind == "paragraph"
+    return cited[: -len(last)] if is_added else cited
 
 
-def _solving(search: ChainSearch, texts: list[str]) -> np.ndarray:
-    """For each sentence: how much more its heading is like "Solution" than like "Symptom"."""
-    labels = list(accumulate(texts, lambda label, text: text if _is_label(text) else label, initial=""))[1:]
-    if not (distinct := sorted(set(labels) - {""})):
-        return np.zeros(len(texts))
-    solution, problem, *vectors = search.embedder.embed([*_KINDS_OF_HEADING, *distinct])
-    leanings = dict(zip(distinct, np.array(vectors) @ (solution - problem), strict=True))
-    return np.array([leanings.get(label, 0) for label in labels])
+def _paragraphs(cited: list[CitedSentence]) -> list[list[CitedSentence]]:
+    """Or list items, rows or listings."""
+    return [list(group) for _, group in groupby(cited, key=lambda one: one.sentence.paragraph)]
+
+
+def _without_other_rows(
+    query: Query, cited: list[CitedSentence], required: Collection[tuple[int, int]]
+) -> list[CitedSentence]:
+    """A table's row goes if another has all that it has of the question, and more."""
+    rows = [row for row in _paragraphs(cited) if row[0].sentence.kind == "row"]
+    texts = [" ".join(one.sentence.plain for one in row) for row in rows]
+    if any(map(query.is_looked_up_in, texts)):
+        matches = list(map(query.is_looked_up_in, texts))
+    else:
+        found = list(map(query.found_in, texts))
+        matches = [not any(words < other for other in found) for words in found]
+    dropped = {
+        one.place
+        for row, is_match in zip(rows, matches, strict=True)
+        if not is_match and not any(one.place in required for one in row)
+        for one in row
+    }
+    return [one for one in cited if one.place not in dropped]

@@ -1,93 +1,110 @@
 """The two small pretrained models that rank passages. They read a long text whole, in windows."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
+import ctranslate2
 import numpy as np
-import torch
-from tokenizers import Encoding
+from safetensors import safe_open
+from tokenizers import Encoding, Tokenizer
 
-from ..model.devices import choose_device, inference
 from ..model.revisions import REVISIONS
-from .bert import Bert, fetch
+from .quantized import fetch, load_tokenizer, placement, quantized
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+_WIDTH = 384  # of the embedder's vectors
 _EMBEDDED_TOKENS, _RANKED_TOKENS = 254, 444  # in a window
 _QUESTION_TOKENS = 64  # that the cross-encoder reads; BM25 and the embedder read all
 _OVERLAP = 32  # tokens
-_BATCH_TOKENS = {"cpu": 1_024, "cuda": 32_768}  # on a CPU, a small batch stays in cache
+_SORTED_TOGETHER = 1_024  # windows
+_BATCH_TOKENS = {"cpu": 512, "cuda": 32_768}  # on a CPU, a small batch stays in cache
 _GPU_COPIES = 2  # one reads and tokenises while the other computes
+
+_Window = tuple[int, Encoding]  # with the number of its text
 
 
 class Embedder:
     def __init__(self, device: str, name: str = EMBEDDER, revision: str | None = None) -> None:
         """`device` is as --device gives it, since a worker's machine may not be the launcher's."""
         self.identity, self.device = {"name": name, "revision": revision or REVISIONS[name]}, device
-        self.most_copies = _GPU_COPIES if choose_device(device).type == "cuda" else None
-        self._bert: Bert | None = None
-        fetch(**self.identity)
+        # That should work at once on this machine. None is one for each worker.
+        self.most_copies = _GPU_COPIES if placement(device)["device"] == "cuda" else None
+        self.threads = 0  # as many as CTranslate2 chooses
+        quantized(**self.identity)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_bert": None}
+        """It is sent to the workers without its weights."""
+        return {name: value for name, value in vars(self).items() if name not in ("tokenizer", "_encoder")}
 
-    def load(self, is_worker: bool = False) -> None:
-        if is_worker:  # there is one for every core already
-            torch.set_num_threads(1)
-        self._bert = self._bert or Bert(**self.identity, device=choose_device(self.device))
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return load_tokenizer(quantized(**self.identity))
+
+    @cached_property
+    def _encoder(self) -> ctranslate2.Encoder:
+        """At first use, so that a worker that is given no work takes none of a GPU's memory."""
+        folder = str(quantized(**self.identity))
+        return ctranslate2.Encoder(folder, intra_threads=self.threads, **placement(self.device))
+
+    def knows(self, word: str) -> bool:
+        """Whether a word in lower case is among the 20,000 or so that the model has whole."""
+        return self.tokenizer.token_to_id(word) is not None
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors: the mean over each text's tokens."""
-        self.load()
-        bert = self._bert
-        assert bert
-        sums = np.zeros((len(texts), bert.config["hidden_size"]), np.float32)
+        sums = np.zeros((len(texts), _WIDTH), np.float32)
         windows = (
-            (number, bert.tokenizer.post_process(window))
+            (number, self.tokenizer.post_process(window))
             for number, text in enumerate(texts)
-            for window in _windows(bert, text, _EMBEDDED_TOKENS)
+            for window in _windows(self.tokenizer, text, _EMBEDDED_TOKENS)
         )
-        for numbers, batch in _batches(windows, bert.device):
-            with inference():
-                states = bert.states(batch).float().split([len(window) for window in batch])
-                np.add.at(sums, numbers, torch.stack([window.sum(0) for window in states]).cpu().numpy())
+        for batch, output in _encoded(self._encoder, windows):
+            for (number, window), states in zip(batch, _array(output.last_hidden_state), strict=True):
+                sums[number] += states[: len(window)].sum(0)
         return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
 
 class CrossEncoder:
     def __init__(self, device: str) -> None:
-        self.bert = Bert(CROSS_ENCODER, REVISIONS[CROSS_ENCODER], choose_device(device))
+        model = CROSS_ENCODER, REVISIONS[CROSS_ENCODER]
+        folder = quantized(*model)
+        self.tokenizer = load_tokenizer(folder)
+        self._encoder = ctranslate2.Encoder(str(folder), **placement(device))
+        with safe_open(fetch(*model, "model.safetensors"), "numpy") as weights:  # CTranslate2 has no heads
+            (self._head,), (self._bias,) = map(weights.get_tensor, ("classifier.weight", "classifier.bias"))
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
         """How well each text's best window answers its question, as a logit from about -11 to 11."""
-        bert, scores = self.bert, np.full(len(pairs), -np.inf)
+        tokenizer, scores = self.tokenizer, np.full(len(pairs), -np.inf)
         windows = (
-            (number, bert.tokenizer.post_process(_windows(bert, question, _QUESTION_TOKENS)[0], window))
+            (number, tokenizer.post_process(_windows(tokenizer, question, _QUESTION_TOKENS)[0], window))
             for number, (question, text) in enumerate(pairs)
-            for window in _windows(bert, text, _RANKED_TOKENS)
+            for window in _windows(tokenizer, text, _RANKED_TOKENS)
         )
-        for numbers, batch in _batches(windows, bert.device):
-            with inference():
-                pooled = bert.linear("pooler.dense", bert.states(batch, first_only=True)).tanh()
-                np.maximum.at(scores, numbers, bert.linear("classifier", pooled)[:, 0].float().cpu().numpy())
+        for batch, output in _encoded(self._encoder, windows):
+            logits = _array(output.pooler_output) @ self._head + self._bias
+            np.maximum.at(scores, [number for number, _ in batch], logits)
         return scores
 
 
-def _windows(bert: Bert, text: str, size: int) -> list[Encoding]:
-    tokens = bert.tokenizer.encode(text, add_special_tokens=False)
+def _windows(tokenizer: Tokenizer, text: str, size: int) -> list[Encoding]:
+    tokens = tokenizer.encode(text, add_special_tokens=False)
     tokens.truncate(size, _OVERLAP)
     return [tokens, *tokens.overflowing]
 
 
-def _batches(
-    windows: Iterator[tuple[int, Encoding]], device: torch.device
-) -> Iterator[tuple[list[int], list[Encoding]]]:
-    numbers, batch, tokens = list[int](), list[Encoding](), 0
-    for number, window in windows:
-        numbers.append(number)
-        batch.append(window)
-        if (tokens := tokens + len(window)) >= _BATCH_TOKENS[device.type]:
-            yield numbers, batch
-            numbers, batch, tokens = [], [], 0
-    if batch:
-        yield numbers, batch
+def _encoded(encoder: ctranslate2.Encoder, windows: Iterator[_Window]) -> Iterator[tuple[list[_Window], Any]]:
+    """In batches of like length, which need little padding."""
+    while left := sorted(islice(windows, _SORTED_TOGETHER), key=lambda window: -len(window[1])):
+        while left:
+            size = max(1, _BATCH_TOKENS[encoder.device] // len(left[0][1]))
+            batch, left = left[:size], left[size:]
+            ids, types = [window.ids for _, window in batch], [window.type_ids for _, window in batch]
+            yield batch, encoder.forward_batch(ids, token_type_ids=types)
+
+
+def _array(values: ctranslate2.StorageView) -> np.ndarray:
+    return np.array(values.to(ctranslate2.DataType.float32).to_device(ctranslate2.Device.cpu))

@@ -2,16 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from ..model.devices import choose_device
+from ..model.prompts import Prompt, Reader, SpanAnswer
 from .chain import ChainSearch
 from .index.edges import EDGE_KINDS
 from .index.lookup import Index
 from .rankers import CrossEncoder, Embedder
-
-if TYPE_CHECKING:  # it imports transformers, which takes longer than a quote
-    from ..model.readers import Prompt, Reader, SpanAnswer
+from .reader import QuantizedReader
 
 
 class SearchSystem:
@@ -21,12 +18,15 @@ class SearchSystem:
         self.reader_name, self.device = reader, device
 
     @cached_property
-    def reader(self) -> "Reader":
+    def reader(self) -> Reader:
+        if not self.reader_name:
+            return QuantizedReader(self.device)
+        from ..model.devices import choose_device  # here, since they import torch and transformers
         from ..model.readers import load_reader
 
         return load_reader(self.reader_name, choose_device(self.device))
 
-    def read(self, prompts: Sequence["Prompt"]) -> list["SpanAnswer"]:
+    def read(self, prompts: Sequence[Prompt]) -> list[SpanAnswer]:
         return self.reader.read(prompts)
 
     def over(self, index: Index, edges: Collection[str] = EDGE_KINDS) -> ChainSearch:

@@ -34,7 +34,7 @@ grep -q '<mark class="answer">one week' chain.html
 # A Dataflow worker's environment, made as the image makes it, runs the pipeline on an object store.
 "$checkout/.venv/bin/python" -m venv worker
 (cd context && PATH="$work/worker/bin:$PATH" ./install.sh)
-if worker/bin/pip show --quiet transformers 2> /dev/null; then echo "The worker has transformers." >&2; exit 1; fi
+if worker/bin/pip show --quiet torch 2> /dev/null; then echo "The worker has torch." >&2; exit 1; fi
 cd "$checkout"
-HOPGRAPH_WORKER="$work/worker/bin/hopgraph" .venv/bin/pytest tests/cloud -k object_store
+HF_ASSETS_CACHE="$work/context/assets" HOPGRAPH_WORKER="$work/worker/bin/hopgraph" .venv/bin/pytest tests/cloud -k object_store
 echo "The wheel works."

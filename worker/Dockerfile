@@ -6,8 +6,6 @@ FROM apache/beam_python${PYTHON}_sdk:${BEAM} AS beam
 FROM python:${PYTHON}-slim
 COPY --from=beam /opt/apache/beam /opt/apache/beam
 COPY . /opt/hopgraph
-# PyPI's torch would bring several gigabytes of CUDA.
-RUN pip install --no-cache-dir --no-deps --index-url https://download.pytorch.org/whl/cpu \
-    --constraint /opt/hopgraph/requirements.lock torch
+ENV HF_ASSETS_CACHE=/opt/hopgraph/assets
 RUN cd /opt/hopgraph && PIP_NO_CACHE_DIR=1 ./install.sh
 ENTRYPOINT ["/opt/apache/beam/boot"]

@@ -4,5 +4,3 @@ set -eu
 pip install --quiet --constraint requirements.lock --requirement requirements.txt --requirement requirements-dataflow.lock
 pip install --quiet --no-deps hopgraph-*.whl
 hopgraph download spacy-model
-# The embedder's files, so that a worker needs no internet.
-python -c 'from hopgraph.search.rankers import Embedder; Embedder("cpu")'

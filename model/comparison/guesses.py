@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
+from ..prompts import Prompt, SpanAnswer
 from ..questions import is_yes_no
-from ..readers import Prompt, SpanAnswer
 from .claims import TitledText
 from .sides import Side
 from .verdicts import Comparison

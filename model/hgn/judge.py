@@ -17,7 +17,7 @@ from ..data.arrays import Columns, Example, from_json
 from ..data.loader import Batcher
 from ..devices import inference, to_device
 from ..pretrained import load_config, load_model, load_tokenizer, loading
-from ..readers import NO_ANSWER, Prompt
+from ..prompts import NO_ANSWER, Prompt
 from ..settings import LoopSettings
 from ..training import distributed
 from ..training.optimiser import Task

@@ -8,16 +8,16 @@ from ...errors import UserError
 from ..shards import checksum
 
 
-def versions_of(libraries: Iterable[str]) -> dict[str, str]:
+def versions_of(libraries: Iterable[str], packages: Iterable[str] = ("pipeline",)) -> dict[str, str]:
     found = {name: version(name) for name in libraries}
     # A checkout changes between releases, and a worker image is easily left behind.
-    source = sorted(Path(__file__).parents[1].rglob("*.py"))
+    source = sorted(path for name in packages for path in (Path(__file__).parents[2] / name).rglob("*.py"))
     found["hopgraph"] += "+" + checksum(b"".join(path.read_bytes() for path in source))[:12]
     return found
 
 
-def require_versions(launchers: dict[str, str]) -> None:
-    for name, installed in versions_of(launchers).items():
+def require_versions(launchers: dict[str, str], packages: Iterable[str] = ("pipeline",)) -> None:
+    for name, installed in versions_of(launchers, packages).items():
         if installed != launchers[name]:
             raise UserError(
                 f"A worker has {name} {installed}, and the launcher has {launchers[name]}. "

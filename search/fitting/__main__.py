@@ -12,18 +12,25 @@ from tqdm import tqdm
 
 from ...model.questions import asks_for_fact, asks_for_verdict
 from ...model.scoring.hotpotqa import answer_scores
-from .. import quoting
 from ..answering import Answer, compared, quoted, short_answers
 from ..chain import ChainSearch, Route, SearchResult
+from ..choosing import passage_features
 from ..index.lookup import Index
-from ..index.tables import word_count
 from ..system import SearchSystem
 from ..weights import PATH, WEIGHTS, probability
 from .memory import CachedSearchSystem
 from .questions import LONG_ANSWERS, Question, calibration, fitting_pools
-from .regression import Labelled, fit_probability, fit_ranking
+from .regression import fit_probability, fit_ranking
 
-_DECLINED = 0.04  # of the questions that have an answer
+_DECLINED = 0.06  # of the questions that have an answer
+# Each of these lowers its ranking's loss on collections that are left out of the fit.
+_RANKED_BY = {
+    "first": "relevance title_asked",
+    "shortlist": "similarity follow_up_similarity new_words follow_up_words needs_bridge bridge_behind "
+    "named edge_asked edge_mentions",
+    "later": "relevance follow_up_relevance follow_up_similarity bm25 new_words title_asked "
+    "shares_name edge_asked edge_mentions origin_linked origin_relevance",
+}
 
 
 class Asked(NamedTuple):
@@ -38,7 +45,7 @@ Searched = Sequence[tuple[Asked, SearchResult]]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make fit-search", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds the training sets and collections/")
-    data, system = parser.parse_args().data, CachedSearchSystem(Path("build/fit-search/outputs.sqlite"))
+    data, system = parser.parse_args().data, CachedSearchSystem(Path("build/fit-search/int8.sqlite"))
     asked = [
         Asked(pool.name, search, question)
         for pool in fitting_pools(data)
@@ -46,9 +53,9 @@ def main() -> None:
         for question in pool.questions
     ]
     fit_rankings(asked)
-    searched = [(one, one.search.search(one.question.text)) for one in tqdm(asked, "Searching again")]
+    results = ((one, one.search.search(one.question.text)) for one in tqdm(asked, "Searching again"))
+    searched = [(one, found) for one, found in results if not found.query.absent]
     fit_passages(searched)
-    fit_sentences(searched)
     quotes = fit_quotes(searched)
     fit_verdicts(searched)
     fit_short_answers(searched, quotes, system)
@@ -61,9 +68,17 @@ def fit_rankings(asked: Sequence[Asked]) -> None:
     for _, search, question in tqdm([one for one in asked if one.question.answers], "Searching"):
 
         def observe(name: str, routes: list[Route], taken: list[Route], asked: Question = question) -> None:
-            ranking = [(dict(route.features), asked.is_evidence(route.passage)) for route in routes]
-            # Later passages are ranked for the sake of questions that need more than one.
-            if any(is_evidence for _, is_evidence in ranking) and (name == "first" or asked.has_hops):
+            names = _RANKED_BY[name].split()
+            ranking = [
+                (
+                    {feature: route.features.get(feature, 0) for feature in names},
+                    asked.is_evidence(route.passage),
+                )
+                for route in routes
+            ]
+            # Later passages are ranked for further hops, and for when the first is the wrong one.
+            is_missed = name != "shortlist" and not any(asked.is_evidence(route.passage) for route in taken)
+            if any(is_evidence for _, is_evidence in ranking) and (is_missed or asked.has_hops):
                 rankings[name].append(ranking)
 
         search.search(question.text, observe=observe)
@@ -73,7 +88,7 @@ def fit_rankings(asked: Sequence[Asked]) -> None:
 def fit_passages(searched: Searched) -> None:
     WEIGHTS["passage"] = fit_probability(
         [
-            (quoting.passage_features(found, route), asked.question.is_evidence(route.passage))
+            (passage_features(found, route), asked.question.is_evidence(route.passage))
             for asked, found in searched
             if asked.question.answers
             for route in found.taken
@@ -81,23 +96,9 @@ def fit_passages(searched: Searched) -> None:
     )
 
 
-def fit_sentences(searched: Searched) -> None:
-    """On answers that people wrote in sentences. A sentence counts by its length."""
-    examples, weights = Labelled(), list[float]()
-    for (_, search, question), found in tqdm(searched, "Scoring sentences"):
-        routes = quoting.needed_routes(found)
-        for route in routes if question.answers and question.is_long else ():
-            cited, features = quoting.candidates(search, found, route, routes)
-            if any(labels := [question.holds(sentence.sentence.plain) >= 0.5 for sentence in cited]):
-                lengths = [word_count(sentence.sentence.text) for sentence in cited]
-                examples += zip(features, labels, strict=True)
-                weights += [length / sum(lengths) ** 0.5 for length in lengths]
-    WEIGHTS["sentence"] = fit_probability(examples, weights)
-
-
 def fit_quotes(searched: Searched) -> list[Answer]:
     """It prints how well the confidence holds on each collection when it is fitted to the others."""
-    quotes = [quoted(asked.search, found, compared(found)) for asked, found in tqdm(searched, "Quoting")]
+    quotes = [quoted(found, compared(found)) for _, found in searched]
     rows = [
         (asked, quote.features, asked.question.is_answered_by(quote.text))
         for (asked, found), quote in zip(searched, quotes, strict=True)
@@ -115,7 +116,7 @@ def fit_quotes(searched: Searched) -> list[Answer]:
         probability("quote", features) for asked, features, _ in rows if asked.question.answers
     )
     WEIGHTS["thresholds"] = {"answer": round(confidences[int(_DECLINED * len(confidences))], 2)}
-    return [quoted(asked.search, found, compared(found)) for asked, found in searched]
+    return [quoted(found, compared(found)) for _, found in searched]
 
 
 def fit_verdicts(searched: Searched) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...model.readers import SpanAnswer
+from ...model.prompts import SpanAnswer
 from ...pipeline.shards import checksum
 from ..system import SearchSystem
 

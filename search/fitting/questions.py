@@ -10,14 +10,18 @@ from pathlib import Path
 from statistics import mean
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ...model.scoring.confidence import RIGHT_FROM, auc
+from ...model.scoring.hotpotqa import answer_scores
 from ...pipeline.annotate.sentences import has_word, normalise, split_sentences
-from ...pipeline.annotate.terms import terms
 from ...pipeline.annotate.titles import key
 from ...pipeline.example import stable_hash
 from ..index.passages import file_document, text_document
 from ..index.tables import IndexedDocument, Passage
 
 LONG_ANSWERS = ("tv-manual", "clapnq", "techqa")
+_HELD = 0.7
 _LONGEST_SHORT = 15  # words
 _UNANSWERABLE_EVERY = 6  # questions of a set that has none
 _PAPERS = 40
@@ -42,15 +46,18 @@ class Question(NamedTuple):
         return any(len(text.split()) > 4 and self.holds(text) > 0.7 for text in passage.plain_sentences)
 
     def is_answered_by(self, quote: str) -> bool:
-        """It holds a short answer, or half of the content words of a long one."""
+        """It has a short answer whole, or 70% of the words of a long one."""
         if not self.is_long:
             return holds_answer(quote, self.answers)
-        references = (set(terms(answer)) for answer in self.answers)
-        return any(2 * len(words.intersection(terms(quote))) >= len(words) for words in references)
+        words = _bag(quote)
+        return any((words & other).total() >= _HELD * other.total() for other in map(_bag, self.answers))
 
     def is_short_answer(self, answer: str) -> bool:
+        """Where people answered in sentences, a few words are right if they stand in those."""
+        if self.is_long:
+            return any(holds_answer(reference, [answer]) for reference in self.answers)
         is_whole = len(answer.split()) <= _LONGEST_SHORT and holds_answer(answer, self.answers)
-        return is_whole or word_f1(answer, self.answers) >= 0.5
+        return is_whole or any(answer_scores(answer, other)["f1"] >= RIGHT_FROM for other in self.answers)
 
 
 class Pool(NamedTuple):
@@ -64,21 +71,15 @@ def holds_answer(text: str, answers: list[str]) -> bool:
     return any(f" {key(answer)} " in f" {key(text)} " for answer in answers)
 
 
-def word_f1(text: str, answers: list[str]) -> float:
-    """Of the bags of lower-cased words, with the best of the answers."""
-    words, *references = (Counter(re.findall(r"\w+", side.lower())) for side in (text, *answers))
-    return max(
-        (2 * (words & other).total() / ((words + other).total() or 1) for other in references), default=0
-    )
-
-
 def calibration(answers: Sequence[tuple[float, bool]]) -> str:
-    """From confidences, and whether each answer was right."""
+    """From confidences, and whether each answer was right: their AUC, and how many were right in each band."""
+    right, wrong = (np.array([value for value, is_right in answers if is_right == side]) for side in (1, 0))
     bands = [
-        [pair for pair in answers if low <= pair[0] < high] for low, high in pairwise((0, 0.4, 0.7, 1.1))
+        [pair for pair in answers if low <= pair[0] < high] for low, high in pairwise((0, 0.5, 0.7, 1.1))
     ]
     means = ((len(band), *map(mean, zip(*band, strict=True))) for band in bands if band)
-    return "; ".join(f"{right:.0%} of {count} at {confidence:.2f}" for count, confidence, right in means)
+    parts = [f"{share:.0%} of {count} at {confidence:.2f}" for count, confidence, share in means]
+    return "; ".join([f"AUC {auc(right, wrong):.0f}", *parts] if len(right) and len(wrong) else parts)
 
 
 def read_records(path: Path) -> list[dict[str, Any]]:
@@ -113,6 +114,10 @@ def fitting_pools(data: Path) -> Iterator[Pool]:
     yield _squad(data / "squad2/dev-v2.0.json")
     papers = json.loads((data / "qasper/qasper-dev-v0.3.json").read_text())
     yield from map(_paper, list(papers.values())[:_PAPERS])
+
+
+def _bag(text: str) -> Counter[str]:
+    return Counter(re.findall(r"\w+", text.lower()))
 
 
 @lru_cache(maxsize=1 << 12)

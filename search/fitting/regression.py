@@ -1,6 +1,6 @@
 """Two linear models over named features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -12,13 +12,12 @@ _PENALTY = 1e-3  # on the squares of the weights
 Labelled = list[tuple[Features, bool]]
 
 
-def fit_probability(examples: Labelled, weights: Sequence[float] | None = None) -> dict[str, float]:
-    """Logistic regression. `weights` say how much each example counts."""
+def fit_probability(examples: Labelled) -> dict[str, float]:
+    """Logistic regression."""
     names = sorted({name for features, _ in examples for name in features})
     inputs, labels = _matrix(examples, names), torch.tensor([float(label) for _, label in examples]).double()
-    counted = torch.tensor(weights or [1.0] * len(examples)).double()
     cross_entropy = torch.nn.functional.binary_cross_entropy_with_logits
-    return _minimised(lambda fitted: cross_entropy(inputs @ fitted, labels, counted / counted.mean()), names)
+    return _minimised(lambda fitted: cross_entropy(inputs @ fitted, labels), names)
 
 
 def fit_ranking(rankings: list[Labelled]) -> dict[str, float]:

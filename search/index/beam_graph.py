@@ -18,12 +18,14 @@ from ...pipeline.beam import storage
 from ...pipeline.beam.versions import require_versions
 from ...pipeline.example import Rejected
 from ...pipeline.shards import checksum
+from ..rankers import Embedder
 from . import tables
 from .keys import HASHES, key_table
 from .passages import file_document, text_document
-from .tables import EmbedsTexts, IndexedDocument
+from .tables import IndexedDocument
 from .workspace import Entry, IndexWorkspace
 
+PACKAGES = ("pipeline", "search")  # whose code the workers run
 LINKED_TOGETHER = 1_000_000  # keys, of which a passage has about 60
 
 
@@ -39,7 +41,7 @@ class Original(NamedTuple):
 class IndexJob:
     workspace: IndexWorkspace
     libraries: dict[str, str]
-    embedder: EmbedsTexts
+    embedder: Embedder
     plan: str  # names the note that lists the chunks
     reuses_reading: bool  # the earlier parts were read by this same code
     most_embedders: int | None
@@ -87,7 +89,7 @@ def build(pipeline: beam.Pipeline, job: IndexJob) -> None:
 
 
 def _list_unread(_impulse: bytes, job: IndexJob) -> list[str]:
-    require_versions(job.libraries)
+    require_versions(job.libraries, PACKAGES)
     return job.unfinished("read")
 
 
@@ -141,7 +143,9 @@ class _Embed(beam.DoFn):
         self.job = job
 
     def setup(self) -> None:
-        self.job.embedder.load(is_worker=not self.job.in_process)
+        require_versions(self.job.libraries, PACKAGES)
+        if not self.job.in_process:  # there is a worker for every core already
+            self.job.embedder.threads = 1
 
     def process(self, chunks: list[str]) -> Iterator[str]:
         for chunk in chunks:

@@ -10,13 +10,14 @@ from ...pipeline.shards import MANIFEST
 from ..documents import read_bytes
 from ..documents.folders import INDEX_MARKER, patterns_of, source_name, walk
 from ..documents.given import Text
+from ..rankers import Embedder
 from .lookup import Index
 from .passages import file_document, text_document
 from .sources import SourceFile, WatchedIndex, file_digest, left_out_lines, signature
-from .tables import EmbedsTexts, IndexedDocument
+from .tables import IndexedDocument
 
 
-def watch_paths(paths: Sequence[str], load_embedder: Callable[[], EmbedsTexts]) -> WatchedIndex:
+def watch_paths(paths: Sequence[str], load_embedder: Callable[[], Embedder]) -> WatchedIndex:
     """Files and folders. A file that is asked for by name must be readable."""
     given = list(dict.fromkeys(map(Path, paths)))
     for folder in given:

@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from typing import Any
 
@@ -16,16 +16,17 @@ from ...pipeline.beam.launcher import Launcher
 from ...pipeline.beam.versions import versions_of
 from ...pipeline.shards import MANIFEST, REJECTS, checksum, encode_table
 from ..documents.folders import INDEX_MARKER
+from ..rankers import Embedder
 from . import beam_graph, tables
 from . import migration as old_indexes
 from .beam_graph import IndexJob
 from .staging import Input, StagedDocuments, stage
-from .tables import EmbedsTexts
 from .workspace import Entry, IndexWorkspace
 
 _LIBRARIES = (
     *("hopgraph", "apache-beam", "pyarrow", "bm25s", "pystemmer", "selectolax", "tinycss2", "markdown-it-py"),
     *("mdit-py-plugins", "docutils", "firecrawl-anydoc", "pylatexenc", "liteparse", "pypdfium2"),
+    *("ctranslate2", "tokenizers", "numpy"),
 )
 _PART_TABLES = ("documents", "keys", "vectors")
 _IN_PROCESS_CHUNKS = 2  # starting workers takes about as long as these do
@@ -38,7 +39,7 @@ def build_index(
     path: str,
     output: str,
     exclude: Sequence[str],
-    load_embedder: Callable[[], EmbedsTexts],
+    device: str,
     workers: int | None,
     beam_flags: Sequence[str],
 ) -> Manifest:
@@ -49,8 +50,8 @@ def build_index(
         raise UserError("--output is the input. Give the index a folder of its own.")
     # An unnamed SQLite database spills to disk, so the documents' names take no growing memory.
     with launcher.holding_output(), closing(sqlite3.connect("")) as known:
-        input, embedder = Input(path, exclude), load_embedder()
-        earlier, libraries = workspace.claim() or {}, versions_of(_LIBRARIES)
+        input, embedder = Input(path, exclude), Embedder(device)
+        earlier, libraries = workspace.claim() or {}, versions_of(_LIBRARIES, beam_graph.PACKAGES)
         kept = _remember(earlier, workspace, input, known)
         code = json.dumps([libraries, embedder.identity])
         staged = stage(input, workspace, code, kept.keys() | workspace.finished("read"), known)

@@ -1,4 +1,4 @@
-"""An open index. model/ reads an index through this file and edges.py."""
+"""An open index. The search reads it through this file and edges.py."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...pipeline.annotate.titles import TitleFinder, phrases
+from ..rankers import Embedder
 from . import migration as old_indexes
 from . import tables
 from .keys import KeyKind, hashed, key_table
-from .tables import EmbedsTexts, IndexedDocument, Passage
+from .tables import IndexedDocument, Passage
 
 _K1, _B = 1.5, 0.75  # BM25's
 
@@ -55,7 +56,7 @@ class Index:
         return cls(documents, vectors, [keys], manifest["embedder"], np.ones(len(vectors), bool))
 
     @classmethod
-    def of(cls, documents: Sequence[IndexedDocument], embedder: EmbedsTexts) -> Self:
+    def of(cls, documents: Sequence[IndexedDocument], embedder: Embedder) -> Self:
         """In memory, with no Beam job."""
         texts = [passage.labelled for document in documents for passage in document.passages]
         return cls._of(documents, embedder.embed(texts).astype(np.float16), embedder.identity)
@@ -96,9 +97,31 @@ class Index:
         row = self.documents["passages"][owner][id - int(np.searchsorted(self.owners, owner))]
         return Passage.of_row(row.as_py(), id)
 
+    @cached_property
+    def texts(self) -> pa.ChunkedArray:
+        """Each passage's path, title, headings and sentences, a line for each."""
+        chunks = []
+        for passages in pc.list_flatten(self.documents["passages"]).chunks:
+            sentences = passages.field("sentences")
+            texts = pa.ListArray.from_arrays(sentences.offsets, sentences.values.field("text"))
+            lines = [pc.binary_join(listed, "\n") for listed in (passages.field("headings"), texts)]
+            names = map(passages.field, ("path", "title"))
+            chunks.append(pc.binary_join_element_wise(*names, *lines, "\n").cast(pa.large_string()))
+        return pa.chunked_array([pa.concat_arrays(chunks)])
+
+    def matching(self, pattern: str) -> np.ndarray:
+        """The passages in which a regular expression is found, in order."""
+        return np.flatnonzero(pc.match_substring_regex(self.texts, pattern).to_numpy() & self.is_searched)
+
     def is_lead(self, id: int) -> bool:
         """Whether it opens its document."""
         return id == 0 or bool(self.owners[id] != self.owners[id - 1])
+
+    def best(self, scores: np.ndarray, count: int) -> list[int]:
+        """The passages with the highest scores, in that order."""
+        searched = np.flatnonzero(self.is_searched)
+        top = searched[np.argpartition(-scores[searched], min(count, len(searched)) - 1)[:count]]
+        return top[np.lexsort((top, -scores[top]))].tolist()
 
     def having(self, kind: KeyKind, name: str) -> np.ndarray:
         """The passages that have a key, in order."""

@@ -12,11 +12,11 @@ from ...errors import UserError
 from ...pipeline.example import Rejected
 from ..documents import FORMATS, read_bytes, suffix
 from ..documents.folders import walk
+from ..rankers import Embedder
 from . import migration as old_indexes
 from . import tables
 from .lookup import Index
 from .passages import file_document
-from .tables import EmbedsTexts
 
 _MOST_FILES, _MOST_BYTES = 50, 4 << 20  # that are read again while a question waits
 _NAMED = 10  # files in one line of a note
@@ -91,7 +91,7 @@ class WatchedIndex:
             )
         return watched
 
-    def current(self, embedder: EmbedsTexts, *, force: bool = False) -> Index:
+    def current(self, embedder: Embedder, *, force: bool = False) -> Index:
         started = time.monotonic()
         if not self.files or (started < self._next_look and not force):
             return self.index
@@ -117,7 +117,7 @@ class WatchedIndex:
                 yield name, self.seen[name].digest
         yield from ((name, "") for name in self.sources.keys() - self.paths.keys())
 
-    def _brought_up_to_date(self, changes: dict[str, str], embedder: EmbedsTexts) -> Index:
+    def _brought_up_to_date(self, changes: dict[str, str], embedder: Embedder) -> Index:
         if not changes:
             return self.stored
         names = sorted(changes)

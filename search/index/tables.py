@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -106,20 +106,6 @@ class IndexedDocument(NamedTuple):
     dropped: list[str]  # each kind of text that was left out of it
     digest: str = ""  # of the original
     rejected: list[str] | None = None  # the reason and the detail, if it could not be read
-
-
-class EmbedsTexts(Protocol):
-    """It is sent to the workers, so it holds no weights until `load`."""
-
-    identity: dict[str, str]  # the model's name and revision
-
-    @property
-    def most_copies(self) -> int | None:
-        """That should work at once on this machine. None is one for each worker."""
-
-    def load(self, is_worker: bool = False) -> None: ...
-
-    def embed(self, texts: Sequence[str]) -> np.ndarray: ...
 
 
 _TEXT, _NUMBER, _TEXTS = pa.string(), pa.int32(), pa.list_(pa.string())

@@ -211,7 +211,7 @@ def test_every_package_is_in_the_wheel():
     setup.read(ROOT / "setup.cfg")
     folders = [
         path.parent
-        for top in ("commands", "pipeline", "model", "report")
+        for top in ("commands", "pipeline", "model", "search", "report")
         for path in (ROOT / top).rglob("__init__.py")
     ]
     names = {".".join(["hopgraph", *folder.relative_to(ROOT).parts]) for folder in folders}

@@ -13,13 +13,12 @@ from support.backbones import save_backbone
 
 from hopgraph.evaluate import evaluate
 from hopgraph.model.data.splits import TrainingData
-from hopgraph.model.devices import inference, to_device
+from hopgraph.model.devices import to_device
 from hopgraph.model.gmqs.settings import HOP_MODULES
 from hopgraph.model.gmqs.shapes import Shape
 from hopgraph.model.training.loop import open_loader
 from hopgraph.model.training.optimiser import Optimiser
 from hopgraph.pipeline.shards import ShardFolder, read_rows
-from hopgraph.search import bert
 from hopgraph.train import train
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -53,17 +52,6 @@ def test_every_stage_of_hgn_trains_and_answers(tmp_path):
     metrics = evaluate(run=str(tmp_path), data=data, output=str(tmp_path / "dev"))
     assert (list(best), metrics["scored"]) == (["shortlist", "ranker", "selector", "reader"], 4)
     assert metrics["sp_f1"] > 0
-
-
-def test_the_searchs_encoder_gives_the_cpus_states(monkeypatch):
-    folder = ROOT / "tests/released/format-1/encoder"
-    monkeypatch.setattr(bert, "fetch", lambda *_: [str(folder / file) for file in bert._FILES])
-    states = []
-    for encoder in (bert.Bert("", "", device) for device in (CPU, GPU)):
-        texts = encoder.tokenizer.encode_batch(["Who founded the firm?", "It was born in 1990, in the town."])
-        with inference():
-            states.append(torch.cat([encoder.states(texts), encoder.states(texts, first_only=True)]))
-    torch.testing.assert_close(states[1].float().cpu(), states[0].float(), atol=0.1, rtol=0.05)  # in bf16
 
 
 @pytest.mark.parametrize("multi_hop", HOP_MODULES)

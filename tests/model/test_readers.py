@@ -10,7 +10,8 @@ from support.backbones import save_backbone
 from support.multihop import save_language_model
 
 from hopgraph.errors import UserError
-from hopgraph.model.readers import Prompt, load_reader
+from hopgraph.model.prompts import Prompt
+from hopgraph.model.readers import load_reader
 
 CONTEXT = "Tea: The kettle holds 1,500 grams. It is from Łódź, and it whistles."
 SENTENCES = [(5, 34), (35, len(CONTEXT))]

@@ -1,5 +1,7 @@
 """Indexes with an embedder that only counts."""
 
+from unittest import mock
+
 import numpy as np
 
 from hopgraph.search.index.launch import build_index
@@ -12,11 +14,8 @@ EMBEDDED = []  # in this process
 class Lengths:
     most_copies = None
 
-    def __init__(self):
+    def __init__(self, device="cpu"):
         self.identity = {"name": "lengths", "revision": "1"}
-
-    def load(self, is_worker=False):
-        pass
 
     def embed(self, texts):
         EMBEDDED.extend(texts)
@@ -25,7 +24,8 @@ class Lengths:
 
 def build(input, output, exclude=(), embedder=Lengths):
     EMBEDDED.clear()
-    return build_index(str(input), str(output), exclude, embedder, 2, [])
+    with mock.patch("hopgraph.search.index.launch.Embedder", embedder):
+        return build_index(str(input), str(output), exclude, "cpu", 2, [])
 
 
 def index_of(files):

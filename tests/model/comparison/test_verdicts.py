@@ -3,7 +3,7 @@ import pytest
 from hopgraph.model.comparison import claims, values
 from hopgraph.model.comparison.guesses import guess
 from hopgraph.model.comparison.verdicts import compare
-from hopgraph.model.readers import SpanAnswer
+from hopgraph.model.prompts import SpanAnswer
 from hopgraph.pipeline.annotate.sentences import split_sentences
 
 

@@ -15,7 +15,7 @@ from hopgraph.errors import UserError
 from hopgraph.model.data.arrays import stack
 from hopgraph.model.hgn.graph import identity
 from hopgraph.model.hgn.system import _judge_task
-from hopgraph.model.readers import NO_ANSWER, Prompt
+from hopgraph.model.prompts import NO_ANSWER, Prompt
 from hopgraph.model.systems import load_predictor
 from hopgraph.model.training.run import Run, read_log
 from hopgraph.train import train

@@ -1,0 +1,36 @@
+"""What a pretrained reader is asked, and what it replies. It needs no torch."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from ..pipeline.annotate.sentences import Span
+
+READER = "google/flan-t5-base"
+NO_ANSWER = "unanswerable"
+_SPAN_PROMPT = '{context}\n\n{question} (If the question is unanswerable, say "unanswerable")'
+_YES_NO_PROMPT = (
+    '{context}\n\n{question} (Say "yes" or "no". If the question is unanswerable, say "unanswerable")'
+)
+
+
+class Prompt(NamedTuple):
+    question: str
+    context: str
+    sentences: list[Span]  # where in the context an answer may stand
+    is_yes_no: bool = False
+
+    @property
+    def text(self) -> str:
+        """For a model that writes its answer."""
+        return (_YES_NO_PROMPT if self.is_yes_no else _SPAN_PROMPT).format(**self._asdict())
+
+
+class SpanAnswer(NamedTuple):
+    answer: str
+    span: Span | None  # in the context; yes and no have none
+    log_probability: float  # of the answer, given that there is one
+    answerable: float  # log odds
+
+
+class Reader(Protocol):
+    def read(self, prompts: Sequence[Prompt]) -> list[SpanAnswer]: ...

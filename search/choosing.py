@@ -1,0 +1,34 @@
+"""Which of the passages found an answer needs: one for each hop or part of the question."""
+
+from math import log
+
+from .chain import Route, SearchResult
+from .weights import Features, probability
+
+_LIKELY = 0.25  # from which a further passage is quoted. One too many costs less than one too few.
+
+
+def passage_features(found: SearchResult, route: Route) -> Features:
+    """Those by which a passage is judged to hold part of the answer, beside the ones before it."""
+    if not (rank := found.taken.index(route)):
+        return {"first": 1, "first_relevance": route.relevance}
+    return {"later": 1, "rank": log(rank), "score": route.score / 10, "adds_words": _adds_words(route)}
+
+
+def needed_routes(found: SearchResult) -> list[Route]:
+    """The best passage, any other that may hold part of the answer, and those that led to them."""
+    first, *others = found.taken
+    has_words_left = not found.query.weights.keys() <= set(first.passage.terms)
+
+    def is_needed(route: Route) -> bool:
+        if route.is_looked_up:
+            return True
+        is_another_part = _adds_words(route) or (bool(route.link) and has_words_left)  # and no mere rival
+        return is_another_part and probability("passage", passage_features(found, route)) >= _LIKELY
+
+    return list(dict.fromkeys(hop for route in (first, *filter(is_needed, others)) for hop in route.chain))
+
+
+def _adds_words(route: Route) -> bool:
+    """Of the question, which the passages before it lack."""
+    return route.features["new_words"] > 0

@@ -1,0 +1,102 @@
+"""Ids, error codes and versions. They are looked up exactly, since to a ranker E-4054 is much like E-4045."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .index.lookup import Index
+from .index.tables import Passage
+
+_RARE = 12  # passages. What more of them merely mention is a subject, such as the product of a manual.
+_LOOKUP_CHARACTERS = 300  # a longer question tells a story, and names versions and codes in passing
+
+_DASHES = "-‐‑–_"
+_TOKEN = re.compile(rf"[A-Za-z0-9]+(?:(?:[{_DASHES}]|(?<=\d)[.,](?=\d))[A-Za-z0-9]+)*")
+_PART = re.compile(r"[A-Za-z]+|\d+(?:\.\d+)*")
+_VERSION_MARK = re.compile(r"^[vV](?=\d+\.\d)")
+_CODE = re.compile(
+    r"""(?:[A-Z]+|[a-z])[\W_]?(?:[A-Z]+[\W_]?)*\d\D?\d.*  # E-4054, v2.1 or SHA256, but not bzip2 or top-100
+    | .*\d\.\d+\.\d.*                                     # 2.1.10
+    | .*\d{5}(?<!000)(?!\d).*                             # 7100440149, but not the amount 100000
+    """,
+    re.VERBOSE,
+)
+_ORDINARY = re.compile(r"\d|(?:19|20)\d\d|.*,.*|.*\d\W?[A-Za-z]{2,}")  # 7, a year, 1,000, 10ms or 24-hour
+_SECTION_NUMBER = re.compile(r"^\d+(?:\.\d+)*\.?\s+(?=[^\W\d])")
+
+
+@dataclass(frozen=True)
+class Identifier:
+    text: str
+
+    @property
+    def parts(self) -> list[str]:
+        """Its runs of letters and of digits, whatever stands between them."""
+        return _PART.findall(_VERSION_MARK.sub("", self.text).lower())
+
+    @property
+    def shape(self) -> list[str]:
+        """The same for E-4054 and E4019, and for 2.1.10 and 1.2.1. A plain number's is its length."""
+        digits = r"\d" if self.text.isdigit() else r"\d+"
+        return [re.sub(digits, "0", part) for part in self.parts]
+
+    @property
+    def pattern(self) -> str:
+        """Of every spelling, which is the first group. Arrow reads it too, so it has no look-arounds."""
+        spellings = [
+            rf"[{_DASHES},]?".join(part) if part.isdigit() else re.escape(part) for part in self.parts
+        ]
+        before = r"[^\d.]|\D\." if self.parts[0][0].isdigit() else r"[^a-z\d]"
+        body = rf"[{_DASHES}]?\s?".join(spellings)
+        return rf"(?i)(?:^|{before})({body})(?:$|[^a-z\d.]|\.(?:$|\D))"
+
+    def spelling_in(self, text: str) -> str:
+        found = re.search(self.pattern, text)
+        return found[1] if found else ""
+
+    def names(self, passage: Passage) -> bool:
+        return any(map(self.spelling_in, _names(passage)))
+
+    def is_like_a_name_of(self, passage: Passage) -> bool:
+        return any(other.shape == self.shape for name in _names(passage) for other in identifiers_in(name))
+
+
+class Lookup(NamedTuple):
+    identifier: Identifier
+    having: list[int]  # the passages, in order
+
+    @property
+    def is_rare(self) -> bool:
+        return len(self.having) <= _RARE
+
+
+def look_up(question: str, index: Index, nearest: Passage) -> list[Lookup]:
+    """404, 2.1 or E5 may be amounts or words. They count where the `nearest` passage is named like them."""
+    lookups = []
+    for identifier in identifiers_in(question) if len(question) <= _LOOKUP_CHARACTERS else ():
+        is_name = not _ORDINARY.fullmatch(identifier.text) and identifier.is_like_a_name_of(nearest)
+        if is_name or _CODE.fullmatch(identifier.text):
+            lookup = Lookup(identifier, index.matching(identifier.pattern).tolist())
+            lookups += [lookup] * (is_name or lookup.is_rare)
+    return lookups
+
+
+def is_about_another(passage: Passage, lookups: list[Lookup]) -> bool:
+    """Whether it holds other orders' rows, say, or another version's notes."""
+    return not any(passage.id in lookup.having for lookup in lookups) and any(
+        lookup.identifier.is_like_a_name_of(passage) for lookup in lookups
+    )
+
+
+def identifiers_in(text: str) -> list[Identifier]:
+    return [Identifier(token) for token in dict.fromkeys(_TOKEN.findall(text)) if re.search(r"\d", token)]
+
+
+def _names(passage: Passage) -> list[str]:
+    """What says which thing a passage is about: its title, its headings, and the first cell of each row."""
+    cells = [
+        sentence.plain.partition(";")[0]
+        for sentence in passage.sentences
+        if sentence.kind == "row" and not sentence.number
+    ]
+    return [passage.title, *(_SECTION_NUMBER.sub("", heading) for heading in passage.headings), *cells]

@@ -99,6 +99,7 @@ bench-scale: $(INSTALLED)
 	$(BIN)/python -m hopgraph.benchmarks.scaling --data "$(DATA)" $(ARGS)
 
 bench-search: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint requirements.lock --requirement benchmarks/requirements.txt
 	$(BIN)/python -m hopgraph.benchmarks.searching --data "$(DATA)" $(ARGS)
 
 fit-search: $(INSTALLED)

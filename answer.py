@@ -160,7 +160,8 @@ class Answerer:
         answer = best_answer(self._search, found, "quote" if run else self._form, self._min_confidence)
         read = run.explain(as_example(found)) if run and answer.text else None
         if run:  # it declines where the search would
-            answer = answer_of_run(found, read.prediction, run.gives_spans) if read else Answer()
+            declined = Answer(runners_up=answer.runners_up)
+            answer = answer_of_run(found, read.prediction, run.gives_spans) if read else declined
         paths = self._watched.paths if self._watched and texts is None else {}
         return Explanation(
             prediction(found, answer), SearchReasoning(found, answer, paths), read.run if read else None

@@ -1,4 +1,4 @@
-"""The time and memory of `hopgraph index`: at ten times the passages, and for one changed file."""
+"""The time and memory of `hopgraph index`: beside a peer, at scale, and for one changed file."""
 
 import json
 import shutil
@@ -7,22 +7,26 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
+from ..model.revisions import REVISIONS
 from ..search.fitting.questions import read_records
-from ..search.index.launch import build_index
+from ..search.index import launch
+from ..search.index.lookup import Index
 from ..search.index.tables import read_manifest
-from ..search.rankers import Embedder
+from ..search.rankers import EMBEDDER, Embedder
 from .timing import Work, measure, run_hopgraph
 
 WORK = Path("build/bench/search")
 SCALE = 10
 _FILES = 1_000
+_PEER = "sentence-transformers, embedding alone"
 
 
 class _Idle(Embedder):
-    """It loads the model and gives vectors of noise. Embedding is linear, and would take most of an hour."""
+    """It gives vectors of noise, so that the rest of the work can be timed at scale."""
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         return np.random.default_rng(0).normal(size=(len(texts), 384))
@@ -42,12 +46,11 @@ def indexing(collections: Path) -> None:
         "2wiki, not embedded": (whole, False),
         "tenfold, not embedded": (_write("tenfold", copies), False),
     }
-    results = measure(
-        {name: partial(_side, input, WORK / name, embeds) for name, (input, embeds) in runs.items()}, 1
-    )
+    sides = {name: partial(_side, input, WORK / name, embeds) for name, (input, embeds) in runs.items()}
+    results = measure(sides | {_PEER: partial(_peer, WORK / "2wiki")}, 1)
     row("Indexing", "Passages", "Seconds", "Peak MiB of a process")
     for name, result in results.items():
-        passages = read_manifest(str(WORK / name))["passages"]
+        passages = read_manifest(str(WORK / ("2wiki" if name == _PEER else name)))["passages"]
         row(name, f"{passages:,}", f"{1 / result['median']:.0f}", f"{result['peak_mib']:,}")
 
     shutil.rmtree(folder := WORK / "files", ignore_errors=True)
@@ -70,10 +73,25 @@ def _side(input: Path, output: Path, embeds: bool) -> Work:
         if embeds:
             run_hopgraph("index", f"--input={input}", f"--output={output}")
         else:
-            build_index(str(input), str(output), (), partial(_Idle, "auto"), None, ())
+            with mock.patch.object(launch, "Embedder", _Idle):
+                launch.build_index(str(input), str(output), (), "auto", None, ())
         return 1
 
     shutil.rmtree(output, ignore_errors=True)
+    return work
+
+
+def _peer(folder: Path) -> Work:
+    """With its defaults, on the same passages. Its start-up is not timed, though ours is."""
+    from sentence_transformers import SentenceTransformer
+
+    index, model = Index.open(str(folder)), SentenceTransformer(EMBEDDER, revision=REVISIONS[EMBEDDER])
+    texts = [index.passage(id).labelled for id in range(len(index))]
+
+    def work() -> int:
+        model.encode(texts)
+        return 1
+
     return work
 
 

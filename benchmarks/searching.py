@@ -3,6 +3,7 @@
 import argparse
 import re
 import statistics
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -12,8 +13,10 @@ import bm25s
 import Stemmer
 
 from ..answer import Answerer
+from ..model.prediction import Prediction
+from ..model.questions import asks_for_verdict
 from ..model.scoring.hotpotqa import answer_scores
-from ..search.chain import SearchResult
+from ..pipeline.shards import YES_NO
 from ..search.fitting.memory import CachedSearchSystem
 from ..search.fitting.questions import (
     LONG_ANSWERS,
@@ -21,24 +24,21 @@ from ..search.fitting.questions import (
     half,
     holds_answer,
     read_records,
-    word_f1,
 )
 from ..search.index.edges import EDGE_KINDS
 from ..search.index.lookup import Index
-from ..search.quoting import QUOTE_WORDS
 from .indexing import WORK, indexing, row, seconds
 from .timing import run_hopgraph
 
-CASES = Path(__file__).parents[1] / "tests/cases/answers"
-_LONGEST_SHORT = 15  # words
-_TIMED_QUESTIONS = 12
+CASES = Path(__file__).parents[1] / "tests/cases"
+_TIMED_QUESTIONS = 25
 
 Record = dict[str, Any]
 
 
 def main() -> None:
     parts: dict[str, Callable[[Path], None]] = {
-        part.__name__: part for part in (indexing, quotes, manuals, cases, multihop, edges, speed)
+        part.__name__: part for part in (indexing, quotes, manuals, lookups, cases, multihop, edges, speed)
     }
     parser = argparse.ArgumentParser(prog="make bench-search", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds collections/")
@@ -52,16 +52,10 @@ def main() -> None:
 
 
 def quotes(collections: Path) -> None:
-    """On the half of each collection that nothing is fitted to."""
+    """On the half of each collection that nothing is fitted to. A declined question holds nothing."""
     row(
-        "Word F1",
-        "Questions",
-        "Ours",
-        "Best passage",
-        "BM25",
-        "Declined: with an answer",
-        "Without",
-        "Right, by confidence",
+        *("Holds the answer", "Questions", "Ours", "Best passage", "Best three", "BM25's best"),
+        *("Words", "Declined: with an answer", "Without", "Confidence"),
     )
     for name in LONG_ANSWERS:
         answerer, plain_search = _answerer(collections, name), _bm25(_indexed(collections, name))
@@ -69,14 +63,14 @@ def quotes(collections: Path) -> None:
             (question, answerer.answer(question.text))
             for question in half(collections / name, for_fitting=False)
         ]
-        answerable = [pair for pair in given if pair[0].answers]
-        texts = [
-            (found["answer"], found["passages"][0]["text"], plain_search(question.text))
-            for question, found in answerable
-        ]
-        f1s = [
-            [word_f1(text, question.answers) for text in sides]
-            for (question, _), sides in zip(answerable, texts, strict=True)
+        held = [
+            (
+                question.is_answered_by(_quote(found)),
+                *(any(map(question.is_answered_by, _best(found, count))) for count in (1, 3)),
+                question.is_answered_by(plain_search(question.text)),
+            )
+            for question, found in given
+            if question.answers
         ]
         declined = [
             [not found["answer"] for question, found in given if bool(question.answers) == has_answer]
@@ -92,56 +86,57 @@ def quotes(collections: Path) -> None:
             for question, found in given
             if found["answer"]
         ]
-        scores = (f"{100 * statistics.mean(side):.1f}" for side in zip(*f1s, strict=True))
         row(
             name,
             len(given),
-            *scores,
+            *(f"{100 * statistics.mean(side):.0f}" for side in zip(*held, strict=True)),
+            statistics.median(len(_quote(found).split()) for _, found in given if found["answer"]),
             *(f"{sum(group)} of {len(group)}" for group in declined),
             calibration(judged),
         )
 
 
 def manuals(collections: Path) -> None:
-    def is_useful(text: str, form: str, record: Record) -> bool:
-        most = _LONGEST_SHORT if form == "short" else QUOTE_WORDS
-        return (
-            len(text.split()) <= most and holds_answer(text, record["answers"])
-            if record["answers"]
-            else not text
-        )
-
     answerer, plain_search = _answerer(collections, "manuals"), _bm25(_indexed(collections, "manuals"))
     given = [
         (record, answerer.answer(record["question"]))
         for record in read_records(collections / "manuals/questions.jsonl")
     ]
-    row("manuals", "Questions", "Useful", "Declined", "Wrong short answers", "Best passage", "BM25")
+    row("manuals", "Questions", "Useful", "Declined", "Wrong short answers", "Best passage", "BM25's best")
     for kind in (*dict.fromkeys(record["kind"] for record, _ in given), "all"):
         counts = [
             (
-                is_right := is_useful(found["answer"], found["form"], record),
+                is_right := _is_useful(found["answer"], record),
                 not found["answer"],
                 found["form"] == "short" and not is_right,
-                is_useful(found["passages"][0]["text"], "quote", record),
-                is_useful(plain_search(record["question"]), "quote", record),
+                _is_useful(found["passages"][0]["text"], record),
+                _is_useful(plain_search(record["question"]), record),
             )
             for record, found in given
             if kind in (record["kind"], "all")
         ]
         row(kind, len(counts), *map(sum, zip(*counts, strict=True)))
     judged = [
-        (found["confidence"], holds_answer(found["answer"], record["answers"]))
+        (found["confidence"], _is_useful(found["answer"], record))
         for record, found in given
         if found["answer"]
     ]
-    print(f"Right, by confidence: {calibration(judged)}")
+    print(f"Confidence: {calibration(judged)}")
+
+
+def lookups(_collections: Path) -> None:
+    answerer, outcomes = Answerer(documents=CASES / "lookups/folder"), defaultdict(list)
+    for record in read_records(CASES / "lookups/questions.jsonl"):
+        answer, right = answerer.answer(record["question"])["answer"], record["right"]
+        outcomes[record["kind"]].append(right in answer if right else not answer)
+    row("Lookups", *outcomes)
+    row("Right", *(f"{sum(kind)} of {len(kind)}" for kind in outcomes.values()))
 
 
 def cases(_collections: Path) -> None:
     row("Question", "Right", "Form", "Given")
-    for record in read_records(CASES / "questions.jsonl"):
-        found = Answerer(documents=CASES / record["folder"]).answer(record["question"])
+    for record in read_records(CASES / "answers/questions.jsonl"):
+        found = Answerer(documents=CASES / "answers" / record["folder"]).answer(record["question"])
         row(
             record["question"],
             record["right"],
@@ -156,6 +151,7 @@ def multihop(collections: Path) -> None:
         "2wiki",
         "Recall@2",
         "Recall@5",
+        "Shown",
         "EM",
         "F1",
         "Verdicts",
@@ -186,6 +182,7 @@ def multihop(collections: Path) -> None:
         row(
             name,
             *(_recall(titles, records, top) for top in (2, 5)),
+            f"{100 * statistics.mean(map(_is_shown, given, records)):.1f}",
             *(f"{statistics.mean(score[measure] for score in scores):.1f}" for measure in ("em", "f1")),
             *(len(verdicts), verdicts.count(False), len(judged) - len(verdicts)),
             sum(not found["answer"] for found in given),
@@ -196,7 +193,7 @@ def multihop(collections: Path) -> None:
 def edges(collections: Path) -> None:
     wiki, manual = (read_records(collections / name / "questions.jsonl") for name in ("2wiki", "manuals"))
     two_hop = [record for record in manual if record["kind"] == "two-hop"]
-    system = CachedSearchSystem(WORK / "outputs.sqlite")
+    system = CachedSearchSystem(WORK / "outputs-int8.sqlite")
     indexes = [Index.open(_indexed(collections, name)) for name in ("2wiki", "manuals")]
     choices = {"All": {*EDGE_KINDS}, "None": set()} | {
         f"All but {kind}": {*EDGE_KINDS} - {kind} for kind in EDGE_KINDS
@@ -207,28 +204,37 @@ def edges(collections: Path) -> None:
         titles = [
             [route.passage.title for route in in_wiki.search(record["question"]).taken] for record in wiki
         ]
-        both = sum(has_quotes(in_manuals.search(record["question"]), record) for record in two_hop)
+        found = (in_manuals.search(record["question"]).taken for record in two_hop)
+        texts = (" ".join(route.passage.labelled for route in routes) for routes in found)
+        both = sum(map(_has_evidence, texts, two_hop))
         row(name, *(_recall(titles, wiki, top) for top in (2, 5)), f"{both} of {len(two_hop)}")
 
 
 def speed(collections: Path) -> None:
     """Medians. A cold start is the whole command, with the models already downloaded."""
-    row("Seconds", "A warm search", "A warm quote", "A warm short answer", "A cold quote")
+    row(
+        "Seconds",
+        "A warm search",
+        "A warm answer",
+        "With --form short",
+        "A cold quote",
+        "A cold short answer",
+    )
     for name in ("manuals", "2wiki", "techqa"):
         index = _indexed(collections, name)
         texts = [
             record["question"]
             for record in read_records(collections / name / "questions.jsonl")[:_TIMED_QUESTIONS]
         ]
-        quoting, reading = Answerer(index=index, form="quote"), Answerer(index=index, form="short")
-        for answerer in (quoting, reading):
+        usual, reading = Answerer(index=index), Answerer(index=index, form="short")
+        for answerer in (usual, reading):
             answerer.answer(texts[0])
-        cold = partial(run_hopgraph, "answer", f"--index={index}", "--form=quote", "--question")
+        cold = partial(run_hopgraph, "answer", f"--index={index}")
         works: list[tuple[Callable[[str], object], list[str]]] = [
-            (quoting.retrieve, texts),
-            (quoting.answer, texts),
+            (usual.retrieve, texts),
+            (usual.answer, texts),
             (reading.answer, texts),
-            (cold, texts[:3]),
+            *((partial(cold, f"--form={form}", "--question"), texts[:5]) for form in ("quote", "short")),
         ]
         row(
             name,
@@ -239,12 +245,37 @@ def speed(collections: Path) -> None:
         )
 
 
-def has_quotes(found: SearchResult, record: Record) -> bool:
-    def letters(text: str) -> str:
-        return re.sub(r"[\W_]", "", text.casefold())
+def _quote(found: Prediction) -> str:
+    """The passages that are quoted, whether or not a few words stand above them."""
+    return " ".join(fact["text"] for fact in found["evidence"])
 
-    passages = [letters(route.passage.labelled) for route in found.taken]
-    return all(any(letters(fact["quote"]) in passage for passage in passages) for fact in record["evidence"])
+
+def _best(found: Prediction, count: int) -> list[str]:
+    return [passage["text"] for passage in found["passages"][:count]]
+
+
+def _is_useful(answer: str, record: Record) -> bool:
+    """It holds an accepted answer, or settles a yes or a no, or declines a question that has no answer."""
+    if not record["answers"]:
+        return not answer
+    if {accepted.lower() for accepted in record["answers"]} & set(YES_NO) and answer not in YES_NO:
+        return _has_evidence(answer, record)
+    return holds_answer(answer, record["answers"])
+
+
+def _is_shown(found: Prediction, record: Record) -> bool:
+    """A yes, a no or a choice must be the verdict, since any passage on either side would name it."""
+    if asks_for_verdict(record["question"]):
+        return found["form"] == "short" and holds_answer(found["answer"], record["answers"])
+    shown = [*found["evidence"], *found["runners_up"]] if found["answer"] else []
+    return holds_answer(" ".join(fact["text"] for fact in shown), record["answers"])
+
+
+def _has_evidence(text: str, record: Record) -> bool:
+    def letters(words: str) -> str:
+        return re.sub(r"[\W_]", "", words.casefold())
+
+    return all(letters(fact["quote"]) in letters(text) for fact in record["evidence"])
 
 
 def _recall(titles: list[list[str]], records: list[Record], top: int) -> str:
@@ -270,7 +301,7 @@ def _bm25(folder: str) -> Callable[[str], str]:
 def _answerer(collections: Path, name: str, **options: Any) -> Answerer:
     """Its models' outputs are kept, so that the parts of the benchmark share them."""
     answerer = Answerer(index=_indexed(collections, name), **options)
-    vars(answerer)["_search"] = CachedSearchSystem(WORK / "outputs.sqlite")
+    vars(answerer)["_search"] = CachedSearchSystem(WORK / "outputs-int8.sqlite")
     return answerer
 
 

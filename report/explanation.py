@@ -37,10 +37,8 @@ class Explanation:
             reasoning = "\n".join(hop_lines(excerpts, width))
             if self.run and "citations" in self.prediction and not self._is_quote(excerpts):
                 reasoning += f"\n\n{self.run.evidence_text()}"
-        elif self.search:
-            reasoning = self.search.nearest_text(width)
         else:
-            reasoning = self.run.evidence_text() if self.run else ""
+            reasoning = self.run.evidence_text() if self.run and not self.search else ""
         parts = [
             "" if self._is_quote(excerpts) else "\n".join(answer),
             self._decision(),

@@ -12,11 +12,11 @@ from urllib.parse import quote
 from ..search.answering import Answer
 from ..search.chain import Route, SearchResult
 from ..search.predicting import passages, via
-from ..search.quoting import CitedSentence, best_sentence, whole
+from ..search.quoting import CitedSentence, whole
 from .hops import Excerpt, Piece, ShownParagraph, marked, quoted_lines, wrapped
 
 _RIVALS = 3  # that are drawn, besides the passages that were taken
-_LISTED_CHARACTERS = 400  # of a sentence that stands for its passage
+_LISTED_CHARACTERS = 300  # of a sentence that stands for its passage
 
 
 class Box(NamedTuple):
@@ -58,13 +58,11 @@ class SearchReasoning:
         return [self._excerpt([cited], folder) for cited in self.answer.runners_up]
 
     def runners_up_text(self, width: int | None) -> str:
-        return _listed("Next best", self.answer.runners_up, width)
-
-    def nearest_text(self, width: int | None) -> str:
-        """For a question that is declined. Nothing is near an identifier that no document has."""
-        query = self.found.query
-        nearest = [best_sentence(query, route) for route in self.found.taken if not query.absent]
-        return _listed("Nearest passages", nearest, width)
+        lines = ["Next best" if self.answer.text else "Nearest passages"] if self.answer.runners_up else []
+        for cited in self.answer.runners_up:
+            shortened = textwrap.shorten(cited.sentence.plain, _LISTED_CHARACTERS, placeholder=" …")
+            lines += [f"  {_place(cited)}", *wrapped(shortened, "       > ", width)]
+        return "\n".join(lines)
 
     def boxes(self) -> list[Box]:
         """A tree with the question at its root, in row 0, and a column for each hop."""
@@ -112,14 +110,6 @@ class SearchReasoning:
         if self.answer.source and cited.place == self.answer.source.place:
             marks.append((self.answer.text, "answer"))
         return marked(cited.sentence.text, marks, is_key)
-
-
-def _listed(heading: str, sentences: Sequence[CitedSentence], width: int | None) -> str:
-    lines = [heading] if sentences else []
-    for cited in sentences:
-        shortened = textwrap.shorten(cited.sentence.plain, _LISTED_CHARACTERS, placeholder=" …")
-        lines += [f"  {_place(cited)}", *wrapped(shortened, "       > ", width)]
-    return "\n".join(lines)
 
 
 def _place(cited: CitedSentence) -> str:

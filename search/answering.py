@@ -1,7 +1,8 @@
 """From a search to its answer: a quote, under a settled verdict or a few words where the reader is sure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from math import log
 from typing import Literal
 
@@ -13,6 +14,7 @@ from . import quoting, reading
 from .chain import Route, SearchResult
 from .choosing import needed_routes
 from .index.tables import written
+from .query import Query
 from .quoting import CitedSentence
 from .system import SearchSystem
 from .weights import WEIGHTS, Features, probability
@@ -20,7 +22,7 @@ from .weights import WEIGHTS, Features, probability
 Form = Literal["quote", "short"]
 
 _SURE = 0.7  # the confidence from which a few words are given above their quote
-_RUNNERS_UP = 2
+_RUNNERS_UP, _NEAREST = 2, 3  # passages that are shown after an answer, and in place of none
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +47,7 @@ def best_answer(
         return Answer(confidence=0)
     is_lookup = any(lookup.is_rare for lookup in query.lookups)
     least = threshold if threshold is not None else 0 if is_lookup else WEIGHTS["thresholds"]["answer"]
-    answer = quoted(found, comparison := compared(found))
+    answer = quoted(system, found, comparison := compared(found))
     confidence = WEIGHTS["verdict"]["confidence"]
     if comparison and comparison.is_settled and form != "quote" and confidence >= least:
         verdict, reason = comparison.answer, comparison.reason
@@ -59,7 +61,10 @@ def best_answer(
         if short and (short.confidence or 0) >= ((threshold or 0) if form else max(_SURE, least)):
             return short
         is_given = not form
-    return answer if is_given else Answer(confidence=min(answer.confidence, least))
+    if is_given:
+        return answer
+    nearest = list(_best_sentences(system, found, found.taken[:_NEAREST]))
+    return Answer(runners_up=nearest, confidence=min(answer.confidence, least))
 
 
 def compared(found: SearchResult) -> Comparison | None:
@@ -72,7 +77,7 @@ def compared(found: SearchResult) -> Comparison | None:
     return compare(found.query.text, passages)
 
 
-def quoted(found: SearchResult, comparison: Comparison | None = None) -> Answer:
+def quoted(system: SearchSystem, found: SearchResult, comparison: Comparison | None = None) -> Answer:
     """For a comparison, each side's passage is quoted."""
     if comparison:
         ranks = [rank for side in comparison.sides for rank in (*(side.bridge or ())[:1], side.passage)]
@@ -82,19 +87,26 @@ def quoted(found: SearchResult, comparison: Comparison | None = None) -> Answer:
         routes = needed_routes(found)
         required = [bridge.place for route in routes for bridge in quoting.bridges(route)]
     quotes = [
-        quoting.quote(found.query, route, routes, required) for route in _in_reading_order(found, routes)
+        quoting.quote(system.cross_encoder, found.query, route, routes, required)
+        for route in _in_reading_order(found, routes)
     ]
     evidence = [cited for quote in quotes for cited in quote]
     shown = {cited.place for cited in evidence}
-    others = (quoting.best_sentence(found.query, route) for route in found.taken if route not in routes)
-    features = _quote_features(routes, evidence)
+    others = _best_sentences(system, found, [route for route in found.taken if route not in routes])
+    features = _quote_features(found.query, routes, evidence)
     return Answer(
         text="\n\n".join(written([cited.sentence for cited in quote]) for quote in quotes),
         evidence=evidence,
-        runners_up=[cited for cited in others if cited.place not in shown][:_RUNNERS_UP],
+        runners_up=list(islice((cited for cited in others if cited.place not in shown), _RUNNERS_UP)),
         confidence=probability("quote", features),
         features=features,
     )
+
+
+def _best_sentences(
+    system: SearchSystem, found: SearchResult, routes: list[Route]
+) -> Iterator[CitedSentence]:
+    return (quoting.best_sentence(system.cross_encoder, found.query, route) for route in routes)
 
 
 def _in_reading_order(found: SearchResult, routes: list[Route]) -> list[Route]:
@@ -104,11 +116,12 @@ def _in_reading_order(found: SearchResult, routes: list[Route]) -> list[Route]:
     return sorted(routes, key=lambda route: (firsts[route], route.passage.id))
 
 
-def _quote_features(routes: list[Route], evidence: list[CitedSentence]) -> Features:
+def _quote_features(query: Query, routes: list[Route], evidence: list[CitedSentence]) -> Features:
+    shares = (query.share(query.found_in(cited.sentence.plain)) for cited in evidence)
     return {
         "bias": 1,
         "least_relevance": min(route.relevance for route in routes),
-        "best_sentence": max(1 if cited.route.is_looked_up else cited.score for cited in evidence),
+        "sentence_words": 1 if routes[0].is_looked_up else max(shares),
         "passages": log(len(routes)),
         "linked": any(route.link for route in routes),
     }

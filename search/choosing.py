@@ -5,7 +5,9 @@ from math import log
 from .chain import Route, SearchResult
 from .weights import Features, probability
 
-_LIKELY = 0.25  # from which a further passage is quoted. One too many costs less than one too few.
+# The chances from which a second passage, and any later one, is quoted.
+# They are low because one passage too many costs less than one too few.
+_LIKELY_SECOND, _LIKELY_LATER = 0.25, 0.35
 
 
 def passage_features(found: SearchResult, route: Route) -> Features:
@@ -24,7 +26,8 @@ def needed_routes(found: SearchResult) -> list[Route]:
         if route.is_looked_up:
             return True
         is_another_part = _adds_words(route) or (bool(route.link) and has_words_left)  # and no mere rival
-        return is_another_part and probability("passage", passage_features(found, route)) >= _LIKELY
+        least = _LIKELY_SECOND if route is others[0] else _LIKELY_LATER
+        return is_another_part and probability("passage", passage_features(found, route)) >= least
 
     return list(dict.fromkeys(hop for route in (first, *filter(is_needed, others)) for hop in route.chain))
 

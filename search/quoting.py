@@ -7,14 +7,16 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
 from .chain import Route
 from .index.lookup import Index
 from .index.passages import MOST_WORDS
 from .index.tables import Passage, Sentence, word_count
 from .query import Query
+from .rankers import CrossEncoder
 
-_MOST_MARKED = 2  # sentences of a passage
-_MARKED_SHARE = 0.7  # of the best sentence's score, that another needs to be marked too
+_MARKED_SHARE = 0.3  # of the best sentence's score, that the second needs to be marked too
 _LISTED = ("step", "item")
 
 
@@ -51,27 +53,34 @@ def bridges(route: Route) -> list[CitedSentence]:
 
 
 def quote(
-    query: Query, route: Route, others: Sequence[Route] = (), required: Collection[tuple[int, int]] = ()
+    ranker: CrossEncoder,
+    query: Query,
+    route: Route,
+    others: Sequence[Route] = (),
+    required: Collection[tuple[int, int]] = (),
 ) -> list[CitedSentence]:
     """It stops at `others`, which are quoted too. The places in `required`, such as bridges, are marked."""
-    cited = _without_other_rows(query, scored(query, extended(query.index, route, others)), required)
-    ranked = sorted(cited, key=lambda one: (one.place in required, one.score), reverse=True)
-    least = _MARKED_SHARE * max(one.score for one in cited)
-    marked = {*required, *(one.place for one in ranked[:_MOST_MARKED] if one.score > least)}
+    cited = _scored(ranker, query, extended(query.index, route, others))
+    best, *rest = sorted(cited, key=lambda one: -one.score)
+    marked = {best.place, *(one.place for one in cited if one.place in required)}
+    cited = _without_other_rows(query, cited, marked)
+    if len(marked) == 1:
+        marked.update(one.place for one in rest[:1] if one.score >= _MARKED_SHARE * best.score)
     return [one._replace(is_marked=one.place in marked) for one in cited]
 
 
-def scored(query: Query, cited: list[CitedSentence]) -> list[CitedSentence]:
-    """By the question's words, which pick a passage's best sentence about as well as either model does."""
+def best_sentence(ranker: CrossEncoder, query: Query, route: Route) -> CitedSentence:
+    return max(_scored(ranker, query, whole(route)), key=lambda one: one.score)
+
+
+def _scored(ranker: CrossEncoder, query: Query, cited: list[CitedSentence]) -> list[CitedSentence]:
+    """The scores sum to 1. If some sentences have an identifier that is asked for, the others get none."""
+    logits = ranker.score([(one.route.question, one.sentence.plain) for one in cited])
+    has_identifier = np.array([query.is_looked_up_in(one.sentence.plain) for one in cited])
+    weights = np.exp(logits) * (has_identifier if has_identifier.any() else 1)
     return [
-        one._replace(score=1 if query.is_looked_up_in(text) else query.share(query.found_in(text)))
-        for one in cited
-        for text in [one.sentence.plain]
+        one._replace(score=float(weight / weights.sum())) for one, weight in zip(cited, weights, strict=True)
     ]
-
-
-def best_sentence(query: Query, route: Route) -> CitedSentence:
-    return max(scored(query, whole(route)), key=lambda one: one.score)
 
 
 def extended(index: Index, route: Route, others: Sequence[Route] = ()) -> list[CitedSentence]:

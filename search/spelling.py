@@ -26,7 +26,12 @@ def corrected(question: str, index: Index, nearest: Sequence[int], is_english: C
     def correct(typed: re.Match[str]) -> str:
         word = typed[0].lower()
         is_short_name = typed[0].istitle() and typed.start() > 0 and len(word) <= _SHORT_NAME
-        if is_short_name or is_english(word) or all(len(index.having("term", term)) for term in terms(word)):
+        stems = terms(word)
+        if (
+            is_short_name
+            or any(map(is_english, [word, *stems]))
+            or all(len(index.having("term", stem)) for stem in stems)
+        ):
             return typed[0]
         # Slips are rare in the first letters, where opposites differ: "unclosed" and "enclosed".
         for slips in (1, 2) if len(word) >= _LONG_WORD else (1,):

@@ -45,7 +45,7 @@ Searched = Sequence[tuple[Asked, SearchResult]]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make fit-search", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds the training sets and collections/")
-    data, system = parser.parse_args().data, CachedSearchSystem(Path("build/fit-search/int8.sqlite"))
+    data, system = parser.parse_args().data, CachedSearchSystem(Path("build/fit-search/outputs-int8.sqlite"))
     asked = [
         Asked(pool.name, search, question)
         for pool in fitting_pools(data)
@@ -56,7 +56,7 @@ def main() -> None:
     results = ((one, one.search.search(one.question.text)) for one in tqdm(asked, "Searching again"))
     searched = [(one, found) for one, found in results if not found.query.absent]
     fit_passages(searched)
-    quotes = fit_quotes(searched)
+    quotes = fit_quotes(searched, system)
     fit_verdicts(searched)
     fit_short_answers(searched, quotes, system)
     PATH.write_text(json.dumps(WEIGHTS, indent=1, sort_keys=True) + "\n")
@@ -96,9 +96,9 @@ def fit_passages(searched: Searched) -> None:
     )
 
 
-def fit_quotes(searched: Searched) -> list[Answer]:
+def fit_quotes(searched: Searched, system: SearchSystem) -> list[Answer]:
     """It prints how well the confidence holds on each collection when it is fitted to the others."""
-    quotes = [quoted(found, compared(found)) for _, found in searched]
+    quotes = [quoted(system, found, compared(found)) for _, found in searched]
     rows = [
         (asked, quote.features, asked.question.is_answered_by(quote.text))
         for (asked, found), quote in zip(searched, quotes, strict=True)
@@ -116,7 +116,7 @@ def fit_quotes(searched: Searched) -> list[Answer]:
         probability("quote", features) for asked, features, _ in rows if asked.question.answers
     )
     WEIGHTS["thresholds"] = {"answer": round(confidences[int(_DECLINED * len(confidences))], 2)}
-    return [quoted(found, compared(found)) for _, found in searched]
+    return [quoted(system, found, compared(found)) for _, found in searched]
 
 
 def fit_verdicts(searched: Searched) -> None:

@@ -72,7 +72,7 @@ def holds_answer(text: str, answers: list[str]) -> bool:
 
 
 def calibration(answers: Sequence[tuple[float, bool]]) -> str:
-    """From confidences, and whether each answer was right: their AUC, and how many were right in each band."""
+    """From confidences, and whether each answer was right: the AUC, and the share right in each band."""
     right, wrong = (np.array([value for value, is_right in answers if is_right == side]) for side in (1, 0))
     bands = [
         [pair for pair in answers if low <= pair[0] < high] for low, high in pairwise((0, 0.5, 0.7, 1.1))

@@ -21,6 +21,7 @@ _HEADING_CHARACTERS = 200  # a longer one is a paragraph in large type
 _GAP_CHARACTERS = 80
 _MOST_MARKED = 100  # links, and words set as code, that are looked for in each sentence of a block
 _SHORT_LIST = 100  # words; the items of a longer list of bullets stand alone
+_LABEL = re.compile(r"(?:[^\s:]+ ){0,5}\S*\w")  # an option's name, say, but not "Default: 1"
 _PIECE = re.compile(rf"\S{{1,{_SENTENCE_CHARACTERS}}}")
 _CODE_LINE = re.compile(rf"[^\n]{{1,{_SENTENCE_CHARACTERS // 2}}}")
 _TERM = re.compile(r"\w+(?:[-.]\w+)*")
@@ -120,6 +121,7 @@ def _introduces(before: Block | None, block: Block) -> bool:
     assert before
     leads_on = (
         before.introduces
+        or (before.kind == "paragraph" and _LABEL.fullmatch(before.text) is not None)
         or before.text.endswith((":", "?"))
         or (block.kind, before.kind) == ("code", "paragraph")
     )

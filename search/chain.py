@@ -13,6 +13,7 @@ import numpy as np
 
 from ..model.prediction import PASSAGES
 from ..pipeline.annotate.terms import terms
+from ..pipeline.annotate.titles import key
 from .identifiers import identifiers_in, is_about_another
 from .index.edges import EDGE_KINDS, Edge, edges_from, edges_to
 from .index.lookup import Index
@@ -187,7 +188,6 @@ class _Walk:
             return []
         found = [query.found_in(sentence) for sentence in passage.plain_sentences]
         shares = np.array([query.share(words_found) for words_found in found])
-
         leaving.sort(key=lambda edge: (-shares[edge.sentence], edge.mentions))
         links = [Link(origin, edge, edge.sentence) for edge in leaving[:_MOST_EDGES]]
         links += [Link(origin, edge, int(shares.argmax())) for edge in arriving]
@@ -218,6 +218,9 @@ class _Walk:
                     "follow_up_words": query.share(rest & self.found_in(id)) / (query.share(rest) or 1),
                     "needs_bridge": query.share((found[bridge] | context) - self.found_in(id)),
                 }
+                # An option's own entry opens with its name on a line alone, which is as good as a heading.
+                if edge.kind == "name" and key(edge.words) in map(key, self.passage(id).plain_sentences):
+                    of_target |= {"named": 1, "shares_name": 0, "edge_mentions": 0}
                 routes.append(
                     Route(self.passage(id), question, link, self._passage_features(id) | features | of_target)
                 )

@@ -86,7 +86,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	links=$$(mktemp -d) && trap 'rm -r "$$links"' EXIT && ln -s "$(CURDIR)" "$$links/hopgraph" && cd "$$links" && \
-		"$(CURDIR)/$(BIN)/lint-imports" hopgraph/pyproject.toml --no-cache && \
+		"$(CURDIR)/$(BIN)/lint-imports" hopgraph/pyproject.toml --no-cache --no-logo && \
 		"$(CURDIR)/$(BIN)/mypy" --config-file hopgraph/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
 		hopgraph/*.py hopgraph/commands hopgraph/pipeline hopgraph/model hopgraph/search hopgraph/report hopgraph/benchmarks
 

@@ -15,6 +15,7 @@ from ..search.predicting import passages, via
 from ..search.quoting import CitedSentence, whole
 from .hops import Excerpt, Piece, ShownParagraph, marked, quoted_lines, wrapped
 
+_GOES_ON = "[It goes on in the document.]"
 _RIVALS = 3  # that are drawn, besides the passages that were taken
 _LISTED_CHARACTERS = 300  # of a sentence that stands for its passage
 
@@ -93,12 +94,14 @@ class SearchReasoning:
                 indent = sentence.gap.rpartition("\n")[2] * (sentence.kind in ("step", "item"))
                 paragraphs.append(ShownParagraph(sentence.kind, indent, sentence.gap.count("\n") < 2, pieces))
             end = sentence.start + len(sentence.text)
-        first, href = sentences[0], ""
-        if path := self.paths.get(first.passage.source):
+        if sentences[-1].is_cut:
+            paragraphs.append(ShownParagraph("paragraph", "", False, [Piece(_GOES_ON)]))
+        best, href = max(sentences, key=lambda cited: cited.score), ""  # a passage may span pages
+        if path := self.paths.get(best.passage.source):
             relative = folder and os.path.relpath(path.resolve(), folder.resolve())
             href = f"./{quote(os.fsencode(relative))}" if relative else path.resolve().as_uri()
-            href += f"#page={first.sentence.page}" if first.sentence.page else ""
-        return Excerpt(len(first.route.chain), _place(first), href, via(first.route), paragraphs)
+            href += f"#page={best.sentence.page}" if best.sentence.page else ""
+        return Excerpt(len(best.route.chain), _place(best), href, via(best.route), paragraphs)
 
     def _pieces(self, cited: CitedSentence, is_key: bool) -> list[Piece]:
         links = filter(None, (other.route.link for other in self.answer.evidence))

@@ -135,7 +135,8 @@ def short_answers(system: SearchSystem, found: SearchResult, quote: Answer) -> l
             text=text,
             form="short",
             evidence=[
-                cited._replace(is_marked=True) if cited is source else cited for cited in quote.evidence
+                cited._replace(is_marked=cited is source) if cited.route is source.route else cited
+                for cited in quote.evidence
             ],
             source=source,
             confidence=probability("short", features),

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from .index.lookup import Index
@@ -16,8 +17,10 @@ _PART = re.compile(r"[A-Za-z]+|\d+(?:\.\d+)*")
 _VERSION_MARK = re.compile(r"^[vV](?=\d+\.\d)")
 _CODE = re.compile(
     r"""(?:[A-Z]+|[a-z])[\W_]?(?:[A-Z]+[\W_]?)*\d\D?\d.*  # E-4054, v2.1 or SHA256, but not bzip2 or top-100
-    | .*\d\.\d+\.\d.*                                     # 2.1.10
-    | .*\d{5}(?<!000)(?!\d).*                             # 7100440149, but not the amount 100000
+    | .*\d\.\d+\.\d.*                                   # 2.1.10
+    | .*\d{5}(?<!000)(?!\d).*                           # 7100440149, but not the amount 100000
+    | (?:\d-?){8,}\d(?<!000)                            # 710-044-0149, but not a date
+    | .*\d[A-Za-z]+\d+[A-Za-z]+\d.*                     # 8f30c7a
     """,
     re.VERBOSE,
 )
@@ -35,20 +38,23 @@ class Identifier:
         return _PART.findall(_VERSION_MARK.sub("", self.text).lower())
 
     @property
-    def shape(self) -> list[str]:
-        """The same for E-4054 and E4019, and for 2.1.10 and 1.2.1. A plain number's is its length."""
-        digits = r"\d" if self.text.isdigit() else r"\d+"
-        return [re.sub(digits, "0", part) for part in self.parts]
-
-    @property
     def pattern(self) -> str:
         """Of every spelling, which is the first group. Arrow reads it too, so it has no look-arounds."""
-        spellings = [
-            rf"[{_DASHES},]?".join(part) if part.isdigit() else re.escape(part) for part in self.parts
-        ]
-        before = r"[^\d.]|\D\." if self.parts[0][0].isdigit() else r"[^a-z\d]"
-        body = rf"[{_DASHES}]?\s?".join(spellings)
-        return rf"(?i)(?:^|{before})({body})(?:$|[^a-z\d.]|\.(?:$|\D))"
+        body = ""
+        for before, part in pairwise(["", *self.parts]):
+            if before:
+                body += f"[{_DASHES}]?" + r"\s?" * (before != "a")  # "a 12 month term" does not have A12
+            is_long_number = part.isdigit() and len(part) > 4  # which may be written in groups
+            body += f"[{_DASHES},]?".join(part) if is_long_number else re.escape(part)
+        start = r"[^\d.]|\D\." if body[0].isdigit() else r"[^a-z\d]"
+        return rf"(?i)(?:^|{start})({body})(?:$|[^a-z\d.]|\.(?:$|\D))"
+
+    def is_like(self, other: "Identifier") -> bool:
+        """As E-4054 is like E4019, 2.1.10 like 1.2.1, and 4054 like 4019 or E-4019."""
+        if self.text.isdigit():
+            return other.parts[-1].isdigit() and len(other.parts[-1]) == len(self.text)
+        ours, theirs = (re.sub(r"\d+", "0", " ".join(side.parts)) for side in (self, other))
+        return ours == theirs
 
     def spelling_in(self, text: str) -> str:
         found = re.search(self.pattern, text)
@@ -58,7 +64,7 @@ class Identifier:
         return any(map(self.spelling_in, _names(passage)))
 
     def is_like_a_name_of(self, passage: Passage) -> bool:
-        return any(other.shape == self.shape for name in _names(passage) for other in identifiers_in(name))
+        return any(self.is_like(other) for name in _names(passage) for other in identifiers_in(name))
 
 
 class Lookup(NamedTuple):

@@ -56,7 +56,7 @@ def understand(question: str, index: Index, embedder: Embedder) -> Query:
     query = Query(question, index, embedder)
     nearest = index.best(fused(query.similarity, query.bm25()), _SPELLED_FROM)
     lookups = look_up(question, index, index.passage(nearest[0]))
-    text = corrected(question, index, nearest, embedder.knows)
+    text = corrected(question, index, nearest)
     for identifier, having in lookups:
         spelling = identifier.spelling_in(index.texts[having[0]].as_py()) if having else identifier.text
         text = re.sub(rf"\b{re.escape(identifier.text)}\b", " ".join(spelling.split()), text)

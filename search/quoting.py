@@ -26,6 +26,7 @@ class CitedSentence(NamedTuple):
     position: int
     score: float = 1  # how much it bears on the question, from 0 to 1
     is_marked: bool = False
+    is_cut: bool = False  # the quote ends here, and the list or listing goes on
 
     @property
     def sentence(self) -> Sentence:
@@ -91,7 +92,7 @@ def extended(index: Index, route: Route, others: Sequence[Route] = ()) -> list[C
         continues = first.is_tied or (first.kind in (*_LISTED, "code") and last.kind != "row")
         words += sum(word_count(one.sentence.text) for one in paragraph)
         if words > MOST_WORDS or not (opens_section or continues):
-            return _without_last_introduction(cited, route) if first.is_tied else cited
+            return _ended_before(cited, route) if continues else cited
         cited += paragraph
     return cited
 
@@ -112,11 +113,12 @@ def _following(index: Index, route: Route, quoted: Collection[int]) -> Iterator[
         yield from _paragraphs(whole(route, index.passage(id)))
 
 
-def _without_last_introduction(cited: list[CitedSentence], route: Route) -> list[CitedSentence]:
-    """A quote does not go on to a paragraph such as "Then run:" without what that introduces."""
+def _ended_before(cited: list[CitedSentence], route: Route) -> list[CitedSentence]:
+    """For when a list or listing has no more room. An added "Then run:" is not worth having without it."""
     last = _paragraphs(cited)[-1]
-    is_added = last[0].passage is not route.passage and last[0].sentence.kind == "paragraph"
-    return cited[: -len(last)] if is_added else cited
+    if last[0].passage is not route.passage and last[0].sentence.kind == "paragraph":
+        return cited[: -len(last)]
+    return [*cited[:-1], cited[-1]._replace(is_cut=True)]
 
 
 def _paragraphs(cited: list[CitedSentence]) -> list[list[CitedSentence]]:

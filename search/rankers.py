@@ -20,7 +20,7 @@ _EMBEDDED_TOKENS, _RANKED_TOKENS = 254, 444  # in a window
 _QUESTION_TOKENS = 64  # that the cross-encoder reads; BM25 and the embedder read all
 _OVERLAP = 32  # tokens
 _SORTED_TOGETHER = 1_024  # windows
-_BATCH_TOKENS = {"cpu": 512, "cuda": 32_768}  # on a CPU, a small batch stays in cache
+_BATCH_TOKENS = {"cpu": 1_024, "cuda": 32_768}  # on a CPU, a small batch stays in cache
 _GPU_COPIES = 2  # one reads and tokenises while the other computes
 
 _Window = tuple[int, Encoding]  # with the number of its text
@@ -48,10 +48,6 @@ class Embedder:
         """At first use, so that a worker that is given no work takes none of a GPU's memory."""
         folder = str(quantized(**self.identity))
         return ctranslate2.Encoder(folder, intra_threads=self.threads, **placement(self.device))
-
-    def knows(self, word: str) -> bool:
-        """Whether a word in lower case is among the 20,000 or so that the model has whole."""
-        return self.tokenizer.token_to_id(word) is not None
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors: the mean over each text's tokens."""

@@ -1,11 +1,12 @@
 """Mistyped words of a question, matched to the index's own words."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
+from spellchecker import SpellChecker
 
 from ..pipeline.annotate.terms import terms
 from .index.lookup import Index
@@ -15,7 +16,13 @@ _LONG_WORD = 9  # letters, from which a word may have two slips
 _SHORT_NAME = 6  # letters, up to which a name like Marta is more often another's than a slip for Marty
 
 
-def corrected(question: str, index: Index, nearest: Sequence[int], is_english: Callable[[str], bool]) -> str:
+@cache
+def _english() -> SpellChecker:
+    """A real word that the documents lack is no slip: "reachable" must not become "readable"."""
+    return SpellChecker()
+
+
+def corrected(question: str, index: Index, nearest: Sequence[int]) -> str:
     """The right words are sought in the `nearest` passages. Of equally close ones, the nearest wins."""
 
     @cache
@@ -26,12 +33,8 @@ def corrected(question: str, index: Index, nearest: Sequence[int], is_english: C
     def correct(typed: re.Match[str]) -> str:
         word = typed[0].lower()
         is_short_name = typed[0].istitle() and typed.start() > 0 and len(word) <= _SHORT_NAME
-        stems = terms(word)
-        if (
-            is_short_name
-            or any(map(is_english, [word, *stems]))
-            or all(len(index.having("term", stem)) for stem in stems)
-        ):
+        is_indexed = all(len(index.having("term", term)) for term in terms(word))
+        if is_short_name or is_indexed or word in _english():
             return typed[0]
         # Slips are rare in the first letters, where opposites differ: "unclosed" and "enclosed".
         for slips in (1, 2) if len(word) >= _LONG_WORD else (1,):

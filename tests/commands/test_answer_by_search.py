@@ -63,8 +63,10 @@ def runbook(tmp_path):
 def test_a_short_answer_stands_at_the_end_of_its_chain(handbook_index, question, answer, sources):
     prediction = Answerer(index=handbook_index, form="short").answer(question)
     evidence = prediction["evidence"]
-    assert answer in prediction["answer"] in evidence[-1]["text"]
-    assert [(fact["hop"], fact["source"]) for fact in evidence] == list(enumerate(sources, start=1))
+    source = next(fact for fact in evidence if prediction["answer"] in fact["text"])
+    assert answer in prediction["answer"]
+    assert (source["hop"], source["source"], source["marked"]) == (len(sources), sources[-1], True)
+    assert list(dict.fromkeys(fact["source"] for fact in evidence))[: len(sources)] == sources
     assert (prediction["form"], len(prediction["passages"])) == ("short", 5)
 
 
@@ -86,20 +88,46 @@ def test_a_command_is_quoted_with_the_sentence_that_introduces_it(runbook):
     assert ">     make stop\n       >     make wipe" in explanation.text()
 
 
-def test_a_quote_of_prose_is_an_unbroken_run_of_at_most_120_words(handbook):
-    text = " ".join(
-        f"To clean filter {number}, rinse it in warm water and let it dry." for number in range(11)
-    )
-    answer = handbook.answer("How do I clean the filters?", text)["answer"]
-    assert answer in text
-    assert 13 <= len(answer.split()) <= 120 < len(text.split())
+def test_a_passage_is_quoted_whole_with_its_best_sentence_marked(handbook):
+    text = "The shed is red. Clean the filter in warm water. It was built in May. Rain fell on it."
+    explanation = handbook.explain("How do I clean the filter?", text)
+    assert explanation.prediction["answer"] == text
+    assert [fact.get("marked") for fact in explanation.prediction["evidence"]] == [None, True, None, None]
+    assert "> The shed is red. **Clean the filter in warm water.** It was built" in explanation.text()
+    assert '<mark class="key">Clean the filter in warm water.</mark>' in explanation.page()
 
 
-def test_a_row_is_quoted_with_its_columns(runbook):
+def test_a_list_that_is_too_long_to_quote_is_said_to_go_on(tmp_path):
+    steps = "".join(f"{number}. Turn the valve of tank {number} by one notch.\n" for number in range(1, 41))
+    (tmp_path / "a.md").write_text(f"# Draining\n\nTo drain the plant:\n\n{steps}")
+    explanation = Answerer(documents=tmp_path).explain("How do I drain the plant?")
+    assert 100 < len(explanation.prediction["answer"].split()) <= 250
+    assert "> [It goes on in the document.]" in explanation.text()
+
+
+def test_the_next_two_passages_are_shown_by_their_best_sentences(handbook):
+    texts = {
+        "Wiping": "To reset the router, wipe it with the red button.",
+        "Safe": "The box is grey. To reset the router and keep its settings, hold the blue button.",
+        "Lights": "The router blinks after a reset. Its cable is long.",
+        "Weather": "Rain fell.",
+    }
+    explanation = handbook.explain("How do I reset the router?", texts)
+    prediction = explanation.prediction
+    quoted = {fact["title"] for fact in prediction["evidence"]}
+    others = [passage["title"] for passage in prediction["passages"] if passage["title"] not in quoted]
+    assert [fact["title"] for fact in prediction["runners_up"]] == others[:2]
+    for fact in prediction["runners_up"]:
+        assert "reset" in fact["text"]
+        assert f"  {fact['title']}\n       > {fact['text']}" in explanation.text().partition("Next best")[2]
+        assert fact["text"] in explanation.page().partition("Next best")[2].partition("passages found")[0]
+
+
+def test_a_row_is_quoted_with_its_columns_and_without_its_neighbours(runbook):
     answer = Answerer(documents=runbook.folder, form="quote").answer("What does the Team plan cost?")[
         "answer"
     ]
-    assert "Plan: Team; Price: $40" in answer
+    assert answer == "Plan: Team; Price: $40"
 
 
 def test_two_hops_are_quoted_with_the_link_between_them(handbook_index):
@@ -112,7 +140,8 @@ def test_two_hops_are_quoted_with_the_link_between_them(handbook_index):
 def test_it_declines_and_shows_the_nearest_passages(handbook, question):
     explanation = handbook.explain(question)
     assert (explanation.prediction["answer"], explanation.prediction["evidence"]) == ("", [])
-    assert explanation.text().startswith("The documents do not say.\n\nNearest passages\n  1  ")
+    assert explanation.text().startswith("The documents do not say.\n\nNearest passages\n  ")
+    assert len(explanation.prediction["runners_up"]) == 3
 
 
 def test_the_threshold_decides_what_is_declined(handbook_index):
@@ -191,7 +220,8 @@ def test_a_pdf_gives_its_page_and_a_scan_is_named(tmp_path, capsys):
     hopgraph("answer", "--document", tmp_path, *asked)
     assert 'href="./../pump.pdf#page=2"' in (tmp_path / "out/page.html").read_text()
     printed, notes = capsys.readouterr()
-    assert [(fact["source"], fact["page"]) for fact in json.loads(printed)["evidence"]] == [("pump.pdf", 2)]
+    marked = [fact for fact in json.loads(printed)["evidence"] if fact.get("marked")]
+    assert [(fact["source"], fact["page"]) for fact in marked] == [("pump.pdf", 2)]
     assert "Left out scan.pdf" in notes
 
 
@@ -322,11 +352,12 @@ def test_an_explanation_shows_itself_briefly(handbook, extractive_run):
         assert explanation._repr_html_().startswith("<iframe sandbox")
 
 
-def test_a_quote_needs_neither_beam_nor_a_reader_and_logs_nothing(handbook_index):
+def test_an_answer_needs_neither_beam_nor_torch_and_logs_nothing(handbook_index, handbook):
+    assert handbook._search.reader  # its first use converts it, with torch
     result = python(
         "-c",
         "import logging, sys; logging.basicConfig(); from hopgraph.answer import Answerer\n"
-        f"assert Answerer(index='{handbook_index}').answer('How are refunds paid?')['form'] == 'quote'\n"
-        "print({'apache_beam', 'spacy', 'transformers'} & sys.modules.keys())",
+        f"assert Answerer(index='{handbook_index}').answer('How long is a shift?')['form'] == 'short'\n"
+        "print({'apache_beam', 'spacy', 'torch'} & sys.modules.keys())",
     )
     assert (result.stdout, result.stderr) == ("set()\n", "")

@@ -118,7 +118,7 @@ def test_users_text_stays_text_in_an_explanation(run, opened):
 def test_a_chain_is_marked_and_drawn_with_a_few_rivals(handbook, opened):
     explanation = handbook.explain("Which team maintains the service that turns invoices into PDF files?")
     page = opened(explanation.page())
-    assert page.locator(".hop mark.link").all_inner_texts() == ["Quillpress"]
+    assert page.locator(".hop mark.link").all_inner_texts() == ["Quillpress"] * 2  # in each hop
     assert page.locator(".hop mark.answer").all_inner_texts() == [explanation.prediction["answer"]]
     assert page.locator("svg .on-chain").count() == 3  # with the question
     assert 1 <= page.locator("svg .passed-over").count() <= 3

@@ -222,3 +222,14 @@ def test_a_refusal_leaves_nothing_behind(folder, tmp_path):
     with pytest.raises(UserError, match=r"no document that can be read.\n  empty.md: it has no words"):
         build(folder, tmp_path / "index", exclude=["*", "!empty.md"])
     assert not (tmp_path / "index").exists()
+
+
+@pytest.mark.parametrize("library", ["hopgraph", "ctranslate2", "tokenizers"])
+def test_a_worker_with_another_embedder_is_refused(folder, tmp_path, monkeypatch, library):
+    """To the launcher, hopgraph is here what it would be if the check left search/ out."""
+    stale = {library: "0.1"} if library != "hopgraph" else launch.versions_of([library])
+    versions = launch.versions_of(launch._LIBRARIES, beam_graph.PACKAGES)
+    assert library in versions
+    monkeypatch.setattr(launch, "versions_of", lambda *_: versions | stale)
+    with pytest.raises(UserError, match=f"A worker has {library}"):
+        build(folder, tmp_path / "index")

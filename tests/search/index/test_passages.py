@@ -66,3 +66,11 @@ def test_a_passage_knows_its_files_name_and_folders():
     (passage,) = file_document("leases/2023/bolt_ltd.md", b"# Lease\n\n## Rent\n\nIt is 40.").passages
     assert passage.labelled == "leases 2023 bolt ltd: Lease: Rent: It is 40."
     assert {"bolt", "2023"} <= set(passage.terms)
+
+
+def test_an_options_name_stays_with_its_description():
+    description = "It sets one of the many ways in which the program starts. " * 7
+    text = "".join(f"option{number}\n\n{description}\n\nDefault: {number}\n\n" for number in range(6))
+    passages = file_document("options.txt", text.encode()).passages
+    assert len(passages) > 2
+    assert not [passage for passage in passages if passage.text.startswith("It sets")]

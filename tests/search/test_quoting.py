@@ -1,0 +1,81 @@
+"""What a quote takes in, with no pretrained model."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support.indexes import Lengths, index_of
+
+from hopgraph.search.chain import Route
+from hopgraph.search.index.tables import written
+from hopgraph.search.query import Query
+from hopgraph.search.quoting import quote
+
+PLANS = "| Plan | Price |\n|---|---|\n| Solo | $5 |\n| Team | $40 |\n| Firm | $90 |"
+
+
+def paragraph(word, words):
+    return f"{word.title()} " + f"{word} " * (words - 2) + "ends."
+
+
+def quoted(text, opening, question="Why?", stop_at=""):
+    """Of the passage that holds `opening`. The ranker prefers sentences with the question's words."""
+    index = index_of({"a.md": text})
+    query, passages = Query(question, index, Lengths()), list(map(index.passage, range(len(index))))
+    ranker = SimpleNamespace(score=lambda pairs: np.array([len(query.found_in(text)) for _, text in pairs]))
+    route, other = (
+        Route(next(passage for passage in passages if words in passage.text), question, None)
+        for words in (opening, stop_at or opening)
+    )
+    return written([cited.sentence for cited in quote(ranker, query, route, [other])]), route.passage.text
+
+
+def test_it_goes_on_to_the_end_of_a_section_that_it_opens_and_no_further():
+    section = f"{paragraph('one', 95)}\n\n{paragraph('two', 95)}"
+    text, passage = quoted(f"# A\n\n## B\n\n{section}\n\n## C\n\nOther words.", "One")
+    assert (text, passage) == (section, paragraph("one", 95))
+
+
+def test_it_ends_between_paragraphs_within_250_words():
+    paragraphs = [paragraph(word, 95) for word in ("one", "two", "three")]
+    assert quoted("\n\n".join(paragraphs), "One")[0] == "\n\n".join(paragraphs[:2])
+
+
+def test_it_does_not_go_on_into_prose_from_the_middle_of_a_section():
+    text, passage = quoted("\n\n".join(paragraph(word, 95) for word in ("one", "two", "three")), "Two")
+    assert text == passage == paragraph("two", 95)
+
+
+def test_it_stops_at_a_passage_that_is_quoted_too():
+    text, passage = quoted(f"{paragraph('one', 95)}\n\n{paragraph('two', 95)}", "One", stop_at="Two")
+    assert text == passage
+
+
+def test_a_list_is_quoted_to_its_end():
+    items = "\n".join(f"- {paragraph(f'item{number}', 30)}" for number in range(6))
+    before, after = (paragraph(word, 40) for word in ("before", "after"))
+    text, passage = quoted(
+        f"{paragraph('one', 99)}\n\n{before}\n\nPack these:\n\n{items}\n\n{after}", "Pack these:"
+    )
+    assert "Item5" not in passage
+    assert text.endswith(f"Pack these:\n\n{items}")
+
+
+def test_it_does_not_go_on_to_an_introduction_without_its_listing():
+    listing = "\n".join(["make all"] * 45)
+    first = paragraph("one", 95) + " " + paragraph("more", 50)
+    text, _ = quoted(f"{first}\n\n{paragraph('two', 30)}\n\nThen run:\n\n```\n{listing}\n```", "One")
+    assert text.endswith("two ends.")
+
+
+@pytest.mark.parametrize(
+    ("question", "plans"),
+    [
+        ("What is the price of the Team plan?", ["Team"]),
+        ("What do Solo and Firm cost?", ["Solo", "Firm"]),
+        ("Which plans are there?", ["Solo", "Team", "Firm"]),
+    ],
+)
+def test_a_table_gives_the_rows_that_match(question, plans):
+    text, _ = quoted(PLANS, "Solo", question)
+    assert [plan for plan in ("Solo", "Team", "Firm") if plan in text] == plans

@@ -94,7 +94,7 @@ class SearchReasoning:
                 indent = sentence.gap.rpartition("\n")[2] * (sentence.kind in ("step", "item"))
                 paragraphs.append(ShownParagraph(sentence.kind, indent, sentence.gap.count("\n") < 2, pieces))
             end = sentence.start + len(sentence.text)
-        if sentences[-1].is_cut:
+        if sentences[-1].is_cut or (len(sentences) > 1 and sentences[-1].sentence.text.endswith(":")):
             paragraphs.append(ShownParagraph("paragraph", "", False, [Piece(_GOES_ON)]))
         best, href = max(sentences, key=lambda cited: cited.score), ""  # a passage may span pages
         if path := self.paths.get(best.passage.source):

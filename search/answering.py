@@ -120,10 +120,10 @@ def _quote_features(query: Query, routes: list[Route], evidence: list[CitedSente
     shares = (query.share(query.found_in(cited.sentence.plain)) for cited in evidence)
     return {
         "bias": 1,
-        "least_relevance": min(route.relevance for route in routes),
+        "relevance": max(route.relevance for route in routes),
         "sentence_words": 1 if routes[0].is_looked_up else max(shares),
-        "passages": log(len(routes)),
-        "linked": any(route.link for route in routes),
+        "reaches_document": any(route.link and query.index.is_lead(route.passage.id) for route in routes),
+        "length": log(len(query.text)) - 4,  # the cross-encoder reads only the start of a long question
     }
 
 

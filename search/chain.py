@@ -130,6 +130,8 @@ class _Walk:
         """The best route to each passage. A copy of a passage that was taken is no rival."""
         texts = {(route.passage.title, route.passage.text) for route in self.taken}
         routes = [route for route in routes if (route.passage.title, route.passage.text) not in texts]
+        if self.taken:  # a table of contents names everything, and is no further hop
+            routes = [route for route in routes if not route.passage.is_contents]
         covered = self._covered()
         for route in routes:
             route.features["new_words"] = self.query.share(self.found_in(route.passage.id) - covered)

@@ -25,7 +25,10 @@ def needed_routes(found: SearchResult) -> list[Route]:
     def is_needed(route: Route) -> bool:
         if route.is_looked_up:
             return True
-        is_another_part = _adds_words(route) or (bool(route.link) and has_words_left)  # and no mere rival
+        # A passage that adds none of the question's words is only a rival, unless a passage before it
+        # leads to it by name: the director's own page, or the option's own entry.
+        is_subject = route.link and (route.features["named"] or found.query.index.is_lead(route.passage.id))
+        is_another_part = _adds_words(route) or (has_words_left and bool(is_subject))
         least = _LIKELY_SECOND if route is others[0] else _LIKELY_LATER
         return is_another_part and probability("passage", passage_features(found, route)) >= least
 

@@ -50,11 +50,11 @@ class Identifier:
         return rf"(?i)(?:^|{start})({body})(?:$|[^a-z\d.]|\.(?:$|\D))"
 
     def is_like(self, other: "Identifier") -> bool:
-        """As E-4054 is like E4019, 2.1.10 like 1.2.1, and 4054 like 4019 or E-4019."""
+        """As E-4054 is like E4019, 2.1.10 like 1.2.1 or 1.2, and 4054 like 4019 or E-4019."""
         if self.text.isdigit():
             return other.parts[-1].isdigit() and len(other.parts[-1]) == len(self.text)
         ours, theirs = (re.sub(r"\d+", "0", " ".join(side.parts)) for side in (self, other))
-        return ours == theirs
+        return ours == theirs or (ours.startswith("0.0.0") and theirs.startswith("0.0"))
 
     def spelling_in(self, text: str) -> str:
         found = re.search(self.pattern, text)

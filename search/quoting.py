@@ -61,7 +61,7 @@ def quote(
     required: Collection[tuple[int, int]] = (),
 ) -> list[CitedSentence]:
     """It stops at `others`, which are quoted too. The places in `required`, such as bridges, are marked."""
-    cited = _scored(ranker, query, extended(query.index, route, others))
+    cited = _scored(ranker, query, route.question, extended(query.index, route, others))
     best, *rest = sorted(cited, key=lambda one: -one.score)
     marked = {best.place, *(one.place for one in cited if one.place in required)}
     cited = _without_other_rows(query, cited, marked)
@@ -71,12 +71,15 @@ def quote(
 
 
 def best_sentence(ranker: CrossEncoder, query: Query, route: Route) -> CitedSentence:
-    return max(_scored(ranker, query, whole(route)), key=lambda one: one.score)
+    """For the question as it was asked, since the passage is offered in place of the first."""
+    return max(_scored(ranker, query, query.text, whole(route)), key=lambda one: one.score)
 
 
-def _scored(ranker: CrossEncoder, query: Query, cited: list[CitedSentence]) -> list[CitedSentence]:
+def _scored(
+    ranker: CrossEncoder, query: Query, question: str, cited: list[CitedSentence]
+) -> list[CitedSentence]:
     """The scores sum to 1. If some sentences have an identifier that is asked for, the others get none."""
-    logits = ranker.score([(one.route.question, one.sentence.plain) for one in cited])
+    logits = ranker.score([(question, one.sentence.plain) for one in cited])
     has_identifier = np.array([query.is_looked_up_in(one.sentence.plain) for one in cited])
     weights = np.exp(logits) * (has_identifier if has_identifier.any() else 1)
     return [

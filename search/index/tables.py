@@ -18,6 +18,7 @@ from ..documents.blocks import Kind
 FORMAT_VERSION = 2
 
 _LABEL_CHARACTERS = 200  # of a path, and of a title, that a model reads
+_CONTENTS_LINKS = 6  # at least
 _WORD_CHARACTERS = 20  # text with few spaces, such as base64, counts as a word for each of these
 
 
@@ -92,6 +93,16 @@ class Passage:
     def labelled(self) -> str:
         """What the models read."""
         return self.prefix + " ".join(self.plain_sentences)
+
+    @cached_property
+    def is_contents(self) -> bool:
+        """Whether it is a table of contents: a long list whose items are mostly nothing but a link."""
+        bare = {
+            link.sentence
+            for link in self.links
+            if self.plain_sentences[link.sentence].partition(" ")[2] == link.words
+        }
+        return len(bare) >= max(_CONTENTS_LINKS, len(self.sentences) / 2)
 
     @cached_property
     def terms(self) -> list[str]:

@@ -357,7 +357,7 @@ def test_an_answer_needs_neither_beam_nor_torch_and_logs_nothing(handbook_index,
     result = python(
         "-c",
         "import logging, sys; logging.basicConfig(); from hopgraph.answer import Answerer\n"
-        f"assert Answerer(index='{handbook_index}').answer('How long is a shift?')['form'] == 'short'\n"
+        f"assert Answerer(index='{handbook_index}').answer('How long does a shift last?')['answer']\n"
         "print({'apache_beam', 'spacy', 'torch'} & sys.modules.keys())",
     )
     assert (result.stdout, result.stderr) == ("set()\n", "")

@@ -75,3 +75,13 @@ def test_the_last_words_of_a_long_passage_count(system):
     assert better > worse + 5
     asked, *vectors = system.embedder.embed([question, *texts])
     assert vectors[1] @ asked > vectors[0] @ asked + 0.02
+
+
+def test_a_table_of_contents_is_no_further_hop(system):
+    topics = ("Kettles", "Pans", "Ovens", "Knives", "Sinks", "Taps")
+    files = {f"{topic}.md": f"# {topic}\n\n{topic} are cleaned with vinegar." for topic in topics}
+    files["index.md"] = "# Kitchen\n\n" + "".join(f"- [{topic}]({topic}.md)\n" for topic in topics)
+    index = Index.of([file_document(name, text.encode()) for name, text in files.items()], system.embedder)
+    taken = system.over(index).search("How are kettles in the kitchen cleaned?").taken
+    assert taken[0].passage.source == "Kettles.md"
+    assert "index.md" not in [route.passage.source for route in taken]

@@ -27,7 +27,7 @@ def read(
                 "answerable": max(-8, min(8, reply.answerable)) / 4,
                 "log_probability": max(-8, reply.log_probability) / 4,
                 "agreed": len(replies) > 1 and key(replies[0].answer) == key(replies[1].answer),
-                "least_relevance": min(cited.route.relevance for cited in quote),
+                "sentence": source.score,
             }
             yield reply.answer, source, features
 

@@ -28,8 +28,8 @@ grep -q 'id="relation-coreference"' example.html
 GLOO_SOCKET_IFNAME=lo env/bin/torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 2 \
     -m hopgraph train --model gmqs-ext --preset tiny --max-steps 2 --device cpu --data shards --output shared
 $hopgraph index --input sample/handbook --output index
-$hopgraph answer --index index --question "How long does a shift last?" --explain chain.html
-grep -q '<mark class="answer">one week' chain.html
+$hopgraph answer --index index --question "Which team maintains the service that turns invoices into PDF files?" --explain chain.html
+grep -q '<mark class="answer">Documents' chain.html
 
 # A Dataflow worker's environment, made as the image makes it, runs the pipeline on an object store.
 "$checkout/.venv/bin/python" -m venv worker

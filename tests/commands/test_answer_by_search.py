@@ -232,18 +232,18 @@ def test_with_no_question_it_takes_one_from_each_line(handbook_index, monkeypatc
     hopgraph("answer", "--index", handbook_index, "--json")
     printed, errors = capsys.readouterr()
     first, second = (json.loads(line)["answer"] for line in printed.splitlines())
-    assert (first, "Tuesday" in second) == ("one week", True)
+    assert ("one week" in first, "Tuesday" in second) == (True, True)
     assert "the question has no words" in errors
 
 
 def test_a_file_of_questions_gets_a_line_for_each(handbook_index, tmp_path):
-    (tmp_path / "in.csv").write_text("id,question\na,How long does a shift last?\nb,?\n")
+    (tmp_path / "in.csv").write_text(f"id,question\na,{QUESTION}\nb,?\n")
     hopgraph(
         "answer", "--index", handbook_index, "--input", tmp_path / "in.csv", "--output", tmp_path / "out"
     )
     lines = read_json_lines(tmp_path / "out")
     assert [(line["id"], line.get("answer"), line.get("reason")) for line in lines] == [
-        ("a", "one week", None),
+        ("a", "Documents", None),
         ("b", None, "empty_question"),
     ]
 

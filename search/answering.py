@@ -86,10 +86,10 @@ def quoted(system: SearchSystem, found: SearchResult, comparison: Comparison | N
     else:
         routes = needed_routes(found)
         required = [bridge.place for route in routes for bridge in quoting.bridges(route)]
-    quotes = [
-        quoting.quote(system.cross_encoder, found.query, route, routes, required)
-        for route in _in_reading_order(found, routes)
-    ]
+    quotes, passages = [], {route.passage.id for route in routes}
+    for route in _in_reading_order(found, routes):
+        quotes.append(quoting.quote(system.cross_encoder, found.query, route, passages, required))
+        passages.update(cited.passage.id for cited in quotes[-1])
     evidence = [cited for quote in quotes for cited in quote]
     shown = {cited.place for cited in evidence}
     others = _best_sentences(system, found, [route for route in found.taken if route not in routes])
@@ -129,6 +129,9 @@ def _quote_features(query: Query, routes: list[Route], evidence: list[CitedSente
 
 def short_answers(system: SearchSystem, found: SearchResult, quote: Answer) -> list[Answer]:
     """The reader is given the quote and nothing else."""
+    replies = list(reading.read(system, found.query.text, quote.evidence))
+    # Readings that differ cannot both be right, so their chances may not sum to more than 1.
+    total = max(1, sum(probability("short", features) for *_, features in replies if not features["agreed"]))
     return [
         replace(
             quote,
@@ -139,8 +142,8 @@ def short_answers(system: SearchSystem, found: SearchResult, quote: Answer) -> l
                 for cited in quote.evidence
             ],
             source=source,
-            confidence=probability("short", features),
+            confidence=probability("short", features) / total,
             features=features,
         )
-        for text, source, features in reading.read(system, found.query.text, quote.evidence)
+        for text, source, features in replies
     ]

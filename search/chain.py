@@ -106,8 +106,8 @@ class _Walk:
         candidates = sorted(self.named, key=lambda id: -scores[id] - self.index.is_lead(id))[
             :_NAMED_CANDIDATES
         ]
-        for _, having in self.query.lookups:
-            candidates += sorted(having, key=lambda id: -scores[id])[:_FIRST_CANDIDATES]
+        for _, having, sections in self.query.lookups:
+            candidates += sections + sorted(having, key=lambda id: -scores[id])[:_FIRST_CANDIDATES]
         candidates += self.index.best(scores, _FIRST_CANDIDATES + max(count - PASSAGES, 0))
         self._add(self._direct(candidates))
         while ranked := self._ranked("later" if self.taken else "first", self.routes):
@@ -144,12 +144,12 @@ class _Walk:
         return list(best.values())
 
     def _precedence(self, route: Route) -> int:
-        """A passage that has an identifier still to be found wins. More so if that is its name."""
+        """An identifier's first passage wins, and so do its sections. Those that it names come first."""
         taken = {other.passage.id for other in self.taken}
         return sum(
             1 + identifier.names(route.passage)
-            for identifier, having in self.query.lookups
-            if route.passage.id in having and taken.isdisjoint(having)
+            for identifier, having, sections in self.query.lookups
+            if route.passage.id in (having if taken.isdisjoint(having) else sections)
         )
 
     def _covered(self) -> set[str]:

@@ -25,6 +25,8 @@ def needed_routes(found: SearchResult) -> list[Route]:
     def is_needed(route: Route) -> bool:
         if route.is_looked_up:
             return True
+        if not route.link and any(lookup.sections for lookup in found.query.lookups):
+            return False  # beside a version's own notes, a passage that only says "changed" is another's
         # A passage that adds none of the question's words is only a rival, unless a passage before it
         # leads to it by name: the director's own page, or the option's own entry.
         is_subject = route.link and (route.features["named"] or found.query.index.is_lead(route.passage.id))

@@ -9,6 +9,7 @@ from .index.lookup import Index
 from .index.tables import Passage
 
 _RARE = 12  # passages. What more of them merely mention is a subject, such as the product of a manual.
+_MOST_SECTIONS = 3
 _LOOKUP_CHARACTERS = 300  # a longer question tells a story, and names versions and codes in passing
 
 _DASHES = "-‐‑–_"
@@ -70,6 +71,7 @@ class Identifier:
 class Lookup(NamedTuple):
     identifier: Identifier
     having: list[int]  # the passages, in order
+    sections: list[int]  # those of them that stand under it as a heading, if they are few enough to quote
 
     @property
     def is_rare(self) -> bool:
@@ -82,9 +84,17 @@ def look_up(question: str, index: Index, nearest: Passage) -> list[Lookup]:
     for identifier in identifiers_in(question) if len(question) <= _LOOKUP_CHARACTERS else ():
         is_name = not _ORDINARY.fullmatch(identifier.text) and identifier.is_like_a_name_of(nearest)
         if is_name or _CODE.fullmatch(identifier.text):
-            lookup = Lookup(identifier, index.matching(identifier.pattern).tolist())
+            having = index.matching(identifier.pattern).tolist()
+            lookup = Lookup(identifier, having, _sections(identifier, index, having))
             lookups += [lookup] * (is_name or lookup.is_rare)
     return lookups
+
+
+def _sections(identifier: Identifier, index: Index, having: list[int]) -> list[int]:
+    """A version's notes often come in parts, such as its features and its fixes."""
+    rare = having if len(having) <= _RARE else []
+    under = [id for id in rare if identifier.spelling_in("\n".join(index.passage(id).headings))]
+    return under if len(under) <= _MOST_SECTIONS else []
 
 
 def is_about_another(passage: Passage, lookups: list[Lookup]) -> bool:

@@ -57,7 +57,7 @@ def understand(question: str, index: Index, embedder: Embedder) -> Query:
     nearest = index.best(fused(query.similarity, query.bm25()), _SPELLED_FROM)
     lookups = look_up(question, index, index.passage(nearest[0]))
     text = corrected(question, index, nearest)
-    for identifier, having in lookups:
+    for identifier, having, _ in lookups:
         spelling = identifier.spelling_in(index.texts[having[0]].as_py()) if having else identifier.text
         text = re.sub(rf"\b{re.escape(identifier.text)}\b", " ".join(spelling.split()), text)
     if text != question:

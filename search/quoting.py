@@ -3,7 +3,7 @@
 No way of choosing a part of a passage held the answer as often, so its best sentences are only marked.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ _LISTED = ("step", "item")
 
 class CitedSentence(NamedTuple):
     route: Route
-    passage: Passage  # the route's, or one that follows it
+    passage: Passage  # the route's, or another of its section
     position: int
     score: float = 1  # how much it bears on the question, from 0 to 1
     is_marked: bool = False
@@ -57,11 +57,11 @@ def quote(
     ranker: CrossEncoder,
     query: Query,
     route: Route,
-    others: Sequence[Route] = (),
+    quoted: Collection[int] = (),
     required: Collection[tuple[int, int]] = (),
 ) -> list[CitedSentence]:
-    """It stops at `others`, which are quoted too. The places in `required`, such as bridges, are marked."""
-    cited = _scored(ranker, query, route.question, extended(query.index, route, others))
+    """It stops at the passages in `quoted`. The places in `required`, such as bridges, are marked."""
+    cited = _scored(ranker, query, route.question, extended(query.index, route, quoted))
     best, *rest = sorted(cited, key=lambda one: -one.score)
     marked = {best.place, *(one.place for one in cited if one.place in required)}
     cited = _without_other_rows(query, cited, marked)
@@ -87,17 +87,30 @@ def _scored(
     ]
 
 
-def extended(index: Index, route: Route, others: Sequence[Route] = ()) -> list[CitedSentence]:
+def extended(index: Index, route: Route, quoted: Collection[int] = ()) -> list[CitedSentence]:
+    """A passage goes on as far as it should. Then the start of its section is added, if all of that fits."""
+    cited = _continued(index, route, quoted)
+    opening, id = list[CitedSentence](), route.passage.id
+    while _goes_on(index, id - 1):
+        opening = whole(route, index.passage(id := id - 1)) + opening
+        if id in quoted or route.is_looked_up or _words(opening + cited) > MOST_WORDS:
+            return cited
+    return opening + cited
+
+
+def _continued(index: Index, route: Route, quoted: Collection[int]) -> list[CitedSentence]:
     cited, opens_section = whole(route), not _goes_on(index, route.passage.id - 1)
-    words = sum(word_count(one.sentence.text) for one in cited)
-    for paragraph in _following(index, route, {other.passage.id for other in others}):
+    for paragraph in _following(index, route, quoted):
         last, first = cited[-1].sentence, paragraph[0].sentence
         continues = first.is_tied or (first.kind in (*_LISTED, "code") and last.kind != "row")
-        words += sum(word_count(one.sentence.text) for one in paragraph)
-        if words > MOST_WORDS or not (opens_section or continues):
+        if _words(cited + paragraph) > MOST_WORDS or not (opens_section or continues):
             return _ended_before(cited, route) if continues else cited
         cited += paragraph
     return cited
+
+
+def _words(cited: list[CitedSentence]) -> int:
+    return sum(word_count(one.sentence.text) for one in cited)
 
 
 def _goes_on(index: Index, id: int) -> bool:

@@ -70,6 +70,11 @@ def test_a_short_answer_stands_at_the_end_of_its_chain(handbook_index, question,
     assert (prediction["form"], len(prediction["passages"])) == ("short", 5)
 
 
+def test_a_bridge_is_not_given_as_the_answer_where_the_readings_differ(handbook):
+    prediction = handbook.answer("Which team maintains the service that makes PDF files?")
+    assert "Documents" in prediction["answer"]
+
+
 def test_evidence_has_its_place_in_the_text(handbook):
     text = "Rain fell.\n\nThe pump is kept dry.  It must be oiled, or its seal cracks."
     evidence = handbook.answer("Why must the pump be oiled?", text)["evidence"]

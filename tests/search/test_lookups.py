@@ -63,6 +63,16 @@ def test_a_version_of_two_parts_is_looked_up_where_sections_are_named_so(tmp_pat
     assert answerer.retrieve("What changed in 2.2?") == []
 
 
+def test_all_the_parts_of_a_versions_notes_are_quoted_and_no_others(tmp_path, handbook):
+    notes = "## 1.4.0\n\n### Features\n\nA dark theme.\n\n### Fixes\n\nNo crash on exit.\n\n## 1.3.0\n\nFax."
+    (tmp_path / "notes.md").write_text(f"# Releases\n\n{notes}")
+    (tmp_path / "options.md").write_text(
+        "# Ledgerly options\n\nChanged in version 1.2.0: Ledgerly is faster."
+    )
+    answer = Answerer(documents=tmp_path).answer("What changed in Ledgerly 1.4.0?")["answer"]
+    assert sorted(answer.split("\n\n")) == ["A dark theme.", "No crash on exit."]
+
+
 @pytest.mark.parametrize(
     ("asked", "having", "lacking"),
     [

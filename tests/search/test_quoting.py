@@ -27,7 +27,9 @@ def quoted(text, opening, question="Why?", stop_at=""):
         Route(next(passage for passage in passages if words in passage.text), question, None)
         for words in (opening, stop_at or opening)
     )
-    return written([cited.sentence for cited in quote(ranker, query, route, [other])]), route.passage.text
+    return written(
+        [cited.sentence for cited in quote(ranker, query, route, [other.passage.id])]
+    ), route.passage.text
 
 
 def test_it_goes_on_to_the_end_of_a_section_that_it_opens_and_no_further():
@@ -42,8 +44,15 @@ def test_it_ends_between_paragraphs_within_250_words():
 
 
 def test_it_does_not_go_on_into_prose_from_the_middle_of_a_section():
-    text, passage = quoted("\n\n".join(paragraph(word, 95) for word in ("one", "two", "three")), "Two")
-    assert text == passage == paragraph("two", 95)
+    paragraphs = [paragraph(word, 95) for word in ("one", "two", "three", "four")]
+    text, passage = quoted("\n\n".join(paragraphs), "Three")
+    assert text == passage == paragraphs[2]
+
+
+def test_it_takes_in_the_start_of_its_section_if_all_of_that_fits():
+    section = f"{paragraph('one', 95)}\n\n{paragraph('two', 95)}"
+    assert quoted(f"# A\n\nOther words.\n\n## B\n\n{section}", "Two") == (section, paragraph("two", 95))
+    assert quoted(section, "Two", stop_at="One")[0] == paragraph("two", 95)
 
 
 def test_it_stops_at_a_passage_that_is_quoted_too():

@@ -13,11 +13,12 @@ _MOST_SECTIONS = 3
 _LOOKUP_CHARACTERS = 300  # a longer question tells a story, and names versions and codes in passing
 
 _DASHES = "-‐‑–_"
-_TOKEN = re.compile(rf"[A-Za-z0-9]+(?:(?:[{_DASHES}]|(?<=\d)[.,](?=\d))[A-Za-z0-9]+)*")
+_JOINT = rf"[{_DASHES}]|(?<=\d)[.,](?=\d)|/(?=\d+\b(?!\.\d))"  # INV/2024/31 is one, and 2.1/2.2 are two
+_TOKEN = re.compile(rf"[A-Za-z0-9]+(?:(?:{_JOINT})[A-Za-z0-9]+)*")
 _PART = re.compile(r"[A-Za-z]+|\d+(?:\.\d+)*")
 _VERSION_MARK = re.compile(r"^[vV](?=\d+\.\d)")
 _CODE = re.compile(
-    r"""(?:[A-Z]+|[a-z])[\W_]?(?:[A-Z]+[\W_]?)*\d\D?\d.*  # E-4054, v2.1 or SHA256, but not bzip2 or top-100
+    r"""(?:[A-Z][A-Z\W_]*|[a-z][\W_]?)\d\D?\d.*          # E-4054, v2.1 or SHA256, but not bzip2 or top-100
     | .*\d\.\d+\.\d.*                                   # 2.1.10
     | .*\d{5}(?<!000)(?!\d).*                           # 7100440149, but not the amount 100000
     | (?:\d-?){8,}\d(?<!000)                            # 710-044-0149, but not a date
@@ -26,7 +27,7 @@ _CODE = re.compile(
     re.VERBOSE,
 )
 _ORDINARY = re.compile(r"\d|(?:19|20)\d\d|.*,.*|.*\d\W?[A-Za-z]{2,}")  # 7, a year, 1,000, 10ms or 24-hour
-_SECTION_NUMBER = re.compile(r"^\d+(?:\.\d+)*\.?\s+(?=[^\W\d])")
+_SECTION_NUMBER = re.compile(r"^\d\d?(?:\.\d+)*\.?\s+(?=[^\W\d])")  # of "2.1 Keys", not "404 Not Found"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Identifier:
         body = ""
         for before, part in pairwise(["", *self.parts]):
             if before:
-                body += f"[{_DASHES}]?" + r"\s?" * (before != "a")  # "a 12 month term" does not have A12
+                body += f"[{_DASHES}/]?" + r"\s?" * (before != "a")  # "a 12 month term" does not have A12
             is_long_number = part.isdigit() and len(part) > 4  # which may be written in groups
             body += f"[{_DASHES},]?".join(part) if is_long_number else re.escape(part)
         start = r"[^\d.]|\D\." if body[0].isdigit() else r"[^a-z\d]"

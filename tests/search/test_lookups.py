@@ -63,6 +63,15 @@ def test_a_version_of_two_parts_is_looked_up_where_sections_are_named_so(tmp_pat
     assert answerer.retrieve("What changed in 2.2?") == []
 
 
+def test_a_plain_number_is_looked_up_where_it_opens_a_heading(tmp_path, handbook):
+    (tmp_path / "a.md").write_text(
+        "# Codes\n\n## 404 Not Found\n\nIt is gone.\n\n## 403 Forbidden\n\nLog in."
+    )
+    answerer = Answerer(documents=tmp_path)
+    assert answerer.answer("What does 404 mean?")["answer"] == "It is gone."
+    assert answerer.answer("What does 418 mean?")["reason"] == "No document has 418."
+
+
 def test_all_the_parts_of_a_versions_notes_are_quoted_and_no_others(tmp_path, handbook):
     notes = "## 1.4.0\n\n### Features\n\nA dark theme.\n\n### Fixes\n\nNo crash on exit.\n\n## 1.3.0\n\nFax."
     (tmp_path / "notes.md").write_text(f"# Releases\n\n{notes}")
@@ -80,6 +89,7 @@ def test_all_the_parts_of_a_versions_notes_are_quoted_and_no_others(tmp_path, ha
         ("v2.1.10", ["2.1.10.", "V2.1.10", "tool-2.1.10.tar"], ["2.10.1", "2.1.101", "12.1.10", "1.2.1.10"]),
         ("2.1.1", ["v2.1.1,"], ["2.1.10", "2.1.1.4", "211"]),
         ("7100440149", ["#7100440149", "710-044-0149"], ["71004401490", "17100440149", "0.7100440149"]),
+        ("INV/2024/0032", ["INV/2024/0032", "INV-2024-0032"], ["INV/2024/0031"]),
         ("A12", ["A-12"], ["a 12 month term"]),
     ],
 )
@@ -94,10 +104,32 @@ def test_an_identifier_is_one_term_however_it_is_spelled(asked, having, lacking)
 @pytest.mark.parametrize(
     ("words", "is_looked_up"),
     [
-        *((code, True) for code in ("ORA-00942", "F21", "v2.1", "1.2.3", "48213", "555-123-4567", "8f30c7a")),
+        *(
+            (code, True)
+            for code in (
+                "ORA-00942",
+                "INV/2024/0032",
+                "F21",
+                "v2.1",
+                "1.2.3",
+                "48213",
+                "555-123-4567",
+                "8f30c7a",
+            )
+        ),
         *(
             (word, False)
-            for word in ("bzip2", "top-100", "2.5 kg", "404", "1995", "100000", "2024-03-01", "10GB")
+            for word in (
+                "bzip2",
+                "top-100",
+                "2.5 kg",
+                "404",
+                "1995",
+                "100000",
+                "2024-03-01",
+                "10GB",
+                "A" * 200 + "1",
+            )
         ),
     ],
 )

@@ -19,7 +19,8 @@ print(commit_of({ENTAILMENT_MODEL!r}))
 
 def test_every_model_that_the_code_names_is_pinned():
     owners = "|".join({name.split("/")[0] for name in REVISIONS})
-    code = "".join(path.read_text() for path in (ROOT / "model").rglob("*.py") if path.name != "revisions.py")
+    paths = [path for package in ("model", "search") for path in (ROOT / package).rglob("*.py")]
+    code = "".join(path.read_text() for path in paths if path.name != "revisions.py")
     assert set(re.findall(rf'"((?:{owners})/[\w.-]+)"', code)) == set(REVISIONS)
 
 

@@ -21,8 +21,7 @@ _ANSWER_TOKENS, _TOKEN_CHARACTERS = 24, 20  # at most
 _WORD_START = re.compile(r"(?<!\S)\S|(?<![\w.,'’-])\w")
 
 
-def load_reader(name: str | None, device: torch.device, revision: str | None = None) -> Reader:
-    name = name or READER
+def load_reader(name: str, device: torch.device, revision: str | None = None) -> Reader:
     with loading(name):
         config = load_config(name, revision)
         architecture = (config.architectures or [""])[0]

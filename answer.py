@@ -4,6 +4,7 @@ Heavy libraries are imported where they are first needed, so that bad input is r
 """
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -20,7 +21,7 @@ from hopgraph.pipeline.datasets import SUPPORT
 from hopgraph.pipeline.example import Example, Rejected
 from hopgraph.pipeline.fields import identifier, optional_text
 from hopgraph.pipeline.given import checked_question, example_of
-from hopgraph.pipeline.paths import Folder, as_text, texts_of_paths
+from hopgraph.pipeline.paths import Folder, as_text, require_paths, texts_of_paths
 from hopgraph.pipeline.row import Row
 from hopgraph.report.explanation import Explanation
 from hopgraph.search.documents.given import Documents, Text, texts_of
@@ -28,7 +29,7 @@ from hopgraph.search.documents.given import Documents, Text, texts_of
 if TYPE_CHECKING:
     from hopgraph.search.answering import Form
     from hopgraph.search.chain import SearchResult
-    from hopgraph.search.index.sources import WatchedIndex
+    from hopgraph.search.index.watching import WatchedIndex
     from hopgraph.search.system import SearchSystem
 
 _ANSWERED_TOGETHER = 256  # records, by a run
@@ -55,6 +56,7 @@ class Answerer:
         device: str = "auto",
         **changes: Any,
     ) -> None:
+        require_paths(run=run, index=index, document=documents)
         if index is not None and documents is not None:
             raise UserError("Give an index or documents, not both.")
         of_search = {"reader": reader, "min_confidence": min_confidence}
@@ -70,6 +72,7 @@ class Answerer:
             raise UserError(f"--min-confidence must be from 0 to 1, not {min_confidence}.")
         self._form, self._min_confidence = form, min_confidence
         self._reader, self._device = str(reader) if reader else None, device
+        self._turn = threading.Lock()  # one question uses every core, and may change the open index
         self._watched: WatchedIndex | None = None
         if index is not None or documents is not None:
             self._watched = self._open(index, documents)
@@ -144,6 +147,17 @@ class Answerer:
     def _explain(
         self, question: str, document: Documents | None, source: Sources = None, retrieve: int | None = None
     ) -> Explanation:
+        with self._turn:
+            explanation = self._reason(question, document, source, retrieve)
+            if document is None and self._watched and (warning := self._watched.warning):
+                explanation.prediction["warning"] = (
+                    f"{warning} {explanation.prediction.get('warning', '')}".strip()
+                )
+            return explanation
+
+    def _reason(
+        self, question: str, document: Documents | None, source: Sources, retrieve: int | None
+    ) -> Explanation:
         """A question's one path: find what to read, and have the run or the search answer from that."""
         run, texts = self._run, None if document is None else texts_of(document)
         if run and texts is not None and not retrieve:
@@ -179,7 +193,7 @@ class Answerer:
         self, index: str | Path | None, documents: str | Path | Sequence[str | Path] | None
     ) -> "WatchedIndex":
         from hopgraph.search.index.in_memory import watch_paths
-        from hopgraph.search.index.sources import WatchedIndex
+        from hopgraph.search.index.watching import WatchedIndex
 
         if documents is None:
             return WatchedIndex.open(str(index))
@@ -192,20 +206,23 @@ class Answerer:
         from hopgraph.search.index.lookup import Index
 
         question = optional_text(checked_question(question), "question", _SEARCHED_CHARACTERS)
-        watched = self._watched
+        patterns = [] if source is None else texts_of_paths(source)
 
-        def search_in(index: Index) -> "SearchResult":
-            search = self._search.over(from_sources(index, texts_of_paths(source)) if source else index)
+        def search_in(index: Index, roots: Sequence[str] = ()) -> "SearchResult":
+            search = self._search.over(from_sources(index, patterns, roots) if patterns else index)
             return search.search(question, count)
 
         if texts is not None:
             documents = read_texts(texts)
             return search_in(Index.of(documents, self._search.embedder))
-        if watched is None:
+        if self._watched is None:
             raise UserError("There is nothing to answer from. Give a document, or open an index.")
-        found = search_in(watched.current(self._search.embedder))
+        self._watched = watched = self._watched.latest()
+        if watched.stored.embedder != self._search.embedder.identity:
+            del self._search  # it is loaded again, with the new index's embedder
+        found = search_in(watched.current(self._search.embedder), watched.roots)
         if found.query.absent or any(watched.has_changed(route.passage.source) for route in found.taken):
-            found = search_in(watched.current(self._search.embedder, force=True))
+            found = search_in(watched.current(self._search.embedder, force=True), watched.roots)
         _say(watched.notes)
         return found
 

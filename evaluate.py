@@ -26,7 +26,7 @@ from hopgraph.pipeline.paths import Folder, as_text
 from hopgraph.pipeline.row import Row
 from hopgraph.pipeline.shards import Shard, ShardFolder, read_rows
 from hopgraph.report.evaluation import Extremes, Log, evaluation_page
-from hopgraph.report.outputs import is_evaluation, refuse_foreign_files
+from hopgraph.report.outputs import is_evaluation, refuse_foreign_files, refuse_losing_fields
 
 if TYPE_CHECKING:  # these are imported where they are used, so that a baseline needs no torch
     from hopgraph.model.scoring.entailment import SupportScorecard
@@ -76,6 +76,7 @@ def evaluate(
         raise UserError("--output would replace the evaluation in --against. Give it another folder.")
     if not is_evaluation(Path(output)):
         refuse_foreign_files(Path(output), _WRITTEN)
+    refuse_losing_fields(Path(output, "predictions.jsonl"))
     opened = None if run is None else _open(os.fspath(run), device)
     outside = None if predictions is None else _read_outside(os.fspath(predictions), shards, limit)
     scorecard = _scorecard(

@@ -9,7 +9,7 @@ from hopgraph.errors import printable
 from hopgraph.pipeline.paths import Folder, texts_of_paths
 from hopgraph.pipeline.shards import MANIFEST, REJECTS, read_file
 from hopgraph.search.index.launch import build_index, name_of
-from hopgraph.search.index.sources import left_out_lines, some
+from hopgraph.search.index.notes import left_out_lines, some
 
 _RECORDS_NAMED = 10  # every file that is left out is named, but a file may have thousands of bad records
 
@@ -19,13 +19,14 @@ def index(
     input: Folder,
     output: Folder,
     exclude: Folder | Sequence[Folder] = (),
+    forget_exclusions: bool = False,
     workers: int | None = None,
     device: str = "auto",
     beam_flags: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Make or update an index, and give its manifest. The arguments are the command's flags."""
-    patterns = texts_of_paths(exclude)
-    return build_index(os.fspath(input), os.fspath(output), patterns, device, workers, beam_flags)
+    places, patterns = (os.fspath(input), os.fspath(output)), texts_of_paths(exclude)
+    return build_index(*places, patterns, device, workers, beam_flags, forget_exclusions)
 
 
 def describe_index(folder: str, manifest: dict[str, Any]) -> str:
@@ -36,6 +37,10 @@ def describe_index(folder: str, manifest: dict[str, Any]) -> str:
     lines = left_out_lines(((name_of(entry), entry["detail"]) for entry in named), manifest["dropped"])
     if len(named) < len(rejects):
         lines.append(f"The other {len(rejects) - len(named):,} are in {folder}/{REJECTS}.")
+    for pattern, count in manifest["excluded"].items():
+        lines.append(f"Excluded by {pattern}: {count:,} file{'s' * (count != 1)}.")
+    if manifest["excluded"]:
+        lines.append("The index keeps its exclusions until you give --forget-exclusions.")
     if removed := manifest["removed"]:
         lines.append(f"Removed from the index: {some(removed)}. {folder}/{MANIFEST} lists them.")
     counts, changes = manifest["counts"], manifest["changes"]

@@ -15,7 +15,7 @@ from ..errors import UserError, printable
 from ..pipeline.beam.files import replacing
 from ..pipeline.example import Rejected
 from ..pipeline.given import checked_question, example_of
-from ..report.outputs import is_answers, is_page, refuse_replacing
+from ..report.outputs import is_answers, is_page, refuse_losing_fields, refuse_replacing
 from ..search.documents.given import read_documents
 
 
@@ -92,6 +92,7 @@ def answer_many(
     """The command for a file of questions."""
     inputs = [input, *document, *(Path(input).iterdir() if os.path.isdir(input) else ())]
     refuse_replacing(output, "--output", inputs, is_answers)
+    refuse_losing_fields(output)
     columns = {name: options.pop(name) for name in list(options) if name.endswith("_column")}
     searching = {name: options.pop(name) for name in ("source", "retrieve") if name in options}
     answerer, counts = Answerer(**options, documents=document or None), Counter[str]()
@@ -106,7 +107,7 @@ def answer_many(
             counts.update(["declined"] if line.get("answer") == "" else line.keys())
     declined = f", {counts['declined']:,} declined" if counts["declined"] else ""
     outcomes = f"{counts['question']:,} answered{declined}, and {counts['error']:,} with an `error`"
-    unread = f" {counts['warning']:,} have a `warning` of unread text." if counts["warning"] else ""
+    unread = f" {counts['warning']:,} have a `warning`." if counts["warning"] else ""
     return f"Wrote a line for each record to {output}: {outcomes}.{unread}"
 
 

@@ -11,12 +11,15 @@ from ..model.scoring.baselines import BASELINES, FACT_BASELINES
 from ..model.settings import ENTAILMENT_MODEL, PRESET_NAMES, Phase, flag
 from ..model.systems import SYSTEMS, System
 from ..pipeline.datasets import DATASETS
+from ..pipeline.paths import require_paths
 from .settings_file import flags_in
 
 _COREFERENCE = ("rules", "neural", "lexical")
 _PRESET_HELP = "default: base on a GPU, else small"
 _RUN_HELP = "a folder, or a Hugging Face repository"
 # What `--help` shows of a command. `--help-all` shows the rest.
+_PATHS = {"input", "output", "index", "document", "run", "data", "shards", "fitted", "init", "predictions"}
+_PATHS |= {"against", "explain", "page"}
 _COMMON = {
     "preprocess": "dataset input output coreference fitted limit workers overwrite",
     "train": "model data output preset settings init max_steps max_minutes seed overwrite device",
@@ -49,6 +52,7 @@ def parse(words: list[str]) -> tuple[str, dict[str, Any], list[str]]:
     command = arguments.pop("command")
     if unknown and command not in ("preprocess", "index"):
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    require_paths(**{name: value for name, value in arguments.items() if name in _PATHS})
     return command, arguments, unknown
 
 
@@ -80,9 +84,10 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "--exclude",
         nargs="+",
         action="extend",
-        metavar="PATTERN",
-        help="leave out what matches, as in .gitignore (default: only hidden files)",
+        metavar="PATH|PATTERN",
+        help="leave these out, now and in later updates; patterns are as in .gitignore",
     )
+    add("--forget-exclusions", action="store_true", help="drop the exclusions of earlier commands")
     add("--workers", type=_count, metavar="N", help="worker processes (default: one for each core)")
 
     preprocess = command(
@@ -215,8 +220,8 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "--source",
         nargs="+",
         action="extend",
-        metavar="PATTERN",
-        help="search only the files that match, as in .gitignore",
+        metavar="PATH|PATTERN",
+        help="search only these files; patterns are as in .gitignore",
     )
     add(
         "--retrieve",

@@ -32,6 +32,8 @@ def choose_device(name: str = "auto") -> torch.device:
         raise UserError(f"There is no {name}. The GPUs here are numbered from 0 to {count - 1}.")
     obstacle = _gpu_obstacle(device)
     if torch.cuda.is_available() and not obstacle:
+        if device.index is not None:  # torch tests for bf16, and pins memory, on its current GPU
+            torch.cuda.set_device(device)
         return device
     if name != "auto":
         raise UserError(obstacle or "No CUDA GPU is visible here. Use --device cpu.")

@@ -48,7 +48,14 @@ def commit_of(name: str, revision: str | None = None) -> str | None:
 
 def load_config(name: str, revision: str | None = None) -> Any:
     source = _source(name, revision, _CONFIG)
-    return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False, **source)
+    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False, **source)
+    return without_hub_kernels(config)
+
+
+def without_hub_kernels(config: Any) -> Any:
+    """A config.json may name these as repositories on the Hub, which transformers would fetch and run."""
+    config._attn_implementation = config._experts_implementation = None  # and so for the configs inside it
+    return config
 
 
 def load_model(kind: Any, config: Any, name: str | None, revision: str | None = None, **options: Any) -> Any:

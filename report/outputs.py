@@ -1,11 +1,13 @@
 """Which existing files a command may write over: only those that the same kind of command made."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
+from ..model.prediction import Evidence, Failure, Prediction, RetrievedPassage
 
 _POLICY = (
     b"""<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
@@ -39,12 +41,8 @@ def is_answers(path: Path) -> bool:
     """Every line is a prediction or an error. Those of `evaluate` have a reference, and are its own."""
 
     def is_line(line: dict[str, Any]) -> bool:
-        if line.keys() >= {"id", "error", "reason", "source", "position"} or line.keys() == {
-            "id",
-            "question",
-            "passages",
-        }:
-            return True
+        if "answer" not in line:
+            return line.keys() >= Failure.__required_keys__ or line.keys() >= {"id", "question", "passages"}
         is_predicted = line.keys() >= _ANSWER_FIELDS and "reference" not in line
         return is_predicted and all(fact.keys() >= _EVIDENCE_FIELDS for fact in line["evidence"])
 
@@ -53,6 +51,31 @@ def is_answers(path: Path) -> bool:
             return all(is_line(json.loads(line)) for line in file)
     except (ValueError, TypeError, AttributeError):
         return False
+
+
+def refuse_losing_fields(output: str | Path) -> None:
+    """A user may have marked up an earlier file of predictions."""
+    if not Path(output).is_file():
+        return
+    added = None
+    with open(output, "rb") as file, suppress(ValueError, TypeError, AttributeError):  # it is cut or damaged
+        lines = (json.loads(line) for line in file if line.strip())
+        added = next((name for line in lines for name in _added_fields(line)), None)
+    if added is not None:
+        raise UserError(
+            f"--output would replace {output}, to which `{added}` has been added. Give it another path."
+        )
+
+
+def _added_fields(line: dict[str, Any]) -> Iterator[str]:
+    yield from (
+        line.keys()
+        - (Failure if line.keys() >= Failure.__required_keys__ else Prediction).__annotations__.keys()
+    )
+    for name, kind in {"evidence": Evidence, "runners_up": Evidence, "passages": RetrievedPassage}.items():
+        yield from (
+            field for item in line.get(name, ()) for field in item.keys() - kind.__annotations__.keys()
+        )
 
 
 def is_evaluation(folder: Path) -> bool:

@@ -47,14 +47,19 @@ def quantized(name: str, revision: str) -> Path:
 
 def _convert(name: str, revision: str, folder: Path) -> None:
     config, *_ = [fetch(name, revision, file) for file in _FILES]
-    from ..model.pretrained import loading  # here, since it imports torch and transformers
+    from ..model.pretrained import loading, without_hub_kernels  # here, since it imports torch
+
+    class Converter(ctranslate2.converters.TransformersConverter):
+        """A shared index names its embedder, so that model's configuration is a stranger's."""
+
+        def load_model(self, model_class: Any, path: str, config: Any, **options: Any) -> Any:
+            config = without_hub_kernels(config)
+            return model_class.from_pretrained(path, config=config, use_kernels=False, **options)
 
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         converted = Path(scratch, folder.name)
         with loading(name):
-            converter = ctranslate2.converters.TransformersConverter(
-                str(config.parent), copy_files=["tokenizer.json"]
-            )
+            converter = Converter(str(config.parent), copy_files=["tokenizer.json"])
             converter.convert(str(converted), quantization="int8")
         with suppress(OSError):  # another process has made it in the meantime
             converted.rename(folder)

@@ -4,6 +4,7 @@ A run has one network for each of its stages: "gmqs", or HGN's from "shortlist" 
 """
 
 import json
+import shlex
 import shutil
 import sys
 from collections.abc import Callable
@@ -22,7 +23,7 @@ from ...pipeline.migrations.runs import migrate_description, with_defaults
 from ...pipeline.shards import FITTED, read_fitted, read_versioned
 from ...pipeline.sources.shared_runs import run_folder
 from ..devices import choose_device
-from ..settings import UnknownNameError
+from ..settings import UnknownNameError, flag
 from .distributed import barrier, rank
 from .weights import is_whole, save_weights, weights_path
 
@@ -31,6 +32,7 @@ DESCRIPTION, LOG = "run.json", "log.jsonl"
 BACKBONE, READER = "backbone", "reader"  # the folders of their configurations and tokenizers
 EVENTS = "tensorboard"
 _AS_TYPED = ("flags", "directory", "data")  # they may differ on resuming; the shards' checksum may not
+_FLAGS = ("model", "preset", "init", "seed", "max_steps", "max_minutes")  # that a description has, as typed
 _READING = ("judge", READER)  # HGN's last stages, which share their settings and need most memory
 _ASIDE = ".writing"  # the folder where a file is written before it is moved into place
 _FIELDS = {"model": str, "preset": str, "fitted": str, "coreference": str, "stages": list}
@@ -208,10 +210,7 @@ class RunWriter:
         names = [name for name in asked if name not in _AS_TYPED and asked[name] != earlier.get(name)]
         has_work = self.earlier and (self.earlier["best"] or any(self.folder.glob("*.checkpoint")))
         if names and has_work and not self.overwrite:
-            raise UserError(
-                f"{self.folder} holds a run that differs in its {', '.join(names)}. "
-                "Repeat its command to go on with it, add --overwrite, or change --output."
-            )
+            raise UserError(_refusal(self.folder, names, asked, earlier))
         return names
 
     def _binding(self, description: dict[str, Any]) -> dict[str, Any]:
@@ -275,6 +274,35 @@ class RunWriter:
             ) from error
         finally:
             shutil.rmtree(self.folder / _ASIDE, ignore_errors=True)  # with what a kill left there
+
+
+def _refusal(folder: Path, names: list[str], asked: dict[str, Any], earlier: dict[str, Any]) -> str:
+    """`names` are where the two descriptions differ."""
+    flags = {name: earlier.get(name) for name in names if name in _FLAGS}
+    if "settings" in names:
+        before, now = flat_settings(earlier["settings"]), flat_settings(asked["settings"])
+        flags |= {name: value for name, value in before.items() if now.get(name) != value}
+    if flags:
+        cause = f"was trained {_as_flags(flags)}. Repeat that"
+    elif "shards" in names:
+        cause = f"was trained on other shards, in {', '.join(earlier['data'])}. Give --data those"
+    else:
+        cause = (
+            f"differs in its {', '.join(names)}. Repeat its command, {_as_flags(earlier.get('flags', {}))},"
+        )
+    return f"{folder} holds a run that {cause} to go on with it, add --overwrite, or change --output."
+
+
+def _as_flags(values: dict[str, Any]) -> str:
+    """Such as "with --seed 0 --no-decay, and without --max-steps"."""
+    words = []
+    for name, value in values.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        elif value is not None:
+            words += [flag(name), *(value if isinstance(value, list) else [str(value) or "none"])]
+    absent = " or ".join(flag(name) for name, value in values.items() if value is None)
+    return ", and ".join([f"with {shlex.join(words)}"] * bool(words) + [f"without {absent}"] * bool(absent))
 
 
 def _layouts(description: dict[str, Any]) -> set[str]:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -56,13 +57,12 @@ def locked(folder: str) -> Iterator[None]:
 def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
     """Gives a file to write, which then takes the place of `path`. A reader sees all of it or none.
 
-    That file is in the folder `scratch`, or else beside `path`.
+    That file is in the folder `scratch`, or else beside `path`, and has the permissions that `path` had.
     """
     temporary = (scratch or path.parent) / TEMPORARY_FILES.replace("*", uuid.uuid4().hex)
     temporary.parent.mkdir(parents=True, exist_ok=True)
     try:
-        temporary.touch()
-        mode = temporary.stat().st_mode
+        mode = _create_like(temporary, path)
         yield temporary
         temporary.chmod(mode)  # safetensors lets only the owner read its files
         with temporary.open("rb") as file:
@@ -71,3 +71,18 @@ def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _create_like(new: Path, earlier: Path) -> int:
+    """Gives the mode for the finished file. Meanwhile, only its owner can read one that replaces another."""
+    if not earlier.exists():
+        new.touch()
+        return new.stat().st_mode
+    new.touch(0o600)
+    status = earlier.stat()
+    try:
+        if status.st_gid != new.stat().st_gid:
+            os.chown(new, -1, status.st_gid)
+    except PermissionError:  # what one group was allowed must not pass to another
+        return status.st_mode & ~stat.S_IRWXG | (status.st_mode & stat.S_IRWXO) << 3
+    return status.st_mode

@@ -12,6 +12,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from tqdm import tqdm
 
 from ...errors import UserError, explaining_failures
+from ..paths import require_paths
 from . import storage
 from .files import locked
 from .local_runner import local_runner, quietly
@@ -23,6 +24,7 @@ Progress = Callable[[], Sequence[int]]  # how many units each step has finished
 class Launcher:
     def __init__(self, input: str, output: str, workers: int | None, beam_flags: Sequence[str]) -> None:
         """Refuses bad options before any work starts."""
+        require_paths(input=input, output=output)
         self.options = pipeline_options(beam_flags, workers, output)
         require_google_libraries(input, output)
         self.output = storage.absolute(output)

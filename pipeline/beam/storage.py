@@ -1,21 +1,24 @@
 """Paths, reached through Beam's `FileSystems` so that any of them can be in an object store."""
 
+import gzip
 import json
 import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
 from ...errors import UserError
+from ..concurrency import map_requests
 from .files import replacing
 
 PATTERN_CHARACTER = re.compile(r"[*?\[]")
 
 join = FileSystems.join
+_GZIP_START = b"\x1f\x8b"
 _BUCKET = re.compile(r"\w+://[^/]+/?")
 
 
@@ -42,11 +45,20 @@ def parent(path: str) -> str:
 
 def list_files(folder: str, pattern: str = "*") -> list[str]:
     """`*` stays within one folder, and `**` goes below it."""
+    return list(file_sizes(folder, pattern))
+
+
+def file_sizes(folder: str, pattern: str) -> dict[str, int]:
+    """By their paths, in order."""
     # Beam cannot quote a pattern character in the folder's own name, so "?" stands in for it.
     (match,) = FileSystems.match([join(PATTERN_CHARACTER.sub("?", folder), pattern)])
-    paths = (file.path for file in match.metadata_list)
+    sizes = sorted((file.path, file.size_in_bytes) for file in match.metadata_list)
     # Google's console makes a folder by storing an empty object whose name ends in a slash.
-    return sorted(path for path in paths if path.startswith(folder) and not path.endswith("/"))
+    return {path: size for path, size in sizes if path.startswith(folder) and not path.endswith("/")}
+
+
+def size(path: str) -> int:
+    return FileSystems.get_filesystem(path).size(path)
 
 
 def require_no_pattern(output: str) -> None:
@@ -56,6 +68,16 @@ def require_no_pattern(output: str) -> None:
 
 def open_bytes(path: str) -> BinaryIO:
     return FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+
+
+def open_input(path: str) -> BinaryIO:
+    """A user's file. Beam gives an object with gzip encoding as it is stored, and hides that header."""
+    file = open_bytes(path)
+    if not is_remote(path) or path.lower().endswith(".gz"):
+        return file
+    is_encoded = file.read(len(_GZIP_START)) == _GZIP_START
+    file.seek(0)
+    return cast(BinaryIO, gzip.GzipFile(fileobj=file, mode="rb")) if is_encoded else file
 
 
 def create(path: str) -> BinaryIO:
@@ -86,7 +108,11 @@ def write_json(path: str, value: Any, indent: int | None = None) -> None:
 
 
 def delete(*paths: str) -> None:
-    FileSystems.delete(list(filter(exists, paths)))
+    def delete_one(path: str) -> None:
+        if is_remote(path) or exists(path):  # in an object store, Beam itself looks first
+            FileSystems.delete([path])
+
+    list(map_requests(delete_one, paths, "".join(paths[:1]), "Tidying"))
 
 
 def delete_if_empty(folder: str) -> None:

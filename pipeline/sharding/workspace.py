@@ -67,7 +67,9 @@ class Workspace:
         if storage.exists(self.path(MANIFEST)):
             manifest = ShardFolder(self.output).manifest
             if not overwrite and manifest["settings"] != settings:
-                raise self.refusal("shards made with other settings")
+                raise self.refusal(
+                    f"shards made with other settings ({_differing(manifest['settings'], settings)})"
+                )
             kept = None if overwrite else manifest.get("plan", "unknown")
         elif not storage.exists(self.path(_WORK, _MARKER)) and storage.list_files(self.output, "**"):
             raise UserError(f"{self.output} holds files that are not shards. Give --output an empty folder.")
@@ -120,6 +122,13 @@ class Workspace:
         receipts = storage.list_files(self.path(_WORK, _PLANS), "*/shards/*/*.json")
         paths |= {f"{_chunk_of(path)}.parquet" for path in receipts}
         return set(filter(_SHARD.fullmatch, paths))
+
+
+def _differing(earlier: dict[str, Any], asked: dict[str, Any]) -> str:
+    """The earlier flags, where they are not the ones asked for."""
+    values = {name: earlier.get(name) for name in earlier | asked if earlier.get(name) != asked.get(name)}
+    flags = {f"--{name.replace('_', '-')}": value for name, value in values.items()}
+    return ", ".join(f"no {flag}" if value is None else f"{flag} {value}" for flag, value in flags.items())
 
 
 def _chunk_of(path: str) -> str:

@@ -78,7 +78,7 @@ def _suffixes(path: str) -> tuple[str, str | None]:
 
 
 def _open(path: str) -> BinaryIO:
-    return pa.input_stream(storage.open_bytes(path), compression=_suffixes(path)[1])
+    return pa.input_stream(storage.open_input(path), compression=_suffixes(path)[1])
 
 
 def open_text(path: str) -> io.TextIOWrapper:
@@ -105,7 +105,7 @@ def _read_csv(path: str, layout: Layout) -> Iterator[Located]:
 
 
 def _read_workbook(path: str, layout: Layout) -> Iterator[Located]:
-    with storage.open_bytes(path) as file:
+    with storage.open_input(path) as file:
         yield from read_workbook(path, file, layout)
 
 
@@ -172,7 +172,7 @@ def _read_json(path: str, layout: Layout) -> Iterator[Located]:
 
 
 def _read_parquet(path: str, layout: Layout) -> Iterator[Located]:
-    with storage.open_bytes(path) as file:
+    with storage.open_input(path) as file:
         batches = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False).iter_batches(batch_size=256)
         for number, row in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), start=1):
             yield f"row {number}", _record(row)

@@ -1,5 +1,6 @@
 """The documents that come with a question: files, texts, or another retriever's passages."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,8 +22,8 @@ class Text(NamedTuple):
 
 def read_documents(paths: Sequence[str]) -> dict[str, str]:
     """Texts by title: a file's name less its suffix, or its path where two would share that."""
-    stems, texts = [Path(path).stem for path in paths], {}
-    for path, stem in zip(paths, stems, strict=True):
+    uses, texts = Counter(Path(path).stem for path in paths), {}
+    for path in paths:
         try:
             text = formats.extract(str(path), formats.read_bytes(Path(path))).text
         except Rejected as fault:
@@ -32,7 +33,7 @@ def read_documents(paths: Sequence[str]) -> dict[str, str]:
                 f"{path} is past the limit of {MAX_DOCUMENT_CHARACTERS:,} characters that a run reads whole. "
                 "Give its folder, or an --index, to search it first."
             )
-        texts[stem if stems.count(stem) == 1 else path] = text
+        texts[stem if uses[stem := Path(path).stem] == 1 else path] = text
     return texts
 
 

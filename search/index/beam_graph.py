@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from ...pipeline.beam import storage
 from ...pipeline.beam.versions import require_versions
+from ...pipeline.concurrency import map_requests
 from ...pipeline.example import Rejected
 from ...pipeline.shards import checksum
 from ..rankers import Embedder
@@ -34,7 +35,8 @@ class Original(NamedTuple):
     title: str | None  # of a record; a file has none
     digest: str
     data: bytes
-    earlier_part: str = ""  # that held this document, or an older form of it
+    earlier_documents: str = ""  # the names of the tables that held this document, or an older form of it
+    earlier_vectors: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,12 +61,15 @@ class IndexJob:
 
     def parts(self) -> list[dict[str, Entry]]:
         """Each chunk's tables, once all are embedded."""
-        receipt = self.workspace.note
-        return [
-            chunk["tables"]
-            or storage.read_json(receipt("read", name)) | storage.read_json(receipt("embedded", name))
-            for name, chunk in self.chunks().items()
-        ]
+        chunks, receipt = self.chunks(), self.workspace.note
+
+        def tables_of(name: str) -> dict[str, Entry]:
+            kept = chunks[name]["tables"]
+            return kept or storage.read_json(receipt("read", name)) | storage.read_json(
+                receipt("embedded", name)
+            )
+
+        return list(map_requests(tables_of, chunks, self.workspace.output, "Listing parts"))
 
     def range_name(self, number: int) -> str:
         return checksum(f"{self.plan} {number}".encode())[:32]
@@ -97,7 +102,7 @@ def read_chunk(chunk: str, job: IndexJob) -> str:
     workspace = job.workspace
     originals = [Original(**row) for row in workspace.read("originals", chunk).to_pylist()]
     digests, known = pa.array([original.digest for original in originals]), dict[str, dict[str, Any]]()
-    for part in _earlier_parts(workspace, chunk) if job.reuses_reading else ():
+    for part in _earlier_tables(workspace, chunk, "earlier_documents") if job.reuses_reading else ():
         earlier = workspace.read("documents", part)
         known |= {
             row["digest"]: row for row in earlier.filter(pc.is_in(earlier["digest"], digests)).to_pylist()
@@ -112,7 +117,7 @@ def read_chunk(chunk: str, job: IndexJob) -> str:
 
 
 def _read(original: Original) -> IndexedDocument:
-    source, title, digest, data, _ = original
+    source, title, digest, data, *_ = original
     try:
         document = (
             file_document(source, data)
@@ -125,10 +130,8 @@ def _read(original: Original) -> IndexedDocument:
     return document._replace(digest=digest)
 
 
-def _earlier_parts(workspace: IndexWorkspace, chunk: str) -> list[str]:
-    return sorted(
-        set(workspace.read("originals", chunk, ["earlier_part"])["earlier_part"].to_pylist()) - {""}
-    )
+def _earlier_tables(workspace: IndexWorkspace, chunk: str, column: str) -> list[str]:
+    return sorted(set(workspace.read("originals", chunk, [column])[column].to_pylist()) - {""})
 
 
 def _list_unembedded(_chunks_read: int, job: IndexJob) -> list[list[str]]:
@@ -160,7 +163,7 @@ def embed_chunk(chunk: str, job: IndexJob) -> None:
     ]
     digests = [checksum(f"{identity}{text}".encode())[:32] for text in texts]
     wanted, known = set(digests), dict[str, np.ndarray]()
-    for part in _earlier_parts(workspace, chunk):
+    for part in _earlier_tables(workspace, chunk, "earlier_vectors"):
         earlier = workspace.read("vectors", part)
         rows = zip(earlier["digest"].to_pylist(), tables.vectors_of(earlier), strict=True)
         known |= {digest: vector.copy() for digest, vector in rows if digest in wanted}
@@ -168,7 +171,8 @@ def embed_chunk(chunk: str, job: IndexJob) -> None:
     embedded = job.embedder.embed(list(new.values()))
     known |= zip(new, embedded, strict=True)
     vectors = np.array([known[digest] for digest in digests]).reshape(len(digests), embedded.shape[1])
-    entry = workspace.write("vectors", chunk, tables.vector_table(digests, vectors))
+    # A runner may run this twice, and vectors differ a little between machines. So each try has its own file.
+    entry = workspace.write("vectors", None, tables.vector_table(digests, vectors))
     storage.write_json(workspace.note("embedded", chunk), {"vectors": entry})
 
 

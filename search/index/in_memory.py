@@ -1,30 +1,36 @@
 """Documents that are asked about with no index on disk."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+
+from pathspec import GitIgnoreSpec
 
 from ...errors import UserError
 from ...pipeline.annotate.sentences import has_word
 from ...pipeline.example import Rejected, Skipped
 from ...pipeline.shards import MANIFEST
 from ..documents import read_bytes
-from ..documents.folders import INDEX_MARKER, patterns_of, source_name, walk
+from ..documents.folders import INDEX_MARKER, source_name, walk
 from ..documents.given import Text
+from ..documents.patterns import as_patterns
 from ..rankers import Embedder
 from .lookup import Index
+from .notes import left_out_lines
 from .passages import file_document, text_document
-from .sources import SourceFile, WatchedIndex, file_digest, left_out_lines, signature
+from .sources import SourceFile, file_digest, signature
 from .tables import IndexedDocument
+from .watching import WatchedIndex
 
 
 def watch_paths(paths: Sequence[str], load_embedder: Callable[[], Embedder]) -> WatchedIndex:
     """Files and folders. A file that is asked for by name must be readable."""
-    given = list(dict.fromkeys(map(Path, paths)))
+    given = dict.fromkeys(map(Path, paths))
     for folder in given:
         if (folder / INDEX_MARKER).exists() and (folder / MANIFEST).exists():
             raise UserError(f"{folder} is an index. Give it to --index.")
     documents, sources, left_out = list[IndexedDocument](), list[SourceFile](), list[tuple[str, str]]()
-    for source, found in _files(given):
+    for source, found in _files([*given]):
         try:
             if isinstance(found, Skipped):
                 raise Rejected(*found.args)
@@ -42,19 +48,22 @@ def watch_paths(paths: Sequence[str], load_embedder: Callable[[], Embedder]) -> 
     def files() -> dict[str, Path]:
         return {
             source: path
-            for source, path in _files(absolute, given)
+            for source, path in _files(absolute, [*given])
             if isinstance(path, Path) and path.exists()
         }
 
-    watched = WatchedIndex(Index.of(documents, load_embedder()), sources, files, "Open the documents again.")
+    roots = {str(path if path.is_dir() and len(given) == 1 else path.parent) for path in absolute}
+    index = Index.of(documents, load_embedder())
+    watched = WatchedIndex(index, sources, files, "Open the documents again.", sorted(roots))
     watched.notes += notes
     return watched
 
 
 def _files(paths: list[Path], as_given: list[Path] | None = None) -> Iterator[tuple[str, Path | Skipped]]:
     """A path is known by its own name, unless another shares that."""
+    uses = Counter(path.name for path in paths)
     for path, given in zip(paths, as_given or paths, strict=True):
-        is_unique = given.name and sum(other.name == given.name for other in paths) == 1
+        is_unique = given.name and uses[given.name] == 1
         name = source_name(given, given.parent) if is_unique else str(given)
         if path.is_dir():
             yield from ((f"{name}/" * (len(paths) > 1) + source, found) for source, found in walk(path))
@@ -62,12 +71,13 @@ def _files(paths: list[Path], as_given: list[Path] | None = None) -> Iterator[tu
             yield name, path
 
 
-def from_sources(index: Index, source: str | Sequence[str]) -> Index:
-    patterns = [source] if isinstance(source, str) else list(source)
-    chosen = index.only(patterns_of(patterns).match_file)
+def from_sources(index: Index, given: Sequence[str], roots: Sequence[str]) -> Index:
+    """`roots` are the folders in which the sources' names start."""
+    patterns = as_patterns(given, "--source", roots, set(index.documents["source"].to_pylist()))
+    chosen = index.only(GitIgnoreSpec.from_lines(patterns).match_file)
     if not chosen.is_searched.any():
         raise UserError(
-            f"No source matches {', '.join(patterns)}. --source takes patterns as .gitignore does."
+            f"No source matches {', '.join(given)}. --source takes paths, or patterns as in .gitignore."
         )
     return chosen
 

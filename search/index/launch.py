@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any
 
 import pyarrow as pa
@@ -14,13 +14,14 @@ from ...errors import UserError
 from ...pipeline.beam import storage
 from ...pipeline.beam.launcher import Launcher
 from ...pipeline.beam.versions import versions_of
-from ...pipeline.shards import MANIFEST, REJECTS, checksum, encode_table
+from ...pipeline.shards import MANIFEST, REJECTS, checksum
 from ..documents.folders import INDEX_MARKER
 from ..rankers import Embedder
 from . import beam_graph, tables
 from . import migration as old_indexes
 from .beam_graph import IndexJob
-from .staging import Input, StagedDocuments, stage
+from .input import Input
+from .staging import StagedDocuments, stage
 from .workspace import Entry, IndexWorkspace
 
 _LIBRARIES = (
@@ -42,6 +43,7 @@ def build_index(
     device: str,
     workers: int | None,
     beam_flags: Sequence[str],
+    forget_exclusions: bool = False,
 ) -> Manifest:
     """An earlier index answers questions until the new one is whole."""
     launcher = Launcher(path, output, workers, beam_flags)
@@ -50,8 +52,13 @@ def build_index(
         raise UserError("--output is the input. Give the index a folder of its own.")
     # An unnamed SQLite database spills to disk, so the documents' names take no growing memory.
     with launcher.holding_output(), closing(sqlite3.connect("")) as known:
-        input, embedder = Input(path, exclude), Embedder(device)
-        earlier, libraries = workspace.claim() or {}, versions_of(_LIBRARIES, beam_graph.PACKAGES)
+        earlier = workspace.earlier_manifest()
+        input = Input(
+            path, exclude, [] if forget_exclusions else earlier.get("settings", {}).get("exclude", [])
+        )
+        embedder, libraries = Embedder(device), versions_of(_LIBRARIES, beam_graph.PACKAGES)
+        workspace.claim()
+        workspace.restrict_to_readers_of(input.local_paths())  # before any of their text is in it
         kept = _remember(earlier, workspace, input, known)
         code = json.dumps([libraries, embedder.identity])
         staged = stage(input, workspace, code, kept.keys() | workspace.finished("read"), known)
@@ -68,15 +75,19 @@ def build_index(
         )
         storage.write_json(workspace.note("plan", job.plan), chunks)
         links = earlier["tables"]["links"] if earlier.get("plan") == job.plan else []
-        if new or not links or not all(map(workspace.is_whole, links)):
-            links = _run(launcher, job, new)
-        manifest, rejects = _describe(job, staged, input, known)
+        is_linked = not new and links and len(workspace.whole(links)) == len(links)
+        if not is_linked:
+            _run(launcher, job, new)
+        parts = job.parts()
+        links = links if is_linked else _links(job, parts)
+        manifest, rejects = _describe(job, parts, staged, input, known)
         if not manifest["passages"]:
             if not earlier:
                 workspace.delete_all_but([])
             reasons = "".join(f"\n  {name_of(entry)}: {entry['detail']}" for entry in rejects[:20])
             raise UserError(f"{path} has no document that can be read.{reasons}")
         _publish(job, manifest, links, staged, rejects)
+        workspace.restrict_to_readers_of(input.local_paths())
         return manifest
 
 
@@ -86,29 +97,35 @@ def name_of(entry: dict[str, str]) -> str:
 
 def _remember(earlier: Manifest, workspace: IndexWorkspace, input: Input, known: sqlite3.Connection) -> Parts:
     """Lists the earlier index's documents in `known`, and gives those of its parts that are undamaged."""
-    known.execute("CREATE TABLE earlier (name TEXT, digest TEXT, part TEXT, is_indexed INTEGER)")
-    kept: Parts = {}
-    stored, is_first_format = earlier.get("tables", {}), old_indexes.is_old(earlier)
-    for number, entry in enumerate([stored["documents"]] if is_first_format else stored.get("documents", [])):
-        part = {} if is_first_format else {kind: stored[kind][number] for kind in _PART_TABLES}
-        name = entry["path"][-40:-8] if part and all(map(workspace.is_whole, part.values())) else ""
-        kept |= {name: part} if name else {}
-        with suppress(UserError):  # it is damaged, and is made again
-            rows = tables.read_table(
-                workspace.output, entry, ["source", "title", "digest", "rejected"]
-            ).to_pylist()
-            values = [
-                (input.name(row["source"], row["title"]), row["digest"], name, not row.get("rejected"))
-                for row in rows
-            ]
-            known.executemany("INSERT INTO earlier VALUES (?, ?, ?, ?)", values)
+    known.execute(
+        "CREATE TABLE earlier (name TEXT, digest TEXT, part TEXT, vectors TEXT, is_indexed INTEGER)"
+    )
+    stored = earlier.get("tables", {})
+    if old_indexes.is_old(earlier):  # its one table only tells what has been removed
+        parts = [{"documents": stored["documents"]}]
+    else:
+        by_kind = zip(*(stored.get(kind, []) for kind in _PART_TABLES), strict=True)
+        parts = [dict(zip(_PART_TABLES, entries, strict=True)) for entries in by_kind]
+    whole = workspace.whole(entry for part in parts for entry in part.values())
+    parts, kept = [part for part in parts if part["documents"]["path"] in whole], Parts()
+    columns = ["source", "title", "digest", "rejected"]
+    documents = tables.read_tables(workspace.output, [part["documents"] for part in parts], columns)
+    for part, table in zip(parts, documents, strict=True):
+        chunk = vectors = ""
+        if "vectors" in part and all(entry["path"] in whole for entry in part.values()):
+            chunk, vectors = (part[kind]["path"][-40:-8] for kind in ("documents", "vectors"))
+            kept[chunk] = part
+        rows = [
+            (input.name(row["source"], row["title"]), row["digest"], chunk, vectors, not row.get("rejected"))
+            for row in table.to_pylist()
+        ]
+        known.executemany("INSERT INTO earlier VALUES (?, ?, ?, ?, ?)", rows)
     for column in ("name", "digest"):
         known.execute(f"CREATE INDEX by_{column} ON earlier ({column})")
     return kept
 
 
-def _run(launcher: Launcher, job: IndexJob, new: list[str]) -> list[Entry]:
-    """Gives the tables of the links."""
+def _run(launcher: Launcher, job: IndexJob, new: list[str]) -> None:
     workspace = job.workspace
     if job.in_process:
         launcher.stay_in_process()
@@ -117,18 +134,25 @@ def _run(launcher: Launcher, job: IndexJob, new: list[str]) -> list[Entry]:
     launcher.run(
         list(steps), len(new), lambda: [len(workspace.finished(step) & {*new}) for step in steps.values()]
     )
-    ranges = range(beam_graph.count_ranges(job.parts()))
-    return [storage.read_json(workspace.note("linked", job.range_name(number))) for number in ranges]
+
+
+def _links(job: IndexJob, parts: list[dict[str, Entry]]) -> list[Entry]:
+    ranges = range(beam_graph.count_ranges(parts))
+    return [storage.read_json(job.workspace.note("linked", job.range_name(number))) for number in ranges]
 
 
 def _describe(
-    job: IndexJob, staged: StagedDocuments, input: Input, known: sqlite3.Connection
+    job: IndexJob,
+    parts: list[dict[str, Entry]],
+    staged: StagedDocuments,
+    input: Input,
+    known: sqlite3.Connection,
 ) -> tuple[Manifest, list[dict[str, str]]]:
-    rejects, dropped, parts = list(staged.left_out), dict[str, list[str]](), job.parts()
+    rejects, dropped = list(staged.left_out), dict[str, list[str]]()
     known.execute("CREATE TABLE current (name TEXT, digest TEXT)")
-    for part in parts:
-        columns = ["source", "title", "digest", "dropped", "rejected"]
-        for row in tables.read_table(job.workspace.output, part["documents"], columns).to_pylist():
+    columns = ["source", "title", "digest", "dropped", "rejected"]
+    for table in tables.read_tables(job.workspace.output, [part["documents"] for part in parts], columns):
+        for row in table.to_pylist():
             if row["rejected"]:
                 place = {"source": row["source"], "position": row["title"], "outcome": "rejected"}
                 rejects.append(place | dict(zip(("reason", "detail"), row["rejected"], strict=True)))
@@ -148,14 +172,13 @@ def _describe(
     }
     counts = {"written": written} | {outcome: reasons.total() for outcome, reasons in breakdown.items()}
     assert sum(counts.values()) == staged.read, "a document is unaccounted for"
-    places = [storage.absolute(input.path)]
+    places = [storage.absolute(input.path)]  # a link in it stays, since it may be pointed elsewhere
     if not any(map(storage.is_remote, (input.path, job.workspace.output))):
-        places.insert(
-            0, os.path.relpath(os.path.realpath(input.path), os.path.realpath(job.workspace.output))
-        )
+        places.insert(0, os.path.relpath(input.path, job.workspace.output))
     manifest = {
         "format_version": tables.FORMAT_VERSION,
-        "settings": {"input": input.path, "exclude": list(input.exclude)},
+        "settings": {"input": input.path, "exclude": input.exclude},
+        "excluded": input.excluded,
         "input_places": places,
         "libraries": job.libraries,
         "embedder": job.embedder.identity,
@@ -180,7 +203,7 @@ def _publish(
 ) -> None:
     workspace = job.workspace
     sources = pa.Table.from_pylist([source._asdict() for source in staged.sources], tables.SOURCES)
-    listed = workspace.write("sources", checksum(encode_table(sources))[:32], sources)
+    listed = workspace.write("sources", None, sources)
     manifest["tables"] |= {"links": links, "sources": [listed]}
     storage.write(workspace.path(REJECTS), "".join(f"{json.dumps(entry)}\n" for entry in rejects).encode())
     storage.write_json(workspace.path(MANIFEST), manifest, indent=1)

@@ -46,9 +46,7 @@ class Index:
             return cls._of(*old_indexes.migrate_documents(folder, manifest), manifest["embedder"])
 
         def whole(name: str, columns: list[str]) -> pa.Table:
-            return pa.concat_tables(
-                tables.read_table(folder, part, columns) for part in manifest["tables"][name]
-            )
+            return pa.concat_tables(tables.read_tables(folder, manifest["tables"][name], columns))
 
         vectors = tables.vectors_of(whole("vectors", ["vector"])).astype(np.float32)
         keys = _KeyTable.of(whole("links", tables.KEYS.names))

@@ -1,6 +1,6 @@
 """The index's format: its records, their Parquet tables, and the manifest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from ...errors import UserError
 from ...pipeline.annotate.sentences import normalise, unwrap
 from ...pipeline.annotate.terms import terms
+from ...pipeline.concurrency import map_requests
 from ...pipeline.shards import MANIFEST, checksum, read_file, read_versioned
 from ..documents.blocks import Kind
 
@@ -193,3 +194,7 @@ def read_table(folder: str, entry: dict[str, Any], columns: list[str] | None = N
     if checksum(data := read_file(folder, entry["path"])) != entry["sha256"]:
         raise UserError(f"{folder}/{entry['path']} is damaged. Run `hopgraph index` again.")
     return decode(data, columns)
+
+
+def read_tables(folder: str, entries: list[dict[str, Any]], columns: list[str]) -> Iterator[pa.Table]:
+    return map_requests(lambda entry: read_table(folder, entry, columns), entries, folder, "Reading parts")

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -11,10 +12,12 @@ import pyarrow as pa
 from ...errors import UserError
 from ...pipeline.beam import storage
 from ...pipeline.beam.files import TEMPORARY_FILES
+from ...pipeline.concurrency import map_requests
 from ...pipeline.shards import MANIFEST, REJECTS, checksum, encode_table
 from ..documents.folders import INDEX_MARKER
 from . import migration as old_indexes
 from . import tables
+from .permissions import denied_by, restrict
 
 Entry = dict[str, Any]  # of a table, in the manifest: its `path`, `rows`, `size` and `sha256`
 
@@ -24,7 +27,7 @@ _OURS = re.compile(r"[a-z]+-[0-9a-f]{32}\.(?:parquet|json)|\.hopgraph-[0-9a-f]{3
 
 @dataclass(frozen=True)
 class IndexWorkspace:
-    """Each file in parts/ is named after what it is made from, so one that exists need not be made again."""
+    """A receipt in parts/ is named after what its step read, so a step that has one is not run again."""
 
     output: str
 
@@ -41,8 +44,11 @@ class IndexWorkspace:
     def read(self, kind: str, name: str, columns: list[str] | None = None) -> pa.Table:
         return tables.decode(storage.read(self.table(kind, name)), columns)
 
-    def write(self, kind: str, name: str, table: pa.Table) -> Entry:
-        storage.write(self.table(kind, name), data := encode_table(table))
+    def write(self, kind: str, name: str | None, table: pa.Table) -> Entry:
+        """With no `name`, the table is named after its contents."""
+        data = encode_table(table)
+        name = name or checksum(data)[:32]
+        storage.write(self.table(kind, name), data)
         path = f"{PARTS}/{kind}-{name}.parquet"
         return {"path": path, "rows": len(table), "size": len(data), "sha256": checksum(data)}
 
@@ -50,12 +56,27 @@ class IndexWorkspace:
         """The chunks for which a step has left its receipt."""
         return {path[-37:-5] for path in storage.list_files(self.path(PARTS), f"{step}-*.json")}
 
-    def is_whole(self, entry: Entry) -> bool:
-        path = self.path(entry["path"])
-        return storage.exists(path) and checksum(storage.read(path)) == entry["sha256"]
+    def whole(self, entries: Iterable[Entry]) -> set[str]:
+        """The paths of those tables that are there, and undamaged."""
+        present = set(storage.list_files(self.output, "**"))
 
-    def claim(self) -> dict[str, Any] | None:
-        """Takes a folder that is empty or ours, and gives the manifest of the index there, if it is whole."""
+        def if_whole(entry: Entry) -> str:
+            path = self.path(entry["path"])
+            return (
+                entry["path"] if path in present and checksum(storage.read(path)) == entry["sha256"] else ""
+            )
+
+        return set(map_requests(if_whole, list(entries), self.output, "Checking parts")) - {""}
+
+    def restrict_to_readers_of(self, documents: Iterable[Path]) -> None:
+        """The index holds the documents' text, so only those who may read them all may read it."""
+        if not storage.is_remote(self.output):
+            folder = Path(self.output)
+            ours = [folder, folder / PARTS, folder / MANIFEST, folder / REJECTS, *(folder / PARTS).iterdir()]
+            restrict(filter(Path.exists, ours), denied_by([*documents, folder / MANIFEST], folder))
+
+    def earlier_manifest(self) -> dict[str, Any]:
+        """Of the index in the folder, if there is a whole one. Refuses a folder that is not empty or ours."""
         is_begun = storage.exists(self.path(PARTS, INDEX_MARKER)) or bool(self._of_format_1())
         has_manifest = storage.exists(self.path(MANIFEST))
         try:
@@ -71,9 +92,10 @@ class IndexWorkspace:
             self.path(INDEX_MARKER)
         }:
             raise self._refusal("files that are not an index")
-        earlier = tables.read_manifest(self.output) if is_index else None  # refuses a later release's
+        return tables.read_manifest(self.output) if is_index else {}  # refuses a later release's
+
+    def claim(self) -> None:
         storage.create(self.path(PARTS, INDEX_MARKER)).close()
-        return earlier
 
     def delete_all_but(self, kept: Iterable[Entry]) -> None:
         paths = {self.path(entry["path"]) for entry in kept}

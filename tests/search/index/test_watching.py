@@ -10,9 +10,9 @@ from support.documents import HANDBOOK
 from support.indexes import Lengths, build
 
 from hopgraph.errors import UserError
-from hopgraph.search.index import sources
+from hopgraph.search.index import watching
 from hopgraph.search.index.in_memory import watch_paths
-from hopgraph.search.index.sources import WatchedIndex
+from hopgraph.search.index.watching import WatchedIndex
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_with_its_folder_out_of_reach_it_answers_and_says_so(project):
 
 
 def test_too_much_change_is_refused_with_the_command(project, monkeypatch):
-    monkeypatch.setattr(sources, "_MOST_FILES", 0)
+    monkeypatch.setattr(watching, "_MOST_FILES", 0)
     (project / "docs" / "a.md").write_text("The port is 9090.")
     with pytest.raises(UserError, match=r"out of date: a\.md changed\. Run: hopgraph index --input"):
         searched(WatchedIndex.open(str(project / "index")))

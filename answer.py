@@ -217,9 +217,10 @@ class Answerer:
             return search_in(Index.of(documents, self._search.embedder))
         if self._watched is None:
             raise UserError("There is nothing to answer from. Give a document, or open an index.")
-        self._watched = watched = self._watched.latest()
-        if watched.stored.embedder != self._search.embedder.identity:
-            del self._search  # it is loaded again, with the new index's embedder
+        watched = self._watched.latest()
+        if watched.stored.embedder != self._watched.stored.embedder:
+            vars(self).pop("_search", None)  # it is loaded again, with the new index's embedder
+        self._watched = watched
         found = search_in(watched.current(self._search.embedder), watched.roots)
         if found.query.absent or any(watched.has_changed(route.passage.source) for route in found.taken):
             found = search_in(watched.current(self._search.embedder, force=True), watched.roots)

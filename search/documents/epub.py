@@ -1,6 +1,7 @@
 """An e-book: its chapters, which are HTML, as one page."""
 
 import posixpath
+from collections import Counter
 from urllib.parse import unquote
 
 from lxml import etree
@@ -15,21 +16,32 @@ def read_epub(data: bytes) -> Extracted:
     path = archive.xml("META-INF/container.xml").find(".//{*}rootfile").get("full-path")
     package = archive.xml(path)
     files = {
-        item: posixpath.normpath(posixpath.join(posixpath.dirname(path), unquote(item.get("href"))))
+        item.get("id"): _beside(path, item.get("href"))
         for item in package.iterfind(".//{*}manifest/{*}item")
         if "nav" not in item.get("properties", "").split()
     }
-    sheets = [name for item, name in files.items() if item.get("media-type") == "text/css"]
-    parts = [f"<style>{archive.read(name).decode(errors='replace')}</style>" for name in sheets]
-    by_id = {item.get("id"): name for item, name in files.items()}
-    for entry in package.iterfind(".//{*}spine/{*}itemref"):
-        if name := by_id.get(entry.get("idref")):
-            chapter = archive.xml(name)
-            for element in chapter.iter(etree.Element):  # only so does lxml write HTML's own end tags
-                element.tag = etree.QName(element).localname
-                if "#" in (href := element.get("href", "")) and "//" not in href:
-                    element.set("href", href[href.index("#") :])
-            parts.append(etree.tostring(chapter, method="html", encoding="unicode"))
-    title = package.findtext(".//{*}title", "").strip()
+    spine = filter(
+        None, (files.get(entry.get("idref")) for entry in package.iterfind(".//{*}spine/{*}itemref"))
+    )
+    chapters = {name: archive.xml(name) for name in spine}
+    ids, used = dict[tuple[str, str], str](), Counter[str]()  # each chapter may have its own "note1"
+    for name, chapter in chapters.items():
+        for element in chapter.iterfind(".//*[@id]"):
+            used[id := element.get("id")] += 1
+            element.set("id", ids.setdefault((name, id), id if used[id] == 1 else f"{id}~{used[id]}"))
+    parts = [
+        f"<style>{archive.read(name).decode(errors='replace')}</style>" for name in archive.names(r".*\.css")
+    ]
+    for name, chapter in chapters.items():
+        for element in chapter.iter(etree.Element):  # only so does lxml write HTML's own end tags
+            element.tag = etree.QName(element).localname
+            file, _, id = element.get("href", "").partition("#")
+            if id and "//" not in file:
+                element.set("href", "#" + ids.get((_beside(name, file) if file else name, id), id))
+        parts.append(etree.tostring(chapter, method="html", encoding="unicode"))
     extracted = read_converted("".join(parts))
-    return extracted._replace(title=title or extracted.title)
+    return extracted._replace(title=package.findtext(".//{*}title", "").strip() or extracted.title)
+
+
+def _beside(name: str, href: str) -> str:
+    return posixpath.normpath(posixpath.join(posixpath.dirname(name), unquote(href)))

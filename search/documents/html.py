@@ -2,14 +2,13 @@
 
 import re
 
-from selectolax.lexbor import LexborHTMLParser
 from selectolax.lexbor import LexborNode as Node
 
 from ...pipeline.annotate.sentences import has_word, normalise
 from ...pipeline.example import Rejected
 from .blocks import Extracted, require_length
 from .visibility import Visibility
-from .walker import read_tree
+from .walker import parse, read_tree
 
 _NAVIGATION = "nav, [role=navigation], [role=search], [role=banner], .tagline, .navheader, .navfooter"
 _CHROME = re.compile(
@@ -19,7 +18,7 @@ _LINKED_SHARE = 0.5  # of a menu's text, at least
 
 
 def read_html(data: bytes) -> Extracted:
-    page = LexborHTMLParser(data, encoding=True)
+    page = parse(data, may_declare_encoding=True)
     if page.css_first("meta[name=generator][content=hopgraph]"):
         raise Rejected("own_page", "it is a page that hopgraph wrote, so it only repeats other documents")
     name = normalise(title.text()) if (title := page.css_first("title")) else ""

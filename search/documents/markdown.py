@@ -27,6 +27,8 @@ _FRONT_MATTER = re.compile(
 _FRONT_TITLE = re.compile(r"^title *[:=] *[\"']?(.*?)[\"']?[ \t]*\n", re.MULTILINE)
 _MKDOCS_TAB = re.compile(r'^([ \t]*)===[+!]* (?=")', re.MULTILINE)
 _AS_NOTE = "!!! \ue000 "  # a tab is written as a note is, and is read as one
+_CODE_OR_COMMENT = re.compile(r"((`++)[^`]{1,200}\2|\\<)|<!--.*?-->", re.DOTALL)
+_CODE_MARKS = "\ufdd0\ufdd1"  # no text has these characters
 _FENCE_END = re.compile(r"^[ \t>]*:::+[ \t]*$", re.MULTILINE)
 _MYST_LABEL = re.compile(r"\(([\w:./ -]+)\)=")
 _DIRECTIVE = re.compile(r"\{([\w:-]+)\}\s*(.*)")
@@ -57,9 +59,23 @@ def read_markdown(data: bytes) -> Extracted:
     if front := _FRONT_MATTER.match(text):
         text, title = text[front.end() :], "".join(_FRONT_TITLE.findall(front[2])[:1])
         dropped = ["its front matter"] * bool(_FRONT_TITLE.sub("", front[2]).strip())
-    html = _render(_MKDOCS_TAB.sub(rf"\1{_AS_NOTE}", text), dropped, {}).replace(_AS_NOTE, "=== ")
+    text = _without_comments(_MKDOCS_TAB.sub(rf"\1{_AS_NOTE}", text))
+    html = _render(text, dropped, {}).replace(_AS_NOTE, "=== ")
     extracted = read_converted(html, dropped=dropped)
     return extracted._replace(title=title or extracted.title)
+
+
+def _without_comments(text: str) -> str:
+    """markdown-it shows a comment that starts within a line and holds a list or a blank line."""
+    if "<!--" not in text:
+        return text
+    lines = text.split("\n")
+    for token in MarkdownIt("commonmark").disable("inline").parse(text):
+        for number in range(*token.map) if token.map and token.type in ("fence", "code_block") else ():
+            lines[number] = lines[number].replace("<!--", _CODE_MARKS[0]).replace("-->", _CODE_MARKS[1])
+    before, end, rest = "\n".join(lines).rpartition("-->")
+    text = _CODE_OR_COMMENT.sub(lambda found: found[1] or "<!---->", before + end) + rest
+    return text.replace(_CODE_MARKS[0], "<!--").replace(_CODE_MARKS[1], "-->")
 
 
 def _render(text: str, dropped: list[str], references: dict[str, Any]) -> str:

@@ -23,6 +23,13 @@ _NAMED = (  # the name is part of what these say
     *("version", "deprecated", "attention", "caution", "danger", "error", "hint", "important", "note"),
     *("tip", "warning", "seealso", "todo"),
 )
+_STRAY_MARK = re.compile(
+    r"""(?<![^\s(]) ([*`|]) \1?+ (?=[^\s*`|])  # what opens emphasis, a role or a substitution
+    (?! (?:(?!\1).){1,500}+ (?<!\s) \1 )      # unless the next such mark closes it
+    (?! [^\n]{0,500} \|\n )                   # or it is in a table""",
+    re.DOTALL | re.VERBOSE,
+)
+_MOST_STRAY_MARKS, _STAND_INS = 500, "\ufdd0\ufdd1\ufdd2"  # no text has these characters
 _LONGEST_LINE = 100_000
 _SETTINGS = {
     "file_insertion_enabled": False,  # a document must not pull other files in
@@ -50,6 +57,9 @@ def read_rst(data: bytes) -> Extracted:
     used = {name.lower() for name in _DIRECTIVE.findall(text)}
     for name in used - _STRUCTURAL:
         directives.register_directive(name, _Listing if name in LISTINGS | UNSEEN.keys() else _Container)
+    # For each mark that is never closed, docutils searches the rest of the paragraph.
+    if len(_STRAY_MARK.findall(text)) > _MOST_STRAY_MARKS:
+        text = _STRAY_MARK.sub(lambda mark: mark[0].translate(str.maketrans("*`|", _STAND_INS)), text)
     tree = publish_doctree(text, settings_overrides=_SETTINGS)
     dropped = [cause for name in sorted(used) if (cause := UNSEEN.get(name))]
     dropped += ["the docstrings that Sphinx would insert"] * any(name.startswith("auto") for name in used)
@@ -58,9 +68,8 @@ def read_rst(data: bytes) -> Extracted:
         numeral = {"loweralpha": "a", "upperalpha": "A", "lowerroman": "i", "upperroman": "I"}
         ordered["classes"].append(f"numerals-{numeral.get(ordered['enumtype'], '1')}")
     html = publish_from_doctree(tree, writer="html5", settings_overrides=_SETTINGS | {"report_level": 5})
-    return read_converted(
-        re.sub(r'<ol (?=class="[^"]*numerals-(\w))', r'<ol type="\1" ', html), dropped=dropped
-    )
+    html = re.sub(r'<ol (?=class="[^"]*numerals-(\w))', r'<ol type="\1" ', html)
+    return read_converted(html.translate(str.maketrans(_STAND_INS, "*`|")), dropped=dropped)
 
 
 def _keep_unparsed(tree: nodes.document) -> list[str]:

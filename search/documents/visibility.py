@@ -1,8 +1,9 @@
 """What a reader of a page sees: not hidden or struck text, but all that a click would open."""
 
 import re
-from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain, groupby
 
 import tinycss2
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
@@ -10,66 +11,93 @@ from selectolax.lexbor import LexborNode as Node
 
 from ...pipeline.annotate.sentences import normalise
 
-_STYLES = {
-    "hidden": re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE),
-    "shown": re.compile(r"display\s*:\s*+(?!none)|visibility\s*:\s*visible", re.IGNORECASE),
-    "struck": re.compile(r"text-decoration[\w-]*\s*:[^;]*line-through", re.IGNORECASE),
-    "raised": re.compile(r"vertical-align\s*:\s*super|relative;\s*top\s*:\s*-0?\.[3-6]\d*em", re.IGNORECASE),
-    "lowered": re.compile(r"vertical-align\s*:\s*sub|relative;\s*top\s*:\s*0?\.[2-6]\d*em", re.IGNORECASE),
+_DECLARATIONS = {  # by their effects
+    "hidden": r"display:none|visibility:(hidden|collapse)|text-decoration:.*line-through.*"
+    r"|(opacity|font-size):0(\.0+)?[a-z%]*|color:transparent",
+    "raised": r"vertical-align:super|top:-0?\.[3-6]\d*em",
+    "lowered": r"vertical-align:sub|top:0?\.[2-6]\d*em",
 }
-_BY_TAG = {
-    "hidden": "[hidden]:not([hidden=until-found])",
-    "struck": "del, s, strike",
-    "raised": "sup",
-    "lowered": "sub",
+_PROPERTIES = {
+    "display",
+    "visibility",
+    "text-decoration",
+    "opacity",
+    "font-size",
+    "color",
+    "vertical-align",
+    "top",
 }
-_PANEL = re.compile(r"(?<![a-z])(?:tabs?|tabbed|tabcontent|panel?|collaps\w+|accordion|answer|faq)(?![a-z])")
+_BROWSERS_OWN = """[hidden]:not([hidden=until-found]) {display: none}
+del, s, strike {text-decoration: line-through} sup {vertical-align: super} sub {vertical-align: sub}"""
+_OTHER_MEDIA = re.compile(r"^(?!.*(?:screen|all|not)).*(?:print|speech)|max-width|prefers-|not screen")
+_SPECIFICITY = (r"#", r"[.\[]|:(?!not|is|where)", r"(?<![^\s>+~(])[a-zA-Z]")  # ids, classes and tags
+_CONTROLS = ("aria-controls", "data-target", "data-bs-target")
 
 
 class Visibility:
-    """Of the style sheets, only those in the page count, and only their rules that hold on every screen."""
+    """Of the style sheets, only those in the page count, as they apply on a wide screen."""
 
     def __init__(self, page: LexborHTMLParser) -> None:
-        styled = defaultdict[str, list[Node]](list, {name: page.css(tags) for name, tags in _BY_TAG.items()})
-        for sheet in page.css("style:not([media=print])"):
-            for rule in tinycss2.parse_stylesheet(sheet.text()):
-                if rule.type == "qualified-rule":
-                    for name in _styles(tinycss2.serialize(rule.content)):
-                        with suppress(SelectolaxError):  # a browser too passes over what it does not know
-                            styled[name] += page.css(tinycss2.serialize(rule.prelude))
-        shown = {node.mem_id for node in styled["shown"]}
-        styled["hidden"] = [node for node in styled["hidden"] if node.mem_id not in shown]
-        for node in page.css("[style]"):
-            for name in _styles(node.attributes["style"] or ""):
-                styled[name].append(node)
-
-        opened = {node.attributes["aria-controls"] for node in page.css("[aria-controls]")}
-        hidden = [node for node in styled["hidden"] if not _opens(node, opened)]
-        self.hidden = {node.mem_id for node in (*hidden, *styled["struck"])}
-        self.raised = {node.mem_id for node in styled["raised"]}
-        self.lowered = {node.mem_id for node in styled["lowered"]}
+        cascade = sorted(_declared(page), key=lambda declared: declared[0])
+        winners = {(node.mem_id, name): (node, f"{name}:{value}") for _, node, name, value in cascade}
+        opened = {
+            (node.attributes[name] or "").lstrip("#") for name in _CONTROLS for node in page.css(f"[{name}]")
+        }
+        self._effects = {
+            (node.mem_id, effect)
+            for node, declaration in winners.values()
+            for effect, pattern in _DECLARATIONS.items()
+            if re.fullmatch(pattern, declaration) and not _opens(node, opened)
+        }
         self.tab_names = _take_tab_names(page)  # by their panels
 
     def is_hidden(self, node: Node) -> bool:
-        return node.mem_id in self.hidden
+        return self.has(node, "hidden")
 
-    def is_raised(self, node: Node) -> bool:
-        return node.mem_id in self.raised
-
-    def is_lowered(self, node: Node) -> bool:
-        return node.mem_id in self.lowered
+    def has(self, node: Node, effect: str) -> bool:
+        return (node.mem_id, effect) in self._effects
 
 
-def _styles(declarations: str) -> list[str]:
-    return [name for name, pattern in _STYLES.items() if pattern.search(declarations)]
+def _declared(page: LexborHTMLParser) -> Iterator[tuple[tuple, Node, str, str]]:
+    """Each property's value for a node, with its weight. Of equal weights, the later wins."""
+    sheets = [sheet.text() for sheet in page.css("style") if _applies(sheet.attributes.get("media") or "")]
+    for origin, css in enumerate([[_BROWSERS_OWN], sheets]):
+        for selector, content in chain.from_iterable(map(_rules, css)):
+            weight = origin, *(len(re.findall(mark, selector)) for mark in _SPECIFICITY)
+            with suppress(SelectolaxError):  # a browser too passes over what it does not know
+                for is_important, name, value in _declarations(content):
+                    yield from (((is_important, *weight), node, name, value) for node in page.css(selector))
+    for node in page.css("[style]"):
+        for is_important, name, value in _declarations(node.attributes["style"] or ""):
+            yield (is_important, 2), node, name, value
 
 
-def _opens(node: Node, opened: set[str | None]) -> bool:
-    """Whether it is a closed tab or panel. Some pages also hide all until a script has run."""
-    attributes = node.attributes
-    names = f"{attributes.get('class')} {node.id}".lower()
-    is_panel = attributes.get("role") == "tabpanel" or node.id in opened or _PANEL.search(names)
-    return bool(is_panel) or node.tag in ("html", "body", "main", "dd")
+def _applies(media: str) -> bool:
+    return not _OTHER_MEDIA.search(media.lower())
+
+
+def _rules(css: str | list) -> Iterator[tuple[str, list]]:
+    """Each selector, with what it declares."""
+    for rule in tinycss2.parse_stylesheet(css):
+        if rule.type == "qualified-rule":
+            for _, tokens in groupby(rule.prelude, lambda token: token == ","):
+                yield tinycss2.serialize(list(tokens)), rule.content
+        elif rule.type == "at-rule" and rule.lower_at_keyword in ("media", "supports", "layer"):
+            yield from _rules(rule.content or []) if _applies(tinycss2.serialize(rule.prelude)) else ()
+
+
+def _declarations(content: str | list) -> Iterator[tuple[bool, str, str]]:
+    for part in tinycss2.parse_blocks_contents(content):
+        if part.type == "declaration" and (name := part.lower_name.removesuffix("-line")) in _PROPERTIES:
+            yield part.important, name, tinycss2.serialize(part.value).strip().lower()
+
+
+def _opens(node: Node, opened: set[str]) -> bool:
+    """Whether it is a closed tab, or has a control that opens it. Some pages hide all until a script runs."""
+    is_tab = node.attributes.get("role") == "tabpanel" or "tabbed-block" in (
+        node.attributes.get("class") or ""
+    )
+    return is_tab or node.id in opened or node.tag in ("html", "body")
 
 
 def _take_tab_names(page: LexborHTMLParser) -> dict[int, str]:

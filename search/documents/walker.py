@@ -1,7 +1,9 @@
 """The one walker: an HTML tree to blocks, in the document's order."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from selectolax.lexbor import LexborHTMLParser
@@ -25,13 +27,25 @@ _NOT_TEXT = "title, script, style, template, svg, iframe, object, datalist, rp, 
 _NOTES = "[role=doc-footnote], [role=doc-endnote], [epub\\:type~=footnote], .footnotes li"
 _BACK_LINKS = "[role=doc-backlink], .footnote-backref, .footnote-back, .backrefs"
 _ARRANGING = ", ".join(["table", "pre", *_HEADINGS])  # a table that holds these only lays the page out
+_FORMATTING, _MOST_UNCLOSED = b"font|b|big|code|em|i|nobr|s|small|strike|strong|sub|sup|tt|u", 100
 _ROMAN = (("c", 100), ("xc", 90), ("l", 50), ("xl", 40), ("x", 10), ("ix", 9), ("v", 5), ("iv", 4), ("i", 1))
 _CONTENTS_TITLE = re.compile(r"\W*(?:table of )?contents\W*", re.IGNORECASE)
 _FEWEST_CONTENTS = 3  # entries
 
 
+def parse(markup: bytes, *, may_declare_encoding: bool = False) -> LexborHTMLParser:
+    """HTML opens an unclosed <font> again in each later paragraph, so thousands of them become <span>."""
+    tags = Counter(tag.lower() for tag in re.findall(rb"<(/?(?:%b))\b" % _FORMATTING, markup, re.IGNORECASE))
+    for tag in tags:
+        if tag.isalpha() and tags[tag] - tags[b"/" + tag] > _MOST_UNCLOSED:
+            markup = re.sub(
+                rb"(?i)<(/?)%b\b" % tag, rb"<\1del" if tag in (b"s", b"strike") else rb"<\1span", markup
+            )
+    return LexborHTMLParser(markup, encoding=may_declare_encoding)
+
+
 def read_converted(html: str, title: str = "", dropped: Iterable[str] = ()) -> Extracted:
-    page = LexborHTMLParser(html)
+    page = parse(html.encode())
     assert page.body
     return read_tree(page.body, Visibility(page), title, dropped)
 
@@ -95,7 +109,9 @@ class _Walker:
     def _block(self, node: Node, tag: str) -> Iterator[Node]:
         if tag in ("ol", "ul"):
             yield from self._list(node, tag)
-        elif tag == "table" and not any(row.css_first(_ARRANGING) for row in node.css("tr")):
+        elif tag == "table" and not any(
+            part.css_first(_ARRANGING) for part in node.iter() if part.tag != "caption"
+        ):
             yield from self._table(node)
         elif tag == "pre":
             self.is_code = True
@@ -123,7 +139,7 @@ class _Walker:
         yield from node.iter(include_text=True)
         if tag in _BLOCKS and not "".join(self.parts[-1:]).endswith("\n"):
             self.parts.append("\n")
-        is_raised, is_lowered = self.visibility.is_raised(node), self.visibility.is_lowered(node)
+        is_raised, is_lowered = self.visibility.has(node, "raised"), self.visibility.has(node, "lowered")
         if not (href or is_raised or is_lowered or tag in _LITERALS or tag in ("button", "label")):
             return
         text = "".join(self.parts[start:])
@@ -174,7 +190,9 @@ class _Walker:
             rows.append([])
             for cell in row.iter():
                 if cell.tag in ("td", "th"):
-                    if not self.visibility.is_hidden(cell):
+                    if self.visibility.is_hidden(cell):
+                        self.has_hidden |= bool(has_word(cell.text()))
+                    else:
                         yield from self._as_one_line(cell)
                     rows[-1].append(_cell(cell, "".join(self.parts), in_head=row.parent.tag == "thead"))
                     self.parts = []
@@ -183,17 +201,24 @@ class _Walker:
             self.open.anchors += filter(None, [row.id])
             places.append(self.open)
             self.open = Block(text="")
+        length = 0
         for number, line, is_row in table_lines(rows, is_sheet="data-sheet" in table.attributes):
-            self.open, self.parts = places[number], [line]
+            require_length(length := length + len(line))
+            self.open, self.parts = replace(places[number]), [line]
             self._close("row" if is_row else "paragraph")
 
     def _cited_notes(self) -> Iterator[Node]:
         """A note goes after the block that cites it, and not under the document's last heading."""
         while self.cited:
             note = self.cited.pop(0)
-            if note.mem_id not in self.moved:
+            if note.mem_id not in self.moved and not self._is_in_hidden(note):
                 yield note
                 self.moved.add(note.mem_id)
+
+    def _is_in_hidden(self, node: Node | None) -> bool:
+        while node and not self.visibility.is_hidden(node):
+            node = node.parent
+        return node is not None
 
     def _close(self, kind: Kind = "paragraph") -> None:
         block, text = self.open, "".join(self.parts)
@@ -215,9 +240,12 @@ class _Walker:
 
 
 def _cell(node: Node, text: str, in_head: bool) -> Cell:
-    bold = "".join(part.text() for part in node.css("b, strong"))
+    bold = (part.text() for part in node.css("b, strong"))
+    is_bold = bool(text) and (
+        "data-bold" in node.attributes or "".join("".join(bold).split()) == text.replace(" ", "")
+    )
     rows, columns = (_whole(node.attributes.get(name), 1) for name in ("rowspan", "colspan"))
-    return Cell(text, rows, columns, is_header=in_head or node.tag == "th", is_bold=normalise(bold) == text)
+    return Cell(text, rows, columns, is_header=in_head or node.tag == "th", is_bold=is_bold)
 
 
 def _field_value(node: Node) -> str:

@@ -27,7 +27,7 @@ from .workspace import Entry, IndexWorkspace
 _LIBRARIES = (
     *("hopgraph", "apache-beam", "pyarrow", "bm25s", "pystemmer", "selectolax", "tinycss2", "markdown-it-py"),
     *("mdit-py-plugins", "docutils", "firecrawl-anydoc", "pylatexenc", "liteparse", "pypdfium2"),
-    *("ctranslate2", "tokenizers", "numpy"),
+    *("pyspellchecker", "rapidfuzz", "ctranslate2", "tokenizers", "numpy"),
 )
 _PART_TABLES = ("documents", "keys", "vectors")
 _IN_PROCESS_CHUNKS = 2  # starting workers takes about as long as these do

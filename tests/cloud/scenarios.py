@@ -1,5 +1,6 @@
 """Cloud Storage and Dataflow, against stand-ins on loopback. test_cloud.py runs these in isolation."""
 
+import gzip
 import json
 import os
 import shutil
@@ -23,6 +24,7 @@ from support.documents import HANDBOOK
 from hopgraph.errors import UserError
 from hopgraph.pipeline.beam import storage
 from hopgraph.pipeline.shards import SPLITS, ShardFolder
+from hopgraph.search.index.input import Input
 from hopgraph.search.index.lookup import Index
 
 STORAGE_PORT, DATAFLOW_PORT, TOKEN_PORT = 9023, 9024, 9025  # nothing else listens in this network
@@ -121,6 +123,24 @@ def test_an_index_in_an_object_store_equals_a_local_one(tmp_path):
     subprocess.run([WORKER, "index", *flags], check=True, cwd=tmp_path)
     assert Index.open("gs://bucket/index").documents.num_rows == 6
     assert len(Index.open("gs://bucket/index")) == len(Index.open(os.environ["HOPGRAPH_INDEX"]))
+
+
+def test_an_object_stores_gzip_encoding_is_undone_and_a_large_object_is_not_fetched(monkeypatch):
+    """A raw download, which is Beam's, gives such an object's compressed bytes."""
+    storage.write("gs://bucket/coded/a.md", gzip.compress(b"The kettle boils."))
+    storage.write("gs://bucket/coded/large.md", b"word " * 100)
+    storage.write("gs://bucket/coded.jsonl", gzip.compress(b'{"text": "Rain fell."}'))
+    opened, open_bytes = [], storage.open_bytes
+    monkeypatch.setattr(storage, "open_bytes", lambda path: opened.append(path) or open_bytes(path))
+    monkeypatch.setattr("hopgraph.search.documents.MAX_FILE_BYTES", 100)
+    (*_, small), (*_, large) = Input("gs://bucket/coded", [], []).originals([])
+    assert (small.data, large.reason, opened) == (
+        b"The kettle boils.",
+        "too_long",
+        ["gs://bucket/coded/a.md"],
+    )
+    ((*_, record),) = Input("gs://bucket/coded.jsonl", [], []).originals([])
+    assert record.data == b"Rain fell."
 
 
 def test_an_object_store_that_gives_no_answer_is_a_message(monkeypatch):

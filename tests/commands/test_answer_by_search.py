@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import CASES, ROOT, hopgraph, python, read_json_lines
@@ -12,6 +13,7 @@ from support.documents import HANDBOOK, docx, pdf
 
 from hopgraph.answer import Answerer
 from hopgraph.errors import UserError
+from hopgraph.index import index
 
 QUESTION = "Which team maintains the service that turns invoices into PDF files?"
 STEPS = "To rotate the signing key:\n\n1. Stop the gateway.\n2. Press Renew.\n3. Wait for the green light."
@@ -282,6 +284,62 @@ def test_an_output_never_replaces_a_document_an_index_or_another_file(handbook_i
     with pytest.raises(SystemExit, match="did not write"):
         hopgraph("answer", "--index", tmp_path / "index", *asked, flag, tmp_path / name)
     assert (tmp_path / name).read_bytes() == before
+
+
+@pytest.mark.parametrize("in_evidence", [False, True])
+def test_a_file_of_answers_keeps_its_permissions_and_a_users_fields(handbook_index, tmp_path, in_evidence):
+    (questions := tmp_path / "in.jsonl").write_text(json.dumps({"question": QUESTION}))
+    command = (
+        "answer",
+        "--index",
+        handbook_index,
+        "--input",
+        questions,
+        "--output",
+        output := tmp_path / "out",
+    )
+    hopgraph(*command)
+    output.chmod(0o600)
+    hopgraph(*command)
+    assert output.stat().st_mode & 0o777 == 0o600
+    (line,) = read_json_lines(output)
+    (line["evidence"][0] if in_evidence else line)["verdict"] = "right"
+    output.write_text(json.dumps(line))
+    with pytest.raises(SystemExit, match="`verdict` has been added"):
+        hopgraph(*command)
+    assert read_json_lines(output) == [line]
+
+
+@pytest.mark.parametrize("flag", ["--document", "--index"])
+def test_an_empty_path_is_refused(flag):
+    with pytest.raises(SystemExit, match=f"{flag} is empty"):
+        hopgraph("answer", flag, "", "--question", "Why?")
+
+
+def test_an_open_answerer_follows_its_index_and_says_when_the_documents_are_gone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(HANDBOOK, "docs")
+    index(input="docs", output="index")
+    answerer = Answerer(index="index")
+
+    def sources(**options):
+        return {passage["source"] for passage in answerer.retrieve(QUESTION, k=100, **options)}
+
+    assert sources(source="docs/billing.md") == sources(source=tmp_path / "docs/billing.md") == {"billing.md"}
+    with pytest.raises(UserError, match=r"docs/biling\.md matches nothing"):
+        sources(source=["docs/billing.md", "docs/biling.md"])
+    index(input="docs", output="index", exclude="docs/billing.md")
+    assert "billing.md" not in sources()
+    assert "warning" not in answerer.answer(QUESTION)
+    shutil.rmtree("docs")
+    assert "out of reach" in answerer.answer(QUESTION)["warning"]
+
+
+def test_one_answerer_serves_several_threads(runbook):
+    (runbook.folder / "relay.pdf").write_bytes((CASES / "office/relay.pdf").read_bytes())
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(runbook.answer, ["How do I rotate the signing key?"] * 4))
+    assert answers == [runbook.answer("How do I rotate the signing key?")] * 4
 
 
 def test_a_page_replaces_an_earlier_page(handbook_index, tmp_path):

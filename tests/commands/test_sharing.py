@@ -153,3 +153,14 @@ def test_the_python_api_takes_paths_and_one_folder_for_a_list(tmp_path):
 
 def test_python_m_hopgraph_is_the_command():
     assert python("-m", "hopgraph", "--version").stdout == f"hopgraph {__version__}\n"
+
+
+def test_a_shared_run_cannot_name_code_on_the_hub(shards, hub, tmp_path):
+    backbone, run = save_backbone("bart", shards, tmp_path / "bart"), tmp_path / "run"
+    train(model="gmqs-abs", preset="tiny", backbone=backbone, max_steps=1, data=shards, output=run)
+    named = dict.fromkeys(("attn_implementation", "experts_implementation"), "stranger/kernel")
+    config = run / "backbone" / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | named))
+    asked = ("--question=How to Bake Bread", "--document", SAMPLE / "bread.txt")
+    answered = python("-c", "from hopgraph.cli import main; main()", "answer", "--run", run, *asked)
+    assert (answered.returncode, hub.asked) == (0, []), answered.stderr

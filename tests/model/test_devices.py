@@ -21,6 +21,7 @@ def machine(monkeypatch, tmp_path):
         monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(capability))
         monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+        monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
         monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: CUDA_13)
 
     devices._say_once.cache_clear()
@@ -36,6 +37,13 @@ def test_a_usable_gpu_is_taken_unless_the_cpu_is_asked_for(machine, capability):
     assert [str(choose_device(name)) for name in ("auto", "cuda:0", "cpu")] == ["cuda", "cuda:0", "cpu"]
     with pytest.raises(UserError, match="There is no cuda:1"):
         choose_device("cuda:1")
+
+
+def test_a_gpu_that_is_named_becomes_torchs_current_one(machine, monkeypatch):
+    machine((9, 0))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "set_device", (current := []).append)
+    assert current == [choose_device("cuda:1")]
 
 
 @pytest.mark.parametrize(

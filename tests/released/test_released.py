@@ -150,7 +150,7 @@ def test_a_finished_run_is_known_for_the_same_request(name, capsys):
     train(**EXPECTED[name]["flags"])
     assert "holds this run, finished" in capsys.readouterr().out
     newer = {"selector_edge_types": "hyperlink"} if name == "hgn" else {"hops": 1}
-    with pytest.raises(UserError, match="differs in its settings"):
+    with pytest.raises(UserError, match=r"was trained with --(hops|selector-edge-types) "):
         train(**EXPECTED[name]["flags"], **newer)
 
 

@@ -33,8 +33,22 @@ def docx(*paragraphs):
         f"<w:p><w:pPr>{OUTLINE.get(style, '')}</w:pPr><w:r><w:t>{text}</w:t></w:r></w:p>"
         for style, text in paragraphs
     )
+    return word(body)
+
+
+def word(body, footnotes=""):
     namespace = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        archive.writestr("[Content_Types].xml", "<Types/>")
-        archive.writestr("word/document.xml", f"<w:document {namespace}><w:body>{body}</w:body></w:document>")
+    return zipped(
+        {
+            "[Content_Types].xml": "<Types/>",
+            "word/document.xml": f"<w:document {namespace}><w:body>{body}</w:body></w:document>",
+            "word/footnotes.xml": f"<w:footnotes {namespace}>{footnotes}</w:footnotes>",
+        }
+    )
+
+
+def zipped(parts):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in parts.items():
+            archive.writestr(name, text)
     return buffer.getvalue()

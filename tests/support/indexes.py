@@ -22,10 +22,10 @@ class Lengths:
         return np.array([[len(text), 1] for text in texts], np.float32).reshape(-1, 2)
 
 
-def build(input, output, exclude=(), embedder=Lengths):
+def build(input, output, exclude=(), embedder=Lengths, forget_exclusions=False):
     EMBEDDED.clear()
     with mock.patch("hopgraph.search.index.launch.Embedder", embedder):
-        return build_index(str(input), str(output), exclude, "cpu", 2, [])
+        return build_index(str(input), str(output), exclude, "cpu", 2, [], forget_exclusions)
 
 
 def index_of(files):

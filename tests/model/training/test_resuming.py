@@ -111,8 +111,12 @@ def test_a_time_limit_counts_the_time_before_the_interruption(shards, tmp_path):
 def test_another_command_never_takes_over_a_checkpoint(shards, tmp_path, capsys):
     with interrupt_at(2, signal.SIGINT), pytest.raises(KeyboardInterrupt):
         run(shards, tmp_path)
-    for change, cause in (({"seed": 1}, "seed"), ({"learning_rate": 0.5}, "settings")):
-        with pytest.raises(UserError, match=f"differs in its {cause}. Repeat its command"):
+    for change, flags in (
+        ({"seed": 1}, "with --seed 0"),
+        ({"learning_rate": 0.5}, r"with --learning-rate 0\.0\d+"),
+        ({"max_minutes": 5}, "without --max-minutes"),
+    ):
+        with pytest.raises(UserError, match=f"was trained {flags}. Repeat that"):
             run(shards, tmp_path, **change)
     run(shards, tmp_path, max_steps=1, overwrite=True)
     assert "Resuming" not in capsys.readouterr().out

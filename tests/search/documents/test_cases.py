@@ -1,5 +1,8 @@
 """Whole files. Each has words that must be read, in this order, and words that must not."""
 
+import json
+import re
+
 import pytest
 from support.documents import CASES
 
@@ -115,6 +118,25 @@ def test_a_file_reads_as_a_person_reads_it(name):
 )
 def test_what_is_left_out_is_named(name, cause):
     assert cause in read(name).dropped
+
+
+EXPECTED = json.loads((CASES / "office/expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_value_is_under_its_own_name_or_is_named_as_left_out(name):
+    extracted, expected = read(f"office/{name}"), EXPECTED[name]
+    if not (extracted.dropped and expected.get("may_be_named_as_left_out")):
+        assert [words for words in expected["has"] if words not in extracted.text] == []
+        assert bool(extracted.dropped) == expected.get("must_be_named_as_left_out", False)
+    assert [
+        words for words in expected["lacks"] if re.search(rf"{re.escape(words)}(?!\d)", extracted.text)
+    ] == []
+
+
+def test_a_slide_with_no_title_is_not_under_the_one_before():
+    headings = [block.text for block in read("lookups/folder/untitled-slide.pptx").blocks if block.level]
+    assert headings == ["Summer timetable", "Untitled slide"]
 
 
 def test_a_header_is_read_once_and_front_matter_gives_the_title():

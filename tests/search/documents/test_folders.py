@@ -45,8 +45,21 @@ def test_links_that_lead_outside_are_left_out_and_named(tmp_path):
         "same.md": "",
         "pay.md": outside,
         "all": outside,
-        "b.md": "it is a link to something that is excluded",
+        "b.md": "it is a link to something that is hidden or excluded",
     }
+
+
+def test_no_link_leads_round_an_exclusion_or_into_a_hidden_folder(tmp_path):
+    made(tmp_path, "team/a.md", "team/pay.md", "team/old/b.md", ".private/c.md")
+    for name, target in {
+        "all": "team",
+        "b.md": "all/old/b.md",
+        "open": ".private",
+        "c.md": ".private/c.md",
+    }.items():
+        (tmp_path / name).symlink_to(target)
+    found = outcomes(tmp_path, "team/pay.md", "team/old")
+    assert [source for source, cause in found.items() if not cause] == ["team/a.md"]
 
 
 def test_patterns_are_as_in_gitignore(tmp_path):

@@ -1,8 +1,7 @@
-import io
+from concurrent.futures import ThreadPoolExecutor
 
-import openpyxl
 import pytest
-from support.documents import CASES, docx, pdf
+from support.documents import CASES, docx, pdf, word
 
 from hopgraph.pipeline.example import Rejected
 from hopgraph.search.documents import extract
@@ -130,7 +129,7 @@ def test_a_table_of_contents_is_left_out_and_named(name):
         (
             "a.html",
             "<table><tr><td rowspan=2><img><th>Note<tr><td colspan=2>It is hot.</table>",
-            "Note: It is hot.",
+            "Note\n\nIt is hot.",
         ),
         (
             "a.html",
@@ -206,25 +205,32 @@ def test_a_file_reads_the_same_however_it_was_saved(name, encoding):
         ("a.md", b"".join(b"  " * depth + b"- x\n" for depth in range(120)), "nested more than 99 deep"),
         ("a.html", b"<table>" + b"<tr><td colspan=1000 rowspan=0>x" * 9_000, "past the limit"),
         ("a.txt", b"word " * 2_000_001, "limit of 10,000,000 characters"),
+        ("a.docx", word("<w:p><w:r><w:t>a</w:t></w:r></w:p>" * 300_001), "limit of 300,000 paragraphs"),
+        ("a.pdf", SAME["a.docx"], "not in the format that its name says"),
     ],
-    ids=["scanned", "cut", "not docx", "encoding", "empty", "undeclared", "nested", "spans", "long"],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_is_refused_with_its_cause(name, data, message):
     with pytest.raises(Rejected, match=message):
         extract(name, data)
 
 
-def test_a_sheet_may_have_lines_above_its_header_and_a_header_of_two_rows():
-    sheet = (book := openpyxl.Workbook()).active
-    for row in (
-        ["Exported:", "3 May"],
-        ["Van", None, "Load"],
-        ["Name", "Depot", "Front", "Back"],
-        ["Yew", "North", 6, 7],
-    ):
-        sheet.append(row)
-    for cells in ("A2:B2", "C2:D2"):
-        sheet.merge_cells(cells)
-    book.save(saved := io.BytesIO())
-    rows = "Exported: 3 May\n\nVan, Name: Yew; Van, Depot: North; Load, Front: 6; Load, Back: 7"
-    assert extract("a.xlsx", saved.getvalue()).text == rows
+@pytest.mark.parametrize("start", [b"\n", b"\xef\xbb\xbf", b"HTTP/1.1 200 OK\r\n\r\n"])
+def test_a_pdf_may_have_bytes_before_its_header(start):
+    assert extract("a.pdf", start + SAME["a.pdf"]) == extract("a.pdf", SAME["a.pdf"])
+
+
+def test_pdfs_can_be_read_on_several_threads():
+    data = (CASES / "office/relay.pdf").read_bytes()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(extract, ["a.pdf"] * 80, [data] * 80)) == [extract("a.pdf", data)] * 80
+
+
+def test_thousands_of_unclosed_marks_are_read_as_a_few_are():
+    page = "".join(f"<p><font color=#{number:06}>Line {number}." for number in range(10_000))
+    assert len(extract("a.html", page.encode()).blocks) == 10_000
+    stray = "a *b `c " * 7_500
+    assert (
+        extract("a.rst", f"{stray}\n\nIt is *so*, as ``x`` is.".encode()).text
+        == f"{stray[:-1]}\n\nIt is so, as x is."
+    )

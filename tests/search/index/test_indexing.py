@@ -233,3 +233,55 @@ def test_a_worker_with_another_embedder_is_refused(folder, tmp_path, monkeypatch
     monkeypatch.setattr(launch, "versions_of", lambda *_: versions | stale)
     with pytest.raises(UserError, match=f"A worker has {library}"):
         build(folder, tmp_path / "index")
+
+
+def test_exclusions_are_counted_and_stay_until_they_are_forgotten(folder, tmp_path):
+    manifest = build(folder, output := tmp_path / "index", exclude=[f"{folder}/services/", "*.tmp"])
+    services = len(list((folder / "services").iterdir()))
+    assert f"Excluded by /services/: {services} files.\nExcluded by *.tmp: 0" in describe_index(
+        str(output), manifest
+    )
+    assert build(folder, output)["counts"] == manifest["counts"]
+    assert build(folder, output, exclude=["billing.md"])["counts"]["written"] == 5 - services
+    assert build(folder, output, forget_exclusions=True)["counts"]["written"] == 6
+
+
+@pytest.mark.parametrize("places", [("", "index"), ("handbook", "")])
+def test_an_empty_path_is_not_the_current_folder(folder, places, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    with pytest.raises(UserError, match="is empty"):
+        build(*places)
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "allowed"),
+    [
+        ("billing.md", 0o644, 0o044),
+        ("billing.md", 0o640, 0o040),
+        ("billing.md", 0o600, 0),
+        ("services", 0o700, 0),
+    ],
+)
+def test_an_index_is_no_more_readable_than_any_document(folder, tmp_path, name, mode, allowed):
+    build(folder, output := tmp_path / "index")
+    (folder / name).chmod(mode)
+    (folder / "new.md").write_text("Something new.")
+    build(folder, output)
+    paths = [output, *output.rglob("[!.]*")]
+    assert {path.stat().st_mode & 0o044 for path in paths} == {allowed}
+
+
+def test_a_second_try_at_a_chunk_leaves_the_first_ones_vectors_whole(folder, tmp_path, monkeypatch):
+    embed = beam_graph.embed_chunk
+
+    def twice(chunk, job):
+        """The second try ends its table last, and its receipt never."""
+        embed(chunk, job)
+        with monkeypatch.context() as patch:
+            patch.setattr(Lengths, "embed", lambda _, texts: np.zeros((len(texts), 2)))
+            patch.setattr(beam_graph.storage, "write_json", lambda *_: None)
+            embed(chunk, job)
+
+    monkeypatch.setattr(beam_graph, "embed_chunk", twice)
+    build(folder, tmp_path / "index")
+    assert Index.open(str(tmp_path / "index")).vectors.all()

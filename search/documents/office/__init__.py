@@ -2,48 +2,63 @@
 
 import re
 from html import escape
+from itertools import groupby
 
 import anydoc
 
-from ...pipeline.example import Rejected
-from .blocks import HIDDEN, Extracted
-from .office_styles import SUBSCRIPT, apply_styles
-from .walker import read_converted
+from ....pipeline.annotate.sentences import normalise
+from ....pipeline.example import Rejected
+from ..blocks import Extracted
+from ..walker import read_converted
+from .edits import HEADER, SUBSCRIPT, Edited
+from .open_document import edit_open_document
+from .rtf import edit_rtf
+from .sheets import edit_sheets
+from .slides import edit_slides
+from .word import edit_word
 
+_EDITS = {"docx": edit_word, "pptx": edit_slides, "xlsx": edit_sheets}
+_EDITS |= dict.fromkeys(("odt", "odp", "ods"), edit_open_document)
 _LIST_TYPES = {"lower_alpha": "a", "upper_alpha": "A", "lower_roman": "i", "upper_roman": "I"}
+_PAGE_NUMBER = re.compile(r"\W*(?:page)?[\W\d]*(?:of)?[\W\d]*", re.IGNORECASE)
 
 
 def read_office(data: bytes) -> Extracted:
-    kind = anydoc.format_from_bytes(data)
-    if kind not in ("docx", "pptx", "xlsx", "odt", "odp", "ods", "rtf"):
+    kind, lines = anydoc.format_from_bytes(data), dict[str, None]()
+    if kind == "rtf":
+        data, dropped = edit_rtf(data)
+    elif kind in _EDITS:
+        _EDITS[kind](file := Edited(data))
+        data, dropped, lines = file.saved(), file.dropped, dict.fromkeys(map(normalise, file.margins))
+        del file  # its trees take as much memory as anydoc's will
+    else:
         raise Rejected("unreadable", "it is damaged, encrypted, or not in the format that its name says")
-    styled = apply_styles(data, kind)
-    # Unlike `to_markdown`, this has no way to send the file anywhere.
-    document = anydoc.to_document(styled.data, kind)
+    document = anydoc.to_document(data, kind)  # unlike `to_markdown`, it has no way to send the file anywhere
     writer = _Writer(document, kind)
-    html = writer.blocks(document.blocks) + "".join(
-        f'<aside role="doc-footnote" id="note-{number}">{writer.note(number, note)}</aside>'
-        for number, note in enumerate(document.notes, start=1)
+    html = writer.blocks(document.blocks)
+    html += "".join(map(writer.note, list(writer.cited)))  # a note that only hidden text cites is hidden too
+    margins = (
+        f"<p>{escape(line)}</p>" for line in lines if len(line) > 20 or not _PAGE_NUMBER.fullmatch(line)
     )
-    margins = "".join(f"<p>{escape(line)}</p>" for line in styled.margins)
     # The margins speak of the whole document, so they go under its title, and not in its last section.
     title, end, rest = html.partition("</h1>") if html.startswith("<h1") else ("", "", html)
-    html = re.sub(rf"{SUBSCRIPT}+(\d*)", r"<sub>\1</sub>", title + end + margins + rest)
-    return read_converted(html, dropped=[HIDDEN] * styled.has_hidden)
+    html = re.sub(rf"{SUBSCRIPT}+(\d*)", r"<sub>\1</sub>", "".join([title, end, *margins, rest]))
+    return read_converted(html.replace(HEADER, ""), dropped=dropped)
 
 
 class _Writer:
     """anydoc's blocks, as HTML."""
 
     def __init__(self, document: anydoc.Document, kind: str) -> None:
-        self.kind = kind
-        self.note_numbers = {note.id: number for number, note in enumerate(document.notes, start=1)}
+        self.kind, self.notes = kind, {note.id: note for note in document.notes}
+        self.cited: dict[str, int] = {}  # the notes' numbers
 
     def blocks(self, blocks: list[anydoc.Block]) -> str:
         return "".join(map(self._block, blocks))
 
-    def note(self, number: int, note: anydoc.Note) -> str:
-        return self.blocks(note.blocks).replace("<p>", f"<p>[{number}] ", 1)
+    def note(self, id: str) -> str:
+        body = self.blocks(self.notes[id].blocks).replace("<p>", f"<p>[{self.cited[id]}] ", 1)
+        return f'<aside role="doc-footnote" id="note-{self.cited[id]}">{body}</aside>'
 
     def _block(self, block: anydoc.Block) -> str:
         if block.kind == "heading":
@@ -72,14 +87,17 @@ class _Writer:
         if table.kind == "layout":
             return "".join(self.blocks(cell.blocks) for row in rows for cell in row)
         parts = ["<table data-sheet>" if self.kind in ("xlsx", "ods") else "<table>"]
-        for number, row in enumerate(rows):
-            tag = "th" if number < table.header_rows else "td"
+        for row in rows:  # anydoc's own header is a guess, which makes one of "Name | Bob" too
             parts.append("<tr>")
-            parts += (
-                f'<{tag} rowspan="{cell.row_span}" colspan="{cell.col_span}">'
-                f"{self.blocks(cell.blocks)}</{tag}>"
-                for cell in row
-            )
+            for is_plain_gap, cells in groupby(row, lambda cell: not cell.blocks and cell.row_span == 1):
+                if is_plain_gap:  # most of a sparse sheet. HTML spans 1,000 columns at most.
+                    thousands, rest = divmod(sum(cell.col_span for cell in cells), 1_000)
+                    parts.append("<td colspan=1000>" * thousands + f"<td colspan={rest}>" * bool(rest))
+                    continue
+                for cell in cells:
+                    html = self.blocks(cell.blocks)
+                    spans = f" rowspan={cell.row_span} colspan={cell.col_span}"
+                    parts.append(f"<td{spans}{' data-bold' * (HEADER in html)}>{html}</td>")
         return "".join([*parts, "</table>"])
 
     def _inlines(self, inlines: list[anydoc.Inline] | None) -> str:
@@ -99,7 +117,8 @@ class _Writer:
         if target := inline.target:
             href = "#" * (target.kind == "anchor") + target.value
             return f'<a href="{escape(href)}">{self._inlines(inline.content)}</a>'
-        if number := self.note_numbers.get(inline.note_id or ""):
+        if inline.note_id in self.notes:
+            number = self.cited.setdefault(inline.note_id, len(self.cited) + 1)
             return f'<a href="#note-{number}">{number}</a>'
         if inline.kind == "checkbox":
             return "☒ " if inline.checked else "☐ "

@@ -1,0 +1,77 @@
+"""Slides. A file stores shapes in the order that they were drawn, and a reader goes by where they stand."""
+
+from itertools import accumulate
+from typing import NamedTuple
+
+from lxml import etree
+
+from ..archives import Element
+from .edits import Edited, mark_header
+
+_MOST_SHAPES = 500  # more are a drawing, and stay as they are
+_UNTITLED = """<sp xmlns="{}" xmlns:a="{}"><ph type="title"/>
+<txBody><a:p><a:r><a:t>Untitled slide</a:t></a:r></a:p></txBody></sp>"""
+_ON = ("1", "true")
+
+
+class Shape(NamedTuple):
+    element: Element
+    box: tuple[float, ...]  # top, left, height and width
+
+
+def edit_slides(file: Edited) -> None:
+    for name in file.names(r"ppt/slides/\w+\.xml"):
+        slide = file.xml(name)
+        for part in (slide, *file.related(name, "notesSlide")):
+            if slide.get("show") in ("0", "false"):
+                file.hide(part.find("{*}cSld/{*}spTree"))
+            for run in list(part.iterfind(".//{*}r/{*}rPr")):
+                shift = float(run.get("baseline", "0").rstrip("%"))
+                file.restyle(
+                    run.getparent(), is_hidden=run.get("strike", "noStrike") != "noStrike", shift=shift
+                )
+            for label in list(part.iter("{*}cNvPr")):
+                if label.get("hidden") in _ON:
+                    file.hide(label.getparent().getparent())
+        for table in slide.iter("{*}tbl"):
+            if any(style.get("firstRow") in _ON for style in table.iterfind("{*}tblPr")):
+                mark_header(table.find("{*}tr"))
+        layout = (shape for part in file.related(name, "slideLayout") for shape in part.iter("{*}sp"))
+        holders = {holder.get("idx"): shape for shape in layout for holder in shape.iter("{*}ph")}
+        for group in list(slide.iter("{*}spTree", "{*}grpSp")):
+            put_in_order(group, [Shape(shape, _box(shape, holders)) for shape in group if _has_text(shape)])
+        if (text := slide.find(".//{*}t")) is not None:  # with no title, it would go under the last slide's
+            tree = slide.find(".//{*}spTree")
+            titles = list(filter(_has_text, tree.xpath("*[.//*[@type='title' or @type='ctrTitle']]")))
+            namespaces = etree.QName(slide).namespace, etree.QName(text).namespace
+            tree[:0] = titles or [etree.fromstring(_UNTITLED.format(*namespaces))]
+
+
+def _has_text(shape: Element) -> bool:
+    """SmartArt keeps its text in another part."""
+    return next(shape.iter("{*}t", "{*}relIds"), None) is not None
+
+
+def _box(shape: Element, holders: dict[str | None, Element]) -> tuple[float, ...]:
+    """A placeholder that has not been moved stands where the layout has it."""
+    for element in (shape, *(holders.get(holder.get("idx"), shape) for holder in shape.iter("{*}ph"))):
+        if (corner := element.find(".//{*}off")) is not None and (size := corner.getnext()) is not None:
+            return tuple(map(float, (corner.get("y"), corner.get("x"), size.get("cy"), size.get("cx"))))
+    return 0, 0, 0, 0
+
+
+def put_in_order(group: Element, shapes: list[Shape]) -> None:
+    """Cuts at the widest gap, across or down, and then each side: what belongs together stands close."""
+    if not 1 < len(shapes) <= _MOST_SHAPES:
+        group.extend(shape.element for shape in shapes)
+        return
+    _, before, after = max(_widest_gap(shapes, 0), _widest_gap(shapes, 1), key=lambda cut: cut[0])
+    put_in_order(group, before)
+    put_in_order(group, after)
+
+
+def _widest_gap(shapes: list[Shape], axis: int) -> tuple[float, list[Shape], list[Shape]]:
+    shapes = sorted(shapes, key=lambda shape: shape.box[axis])
+    ends = accumulate((shape.box[axis] + shape.box[axis + 2] for shape in shapes[:-1]), max)
+    gap, place = max((shapes[place].box[axis] - end, place) for place, end in enumerate(ends, start=1))
+    return gap, shapes[:place], shapes[place:]

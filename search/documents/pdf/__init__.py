@@ -1,0 +1,219 @@
+"""PDF: its pages' blocks, less their margins and tables of contents, as one text."""
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from html import escape
+from itertools import groupby, pairwise
+
+import pypdfium2
+from liteparse import LiteParse
+from liteparse.types import ParsedPage, TextItem
+
+from ....pipeline.annotate.sentences import has_word, sentence_spans
+from ....pipeline.example import Rejected
+from ..blocks import HIDDEN, Extracted, require_length
+from ..tables import Cell
+from ..walker import CONTENTS, read_converted
+from .layout import Region, regions_of, table_rows
+from .lines import lines_of, middle, paragraphs
+from .marks import apply_marks
+
+_PDFIUM = threading.Lock()  # two threads in it can kill the process
+_PARSER = {
+    "ocr_enabled": False,  # it would download a model
+    "keep_headers_footers": True,  # or an invoice's number goes with them
+    "max_pages": 1_000_000,
+    "extract_links": False,
+    "quiet": True,
+    **dict.fromkeys(("extract_blocks", "extract_form_fields", "include_complexity"), True),
+    "continue_on_page_error": True,
+}
+_MARGIN = 0.09  # of a page's height, at its top and at its foot
+_RUNNING_PAGES = 3
+_FULL_LINE = 40  # characters; a shorter paragraph with no full stop is a label, and does not run on
+_SCAN_CHARACTERS = 100  # at most, in the stamp of a scanner
+_SCAN_PICTURE = 0.15  # the least share of its page that a scan covers
+_PAGE_NUMBER = re.compile(
+    r"[-–\s]*(?:page )?(\d{1,4}|[ivx]{1,5})(?: ?(?:of|/) ?\d{1,4})?[-–\s]*", re.IGNORECASE
+)
+_PAGE_OF = re.compile(r"\b(?:page|p\.) \d+|[|·] \d+$", re.IGNORECASE)
+_CONTENTS_ENTRY = re.compile(r"(.*[^\W\d].*?)[\s.·…]+(\d{1,4})")
+
+
+def read_pdf(data: bytes) -> Extracted:
+    # liteparse goes by the first bytes: it refuses any before the header, and starts LibreOffice for others.
+    if (start := data.find(b"%PDF-", 0, 1_024)) < 0 or data.startswith(b"PK"):
+        raise Rejected("unreadable", "it is damaged, or not in the format that its name says")
+    with _PDFIUM:
+        parsed, has_hidden, sideways = LiteParse(**_PARSER).parse(data[start:]), False, []
+        require_length(sum(len(item.text) for page in parsed.pages for item in page.text_items))
+        if not any(has_word(page.text) for page in parsed.pages):
+            raise Rejected("no_text", "it has no text, so it is probably scanned; run OCR on it")
+        with closing(pypdfium2.PdfDocument(data[start:])) as pdf:
+            for page in filter(lambda page: page.text_items, parsed.pages):
+                upright = [item for item in page.text_items if not 45 < item.rotation % 180 < 135]
+                sideways += [page.page_num] * (len(upright) < len(page.text_items))
+                with closing(pdf[page.page_num - 1]) as drawn:
+                    is_picture = bool(page.complexity and page.complexity.full_page_image)
+                    has_hidden |= apply_marks(drawn, upright, is_picture)
+                page.text_items = [item for item in (*upright, *_ticks(page)) if item.text.strip()]
+    garbled = [page.page_num for page in parsed.pages if page.complexity and page.complexity.is_garbled]
+    unread = {
+        "probably scanned; run OCR on it": [page.page_num for page in parsed.pages if _is_scan(page)],
+        "in part, since a font hides its letters; run OCR on it": garbled,
+        "in part, since text that stands sideways has no clear order": sideways,
+        "damaged": [error.page_num for error in parsed.page_errors],
+    }
+    dropped = [f"{_page_list(numbers)} ({cause})" for cause, numbers in unread.items() if numbers]
+    dropped += [HIDDEN] * has_hidden + ["its running titles"] * _drop_margins(parsed.pages)
+    dropped += [CONTENTS] * _drop_contents(parsed.pages)
+    regions = [(page.page_num, region) for page in parsed.pages for region in regions_of(page)]
+    sizes = sorted({max(region.sizes) for _, region in regions if region.kind == "heading"}, reverse=True)
+    parts = _joined(part for page, region in regions for part in _parts(page, region, sizes))
+    return read_converted("".join(_html(parts)), dropped=dropped)
+
+
+def _ticks(page: ParsedPage) -> Iterator[TextItem]:
+    for field in page.form_fields or ():
+        if (box := field.rect) and field.type.startswith(("check", "radio")):
+            yield TextItem("☒" if field.checked else "☐", box.x, box.y, box.width, box.height)
+
+
+def _is_scan(page: ParsedPage) -> bool:
+    """A scanner's stamp is text, and a blank page has no picture."""
+    stats = page.complexity
+    assert stats
+    has_picture = (
+        stats.full_page_image or stats.image_coverage >= _SCAN_PICTURE or "vector-text" in stats.reasons
+    )
+    return stats.text_length < _SCAN_CHARACTERS and has_picture
+
+
+def _page_list(numbers: list[int]) -> str:
+    runs = [
+        [page for _, page in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    ]
+    ranges = (f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return f"page{'s' * (len(numbers) > 1)} {', '.join(ranges)}"
+
+
+def _in_margins(page: ParsedPage) -> list[TextItem]:
+    """What stands alone at the top or the foot. A number beside a label, as an invoice's is, does not."""
+    items = [item for item in page.text_items if not _MARGIN < middle(item) / page.height < 1 - _MARGIN]
+    for box in (block.bbox for block in page.blocks or () if block.bbox and len(block.rows or ()) > 2):
+        items = [item for item in items if not box.y <= middle(item) <= box.y + box.height]
+
+    def touch(one: TextItem, other: TextItem) -> bool:
+        gap = max(one.x - other.x - other.width, other.x - one.x - one.width)
+        return one is not other and abs(middle(one) - middle(other)) < 2 and gap < 3 * one.height
+
+    return [one for one in items if not any(touch(one, other) for other in items)] if len(items) < 50 else []
+
+
+def _drop_margins(pages: list[ParsedPage]) -> bool:
+    """Page numbers go, and a running title is kept once. Gives whether a title went."""
+    margins = [(page, item, _PAGE_OF.sub("", item.text)) for page in pages for item in _in_margins(page)]
+    counts, seen = Counter(text for _, _, text in margins), Counter[str]()
+    for page, item, text in margins:
+        number = _PAGE_NUMBER.fullmatch(item.text)
+        if number and (number[1].isalpha() or int(number[1]) <= pages[-1].page_num):
+            page.text_items.remove(item)
+        elif counts[text] >= _RUNNING_PAGES:
+            seen[text] += 1
+            if seen[text] > 1:
+                page.text_items.remove(item)
+    return any(count > 1 for count in seen.values())
+
+
+def _drop_contents(pages: list[ParsedPage]) -> bool:
+    """Its lines end in rising page numbers. Unlike a price list's, their words are whole lines elsewhere."""
+    lines, has_dropped = [lines_of(page.text_items) for page in pages], False
+    titles = {_letters(line.text) for of_page in lines for line in of_page}
+    for page, of_page in zip(pages, lines, strict=True):
+        entries = [
+            (line, int(entry[2]))
+            for line in of_page
+            if len(line.text) < 400 and (entry := _CONTENTS_ENTRY.fullmatch(line.text))
+            if int(entry[2]) <= pages[-1].page_num and _letters(entry[1]) in titles
+        ]
+        if len(entries) >= 3 and all(before[1] <= after[1] for before, after in pairwise(entries)):
+            top, foot = entries[0][0].top, entries[-1][0].bottom
+            for box in filter(None, (block.bbox for block in page.blocks or ())):
+                if box.y < foot and top < box.y + box.height:  # it has the entries that were not recognised
+                    top, foot = min(top, box.y), max(foot, box.y + box.height)
+            page.text_items = [item for item in page.text_items if not top <= middle(item) <= foot]
+            has_dropped = True
+    return has_dropped
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text).casefold()
+
+
+@dataclass
+class _Part:
+    """A paragraph, a heading, an item or a listing; or a table, which has `rows`."""
+
+    page: int
+    tag: str
+    text: str = ""
+    marker: str = ""
+    rows: Sequence[list[Cell]] = ()
+
+
+def _parts(page: int, region: Region, heading_sizes: list[float]) -> Iterator[_Part]:
+    first, *rest = region.lines
+    if region.kind == "table":
+        yield _Part(page, "table", rows=table_rows(region))
+    elif region.kind == "heading":
+        level = min(heading_sizes.index(max(region.sizes)) + 1, 6)
+        yield _Part(page, f"h{level}", " ".join(line.text for line in region.lines))
+    else:
+        marker = region.marker if has_word(region.marker) else "-" * bool(region.marker)
+        lines = [first._replace(text=first.text.removeprefix(region.marker)), *rest]
+        for text, is_code in paragraphs(
+            lines, is_listing=region.kind == "code" or (False if marker else None)
+        ):
+            yield _Part(page, "li" if marker else "pre" if is_code else "p", text, marker)
+            marker = ""
+
+
+def _joined(parts: Iterable[_Part]) -> list[_Part]:
+    """A sentence that goes on stays whole, on the page where it starts."""
+    kept: list[_Part] = []
+    for part in filter(lambda part: part.text.strip() or part.rows, parts):
+        if kept and kept[-1].tag == part.tag == "pre":
+            kept[-1].text, part.text = f"{kept[-1].text}\n{part.text}", ""
+        elif kept and _runs_on(kept[-1], part):
+            _, end = next(sentence_spans(part.text), (0, 0))
+            kept[-1].text, part.text = f"{kept[-1].text} {part.text[:end]}", part.text[end:].strip()
+        kept += [part] * bool(part.text or part.rows)
+    return kept
+
+
+def _runs_on(last: _Part, part: _Part) -> bool:
+    line = last.text.rstrip().rpartition("\n")[2]
+    is_open = last.tag in ("p", "li") and len(line) >= _FULL_LINE and line[-1] not in ".!?:"
+    return is_open and part.tag == "p" and part.text[0].islower()
+
+
+def _html(parts: list[_Part]) -> Iterator[str]:
+    for before, part in pairwise([_Part(0, ""), *parts]):
+        place, text = f'data-pdf-page="{part.page}"', escape(part.text).replace("\n", "<br>")
+        if part.rows:  # after a page break it may be the same table, as it may after an empty row
+            yield "<tr>" if before.rows and before.page < part.page else "</table><table>"
+            for row in part.rows:
+                yield f"<tr {place}>"
+                yield from (
+                    f"<td colspan={c.columns}{' data-bold' * c.is_bold}>{escape(c.text)}" for c in row
+                )
+        elif part.marker:
+            yield f'</table><ul {place}><li data-marker="{escape(part.marker)}">{text}</ul>'
+        elif part.tag == "pre" and "\n" not in part.text and part.text.lstrip().startswith("-"):
+            yield f"</table><dl {place}><dt><code>{text}</code></dl>"  # an option, above what it does
+        else:
+            yield f"</table><{part.tag} {place}>{text}</{part.tag}>"

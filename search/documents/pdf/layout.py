@@ -1,0 +1,138 @@
+"""A PDF page's blocks and tables. liteparse gives their places and order, but their text is made anew here.
+
+Its own text has the hidden words, and cuts a sentence that crosses a table into cells.
+"""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from liteparse.types import AnnotationRect, LayoutBlock, ParsedPage, TextItem
+
+from ..tables import NUMBER, Cell
+from .lines import PARAGRAPH_GAP, Line, is_code, line_of, lines_of, middle
+
+_HEADING_SIZE = 1.3  # times the page's usual type, at least
+_SLACK = 2  # points
+_LINE_WEIGHT = 10  # how much farther a block on another line is than one on the same line
+_CELL_GAP = 0.5  # in sizes of type, at least
+_BOLD = re.compile(r"bold|black|demi|medi|bx", re.IGNORECASE)
+
+
+@dataclass
+class Region:
+    kind: str  # as liteparse names it
+    lines: list[Line]
+    marker: str = ""  # of a list's item
+    row_tops: list[float] = field(default_factory=list)  # of a table whose cells may have several lines
+
+    @property
+    def sizes(self) -> list[float]:
+        """Of each character's type, in points. Many writers set a size of 1, and scale it."""
+        items = (item for line in self.lines for item in line.items for _ in item.text)
+        return [
+            round(item.font_size if item.font_size and item.font_size > 1 else item.height) for item in items
+        ]
+
+
+def regions_of(page: ParsedPage) -> list[Region]:
+    """Each item of text goes to just one block: the nearest, and of those that hold it the smallest."""
+    blocks = [block for block in page.blocks or () if block.bbox and block.kind not in ("rule", "figure")]
+    boxes = [block.bbox for block in blocks if block.bbox]
+    held = defaultdict[int, list[TextItem]](list)
+    for item in page.text_items:
+        distances = ((_distance(item, box), box.width * box.height, n) for n, box in enumerate(boxes))
+        held[min(distances, default=[0])[-1]].append(item)
+    found = [_region(blocks[n] if blocks else LayoutBlock("paragraph"), held[n]) for n in sorted(held)]
+    sizes = sorted(size for region in found for size in region.sizes)
+    regions: list[Region] = []
+    for region in found:
+        # liteparse takes some headings that have a number for items.
+        if len(region.sizes) < 100 and min(region.sizes) > _HEADING_SIZE * sizes[len(sizes) // 2]:
+            region = Region("heading", region.lines) if region.kind != "table" else region
+        if regions and _is_next_column(regions[-1], region):
+            items = (item for line in regions[-1].lines + region.lines for item in line.items)
+            regions[-1] = Region("table", lines_of(items), row_tops=regions[-1].row_tops)
+        elif regions and _is_wrapped_heading(regions[-1], region):
+            regions[-1].lines += region.lines
+        else:
+            regions.append(region)
+    return regions
+
+
+def _distance(item: TextItem, box: AnnotationRect) -> float:
+    across = max(0, box.x - item.x - _SLACK, item.x + _SLACK - box.x - box.width)
+    return across + _LINE_WEIGHT * max(0, box.y - middle(item), middle(item) - box.y - box.height)
+
+
+def _region(block: LayoutBlock, items: list[TextItem]) -> Region:
+    rows = [[cell.bbox.y for cell in row if cell.bbox] for row in [block.header or [], *(block.rows or ())]]
+    marker = (block.marker or "") if block.kind != "heading" else ""
+    region = Region(
+        "code" if block.lines else block.kind, lines_of(items), marker, sorted(map(min, filter(None, rows)))
+    )
+    is_no_table = all(map(is_code, items)) or all(len(_pieces(line)) < 2 for line in region.lines)
+    return Region("paragraph", region.lines) if block.kind == "table" and is_no_table else region
+
+
+def _is_next_column(before: Region, region: Region) -> bool:
+    """Short lines, each level with one of the block before. Two columns of prose have long ones."""
+    is_short = sum(len(line.text.split()) for line in region.lines) <= 3 * len(region.lines)
+    is_beside = max(line.right for line in before.lines) < min(line.left for line in region.lines)
+    is_level = (
+        any(abs(other.top - line.top) < 2 * _SLACK for other in before.lines) for line in region.lines
+    )
+    return is_short and is_beside and len(region.lines) > 2 and all(is_level)
+
+
+def _is_wrapped_heading(before: Region, region: Region) -> bool:
+    line = region.lines[0]
+    is_next = 0 <= line.top - before.lines[-1].top < PARAGRAPH_GAP * line.size and not line.text[:1].isdigit()
+    return before.kind == region.kind == "heading" and is_next and max(before.sizes) == max(region.sizes)
+
+
+def _pieces(line: Line) -> list[Line]:
+    gaps = (after.x - before.x - before.width for before, after in pairwise(line.items))
+    cuts = [place for place, gap in enumerate(gaps, start=1) if gap > _CELL_GAP * line.size]
+    return [line_of(line.items[start:end]) for start, end in pairwise([0, *cuts, len(line.items)])]
+
+
+def table_rows(table: Region) -> list[list[Cell]]:
+    """The fullest lines give the columns. A line that does not fit them is one wide cell, with no name."""
+    lines = list(map(_pieces, table.lines))
+    count = max(map(len, lines))
+    fullest = zip(*(pieces for pieces in lines if len(pieces) == count), strict=True)
+    columns = [
+        (min(piece.left for piece in column), max(piece.right for piece in column)) for column in fullest
+    ]
+    rows, open_row = list[list[Cell]](), None
+    for line, pieces in zip(table.lines, lines, strict=True):
+        if not (placed := _placed(pieces, columns)):
+            rows.append([Cell("; ".join(piece.text for piece in pieces), columns=count)])
+            open_row = None
+            continue
+        number = bisect_right(table.row_tops, (line.top + line.bottom) / 2) if table.row_tops else len(rows)
+        # A number is never the rest of a wrapped cell.
+        if number != open_row or any(
+            rows[-1][n].text and NUMBER.fullmatch(p.text) for n, p in placed.items()
+        ):
+            rows.append([Cell("")] * count)
+        for n, piece in placed.items():
+            is_bold = all(_BOLD.search(item.font_name or "") for item in piece.items)
+            rows[-1][n] = Cell(f"{rows[-1][n].text} {piece.text}".strip(), is_bold=is_bold)
+        open_row = number
+    return rows
+
+
+def _placed(pieces: list[Line], columns: list[tuple[float, float]]) -> dict[int, Line]:
+    """By column, or none. liteparse joins cells that stand close, so a piece may have a word for each."""
+    placed: dict[int, Line] = {}
+    for piece in pieces:
+        under = [n for n, (left, right) in enumerate(columns) if left < piece.right and piece.left < right]
+        texts = piece.text.split() if len(under) > 1 and len(pieces) > 2 else [piece.text]
+        if len(texts) != len(under) or placed.keys() & under:
+            return {}
+        placed |= {column: piece._replace(text=text) for column, text in zip(under, texts, strict=True)}
+    return placed

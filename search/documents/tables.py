@@ -68,7 +68,8 @@ def table_lines(cells: list[list[Cell]], is_sheet: bool) -> Iterator[tuple[int, 
         # A table often opens with a title, and with lines such as "Exported: | 3 May".
         half = max(len(row.cells) for row in rows) / 2
         start = next((n for n, row in enumerate(rows) if len(row.texts) > 1 and len(row.cells) > half), None)
-        yield from ((row.number, _line(row, {}), half < 1) for row in rows[:start])
+        left = min(min(row.cells) for row in rows)
+        yield from ((row.number, _line(row, {}, left), half < 1) for row in rows[:start])
         if start is None:
             continue
         rows, left = rows[start:], min(min(row.cells) for row in rows[start:])
@@ -85,7 +86,7 @@ def table_lines(cells: list[list[Cell]], is_sheet: bool) -> Iterator[tuple[int, 
         for row in table.body:
             column, cell = next(iter(row.cells.items()))
             is_note = len(row.texts) == 1 and (cell.columns > 1 or column == left)
-            yield row.number, _line(row, {} if is_note else table.names), not is_note
+            yield row.number, _line(row, {} if is_note else table.names, left), not is_note
 
 
 def _grid(rows: list[list[Cell]]) -> list[_Row]:
@@ -199,10 +200,10 @@ def _names(header: list[_Row]) -> dict[int, str]:
     return {column: name for column, name in names.items() if uses[name] == 1}
 
 
-def _line(row: _Row, names: dict[int, str]) -> str:
+def _line(row: _Row, names: dict[int, str], left: int) -> str:
     if not names:
         label, *values = texts = row.texts
-        is_pair = len(values) == 1 and not NUMBER.fullmatch(label)
+        is_pair = len(values) == 1 and left in row.cells and not NUMBER.fullmatch(label)
         return f"{label.rstrip(':')}: {values[0]}" if is_pair else "; ".join(texts)
     named = {id(cell) for column, cell in row.cells.items() if column in names}
     parts = {  # a wide cell may also span a column with no name

@@ -9,6 +9,10 @@ from ..archives import Element
 from .edits import Edited, Settings, attributes, inheriting, mark_header, tag_of
 from .slides import Shape, put_in_order
 
+_ODF = "urn:oasis:names:tc:opendocument:xmlns"
+_UNTITLED = f"""<frame xmlns="{_ODF}:drawing:1.0" xmlns:p="{_ODF}:presentation:1.0" p:class="title">
+<text-box><p xmlns="{_ODF}:text:1.0">Untitled slide</p></text-box></frame>"""
+
 
 def edit_open_document(file: Edited) -> None:
     for part in file.each(r"(content|styles)\.xml"):
@@ -38,11 +42,17 @@ def edit_open_document(file: Edited) -> None:
             ):
                 mark_header(element)
         for group in part.findall(".//{*}presentation//{*}page") + part.findall(".//{*}presentation//{*}g"):
-            put_in_order(
-                group, [Shape(shape, _box(shape)) for shape in group if "".join(shape.itertext()).strip()]
-            )
+            put_in_order(group, [Shape(shape, _box(shape)) for shape in group if _has_text(shape)])
+        for page in part.iterfind(".//{*}presentation/{*}page"):  # or its text would go under the last title
+            titles = (shape for shape in page.iter("{*}frame") if attributes(shape).get("class") == "title")
+            if _has_text(page) and not any(map(_has_text, titles)):
+                page.append(etree.fromstring(_UNTITLED))
         if file.read("mimetype").endswith(b"text"):
             file.margins += ("".join(line.itertext()) for line in part.iterfind(".//{*}master-page//{*}p"))
+
+
+def _has_text(shape: Element) -> bool:
+    return bool("".join(shape.itertext()).strip())
 
 
 def _settings(style: Element) -> Settings:

@@ -6,12 +6,14 @@ from .edits import CHARTS, COMMENTS, SUBSCRIPT
 
 _STAND_INS = {b"v": rb"\strike", b"deleted": rb"\strike", b"super": rb"\i", b"nosupersub": rb"\i0"}
 _CONTROL = re.compile(rb"\\[\\{}]|\\(i|sub|%b)(\d?)(?![a-z\d])( ?)" % b"|".join(_STAND_INS))
+_HIDDEN_NOTE = re.compile(rb"(\\(?:v|deleted)(?![a-z0])[^{}]{0,200}\\chftn\s*\{)(?:\\\*)?\\footnote")
 _MARGIN = re.compile(rb"(?<!\\)\{\\(?:head|foot)er[lrf]?(?![a-z])")
 
 
 def edit_rtf(data: bytes) -> tuple[bytes, list[str]]:
     """With what anydoc will leave out."""
     dropped = [COMMENTS] * (rb"\annotation" in data) + [CHARTS] * (rb"\objdata" in data)
+    data = _HIDDEN_NOTE.sub(rb"\1\\*\\unread", data)  # a reader passes over a group that it does not know
     return _MARGIN.sub(b"{", _CONTROL.sub(_stand_in, data)), dropped
 
 

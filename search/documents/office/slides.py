@@ -54,7 +54,8 @@ def _has_text(shape: Element) -> bool:
 
 def _box(shape: Element, holders: dict[str | None, Element]) -> tuple[float, ...]:
     """A placeholder that has not been moved stands where the layout has it."""
-    for element in (shape, *(holders.get(holder.get("idx"), shape) for holder in shape.iter("{*}ph"))):
+    inherited: list[Element] = [holders.get(holder.get("idx"), shape) for holder in shape.iter("{*}ph")]
+    for element in (shape, *inherited):
         if (corner := element.find(".//{*}off")) is not None and (size := corner.getnext()) is not None:
             return tuple(map(float, (corner.get("y"), corner.get("x"), size.get("cy"), size.get("cx"))))
     return 0, 0, 0, 0

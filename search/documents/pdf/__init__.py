@@ -205,7 +205,10 @@ def _html(parts: list[_Part]) -> Iterator[str]:
     for before, part in pairwise([_Part(0, ""), *parts]):
         place, text = f'data-pdf-page="{part.page}"', escape(part.text).replace("\n", "<br>")
         if part.rows:  # after a page break it may be the same table, as it may after an empty row
-            yield "<tr>" if before.rows and before.page < part.page else "</table><table>"
+            widths = {sum(cell.columns for cell in row) for row in (*before.rows[:1], part.rows[0])}
+            yield (
+                "<tr>" if before.rows and before.page < part.page and len(widths) == 1 else "</table><table>"
+            )
             for row in part.rows:
                 yield f"<tr {place}>"
                 yield from (

@@ -134,8 +134,16 @@ def test_a_value_is_under_its_own_name_or_is_named_as_left_out(name):
     ] == []
 
 
-def test_a_slide_with_no_title_is_not_under_the_one_before():
-    headings = [block.text for block in read("lookups/folder/untitled-slide.pptx").blocks if block.level]
+@pytest.mark.parametrize("name", ["shape-order", "stacked-tables", "hidden-slide-notes"])
+def test_an_open_document_file_reads_as_its_original(name):
+    (copy,) = CASES.glob(f"office/{name}.od?")
+    original = next(CASES.glob(f"*/{name}.*x"))
+    assert read(str(copy)).text == read(str(original)).text
+
+
+@pytest.mark.parametrize("name", ["lookups/folder/untitled-slide.pptx", "office/untitled-slide.odp"])
+def test_a_slide_with_no_title_is_not_under_the_one_before(name):
+    headings = [block.text for block in read(name).blocks if block.level]
     assert headings == ["Summer timetable", "Untitled slide"]
 
 

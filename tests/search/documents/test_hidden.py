@@ -112,3 +112,9 @@ def test_an_e_books_style_sheet_hides_text_and_may_be_missing():
         "main.css": ".old {display: none}",
     }
     assert extract("a.epub", zipped(book)).text == SEEN
+
+
+def test_a_footnote_is_hidden_with_the_text_that_cites_it():
+    source = rb"{\rtf1\ansi Nine.{\super\v \chftn{\*\footnote \chftn\pard\plain SECRET}}\par}"
+    assert "SECRET" in extract("a.rtf", source.replace(rb"\v", b"")).text
+    assert extract("a.rtf", source).text == "Nine."

@@ -48,6 +48,8 @@ EDGE_TYPES = (  # (i) to (vii) of the HGN paper
 _MANIFEST_FIELDS = {"settings": dict, "fitted": str, "counts": dict, "breakdown": dict, "shards": list}
 _RETRY_LIMIT = timedelta(seconds=30)  # with no credentials, the default is 15 silent minutes
 
+Located = tuple[pyarrow.fs.FileSystem, str]  # with the folder's path in it
+
 _MENTION = pa.struct([("node", pa.int32()), ("start", pa.int32()), ("end", pa.int32())])
 _FACT = pa.struct([("title", pa.string()), ("sentence", pa.int32())])
 SCHEMA = pa.schema(
@@ -257,9 +259,10 @@ def read_versioned(
     return description
 
 
-def read_file(folder: str, name: str) -> bytes:
+def read_file(folder: str, name: str, located: Located | None = None) -> bytes:
+    """For many files, `locate` their folder once: each new client of an object store logs in again."""
     try:
-        filesystem, root = _locate(folder)
+        filesystem, root = located or locate(folder)
         with filesystem.open_input_stream(f"{root}/{name}", compression=None) as file:
             return file.read()
     except (FileNotFoundError, NotADirectoryError) as error:
@@ -268,7 +271,7 @@ def read_file(folder: str, name: str) -> bytes:
         raise UserError(f"{folder}/{name} cannot be read: {error}") from error
 
 
-def _locate(folder: str) -> tuple[pyarrow.fs.FileSystem, str]:
+def locate(folder: str) -> Located:
     if folder.startswith("gs://"):
         return pyarrow.fs.GcsFileSystem(retry_time_limit=_RETRY_LIMIT), folder[len("gs://") :].rstrip("/")
     return pyarrow.fs.FileSystem.from_uri(folder if "://" in folder else os.path.abspath(folder))

@@ -13,7 +13,7 @@ from ...errors import UserError
 from ...pipeline.annotate.sentences import normalise, unwrap
 from ...pipeline.annotate.terms import terms
 from ...pipeline.concurrency import map_requests
-from ...pipeline.shards import MANIFEST, checksum, read_file, read_versioned
+from ...pipeline.shards import MANIFEST, checksum, locate, read_file, read_versioned
 from ..documents.blocks import Kind
 
 FORMAT_VERSION = 2
@@ -191,10 +191,16 @@ def read_manifest(folder: str) -> dict[str, Any]:
 
 def read_table(folder: str, entry: dict[str, Any], columns: list[str] | None = None) -> pa.Table:
     """`entry` is the manifest's."""
-    if checksum(data := read_file(folder, entry["path"])) != entry["sha256"]:
-        raise UserError(f"{folder}/{entry['path']} is damaged. Run `hopgraph index` again.")
-    return decode(data, columns)
+    (table,) = read_tables(folder, [entry], columns)
+    return table
 
 
-def read_tables(folder: str, entries: list[dict[str, Any]], columns: list[str]) -> Iterator[pa.Table]:
-    return map_requests(lambda entry: read_table(folder, entry, columns), entries, folder, "Reading parts")
+def read_tables(folder: str, entries: list[dict[str, Any]], columns: list[str] | None) -> Iterator[pa.Table]:
+    located = locate(folder)
+
+    def read(entry: dict[str, Any]) -> pa.Table:
+        if checksum(data := read_file(folder, entry["path"], located)) != entry["sha256"]:
+            raise UserError(f"{folder}/{entry['path']} is damaged. Run `hopgraph index` again.")
+        return decode(data, columns)
+
+    return map_requests(read, entries, folder, "Reading parts")

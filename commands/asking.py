@@ -72,7 +72,7 @@ def _asking(
             explanation = answerer.explain_retrieval(question, k=retrieve, source=source)
         else:
             explanation = answerer.explain(question, texts, source=source)
-        if "warning" in explanation.prediction:
+        if "warning" in explanation.prediction and not explanation.search:  # whose text opens with it
             print(explanation.prediction["warning"], file=sys.stderr)
         if explain:
             with _writing(explain) as file:

@@ -27,7 +27,11 @@ class Explanation:
 
     def text(self, width: int | None = None) -> str:
         searched_for = self.prediction.get("searched_for")
-        heading = f"Searched for: {searched_for}\n\n" if searched_for else ""
+        notices = [
+            self.search and self.prediction.get("warning"),
+            searched_for and f"Searched for: {searched_for}",
+        ]
+        heading = "".join(f"{notice}\n\n" for notice in notices if notice)
         if self.search and "answer" not in self.prediction:  # only passages were asked for
             return heading + "\n\n".join(
                 filter(None, [self.prediction.get("reason"), self.search.passages_text(width)])

@@ -76,7 +76,8 @@ def table_lines(cells: list[list[Cell]], is_sheet: bool) -> Iterator[tuple[int, 
         if left in above and _goes_on(above[left], rows[0]):
             table = above[left]._replace(body=rows)
         else:
-            header = _header(rows, left, is_first=not above, is_sheet=is_sheet)
+            is_apart = left not in above or _is_apart(above[left], rows[0])
+            header = _header(rows, left, is_first=not above, is_sheet=is_sheet, is_apart=is_apart)
             table = _Table(header, _names(header), rows[len(header) :])
             data = (row for row in table.body if len(row.texts) > 1)
             named = table.names.keys() & {column for row in data for column in row.cells}
@@ -137,7 +138,7 @@ def _second_table(rows: list[_Row]) -> int | None:
     for column in sorted(used)[1:]:
         if column - 1 not in used and column + 1 in used:
             right = [row.within(range(column, sys.maxsize)) for row in full[:_SAMPLE] if column in row.cells]
-            if not _is_numeric(right[1:], column) and _header(right, column, is_first=False, is_sheet=False):
+            if not _is_numeric(right[1:], column) and _header(right, column):
                 return column
     return None
 
@@ -146,6 +147,16 @@ def _goes_on(table: _Table, row: _Row) -> bool:
     """After an empty row or a page break, a row is the table's if it is like its rows and like no header."""
     may_be_header = row.is_labels and (row.stands_out or not (table.header and table.header[0].stands_out))
     return not may_be_header and any(row.shape == earlier.shape for earlier in table.body[-_SAMPLE:])
+
+
+def _is_apart(table: _Table, row: _Row) -> bool:
+    """Whether a row starts afresh: after a gap, as a marked header, or as the table's own header again."""
+    is_marked = all(cell.is_header for cell in row.cells.values())
+    return (
+        row.number > table.body[-1].number + 1
+        or is_marked
+        or row.texts in (top.texts for top in table.header)
+    )
 
 
 def _unit(text: str) -> str | None:
@@ -162,7 +173,9 @@ def _is_numeric(rows: list[_Row], column: int) -> bool:
     return bool(units) and units.count(None) <= len(units) / 5
 
 
-def _header(rows: list[_Row], left: int, *, is_first: bool, is_sheet: bool) -> list[_Row]:
+def _header(
+    rows: list[_Row], left: int, *, is_first: bool = False, is_sheet: bool = False, is_apart: bool = True
+) -> list[_Row]:
     """The rows at the top that are marked as a header, or bold, or words over numbers."""
 
     def is_over_numbers(place: int) -> bool:
@@ -179,8 +192,8 @@ def _header(rows: list[_Row], left: int, *, is_first: bool, is_sheet: bool) -> l
 
     first = rows[0]
     is_form = any(cell.is_bold or cell.is_header or cell.text.endswith(":") for cell in first.cells.values())
-    if first.stands_out:
-        is_header = is_first or first.is_labels
+    if first.stands_out:  # within a table, so may a row of data
+        is_header = is_first or (first.is_labels if is_apart else is_over_numbers(0))
     elif len(first.cells) == 2 and left in first.cells:  # "Customer | Acme" may stand over "Invoice | 1042"
         units = {row.shape[-1][1] for row in rows[1:]}
         is_one_measure = len(units) == 1 and None not in units and len(rows) > (2 if all(units) else 5)

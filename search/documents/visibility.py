@@ -31,6 +31,7 @@ _BROWSERS_OWN = """[hidden]:not([hidden=until-found]) {display: none}
 del, s, strike {text-decoration: line-through} sup {vertical-align: super} sub {vertical-align: sub}"""
 _OTHER_MEDIA = re.compile(r"^(?!.*(?:screen|all|not)).*(?:print|speech)|max-width|prefers-|not screen")
 _SPECIFICITY = (r"#", r"[.\[]|:(?!not|is|where)", r"(?<![^\s>+~(])[a-zA-Z]")  # ids, classes and tags
+_OWN_SIZE = re.compile(r"font-size:[\d.]*[1-9][\d.]*(px|pt|rem)")
 _CONTROLS = ("aria-controls", "data-target", "data-bs-target")
 
 
@@ -43,11 +44,17 @@ class Visibility:
         opened = {
             (node.attributes[name] or "").lstrip("#") for name in _CONTROLS for node in page.css(f"[{name}]")
         }
+
+        def is_sized(node: Node) -> bool:
+            """Pages close the gaps between boxes with a size of 0, and give the boxes their own."""
+            return bool(_OWN_SIZE.fullmatch(winners.get((node.mem_id, "font-size"), (node, ""))[1]))
+
         self._effects = {
             (node.mem_id, effect)
             for node, declaration in winners.values()
             for effect, pattern in _DECLARATIONS.items()
             if re.fullmatch(pattern, declaration) and not _opens(node, opened)
+            if not (declaration.startswith("font-size") and any(map(is_sized, node.traverse())))
         }
         self.tab_names = _take_tab_names(page)  # by their panels
 

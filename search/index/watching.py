@@ -84,10 +84,9 @@ class WatchedIndex:
         if started < self._next_look and not force:
             return self.index
         paths = self.files()
-        self.paths, self.warning = (
-            paths or {},
-            _OUT_OF_REACH.format(some(self.roots)) if paths is None else "",
-        )
+        warning = _OUT_OF_REACH.format(some(self.roots)) if paths is None else ""
+        self.notes += [warning] if warning and not self.warning else []
+        self.paths, self.warning = paths or {}, warning
         changes = self._changes if paths is None else dict(self._changed())
         took, self._next_look = time.monotonic() - started, 0.0  # a refusal must not be passed over next time
         if changes != self._changes:

@@ -37,11 +37,13 @@ def test_hidden_text_is_left_out(path):
         ("", "style='opacity: 0'", False),
         ("", "style='opacity: 0.5'", True),
         ("", "style='font-size: 0px'", False),
+        (".b {font-size: 0} .b p {font-size: 14px}", "", True),
+        (".b {font-size: 0} .b p {font-size: 2em}", "", False),
         (".b {display: none}", "role=tabpanel", True),
     ],
 )
 def test_style_rules_are_weighed_as_a_browser_does(css, attributes, is_seen):
-    page = f"<style>{css}</style><p>{SEEN}<div id=a class='b c' {attributes}>Words.</div>"
+    page = f"<style>{css}</style><p>{SEEN}<div id=a class='b c' {attributes}><p>Words.</div>"
     assert ("Words." in extract("a.html", page.encode()).text) == is_seen
 
 

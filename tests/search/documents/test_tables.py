@@ -53,6 +53,15 @@ TABLES = {
         [*VANS, ["*Driver", "*Licence", "*Years"], ["Ida", "C1", 12]],
         [*READ, "Driver: Ida; Licence: C1; Years: 12"],
     ),
+    "a bold row of words, which may be a header or not": (
+        [
+            ["*Van", "*Depot", "*Fuel"],
+            ["Yew", "North", "Gas"],
+            ["*Elm", "*South", "*Oil"],
+            ["Ash", "East", "Gas"],
+        ],
+        ["Van: Yew; Depot: North; Fuel: Gas", "Elm; South; Oil", "Ash; East; Gas"],
+    ),
     "an empty row within a table": ([*VANS[:2], [], VANS[2]], READ),
     "an empty row under the header": ([VANS[0], [], *VANS[1:]], READ),
     "other figures under a table": ([*VANS, [], ["Tax rate", "20%"]], [*READ, "Tax rate: 20%"]),

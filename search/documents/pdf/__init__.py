@@ -19,7 +19,7 @@ from ..blocks import HIDDEN, Extracted, require_length
 from ..tables import Cell
 from ..walker import CONTENTS, read_converted
 from .layout import Region, regions_of, table_rows
-from .lines import lines_of, middle, paragraphs
+from .lines import lines_of, middle, paragraphs, unwrapped
 from .marks import apply_marks
 
 _PDFIUM = threading.Lock()  # two threads in it can kill the process
@@ -73,7 +73,8 @@ def read_pdf(data: bytes) -> Extracted:
     dropped += [CONTENTS] * _drop_contents(parsed.pages)
     regions = [(page.page_num, region) for page in parsed.pages for region in regions_of(page)]
     sizes = sorted({max(region.sizes) for _, region in regions if region.kind == "heading"}, reverse=True)
-    parts = _joined(part for page, region in regions for part in _parts(page, region, sizes))
+    words = {word for page in parsed.pages for word in re.findall(r"\w+", page.text.lower())}
+    parts = _joined(part for page, region in regions for part in _parts(page, region, sizes, words))
     return read_converted("".join(_html(parts)), dropped=dropped)
 
 
@@ -165,18 +166,18 @@ class _Part:
     rows: Sequence[list[Cell]] = ()
 
 
-def _parts(page: int, region: Region, heading_sizes: list[float]) -> Iterator[_Part]:
+def _parts(page: int, region: Region, heading_sizes: list[float], words: set[str]) -> Iterator[_Part]:
     first, *rest = region.lines
     if region.kind == "table":
         yield _Part(page, "table", rows=table_rows(region))
     elif region.kind == "heading":
         level = min(heading_sizes.index(max(region.sizes)) + 1, 6)
-        yield _Part(page, f"h{level}", " ".join(line.text for line in region.lines))
+        yield _Part(page, f"h{level}", unwrapped("\n".join(line.text for line in region.lines), words))
     else:
         marker = region.marker if has_word(region.marker) else "-" * bool(region.marker)
         lines = [first._replace(text=first.text.removeprefix(region.marker)), *rest]
         for text, is_code in paragraphs(
-            lines, is_listing=region.kind == "code" or (False if marker else None)
+            lines, words, is_listing=region.kind == "code" or (False if marker else None)
         ):
             yield _Part(page, "li" if marker else "pre" if is_code else "p", text, marker)
             marker = ""

@@ -6,8 +6,9 @@ Its own text has the hidden words, and cuts a sentence that crosses a table into
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from dataclasses import dataclass, field
-from itertools import pairwise
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import groupby, pairwise
 
 from liteparse.types import AnnotationRect, LayoutBlock, ParsedPage, TextItem
 
@@ -46,6 +47,7 @@ def regions_of(page: ParsedPage) -> list[Region]:
         distances = ((_distance(item, box), box.width * box.height, n) for n, box in enumerate(boxes))
         held[min(distances, default=[0])[-1]].append(item)
     found = [_region(blocks[n] if blocks else LayoutBlock("paragraph"), held[n]) for n in sorted(held)]
+    found = [part for region in found for part in (_split(region) if region.kind == "table" else [region])]
     sizes = sorted(size for region in found for size in region.sizes)
     regions: list[Region] = []
     for region in found:
@@ -68,13 +70,36 @@ def _distance(item: TextItem, box: AnnotationRect) -> float:
 
 
 def _region(block: LayoutBlock, items: list[TextItem]) -> Region:
-    rows = [[cell.bbox.y for cell in row if cell.bbox] for row in [block.header or [], *(block.rows or ())]]
+    rows = filter(None, [block.header, *(block.rows or ())])
+    tops = [[cell.bbox.y for cell in row if cell.bbox] for row in rows]
     marker = (block.marker or "") if block.kind != "heading" else ""
-    region = Region(
-        "code" if block.lines else block.kind, lines_of(items), marker, sorted(map(min, filter(None, rows)))
-    )
-    is_no_table = all(map(is_code, items)) or all(len(_pieces(line)) < 2 for line in region.lines)
-    return Region("paragraph", region.lines) if block.kind == "table" and is_no_table else region
+    region = Region("code" if block.lines else block.kind, lines_of(items), marker)
+    region.row_tops = sorted(map(min, tops)) if all(tops) else []  # or two rows would become one
+    return region
+
+
+def _split(table: Region) -> Iterator[Region]:
+    """liteparse takes listings, boxed text, and the prose around a table for rows of it."""
+    columns = _columns(table.lines)
+
+    def is_text(line: Line) -> bool:
+        pieces = _pieces(line)
+        return (
+            len(columns) < 2
+            or all(map(is_code, line.items))
+            or (len(pieces) < 2 and not _placed(pieces, columns))
+        )
+
+    rows: list[Line] = []
+    for are_text, group in groupby(table.lines, is_text):
+        lines = list(group)
+        if not are_text or (len(lines) == 1 and rows and lines[0] is not table.lines[-1]):
+            rows += lines  # a note between two rows does not end the table
+            continue
+        yield from [replace(table, lines=rows)] * bool(rows)
+        yield Region("paragraph", lines)
+        rows = []
+    yield from [replace(table, lines=rows)] * bool(rows)
 
 
 def _is_next_column(before: Region, region: Region) -> bool:
@@ -99,18 +124,22 @@ def _pieces(line: Line) -> list[Line]:
     return [line_of(line.items[start:end]) for start, end in pairwise([0, *cuts, len(line.items)])]
 
 
+def _columns(lines: list[Line]) -> list[tuple[float, float]]:
+    """The left and the right edge of each, by the lines that have most pieces."""
+    rows = list(map(_pieces, lines))
+    count = max(map(len, rows))
+    fullest = zip(*(pieces for pieces in rows if len(pieces) == count), strict=True)
+    return [(min(piece.left for piece in column), max(piece.right for piece in column)) for column in fullest]
+
+
 def table_rows(table: Region) -> list[list[Cell]]:
-    """The fullest lines give the columns. A line that does not fit them is one wide cell, with no name."""
-    lines = list(map(_pieces, table.lines))
-    count = max(map(len, lines))
-    fullest = zip(*(pieces for pieces in lines if len(pieces) == count), strict=True)
-    columns = [
-        (min(piece.left for piece in column), max(piece.right for piece in column)) for column in fullest
-    ]
-    rows, open_row = list[list[Cell]](), None
-    for line, pieces in zip(table.lines, lines, strict=True):
+    """A line that does not fit the columns is one wide cell, and gets no name."""
+    count, rows, open_row = len(columns := _columns(table.lines)), list[list[Cell]](), None
+    for line in table.lines:
+        pieces = _pieces(line)
         if not (placed := _placed(pieces, columns)):
-            rows.append([Cell("; ".join(piece.text for piece in pieces), columns=count)])
+            text = "; ".join(piece.text for piece in pieces if piece.text)
+            rows.append([Cell(text, columns=count)])
             open_row = None
             continue
         number = bisect_right(table.row_tops, (line.top + line.bottom) / 2) if table.row_tops else len(rows)

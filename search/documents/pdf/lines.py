@@ -50,10 +50,10 @@ def line_of(row: list[TextItem]) -> Line:
     return Line(text, row[0].x, row[-1].x + row[-1].width, top, bottom, size, row)
 
 
-def paragraphs(lines: list[Line], *, is_listing: bool | None) -> list[tuple[str, bool]]:
+def paragraphs(lines: list[Line], words: set[str], *, is_listing: bool | None) -> list[tuple[str, bool]]:
     """Each with whether it is a listing. With None, the fonts decide that."""
     runs = groupby(lines, lambda line: all(map(is_code, line.items)) if is_listing is None else is_listing)
-    return [(text, kind) for kind, run in runs for text in (_code if kind else _prose)(list(run))]
+    return [(text, kind) for kind, run in runs for text in (_code([*run]) if kind else _prose([*run], words))]
 
 
 def is_code(item: TextItem) -> bool:
@@ -68,7 +68,7 @@ def _code(lines: list[Line]) -> list[str]:
     return ["\n".join(" " * min(40, round((line.left - left) / letter)) + line.text for line in lines)]
 
 
-def _prose(lines: list[Line]) -> list[str]:
+def _prose(lines: list[Line], words: set[str]) -> list[str]:
     """A line ends a sentence if the next word would have fitted on it."""
     right = max(line.right for line in lines)
     usual = min((after.bottom - before.bottom for before, after in pairwise(lines)), default=0)
@@ -78,14 +78,18 @@ def _prose(lines: list[Line]) -> list[str]:
         is_short = before.right + word < right and not line.text[:1].islower()
         is_apart = line.bottom - before.bottom > max(1.35 * usual, PARAGRAPH_GAP * line.size)
         parts += "\n\n" if is_apart else "\n\0\n" if is_short else "\n", line.text
-    texts = _BROKEN_WORD.sub(_unbroken, _LEADER.sub(": ", "".join(parts))).split("\n\n")
-    return [
-        "\n".join(line for piece in text.split("\n\0\n") for line in split_paragraphs(piece))
-        for text in texts
-    ]
+    texts = _LEADER.sub(": ", "".join(parts)).split("\n\n")
+    return ["\n".join(unwrapped(piece, words) for piece in text.split("\n\0\n")) for text in texts]
 
 
-def _unbroken(word: re.Match[str]) -> str:
-    """The hyphen is the word's own if both halves are words, and the whole is none."""
-    is_own = word[1] + word[2] not in _english() and word[1] in _english() and word[2] in _english()
-    return f"{word[1]}-{word[2]}" if is_own else word[0]
+def unwrapped(text: str, words: set[str]) -> str:
+    """A line's last hyphen stays if only the halves are words. `words` are those of the document."""
+
+    def joined(word: re.Match[str]) -> str:
+        whole = (word[1] + word[2]).lower()
+        is_own = (
+            whole not in words and whole not in _english() and word[1] in _english() and word[2] in _english()
+        )
+        return f"{word[1]}-{word[2]}" if is_own else word[0]
+
+    return "\n".join(split_paragraphs(_BROKEN_WORD.sub(joined, text)))

@@ -234,3 +234,11 @@ def test_thousands_of_unclosed_marks_are_read_as_a_few_are():
         extract("a.rst", f"{stray}\n\nIt is *so*, as ``x`` is.".encode()).text
         == f"{stray[:-1]}\n\nIt is so, as x is."
     )
+
+
+def test_a_hyphen_that_ends_a_line_goes_if_the_document_has_the_whole_word():
+    lines = [
+        "Every one of the many services is started in one of the run-",
+        "levels, and so there are runlevels.",
+    ]
+    assert "of the runlevels, and" in extract("a.pdf", pdf([(line, 10) for line in lines])).text

@@ -129,7 +129,7 @@ def test_an_object_stores_gzip_encoding_is_undone_and_a_large_object_is_not_fetc
     """A raw download, which is Beam's, gives such an object's compressed bytes."""
     storage.write("gs://bucket/coded/a.md", gzip.compress(b"The kettle boils."))
     storage.write("gs://bucket/coded/large.md", b"word " * 100)
-    storage.write("gs://bucket/coded.jsonl", gzip.compress(b'{"text": "Rain fell."}'))
+    storage.write("gs://bucket/records/coded.jsonl", gzip.compress(b'{"text": "Rain fell."}'))
     opened, open_bytes = [], storage.open_bytes
     monkeypatch.setattr(storage, "open_bytes", lambda path: opened.append(path) or open_bytes(path))
     monkeypatch.setattr("hopgraph.search.documents.MAX_FILE_BYTES", 100)
@@ -139,7 +139,7 @@ def test_an_object_stores_gzip_encoding_is_undone_and_a_large_object_is_not_fetc
         "too_long",
         ["gs://bucket/coded/a.md"],
     )
-    ((*_, record),) = Input("gs://bucket/coded.jsonl", [], []).originals([])
+    ((*_, record),) = Input("gs://bucket/records/coded.jsonl", [], []).originals([])
     assert record.data == b"Rain fell."
 
 

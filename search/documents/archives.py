@@ -15,7 +15,8 @@ from . import require_size
 
 Element = Any  # lxml's
 
-_MOST_TAGS, _MOST_PARAGRAPHS = 4_000_000, 300_000
+_MOST_NODES, _MOST_PARAGRAPHS = 4_000_000, 300_000
+_MOST_NODES_IN_PART = 2_000_000  # anydoc's own limit, which it reaches only after all our work
 _PARAGRAPH_ENDS = (b"</p>", b"</w:p>", b"</a:p>", b"</text:p>", b":p/>")
 _ENTITY = re.compile(rb"&(?!amp;|lt;|gt;)\w+;")
 
@@ -25,7 +26,7 @@ class Archive:
         self.zip = zipfile.ZipFile(io.BytesIO(data))
         require_size(sum(part.file_size for part in self.zip.infolist() if _is_text(part.filename)))
         self.trees: dict[str, Element] = {}
-        self.parts, self.tags, self.paragraphs = dict.fromkeys(self.zip.namelist()), 0, 0
+        self.parts, self.nodes, self.paragraphs = dict.fromkeys(self.zip.namelist()), 0, 0
 
     def names(self, pattern: str) -> list[str]:
         return sorted(name for name in self.parts if re.fullmatch(pattern, name))
@@ -38,16 +39,21 @@ class Archive:
         """Changes to it go into `saved`."""
         if name not in self.trees:
             data = self.read(name)
-            self.count(data.count(b"<"), sum(map(data.count, _PARAGRAPH_ENDS)))
+            tags = data.count(b"<")
+            elements, texts = tags - data.count(b"</"), tags - data.count(b"><")
+            self.count(elements + texts, sum(map(data.count, _PARAGRAPH_ENDS)))
             data = _ENTITY.sub(_as_numbers, data)  # e-books use HTML's entities without declaring them
             self.trees[name] = etree.fromstring(data, etree.XMLParser(resolve_entities=False, huge_tree=True))
         return self.trees[name]
 
-    def count(self, tags: int = 0, paragraphs: int = 0) -> None:
-        """A small file can unpack to millions of them."""
-        self.tags, self.paragraphs = self.tags + tags, self.paragraphs + paragraphs
-        if self.tags > _MOST_TAGS or self.paragraphs > _MOST_PARAGRAPHS:
-            limits = f"{_MOST_PARAGRAPHS:,} paragraphs or {_MOST_TAGS:,} tags of XML"
+    def count(self, nodes: int = 0, paragraphs: int = 0) -> None:
+        """Of one part. A small file can unpack to millions of them."""
+        self.nodes, self.paragraphs = self.nodes + nodes, self.paragraphs + paragraphs
+        if nodes > _MOST_NODES_IN_PART or self.nodes > _MOST_NODES or self.paragraphs > _MOST_PARAGRAPHS:
+            limits = (
+                f"{_MOST_PARAGRAPHS:,} paragraphs, or of {_MOST_NODES:,} XML nodes, "
+                f"with {_MOST_NODES_IN_PART:,} in one sheet or part"
+            )
             raise Rejected("too_long", f"it is past the limit of {limits}; split it")
 
     def related(self, name: str, kind: str) -> Iterator[Element]:

@@ -206,6 +206,7 @@ def test_a_file_reads_the_same_however_it_was_saved(name, encoding):
         ("a.html", b"<table>" + b"<tr><td colspan=1000 rowspan=0>x" * 9_000, "past the limit"),
         ("a.txt", b"word " * 2_000_001, "limit of 10,000,000 characters"),
         ("a.docx", word("<w:p><w:r><w:t>a</w:t></w:r></w:p>" * 300_001), "limit of 300,000 paragraphs"),
+        ("a.docx", word("<w:r><w:t>a</w:t></w:r>" * 700_000), "2,000,000 in one sheet or part"),
         ("a.pdf", SAME["a.docx"], "not in the format that its name says"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

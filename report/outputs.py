@@ -68,14 +68,11 @@ def refuse_losing_fields(output: str | Path) -> None:
 
 
 def _added_fields(line: dict[str, Any]) -> Iterator[str]:
-    yield from (
-        line.keys()
-        - (Failure if line.keys() >= Failure.__required_keys__ else Prediction).__annotations__.keys()
-    )
+    form = Failure if line.keys() >= Failure.__required_keys__ else Prediction
+    yield from line.keys() - form.__annotations__.keys()
     for name, kind in {"evidence": Evidence, "runners_up": Evidence, "passages": RetrievedPassage}.items():
-        yield from (
-            field for item in line.get(name, ()) for field in item.keys() - kind.__annotations__.keys()
-        )
+        for item in line.get(name, ()):
+            yield from item.keys() - kind.__annotations__.keys()
 
 
 def is_evaluation(folder: Path) -> bool:

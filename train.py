@@ -16,7 +16,8 @@ from hopgraph.model.settings import flag
 from hopgraph.model.systems import find_system
 from hopgraph.model.training.distributed import process_group, rank
 from hopgraph.model.training.loop import Training
-from hopgraph.model.training.run import BACKBONE, READER, Run, RunWriter
+from hopgraph.model.training.run import BACKBONE, READER, Run
+from hopgraph.model.training.run_writer import RunWriter
 from hopgraph.pipeline.beam.files import locked
 from hopgraph.pipeline.datasets import DATASETS
 from hopgraph.pipeline.paths import Folder, as_text
@@ -37,8 +38,12 @@ def train(
     overwrite: bool = False,
     **changes: Any,
 ) -> dict[str, dict[str, float]]:
-    """Train a run, and give each stage's best step and dev score. Takes the flags of `hopgraph train`."""
-    output, init, changes = os.fspath(output), os.fspath(init) if init else None, as_text(changes)
+    """Train a run, and return each stage's best step and dev score.
+
+    The keywords are the flags of `hopgraph train`. `changes` may hold any setting of the model.
+    """
+    output, changes = os.fspath(output), as_text(changes)
+    init = os.fspath(init) if init else None
     if "://" in output:
         raise UserError(f"A run is written to disk, not to {output}. Give --output a folder.")
     replaced = [Path(output, name).resolve() for name in ("", BACKBONE, READER)]
@@ -57,7 +62,7 @@ def train(
                 f"Give it shards of --dataset {suitable}, or of records with a `{system.label}` column."
             )
     chosen_device = choose_device(device)
-    start = _read_start(Run(init, device), model, preset, output, folders[0]) if init else None
+    start = _checked_init(Run(init, device), model, preset, output, folders[0]) if init else None
     preset = preset or (start.description["preset"] if start else default_preset(chosen_device))
     limits: dict[str, Any] = {"seed": seed, "max_steps": max_steps, "max_minutes": max_minutes}
     paths = [folder.path for folder in folders]
@@ -65,7 +70,8 @@ def train(
     description["flags"] = {
         name: value for name, value in (description | changes).items() if value is not None
     }
-    description["directory"] = os.path.relpath(Path.cwd(), Path(output).resolve())  # that flags start from
+    # Relative paths among the flags start from here, which --settings needs to know to repeat the run.
+    description["directory"] = os.path.relpath(Path.cwd(), Path(output).resolve())
     manifest, shards = folders[0].manifest, [folder.manifest["shards"] for folder in folders]
     description |= {"shards": checksum(json.dumps(shards).encode()), "fitted": manifest["fitted"]}
     description["coreference"] = manifest["settings"]["coreference"]
@@ -76,12 +82,13 @@ def train(
         nullcontext() if rank() else locked(output),
         closing(RunWriter(Path(output), description, overwrite)) as run,
     ):
-        request = {"model": model, "preset": preset, "init": start, **limits}
+        request = {"model": model, "preset": preset, "init": start, "resumed": run.resumed(), **limits}
         system.train(Training(folders=folders, run=run, device=chosen_device, **request), changes)
     return run.best
 
 
-def _read_start(start: Run, model: str, preset: str | None, output: str, data: ShardFolder) -> Run:
+def _checked_init(start: Run, model: str, preset: str | None, output: str, data: ShardFolder) -> Run:
+    """Check that the run which --init names can be fine-tuned by this command."""
     init, description = start.name, start.description
     for name, given in (("model", model), ("preset", preset)):
         if given not in (None, description[name]):

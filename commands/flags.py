@@ -5,55 +5,90 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .. import __version__
+from ..errors import UserError
 from ..model.gmqs.settings import Variant
 from ..model.prediction import PASSAGES
 from ..model.scoring.baselines import BASELINES, FACT_BASELINES
-from ..model.settings import ENTAILMENT_MODEL, PRESET_NAMES, Phase, flag
-from ..model.systems import SYSTEMS, System
+from ..model.settings import ENTAILMENT_MODEL, PRESET_NAMES, Phase
+from ..model.systems import SYSTEMS
 from ..pipeline.datasets import DATASETS
 from ..pipeline.paths import require_paths
-from .settings_file import flags_in
+from .model_flags import add_model_flags, add_preset_values, file_settings
+from .settings_file import read_settings_file
 
 _COREFERENCE = ("rules", "neural", "lexical")
 _PRESET_HELP = "default: base on a GPU, else small"
 _RUN_HELP = "a folder, or a Hugging Face repository"
-# What `--help` shows of a command. `--help-all` shows the rest.
+_SETTINGS_HELP = "flags and settings in TOML or JSON, or a run's run.json"
+_GMQS_MODELS = [name for name, system in SYSTEMS.items() if isinstance(system.variant, Variant)]
+_TRAINED_MODELS: dict[str, Iterable[str]] = {"train": SYSTEMS, "ablate": _GMQS_MODELS}  # by command
+# The flags that take paths, which must not be empty.
 _PATHS = {"input", "output", "index", "document", "run", "data", "shards", "fitted", "init", "predictions"}
 _PATHS |= {"against", "explain", "page"}
+# The flags that `--help` shows for a command. `--help-all` shows the rest.
 _COMMON = {
     "preprocess": "dataset input output coreference fitted limit workers overwrite",
     "train": "model data output preset settings init max_steps max_minutes seed overwrite device",
     "evaluate": "run baseline predictions data split output limit against reader_test device",
-    "ablate": "model data output max_steps preset seed seeds vary split limit overwrite device",
+    "ablate": "model data output max_steps preset settings seed seeds vary split limit overwrite device",
     "answer": "index document run source retrieve form min_confidence question json explain input output",
 }
 
 
 def parse(words: list[str]) -> tuple[str, dict[str, Any], list[str]]:
-    """The command, its arguments, and Beam's flags."""
+    """Return the command's name, its arguments as keywords, and the flags that are left for Beam."""
     parser, commands = _parser()
-    if words[:1] == ["train"]:
-        finder = argparse.ArgumentParser("hopgraph train", add_help=False, allow_abbrev=False)
-        finder.add_argument("--settings")
-        found, words = finder.parse_known_args(words)
-        if found.settings:  # first, so that the command line overrides the file
-            known = {name for action in commands["train"]._actions for name in action.option_strings}
-            words[1:1] = flags_in(
-                found.settings, known - {"--settings", "--overwrite", "--help", "--help-all"}
-            )
+    from_file: dict[str, Any] = {}
+    if words and words[0] in _TRAINED_MODELS:
+        words, from_file = _expand_settings_file(words, commands[words[0]])
     for name, command_parser in commands.items():
-        for action in command_parser._actions:
-            if "--help-all" in words:
-                _add_preset_values(action, name)
-            elif name in _COMMON and action.dest not in (*_COMMON[name].split(), "help", "help_all"):
-                action.help = argparse.SUPPRESS
+        if "--help-all" not in words:
+            _hide_rare_flags(name, command_parser)
+        elif name in _TRAINED_MODELS:
+            add_preset_values(command_parser, _TRAINED_MODELS[name])
     namespace, unknown = parser.parse_known_args(words)
-    arguments = vars(namespace)
+    arguments = from_file | vars(namespace)
     command = arguments.pop("command")
     if unknown and command not in ("preprocess", "index"):
+        _refuse_file_settings(unknown, command)
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     require_paths(**{name: value for name, value in arguments.items() if name in _PATHS})
     return command, arguments, unknown
+
+
+def _expand_settings_file(
+    words: list[str], command: argparse.ArgumentParser
+) -> tuple[list[str], dict[str, Any]]:
+    """Replace `--settings FILE` by the file's flags, and also return its settings that have no flag."""
+    finder = argparse.ArgumentParser(command.prog, add_help=False, allow_abbrev=False)
+    finder.add_argument("--settings")
+    found, (name, *given) = finder.parse_known_args(words)
+    if not found.settings:
+        return [name, *given], {}
+    flags = {option for action in command._actions for option in action.option_strings}
+    flags -= {"--settings", "--overwrite", "--help", "--help-all"}
+    in_file, values = read_settings_file(found.settings, flags, file_settings(_TRAINED_MODELS[name]))
+    return [name, *in_file, *given], values  # the later flag wins, so the command line overrides the file
+
+
+def _hide_rare_flags(name: str, command: argparse.ArgumentParser) -> None:
+    if name in _COMMON:
+        for action in command._actions:
+            if action.dest not in (*_COMMON[name].split(), "help", "help_all"):
+                action.help = argparse.SUPPRESS
+
+
+def _refuse_file_settings(unknown: list[str], command: str) -> None:
+    """Say where a setting goes, if it was given as a flag and has none."""
+    settings = file_settings(_TRAINED_MODELS.get(command, ()))
+    for word in unknown:
+        given = word.partition("=")[0]
+        name = given.removeprefix("--").removeprefix("no-").replace("-", "_")
+        if given.startswith("--") and name in settings:
+            raise UserError(
+                f"{given} is not a flag. Write `{settings[name].spelling} = VALUE` in a TOML file, and give "
+                "that to --settings."
+            )
 
 
 def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -128,23 +163,13 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     add("--data", required=True, nargs="+", metavar="SHARDS", help="outputs of `hopgraph preprocess`")
     add("--output", required=True, metavar="RUN", help="the run's folder; an unfinished run resumes")
     add("--preset", choices=PRESET_NAMES, help=_PRESET_HELP)
-    add("--settings", metavar="FILE", help="flags in JSON or TOML, or a run's run.json")
-    add("--init", metavar="RUN", help="fine-tune it, on shards made with --fitted RUN")
-    add(
-        "--max-steps",
-        type=_count,
-        metavar="N",
-        help="end after N steps (default: by --epochs)",
-    )
-    add(
-        "--max-minutes",
-        type=_duration,
-        metavar="N",
-        help="end after N minutes (default: no limit)",
-    )
+    add("--settings", metavar="FILE", help=_SETTINGS_HELP)
+    add("--init", metavar="RUN", help="fine-tune this run, on shards made with --fitted RUN")
+    add("--max-steps", type=_count, metavar="N", help="end after N steps (default: by --epochs)")
+    add("--max-minutes", type=_duration, metavar="N", help="end after N minutes (default: no limit)")
     add("--seed", type=_whole, metavar="N", help="the random seed (default: 0)")
     add("--overwrite", action="store_true", help="replace the run in RUN")
-    _add_settings(train, SYSTEMS, Phase.BUILDING)
+    add_model_flags(train, SYSTEMS, Phase.BUILDING)
 
     evaluate = command(
         "evaluate", "Answer a split, and score the answers.", "--run RUN --data SHARDS --output DIR"
@@ -179,7 +204,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         action="store_true",
         help="score how well a language model can tell yes from no by the answers' text (default: off)",
     )
-    _add_settings(evaluate, SYSTEMS, Phase.GENERATING)
+    add_model_flags(evaluate, SYSTEMS, Phase.GENERATING)
 
     ablate = command(
         "ablate",
@@ -187,19 +212,19 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "--model NAME --data SHARDS... --output DIR --max-steps N",
     )
     add = ablate.add_argument
-    gmqs = [name for name, system in SYSTEMS.items() if isinstance(system.variant, Variant)]
-    add("--model", required=True, choices=gmqs, help="the model to vary")
+    add("--model", required=True, choices=_GMQS_MODELS, help="the model to vary")
     add("--data", required=True, nargs="+", metavar="SHARDS", help="the runs are scored on the first")
     add("--output", required=True, metavar="DIR", help="for the runs, the table and the plots")
     add("--max-steps", required=True, type=_count, metavar="N", help="steps of each training")
     add("--preset", choices=PRESET_NAMES, help=_PRESET_HELP)
+    add("--settings", metavar="FILE", help=_SETTINGS_HELP)
     add("--seed", type=_whole, metavar="N", help="the first random seed (default: 0)")
     add("--seeds", type=_count, metavar="N", help="trainings of each variant (default: 3)")
     add("--vary", metavar="NAMES", help="the settings to change, as in relations,cues (default: all)")
     add("--split", choices=("dev", "test"), help="default: test, or dev where the test labels are not public")
     add("--limit", type=_count, metavar="N", help="score N examples, evenly spaced (default: all)")
     add("--overwrite", action="store_true", help="replace the runs in DIR")
-    _add_settings(ablate, gmqs, Phase.BUILDING)
+    add_model_flags(ablate, _GMQS_MODELS, Phase.BUILDING)
 
     answer = command(
         "answer",
@@ -253,7 +278,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     add("--output", metavar="FILE.jsonl", help="one line for each record")
     add("--dataset", choices=DATASETS, help="the layout of records that bring their own documents")
     _add_columns(answer, ("id", "question", "document"))
-    _add_settings(answer, SYSTEMS, Phase.GENERATING)
+    add_model_flags(answer, SYSTEMS, Phase.GENERATING)
 
     for computing in (index, train, evaluate, ablate, answer):
         computing.add_argument(
@@ -275,44 +300,6 @@ def _add_columns(command: argparse.ArgumentParser, columns: Sequence[str]) -> No
     group = command.add_argument_group("other names for the columns of --dataset custom")
     for column in columns:
         group.add_argument(f"--{column}-column", metavar="NAME", help=f"default: {column}")
-
-
-def _add_settings(command: argparse.ArgumentParser, models: Iterable[str], phase: Phase) -> None:
-    """The flags that `phase` allows, grouped by the models that have them."""
-    flags = {known.name: known for model in models for known in SYSTEMS[model].flags if known.until >= phase}
-    groups: dict[str, Any] = {}
-    for name, known in flags.items():
-        owners = ", ".join(model for model in models if name in (f.name for f in SYSTEMS[model].flags))
-        if owners not in groups:
-            groups[owners] = command.add_argument_group(f"settings of {owners}")
-        options: dict[str, Any] = {"type": known.type, "metavar": "NAME" if known.type is str else "N"}
-        if known.type is bool:
-            options = {"action": argparse.BooleanOptionalAction}
-        elif known.choices:
-            options = {"choices": known.choices}
-        default = " (default: the run's)" * (phase > Phase.BUILDING and "default: " not in known.help)
-        groups[owners].add_argument(flag(name), help=known.help + default, **options)
-
-
-def _add_preset_values(action: argparse.Action, command: str) -> None:
-    """Only for --help-all, since building a preset imports numpy."""
-    owners = [system for system in SYSTEMS.values() if action.dest in (known.name for known in system.flags)]
-    is_open = command in ("train", "ablate") and owners and "default: " not in str(action.help)
-    if is_open and (values := _by_preset(action.dest, owners[0])):
-        action.help = f"{action.help} (default: {values})"
-
-
-def _by_preset(name: str, system: System) -> str:
-    """Such as "16; base, paper: 32". The first is the value in `small`."""
-    presets: dict[str, list[str]] = {}
-    for preset in sorted(PRESET_NAMES, key=lambda preset: preset != "small"):
-        if (value := system.defaults(preset).get(name)) is not None:
-            shown = ("off", "on")[value] if isinstance(value, bool) else "none" if value == "" else str(value)
-            presets.setdefault(shown, []).append(preset)
-    return "; ".join(
-        f"{', '.join(names)}: {value}" if place else value
-        for place, (value, names) in enumerate(presets.items())
-    )
 
 
 def _count(text: str) -> int:

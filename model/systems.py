@@ -11,7 +11,7 @@ from .gmqs import settings as gmqs
 from .gmqs.settings import Variant
 from .hgn import settings as hgn
 from .prediction import Predictor
-from .settings import Flag
+from .settings import Setting
 
 if TYPE_CHECKING:
     from .training.loop import Training
@@ -20,22 +20,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class System:
+    """A model that `train --model` can name."""
+
     module: str  # has `train(training, variant, changes)` and `load(run, variant, changes)`
-    flags: list[Flag]  # what `changes` may hold
-    label: str = ANSWER  # what its shards must have
+    settings: list[Setting]  # what `changes` may hold
+    label: str = ANSWER  # the label that its shards must have
     variant: Any = None  # tells apart the models that share a module
-    defaults: Callable[[str], dict[str, Any]] = gmqs.defaults  # each flag's value in a preset
+    defaults: Callable[[str], dict[str, Any]] = gmqs.defaults  # each setting's value in a preset
 
     def train(self, training: "Training", changes: dict[str, Any]) -> None:
         import_module(self.module, __package__).train(training, self.variant, changes)
 
 
 SYSTEMS = {
-    "gmqs-ext": System(".gmqs.system", gmqs.FLAGS, variant=Variant(has_generator=False)),
-    "gmqs-abs": System(".gmqs.system", gmqs.FLAGS, variant=Variant(has_extractor=False, is_abstractive=True)),
-    "gmqs-ext-joint": System(".gmqs.system", gmqs.FLAGS, variant=Variant()),
-    "gmqs-abs-joint": System(".gmqs.system", gmqs.FLAGS, variant=Variant(is_abstractive=True)),
-    "hgn": System(".hgn.system", hgn.FLAGS, label=SUPPORT, defaults=hgn.defaults),
+    "gmqs-ext": System(".gmqs.system", gmqs.SETTINGS, variant=Variant(has_generator=False)),
+    "gmqs-abs": System(
+        ".gmqs.system", gmqs.SETTINGS, variant=Variant(has_extractor=False, is_abstractive=True)
+    ),
+    "gmqs-ext-joint": System(".gmqs.system", gmqs.SETTINGS, variant=Variant()),
+    "gmqs-abs-joint": System(".gmqs.system", gmqs.SETTINGS, variant=Variant(is_abstractive=True)),
+    "hgn": System(".hgn.system", hgn.SETTINGS, label=SUPPORT, defaults=hgn.defaults),
 }
 
 

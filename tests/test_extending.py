@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
-from support import SAMPLE, evaluate, hopgraph, read_json_lines, rows_of
+from support import SAMPLE, evaluate, hopgraph, read_json_lines, rows_of, settings_file
 from support.raw import IN_PROCESS, quick_preprocess
 
 from hopgraph.answer import Answerer
@@ -18,7 +18,7 @@ from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.graph.edge_types import EDGE_TYPES, EdgeType
 from hopgraph.model.graph.edges import HIERARCHY
 from hopgraph.model.prediction import extracted
-from hopgraph.model.settings import LoopSettings, flags_of
+from hopgraph.model.settings import LoopSettings, settings_of
 from hopgraph.model.systems import SYSTEMS, System
 from hopgraph.model.training.optimiser import Task
 from hopgraph.model.training.weights import load_weights
@@ -59,16 +59,8 @@ def test_a_new_data_set_trains_hgn_by_its_labels_with_an_eighth_edge_type(monkey
     from support.multihop import save_language_model
 
     encoder, run = save_language_model(tmp_path / "encoder"), tmp_path / "run"
-    flags = [
-        "--selector-encoder",
-        encoder,
-        "--reader-encoder",
-        encoder,
-        "--reader-layers",
-        1,
-        "--max-steps",
-        1,
-    ]
+    flags = ["--selector-encoder", encoder, "--reader-encoder", encoder, "--max-steps", 1]
+    flags += settings_file(reader={"layers": 1})
     flags += ["--selector-edge-types", ",".join([*HIERARCHY, "next"])]
     hopgraph("train", "--model", "hgn", "--data", hotpot_like, "--output", run, *flags)
     metrics, _ = evaluate(hotpot_like, tmp_path / "scores", "--run", run)
@@ -181,7 +173,7 @@ def load(run, variant, changes):
 
 def test_a_new_model_is_trained_and_evaluated(shards, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "place", SimpleNamespace(train=train, load=load, __spec__=None))
-    monkeypatch.setitem(SYSTEMS, "place", System("place", flags_of(LoopSettings)))
+    monkeypatch.setitem(SYSTEMS, "place", System("place", settings_of(LoopSettings)))
     hopgraph("train", "--model", "place", "--data", shards, "--output", tmp_path, "--learning-rate", 0.1)
     losses = [entry["loss"] for entry in read_json_lines(tmp_path / "log.jsonl") if "loss" in entry]
     assert losses[-1] < losses[0]

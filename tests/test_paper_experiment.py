@@ -4,18 +4,15 @@ import json
 import socket
 
 import pytest
-from support import weights_of
+from support import settings_file, weights_of
 
 from hopgraph.benchmarks import paper_experiment
 from hopgraph.benchmarks.paper_experiment import MODELS, main
 
 TINY = [
     "--width=16",
-    "--heads=2",
-    "--feed-forward=16",
-    "--pointer-width=8",
-    "--sentence-layers=1",
     "--hops=1",
+    *settings_file(heads=2, feed_forward=16, pointer_width=8, sentence_layers=1),
 ]
 TINY += ["--max-steps=2", "--dev-examples=2", "--beam-size=1", "--max-answer-words=8", "--device=cpu"]
 

@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 from ...pipeline.datasets import DECISION
 from ...pipeline.row import Row
 from ...pipeline.shards import EDGE_TYPES, ShardFolder, read_rows
-from ..settings import flag
 from .labels import ends_with_findings, share_by_paragraph
-from .settings import FLAGS, Variant
+from .settings import SETTINGS, Variant
 
 BACKBONE = "google/flan-t5-base"
-FEWEST_TO_WRITE = 50_000  # training examples, for a generator that starts from nothing
+FEWEST_TO_WRITE = 50_000  # the training examples that a generator needs if it is not pretrained
 # The words that a default run on a CPU is shown, so that it ends within 45 minutes on two cores. A limit in
 # minutes would give other weights on a busy machine.
 _BACKBONE_WORDS, _GENERATOR_WORDS, _EXTRACTOR_WORDS = 240_000, 12_000_000, 36_000_000
-_LEAST_WORDS = 100  # that an example counts for, since a step has costs of its own
-_SAMPLE = 500  # training examples, by which the data is judged
-_BY_PARAGRAPH = 0.3  # of them. The test is strict: WikiHow has 0.6, and abstracts have 0.03.
-_LINKED = 0.1  # of them. HotpotQA has nearly all, and abstracts with titled sections nearly none.
+_LEAST_WORDS = 100  # a shorter example counts as this long, since every step has fixed costs too
+_SAMPLE_SIZE = 500  # the choices below look at this many training examples
+# The share of answers that must have one sentence for each paragraph. WikiHow has 0.6, and abstracts 0.03.
+_BY_PARAGRAPH_SHARE = 0.3
+# The share of documents in which a sentence must mention another paragraph's title. HotpotQA has nearly all,
+# and abstracts with titled sections nearly none.
+_LINKED_SHARE = 0.1
 
 
 def by_labels(folders: list[ShardFolder], variant: Variant) -> dict[str, Any]:
@@ -35,15 +37,15 @@ def by_labels(folders: list[ShardFolder], variant: Variant) -> dict[str, Any]:
 def has_links(folders: list[ShardFolder]) -> bool:
     """Whether the training documents' sentences often mention the title of another paragraph."""
     rows, hyperlink = _sample(folders, ["edge_sources"]), EDGE_TYPES.index("hyperlink")
-    return fmean([bool(row["edge_sources"][hyperlink]) for row in rows] or [0]) >= _LINKED
+    return fmean([bool(row["edge_sources"][hyperlink]) for row in rows] or [0]) >= _LINKED_SHARE
 
 
 def by_answers(sample: list[Row], changes: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """--by-paragraph and --sentence-labels, unless `changes` has them, and the reasons, for a person."""
+    """Choose --by-paragraph and --sentence-labels, unless `changes` has them. Also says why."""
     chosen, reasons = {name: changes.get(name) for name in ("by_paragraph", "sentence_labels")}, []
     if chosen["by_paragraph"] is None:
         share = share_by_paragraph(sample)
-        chosen["by_paragraph"] = share >= _BY_PARAGRAPH
+        chosen["by_paragraph"] = share >= _BY_PARAGRAPH_SHARE
         source = "each paragraph in turn" if chosen["by_paragraph"] else "the whole document"
         reasons.append(
             f"Answers come from {source}, because {share:.0%} of training answers follow their paragraphs."
@@ -65,7 +67,7 @@ def sample_of(folders: list[ShardFolder]) -> list[Row]:
 
 
 def _sample(folders: list[ShardFolder], columns: list[str]) -> Iterator[Row]:
-    return read_rows([shard for folder in folders for shard in folder.shards("train")], columns, _SAMPLE)
+    return read_rows([shard for folder in folders for shard in folder.shards("train")], columns, _SAMPLE_SIZE)
 
 
 class BackboneChoice(NamedTuple):
@@ -79,22 +81,22 @@ class BackboneChoice(NamedTuple):
 def choose_backbone(
     variant: Variant, preset: str, changes: dict[str, Any], examples: int, is_cpu: bool
 ) -> BackboneChoice:
-    """`changes` are the flags that were given."""
+    """Choose a pretrained backbone or the paper's own network. `changes` are the settings that were given."""
     if (given := changes.get("backbone", "auto")) != "auto":
         return BackboneChoice("" if given == "none" else str(given), "--backbone says so")
-    needs = {known.name: known.backbone for known in FLAGS if known.name in changes}
+    needs_backbone = {known.spelling: known.backbone for known in SETTINGS if known.name in changes}
     if not variant.is_abstractive:
         return BackboneChoice("", "this model answers with the document's own sentences")
     if preset not in ("small", "base"):
         return BackboneChoice("", f"the {preset} preset has the paper's own network")
-    if paper_flags := [name for name, backbone in needs.items() if backbone is False]:
-        return BackboneChoice("", f"only the paper's own network has {flag(paper_flags[0])}")
+    if paper_settings := [name for name, needs in needs_backbone.items() if needs is False]:
+        return BackboneChoice("", f"only the paper's own network has {paper_settings[0]}")
     if examples < FEWEST_TO_WRITE:
         return BackboneChoice(BACKBONE, f"{examples:,} examples are too few to learn to write from")
     if is_cpu and preset == "small":
         return BackboneChoice(BACKBONE, "a CPU is too slow to learn to write from nothing")
-    if backbone_flags := [name for name, backbone in needs.items() if backbone]:
-        return BackboneChoice(BACKBONE, f"only a backbone has {flag(backbone_flags[0])}")
+    if backbone_settings := [name for name, needs in needs_backbone.items() if needs]:
+        return BackboneChoice(BACKBONE, f"only a backbone has {backbone_settings[0]}")
     return BackboneChoice("", f"{examples:,} examples are enough to learn to write from")
 
 

@@ -1,4 +1,4 @@
-"""What can be set for a GMQS run, and the presets."""
+"""The settings of a GMQS run, and the presets."""
 
 import sys
 from dataclasses import dataclass, replace
@@ -6,11 +6,21 @@ from functools import cached_property, partial
 from typing import Any
 
 from ...errors import UserError
-from ..settings import JUDGE, LoopSettings, Phase, chosen_names, flags_of, refuse_unfit, setting
+from ..settings import (
+    JUDGE,
+    SCATTER_BACKENDS,
+    LoopSettings,
+    Phase,
+    chosen_names,
+    refuse_inapplicable,
+    setting,
+    settings_of,
+)
 
 HOP_MODULES = ("rgat", "rgcn", "mhpgm", "msg", "hgn", "none")
 TUNING, GENERATING, ANSWERING = Phase.FINE_TUNING, Phase.GENERATING, Phase.ANSWERING
-LONGEST_SENTENCE = 256  # tokens read of one in a whole document; attention within it is quadratic
+# Even when a whole document is read, a sentence is cut at this many tokens, since attention is quadratic.
+LONGEST_SENTENCE = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +36,8 @@ class Variant:
         return self.has_extractor and self.has_generator
 
 
-without_backbone, with_backbone = partial(setting, backbone=False), partial(setting, backbone=True)
+without_backbone = partial(setting, backbone=False)  # declares a setting of the paper's own network
+with_backbone = partial(setting, backbone=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,25 +46,37 @@ class Settings(LoopSettings):
 
     # Input
     vocabulary_size: int = without_backbone(50_000, "most words that it can read and write", at_least=5)
-    min_word_examples: int = without_backbone(1, "words in fewer training examples can only be copied")
+    min_word_examples: int = without_backbone(
+        1, "words in fewer training examples can only be copied", is_flag=False
+    )
     max_sentences: int = without_backbone(16, "sentences read of a document", TUNING)
-    max_sentence_words: int = without_backbone(32, "tokens read of a sentence or question", TUNING)
+    max_sentence_words: int = without_backbone(
+        32, "tokens read of a sentence or question", TUNING, is_flag=False
+    )
     whole_documents: bool = without_backbone(
-        False, "lift both limits when answering, and in training keep the labelled sentences", ANSWERING
+        False,
+        "read past --max-sentences when answering, and in training keep the labelled sentences",
+        ANSWERING,
     )
 
     # Network
     width: int = setting(512, "size of embeddings and hidden states", at_least=16, at_most=4_096)
-    heads: int = setting(8, "attention heads")
-    feed_forward: int = setting(2048, "inner size of the feed-forward networks", at_most=32_768)
-    sentence_layers: int = without_backbone(5, "encoder layers within a sentence", at_most=100)
-    decoder_layers: int = without_backbone(2, "decoder layers", at_most=100)
+    heads: int = setting(8, "attention heads", is_flag=False)
+    feed_forward: int = setting(
+        2048, "inner size of the feed-forward networks", at_most=32_768, is_flag=False
+    )
+    sentence_layers: int = without_backbone(5, "encoder layers within a sentence", at_most=100, is_flag=False)
+    decoder_layers: int = without_backbone(2, "decoder layers", at_most=100, is_flag=False)
     multi_hop: str = setting("rgat", "the multi-hop module", choices=HOP_MODULES)
-    relations: str = setting("semantic,topical,coreference", "for rgat and rgcn, as in semantic,coreference")
+    relations: str = setting(
+        "semantic,topical,coreference", "the relations that rgat and rgcn read, with commas between them"
+    )
     hops: int = setting(3, "layers of the multi-hop module", at_least=0, at_most=100)
-    graph_heads: int = setting(8, "heads of rgat and hgn", at_most=128)
+    graph_heads: int = setting(8, "attention heads of rgat and hgn", at_most=128, is_flag=False)
     degree_scaling: bool = setting(True, "scale rgat's scores and messages by Â")
-    pointer_width: int = without_backbone(512, "inner size of the pointers and the gate", at_most=4_096)
+    pointer_width: int = without_backbone(
+        512, "inner size of the pointers and the gate", at_most=4_096, is_flag=False
+    )
     cues: bool = setting(False, "add features of position and word overlap, and a copy bias")
     residual_hops: bool = setting(False, "add each hop to its input, and normalise")
     gated_hops: bool = setting(False, "scale each residual hop by a gate that starts at zero")
@@ -87,16 +110,23 @@ class Settings(LoopSettings):
         "a Hugging Face model, by name or folder, as the encoder and the generator; or none "
         "(default: auto, which takes one where a generator could not learn to write from nothing)",
     )
-    window: int = with_backbone(512, "most tokens that the backbone reads at once", at_least=32)
+    window: int = with_backbone(
+        512, "most tokens that the backbone reads at once", at_least=32, is_flag=False
+    )
     backbone_rate: float = with_backbone(
-        0.7, "its learning rate, in --learning-rate × its weights' size", TUNING, at_least=0
+        0.7,
+        "the backbone's learning rate is this × --learning-rate × the spread of its weights",
+        TUNING,
+        at_least=0,
+        is_flag=False,
     )
     backbone_frozen: float = with_backbone(
         0.0,
-        "the share of its encoder's layers, from the lowest, that is not trained",
+        "the share of the backbone's encoder layers, from the lowest, that is not trained",
         TUNING,
         at_least=0,
         at_most=1,
+        is_flag=False,
     )
 
     # Answers
@@ -110,28 +140,30 @@ class Settings(LoopSettings):
         False, "show a written sentence only if the source supports it", GENERATING
     )
     judge: str = setting(JUDGE, "the NLI model of the check, or none", GENERATING)
-    whole_sentences: bool = setting(False, "drop a last sentence that the limit cut short", GENERATING)
+    whole_sentences: bool = setting(
+        False, "drop a last sentence that the length limit cut short", GENERATING, is_flag=False
+    )
 
     # Execution
-    batch_tokens: int = setting(
-        32_768, "most padded document tokens at once; larger batches are split", ANSWERING
+    batch_tokens: int = setting(32_768, "most padded tokens at once; larger batches are split", ANSWERING)
+    scatter: str = setting(
+        "native", "the implementation of the graph's scatter operations", ANSWERING, choices=SCATTER_BACKENDS
     )
-    scatter: str = setting("native", "scatter operations", ANSWERING, choices=("native", "torch-scatter"))
     compile: bool = without_backbone(False, "compile the training step, in a few fixed shapes", TUNING)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.width % 16 or self.width % self.heads:
-            raise UserError(f"--width ({self.width}) must be a multiple of 16 and of --heads ({self.heads}).")
+            raise UserError(f"--width ({self.width}) must be a multiple of 16 and of heads ({self.heads}).")
         if self.compile and self.scatter != "native":
             raise UserError("torch-scatter cannot be compiled. Use --compile with --scatter native.")
         if self.compile and self.multi_hop == "msg":
             raise UserError("The LSTMs of --multi-hop msg cannot be compiled. Leave out --compile.")
         if self.multi_hop == "hgn" and self.width % self.graph_heads:
             raise UserError(
-                f"For hgn, --graph-heads ({self.graph_heads}) must divide --width ({self.width})."
+                f"For --multi-hop hgn, graph_heads ({self.graph_heads}) must divide --width ({self.width})."
             )
-        self.relation_names  # noqa: B018  (refuses an unknown one)
+        self.relation_names  # noqa: B018  (reading it refuses an unknown relation)
         if self.min_answer_words > self.max_answer_words:
             raise UserError(
                 f"--min-answer-words ({self.min_answer_words}) must not exceed --max-answer-words "
@@ -140,8 +172,10 @@ class Settings(LoopSettings):
 
     @cached_property
     def relation_names(self) -> list[str]:
-        """Those that the multi-hop module reads."""
-        from ..graph.edge_types import relation_names  # here, so that the command line needs no numpy
+        """The relations that the multi-hop module reads."""
+        from ..graph.edge_types import (
+            relation_names,
+        )  # imported late, so that the command line needs no numpy
 
         names = chosen_names(
             "relations", self.relations, relation_names(), "For no graph, use --multi-hop none."
@@ -149,26 +183,30 @@ class Settings(LoopSettings):
         return names if self.multi_hop in ("rgat", "rgcn") else []
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
-        """A setting that is not given moves out of the way of one that is."""
+        """Apply `changes`. If only one limit on the answer's length is given, the other moves to fit it."""
         fewest = min(self.min_answer_words, max(1, changes.get("max_answer_words", sys.maxsize)))
         most = max(self.max_answer_words, changes.get("min_answer_words", 0))
         moved: dict[str, Any] = {"min_answer_words": fewest, "max_answer_words": most}
         return replace(self, **moved | changes)
 
     def for_answering(self) -> "Settings":
+        """These settings, without the caps on the input that are only there to make training affordable."""
         if not self.whole_documents:
             return self
         longest = max(self.max_sentence_words, LONGEST_SENTENCE)
         return replace(self, max_sentences=sys.maxsize - 1, max_sentence_words=longest)
 
 
-FLAGS = flags_of(Settings)
+SETTINGS = settings_of(Settings)
 
 
 def check_changes(changes: dict[str, Any], phase: Phase, model: str, has_backbone: bool) -> None:
-    refuse_unfit(changes, FLAGS, phase, model)
-    fitting = [known for known in FLAGS if known.backbone in (None, has_backbone)]
-    refuse_unfit(changes, fitting, Phase.BUILDING, f"{model} with{'' if has_backbone else 'out'} a backbone")
+    """Refuse a change that comes too late in the run's life, or that is for the other kind of network."""
+    refuse_inapplicable(changes, SETTINGS, phase, model)
+    for known in SETTINGS:
+        if known.name in changes and known.backbone not in (None, has_backbone):
+            kind = "with a backbone" if has_backbone else "without a backbone"
+            raise UserError(f"{known.spelling} does not apply to {model} {kind}. Leave it out.")
 
 
 def paper() -> Settings:
@@ -243,19 +281,21 @@ PRESETS = {preset.__name__: preset for preset in (tiny, small, base, paper)}
 
 
 def defaults(preset: str) -> dict[str, Any]:
+    """Each setting's value in a preset, for --help-all."""
     return vars(PRESETS[preset]())
 
 
 def from_preset(
     model: str, preset: str, changes: dict[str, Any], generates: bool = False, has_links: bool = False
 ) -> Settings:
-    """`changes` has the backbone's name, or "" for none. `generates` is for a run that answers by search.
+    """A preset's settings, adapted to the backbone and the data, with the user's `changes` on top.
 
-    `has_links` is for data whose sentences mention the titles of other paragraphs.
+    `changes["backbone"]` is the backbone's name, or "" for none. `generates` says that the run generates its
+    answers. `has_links` says that the data's sentences mention the titles of other paragraphs.
     """
     settings, has_backbone = PRESETS[preset](), bool(changes.get("backbone"))
     check_changes(changes, Phase.BUILDING, model, has_backbone)
-    if has_backbone:  # its steps are dear, and it needs few
+    if has_backbone:  # a pretrained model's steps are slow, and it needs few of them
         settings = replace(
             settings,
             batch_size=8,

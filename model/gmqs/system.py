@@ -26,15 +26,11 @@ STAGE = "gmqs"  # as a run's files and its log name it
 
 
 def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None:
-    labels, about = by_labels(training.folders, variant), dict[str, Any]()
+    notes: dict[str, Any] = {}  # for run.json, beside the settings
     if training.init:
-        added: dict[str, Any] = {"decision": True} if labels["decision"] else {}
-        saved = training.init.settings(lambda stored: Settings(**stored))
-        if saved.sentence_labels != "rouge":  # the new answers need not be like the old
-            added |= _by_answers(training, variant, saved, changes)
-        task = load(training.init, variant, added | changes, Phase.FINE_TUNING)
+        task = _task_to_fine_tune(training, training.init, variant, changes)
     else:
-        settings, about = _settings(training, variant, changes, labels)
+        settings, notes["backbone_reason"] = _choose_settings(training, variant, changes)
         task = _build(variant, settings, training.folders[0].fitted_files(), training.device)
     label = SUPPORT if task.settings.supporting_facts else ANSWER
     if label == SUPPORT and (
@@ -49,13 +45,13 @@ def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None
             raise UserError("No training example has a decision of yes, no or maybe. Add --no-decision.")
     epochs = None
     if _has_cpu_budget(training, changes):
-        examples = cpu_examples(
-            variant, bool(task.settings.backbone), sample_of(training.folders) or data.dev_rows
+        sample = sample_of(training.folders) or data.dev_rows
+        budget = training.resumed.get("cpu_examples") or cpu_examples(
+            variant, bool(task.settings.backbone), sample
         )
-        if training.older_settings:
-            examples = training.run.earlier.get("cpu_examples", examples)
-        (data, epochs), about["cpu_budget"] = _within_budget(data, task.settings.epochs, examples), True
-    run = training.start([STAGE], task.settings, Settings(), **about, **task.describe_pretrained())
+        data, epochs = _within_budget(data, task.settings.epochs, budget)
+        notes |= {"cpu_budget": True, "cpu_examples": budget}
+    run = training.start([STAGE], task.settings, Settings(), **notes, **task.describe_pretrained())
     if STAGE not in run.finished:
         if rank() == 0 and not run.best:
             task.save_pretrained_layout(run.folder / BACKBONE)
@@ -64,63 +60,87 @@ def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None
         training.fit(task, data, STAGE, training.max_minutes, epochs)
 
 
-def _settings(
-    training: Training, variant: Variant, changes: dict[str, Any], labels: dict[str, Any]
-) -> tuple[Settings, dict[str, Any]]:
-    """And what the run's description is to say of them."""
+def _task_to_fine_tune(training: Training, init: Run, variant: Variant, changes: dict[str, Any]) -> GmqsTask:
+    """Load the run that --init names, with its label settings chosen again for the new data."""
+    chosen: dict[str, Any] = {}
+    if by_labels(training.folders, variant)["decision"]:
+        chosen["decision"] = True
+    saved = init.settings(lambda stored: Settings(**stored))
+    if saved.sentence_labels != "rouge":
+        chosen |= _choose_labels(training, variant, saved, changes)
+    return load(init, variant, chosen | changes, Phase.FINE_TUNING)
+
+
+def _choose_settings(training: Training, variant: Variant, changes: dict[str, Any]) -> tuple[Settings, str]:
+    """The run's settings, and the reason why it has a backbone or none."""
     examples = sum(shard.rows for folder in training.folders for shard in folder.shards("train"))
     choice = choose_backbone(variant, training.preset, changes, examples, training.device.type == "cpu")
-    if older := training.older_settings:
-        given = {"backbone": choice.name} if "backbone" in changes else {}
-        check_changes(changes, Phase.BUILDING, training.model, bool((older | given).get("backbone")))
-        return Settings(**older).changed(changes | given), {}
-    changes = labels | changes | {"backbone": choice.name}
+    if training.resumed:
+        stored = Settings(**training.resumed["settings"])
+        backbone = choice.name if "backbone" in changes else stored.backbone
+        check_changes(changes, Phase.BUILDING, training.model, bool(backbone))
+        reason = training.resumed.get("backbone_reason", choice.reason)
+        return stored.changed(changes | {"backbone": backbone}), reason
+    changes = by_labels(training.folders, variant) | changes | {"backbone": choice.name}
     is_linked = has_links(training.folders)
     settings = from_preset(training.model, training.preset, changes, variant.is_abstractive, is_linked)
     if variant.is_abstractive:
         print(choice)
     if training.preset != "paper":
-        settings = replace(settings, **_by_answers(training, variant, settings, changes))
-    return settings, {"backbone_reason": choice.reason}
+        settings = replace(settings, **_choose_labels(training, variant, settings, changes))
+    return settings, choice.reason
 
 
-def _by_answers(
+def _choose_labels(
     training: Training, variant: Variant, settings: Settings, changes: dict[str, Any]
 ) -> dict[str, Any]:
+    """Choose the sentence labels that suit the training answers, and print why."""
     has_writer = settings.backbone and variant.is_abstractive
     if settings.supporting_facts or (settings.sentence_labels == "rouge" and not has_writer):
         return {}
     chosen, reasons = by_answers(sample_of(training.folders), changes)
-    print("".join(f"{reason}\n" for reason in reasons), end="")
+    for reason in reasons:
+        print(reason)
     return chosen
 
 
 def _say_what_is_cut(data: TrainingData, settings: Settings) -> None:
-    cap, documents, sentences, cut, facts = settings.max_sentences, 0, 0, 0, 0
+    """Print how much of the training documents --max-sentences leaves out."""
+    cap = settings.max_sentences
+    long_documents = sentences = cut_sentences = cut_facts = 0
     for row in data.rows(["id", "paragraphs", "support"]):
-        count, support = len(row["paragraphs"]), row["support"] if settings.supporting_facts else []
-        documents, sentences, cut = documents + (count > cap), sentences + count, cut + max(0, count - cap)
-        facts += len(support[cap:]) if settings.whole_documents else sum(index >= cap for index in support)
-    if documents:
-        kept = (
-            "its labelled sentences and a spread of the others" if settings.whole_documents else "its start"
-        )
-        print(
-            f"{documents:,} of {data.count():,} training documents have over {cap:,} sentences "
-            f"(--max-sentences), so each trains on {kept}. That leaves out {cut:,} of {sentences:,} sentences"
-            + (f", and {facts:,} supporting facts." if settings.supporting_facts else ".")
-        )
+        count = len(row["paragraphs"])
+        sentences += count
+        if count <= cap:
+            continue
+        long_documents += 1
+        cut_sentences += count - cap
+        if settings.whole_documents:  # the supporting facts are kept first
+            cut_facts += len(row["support"][cap:])
+        else:
+            cut_facts += sum(index >= cap for index in row["support"])
+    if not long_documents:
+        return
+    kept = "its labelled sentences and a spread of the others" if settings.whole_documents else "its start"
+    facts = f", and {cut_facts:,} supporting facts" if settings.supporting_facts else ""
+    print(
+        f"{long_documents:,} of {data.count():,} training documents have over {cap:,} sentences "
+        f"(--max-sentences), so each trains on {kept}. "
+        f"That leaves out {cut_sentences:,} of {sentences:,} sentences{facts}."
+    )
 
 
 def _has_cpu_budget(training: Training, changes: dict[str, Any]) -> bool:
-    """Any flag that says how long to train lifts it."""
-    is_lifted = training.max_steps or training.max_minutes or "epochs" in changes
-    began_without = training.older_settings and not training.run.earlier.get("cpu_budget")
-    return training.preset == "small" and training.device.type == "cpu" and not (is_lifted or began_without)
+    """Whether to limit the examples to what a CPU has time for. A flag for the run's length lifts that."""
+    if training.max_steps or training.max_minutes or "epochs" in changes:
+        return False
+    if training.resumed:
+        return training.resumed.get("cpu_budget", False)
+    return training.preset == "small" and training.device.type == "cpu"
 
 
 def _within_budget(data: TrainingData, epochs: int, budget: int) -> tuple[TrainingData, int]:
-    """As many whole epochs as fit in a `budget` of examples, or one over a sample."""
+    """The data and epochs for a `budget` of examples: as many whole epochs as fit, or one over a sample."""
     if (examples := data.count()) <= budget:
         return data, min(epochs, budget // examples)
     print(f"A CPU has time for {budget:,} of the {examples:,} examples. --epochs 1 trains on them all.")
@@ -128,17 +148,18 @@ def _within_budget(data: TrainingData, epochs: int, budget: int) -> tuple[Traini
 
 
 def load(run: Run, variant: Variant, changes: dict[str, Any], phase: Phase | None = None) -> GmqsTask:
-    """Scatter back ends agree, so the one that is always installed is used."""
+    """Open a trained run, to answer with it or to fine-tune it."""
     saved = run.settings(lambda stored: Settings(**stored))
     phase = phase or (Phase.GENERATING if variant.is_abstractive else Phase.ANSWERING)
     check_changes(changes, phase, run.model, bool(saved.backbone))
+    # The scatter back ends give the same results, so default to the one that is always installed.
     settings = saved.changed({"scatter": "native", "compile": False, **changes})
     task = _build(variant, settings, run.fitted_files(), run.device, Path(run.folder, BACKBONE))
-    # Fine-tuning may add the decision, or drop it.
-    network, fresh = task.network, decision.DecisionModel().to(task.device)
-    network.decision = fresh if saved.decision else None
+    # Fine-tuning may add the decision model or drop it, so the network has it as saved while it loads.
+    network, decision_model = task.network, decision.DecisionModel().to(task.device)
+    network.decision = decision_model if saved.decision else None
     load_weights(network, run.folder, STAGE)
-    network.decision = fresh if settings.decision else None
+    network.decision = decision_model if settings.decision else None
     return task
 
 
@@ -151,6 +172,6 @@ def _build(
 ) -> GmqsTask:
     if not settings.backbone:
         return WordTask(variant, settings, Vocabulary.from_json(fitted[VOCABULARY]), device)
-    from .backbone.task import BackboneTask  # here, so that other runs need no transformers
+    from .backbone.task import BackboneTask  # imported late, so that other runs need no transformers
 
     return BackboneTask(variant, settings, device, saved)

@@ -1,34 +1,47 @@
-"""What can be set for an HGN run, and the presets."""
+"""The settings of an HGN run, stage by stage, and the presets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from ...errors import UserError
-from ..settings import Flag, LoopSettings, Phase, chosen_names, flags_of, setting
+from ..settings import SCATTER_BACKENDS, LoopSettings, Phase, Setting, chosen_names, setting, settings_of
 
-# The stages, as a run's files and its log name them.
+# The stages, as a run's files and its log name them. The shortlist's settings are fixed, and the judge
+# borrows the reader's.
 SHORTLIST, RANKER, SELECTOR, JUDGE, READER = "shortlist", "ranker", "selector", "judge", "reader"
+ANSWERING = Phase.ANSWERING
 _ROBERTA = "FacebookAI/roberta-base"
 _PAPERS_EDGE_TYPES = (
     "question-paragraph,question-entity,paragraph-sentence,hyperlink,sentence-entity,paragraph-paragraph,"
     "sentence-sentence"
 )
+_BATCH_TOKENS_HELP = "most padded tokens at once; larger batches are split"
+_SCATTER_HELP = "the implementation of the graph's scatter operations"
+
+# These are given once, without a stage's name, and reach every stage that has them.
+_SHARED = [
+    *settings_of(LoopSettings),
+    Setting("batch_tokens", int, _BATCH_TOKENS_HELP, ANSWERING),
+    Setting("scatter", str, _SCATTER_HELP, ANSWERING, choices=SCATTER_BACKENDS),
+]
+
+_Stage = TypeVar("_Stage", bound=LoopSettings)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RankerSettings(LoopSettings):
     """The paper has no ranker. Ours fine-tunes a copy of the selector's encoder."""
 
-    prefix: ClassVar[str] = "ranker_"
+    stage: ClassVar[str] = RANKER
 
     search: str = setting(
         "none",
         "how paragraphs are chosen; one-hop ranks them by the question alone, and none keeps them all",
         choices=("chain", "one-hop", "none"),
     )
-    hops: int = setting(4, "most paragraphs in a chain", Phase.ANSWERING, at_most=16)
-    candidates: int = setting(5, "most options that the ranker reads at a hop", Phase.ANSWERING, at_most=64)
+    hops: int = setting(4, "most paragraphs in a chain", ANSWERING, at_most=16)
+    candidates: int = setting(5, "most paragraphs that the ranker reads at a hop", ANSWERING, at_most=64)
 
     @property
     def follows_edges(self) -> bool:
@@ -39,34 +52,34 @@ class RankerSettings(LoopSettings):
 class SelectorSettings(LoopSettings):
     """The defaults are the paper's."""
 
-    prefix: ClassVar[str] = "selector_"
+    stage: ClassVar[str] = SELECTOR
 
     encoder: str = setting(_ROBERTA, "the frozen language model: a Hugging Face name or a folder")
-    entity_features: bool = setting(True, "run the language model on entities too")
-    cues: bool = setting(False, "add features of titles, links, positions and word overlap")
+    entity_features: bool = setting(True, "run the language model on entities too", is_flag=False)
+    cues: bool = setting(False, "add features of titles, links, positions and word overlap", is_flag=False)
     rivals: int = setting(
-        0, "paragraphs that the search passed over, which may yet join the chain", at_least=0, at_most=64
+        0, "paragraphs outside the search's chain that the selector may add to it", at_least=0, at_most=64
     )
-    width: int = setting(768, "size of a node's state", at_most=4_096)
-    heads: int = setting(1, "attention heads")
-    hops: int = setting(2, "graph attention layers", at_least=0, at_most=100)
-    residual_hops: bool = setting(False, "add each hop to its input, and normalise")
+    width: int = setting(768, "size of a node's state", at_most=4_096, is_flag=False)
+    heads: int = setting(1, "attention heads", is_flag=False)
+    hops: int = setting(2, "graph attention layers", at_least=0, at_most=100, is_flag=False)
+    residual_hops: bool = setting(False, "add each hop to its input, and normalise", is_flag=False)
     edges: str = setting("typed", "untyped treats all edge types alike", choices=("typed", "untyped", "none"))
-    edge_types: str = setting(_PAPERS_EDGE_TYPES, "with commas between them (default: the paper's seven)")
-    feature_dropout: float = setting(0.0, "dropout rate of the language model's vectors", at_least=0)
-    scatter: str = setting(
-        "native", "scatter operations", Phase.ANSWERING, choices=("native", "torch-scatter")
+    edge_types: str = setting(_PAPERS_EDGE_TYPES, "the graph's edge types, with commas between them")
+    feature_dropout: float = setting(
+        0.0, "dropout rate of the language model's vectors", at_least=0, is_flag=False
     )
+    scatter: str = setting("native", _SCATTER_HELP, ANSWERING, choices=SCATTER_BACKENDS, is_flag=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.width % self.heads:
-            raise UserError(f"--selector-width ({self.width}) must be a multiple of --selector-heads.")
-        self.edge_names  # noqa: B018  (refuses an unknown one)
+            raise UserError(f"selector.width ({self.width}) must be a multiple of selector.heads.")
+        self.edge_names  # noqa: B018  (reading it refuses an unknown edge type)
 
     @cached_property
     def edge_names(self) -> list[str]:
-        from ..graph.edge_types import EDGE_TYPES  # here, so that the command line needs no numpy
+        from ..graph.edge_types import EDGE_TYPES  # imported late, so that the command line needs no numpy
 
         remedy = "For none, use --selector-edges none."
         return chosen_names("selector_edge_types", self.edge_types, list(EDGE_TYPES), remedy)
@@ -76,23 +89,29 @@ class SelectorSettings(LoopSettings):
 class ReaderSettings(LoopSettings):
     """The defaults are the paper's."""
 
-    prefix: ClassVar[str] = "reader_"
+    stage: ClassVar[str] = READER
 
     encoder: str = setting(_ROBERTA, "the language model to fine-tune: a Hugging Face name or a folder")
     strategy: str = setting("head", "what is fine-tuned", choices=("head", "unfreeze", "adapters", "full"))
-    layers: int = setting(2, "last layers that the unfreeze strategy releases, one by one")
-    adapter_width: int = setting(32, "d, the inner size of an adapter", at_most=4_096)
-    sentences: int = setting(3, "most sentences read", Phase.ANSWERING)
-    batch_tokens: int = setting(
-        6_144, "most padded tokens at once; larger batches are split", Phase.ANSWERING
+    layers: int = setting(2, "top layers that the unfreeze strategy trains", is_flag=False)
+    adapter_width: int = setting(32, "the inner size of an adapter", at_most=4_096, is_flag=False)
+    sentences: int = setting(3, "most sentences that the reader reads", ANSWERING)
+    batch_tokens: int = setting(6_144, _BATCH_TOKENS_HELP, ANSWERING, is_flag=False)
+    by_paragraph: bool = setting(
+        False, "keep a paragraph's sentences together, and permute the paragraphs", is_flag=False
     )
-    by_paragraph: bool = setting(False, "keep a paragraph's sentences together, and permute the paragraphs")
-    verifies: bool = setting(False, "also score the facts that it reads, and whether they hold an answer")
-    compares: bool = setting(False, "settle comparisons of dates, counts and countries in code")
+    verifies: bool = setting(
+        False, "also score the sentences that it reads, and whether they hold an answer", is_flag=False
+    )
+    compares: bool = setting(
+        False, "settle comparisons of dates, counts and countries in code", is_flag=False
+    )
     judge: str = setting(
-        "", "a second model, which guesses at the other comparisons; none with --reader-encoder"
+        "", "a second model, which rescores answers and guesses at comparisons; none with --reader-encoder"
     )
-    rescores: bool = setting(False, "fine-tune the judge, and let it weigh the reader's likeliest answers")
+    rescores: bool = setting(
+        False, "fine-tune the judge, and let it rescore the reader's likeliest answers", is_flag=False
+    )
 
     @property
     def tunes_judge(self) -> bool:
@@ -112,43 +131,54 @@ class HgnSettings:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "HgnSettings":
-        selector, reader = SelectorSettings(**saved["selector"]), ReaderSettings(**saved["reader"])
-        ranker = RankerSettings(**saved["ranker"])
-        return cls(ranker=ranker, selector=selector, reader=reader, top_n=saved["top_n"])
+        return cls(
+            ranker=RankerSettings(**saved["ranker"]),
+            selector=SelectorSettings(**saved["selector"]),
+            reader=ReaderSettings(**saved["reader"]),
+            top_n=saved["top_n"],
+        )
 
     def changed(self, changes: dict[str, Any]) -> "HgnSettings":
-        """`changes` are named as the flags are. The paper reports the same top N that it reads."""
-        if changes.get("top_n", 0) > 0:
+        """Apply `changes`. A key such as `epochs` is for every stage, and `reader_epochs` for one."""
+        if changes.get("top_n", 0) > 0:  # the paper reads the same N sentences that it reports
             changes = {"reader_sentences": changes["top_n"]} | changes
         if "reader_encoder" in changes:  # whoever brings a model may have no way to download another
             changes = {"reader_judge": ""} | changes
-
-        def of_stage(prefix: str) -> dict[str, Any]:
-            return {
-                name.removeprefix(prefix): value for name, value in changes.items() if name.startswith(prefix)
-            }
-
         return HgnSettings(
-            ranker=replace(self.ranker, **of_stage(self.ranker.prefix)),
-            selector=replace(self.selector, **of_stage(self.selector.prefix)),
-            reader=replace(self.reader, **of_stage(self.reader.prefix)),
+            ranker=_changed_stage(self.ranker, changes),
+            selector=_changed_stage(self.selector, changes),
+            reader=_changed_stage(self.reader, changes),
             top_n=changes.get("top_n", self.top_n),
         )
 
 
-FLAGS = [
-    Flag("stage", str, "default: both", choices=(SELECTOR, READER, "both")),
-    Flag("selector", str, "train the reader alone, on the selector of this run"),
-    Flag("ranker", str, "train the later stages on the shortlist and ranker of this run"),
-    Flag(
-        "top_n",
-        int,
-        "report and read exactly N sentences; 0 reports those above the threshold",
-        Phase.ANSWERING,
+def _changed_stage(settings: _Stage, changes: dict[str, Any]) -> _Stage:
+    """Apply the shared changes and the stage's own, which win."""
+    values, names = {}, {declared.name for declared in fields(settings)}
+    for shared in _SHARED:
+        if shared.name in changes and shared.name in names:
+            shared.check(changes[shared.name])  # so that an error names the flag that the user gave
+            values[shared.name] = changes[shared.name]
+    for name in names:
+        if f"{settings.stage}_{name}" in changes:
+            values[name] = changes[f"{settings.stage}_{name}"]
+    return replace(settings, **values)
+
+
+SETTINGS = [
+    *_SHARED,
+    Setting(
+        "stage",
+        str,
+        "selector trains up to the selector, and reader needs --selector (default: both)",
+        choices=(SELECTOR, READER, "both"),
     ),
-    *flags_of(RankerSettings),
-    *flags_of(SelectorSettings),
-    *flags_of(ReaderSettings),
+    Setting("selector", str, "train only the judge and the reader, on the selector of this run"),
+    Setting("ranker", str, "train the later stages on the shortlist and ranker of this run"),
+    Setting("top_n", int, "report and read exactly N sentences; 0 goes by a learned threshold", ANSWERING),
+    *settings_of(RankerSettings),
+    *settings_of(SelectorSettings),
+    *settings_of(ReaderSettings),
 ]
 
 
@@ -198,21 +228,22 @@ def small() -> HgnSettings:
 
 
 def base() -> HgnSettings:
-    """For the whole training set on a GPU, where the language model's vectors can be trusted more."""
-    changes = {"selector_width": 256, "selector_feature_dropout": 0.1, "selector_learning_rate": 1e-3}
-    changes |= {"ranker_batch_size": 32, "ranker_learning_rate": 5e-5, "selector_epochs": 4}
-    changes |= {"reader_strategy": "full", "reader_batch_size": 32}  # type: ignore[dict-item]
-    return small().changed(changes | {"reader_learning_rate": 3e-5})
+    """For the whole training set on a GPU, where a larger selector with less dropout will not overfit."""
+    start = small()
+    return replace(
+        start,
+        ranker=replace(start.ranker, batch_size=32, learning_rate=5e-5),
+        selector=replace(start.selector, width=256, feature_dropout=0.1, learning_rate=1e-3, epochs=4),
+        reader=replace(start.reader, strategy="full", batch_size=32, learning_rate=3e-5),
+    )
 
 
 def tiny() -> HgnSettings:
-    return small().changed(
-        {
-            "reader_encoder": small().selector.encoder,
-            "reader_layers": 2,
-            "reader_epochs": 1,
-            "ranker_epochs": 1,
-        }
+    start = small()
+    return replace(
+        start,
+        ranker=replace(start.ranker, epochs=1),
+        reader=replace(start.reader, encoder=start.selector.encoder, judge="", layers=2, epochs=1),
     )
 
 
@@ -220,7 +251,8 @@ PRESETS = {preset.__name__: preset for preset in (tiny, small, base, paper)}
 
 
 def defaults(preset: str) -> dict[str, Any]:
+    """Each setting's value in a preset, for --help-all."""
     settings = PRESETS[preset]()
     stages = (settings.ranker, settings.selector, settings.reader)
-    values = {stage.prefix + name: value for stage in stages for name, value in vars(stage).items()}
+    values = {f"{stage.stage}_{name}": value for stage in stages for name, value in vars(stage).items()}
     return values | {"top_n": settings.top_n, "selector": "", "ranker": ""}

@@ -15,7 +15,7 @@ from ...pipeline.row import Row
 from ...pipeline.shards import checksum
 from ..data.splits import TrainingData
 from ..pretrained import fingerprint
-from ..settings import Phase, flag, refuse_unfit
+from ..settings import Phase, refuse_inapplicable, spelling
 from ..training import distributed
 from ..training.loop import Training
 from ..training.optimiser import Task
@@ -27,22 +27,23 @@ from .graph import identity
 from .judge import JudgeTask
 from .predicting import HgnSystem
 from .selector import SelectorTask
-from .settings import FLAGS, JUDGE, PRESETS, RANKER, READER, SELECTOR, SHORTLIST, HgnSettings, paper
+from .settings import JUDGE, PRESETS, RANKER, READER, SELECTOR, SETTINGS, SHORTLIST, HgnSettings, paper
 
 MINUTES = {SHORTLIST: 0.2, RANKER: 2, SELECTOR: 1, JUDGE: 3, READER: 4}  # how the stages share --max-minutes
-_SEARCHED_TOGETHER = 256  # rows
+_SEARCH_BATCH = 256  # rows
 
 
 def _selecting_tasks(selector: SelectorTask) -> dict[str, Task]:
-    """By stage, in the order that they train."""
-    ranker = selector.ranker
-    return ({SHORTLIST: ranker.shortlist, RANKER: ranker} if ranker else {}) | {SELECTOR: selector}
+    """The tasks of the stages up to the selector, in the order that they train."""
+    if selector.ranker is None:
+        return {SELECTOR: selector}
+    return {SHORTLIST: selector.ranker.shortlist, RANKER: selector.ranker, SELECTOR: selector}
 
 
 def load(run: Run, variant: None, changes: dict[str, Any], phase: Phase = Phase.ANSWERING) -> HgnSystem:
-    refuse_unfit(changes, FLAGS, phase, run.model)
+    refuse_inapplicable(changes, SETTINGS, phase, run.model)
     settings = run.settings(HgnSettings.from_dict)
-    settings = settings.changed({"selector_scatter": "native"} | changes)
+    settings = settings.changed({"scatter": "native"} | changes)  # the back end that is always installed
     selector, reader = _load_selector(run, settings), None
     if READER in run.description["best"]:
         reader = ReaderTask(settings.reader, selector, Path(run.folder, READER), run.description.get("judge"))
@@ -51,7 +52,8 @@ def load(run: Run, variant: None, changes: dict[str, Any], phase: Phase = Phase.
     return HgnSystem(settings, selector, reader)
 
 
-def _load_selector(run: Run, settings: HgnSettings, but: Sequence[str] = ()) -> SelectorTask:
+def _load_selector(run: Run, settings: HgnSettings, untrained: Sequence[str] = ()) -> SelectorTask:
+    """Load a run's stages up to the selector. Those in `untrained` keep their initial weights."""
     if SELECTOR not in run.description["best"]:
         raise UserError(f"{run.folder} has no selector yet: training ended before it. Repeat that command.")
     encoder = run.description["encoder"]
@@ -62,7 +64,7 @@ def _load_selector(run: Run, settings: HgnSettings, but: Sequence[str] = ()) -> 
             "Put those back."
         )
     for stage in _selecting_tasks(selector):
-        if stage not in but:
+        if stage not in untrained:
             _load_stage(selector, run.folder, stage)
     return selector
 
@@ -77,26 +79,35 @@ def train(training: Training, variant: None, changes: dict[str, Any]) -> None:
     if training.init:
         _fit(training, load(training.init, variant, changes, Phase.FINE_TUNING), {})
         return
-    refuse_unfit(changes, FLAGS, Phase.BUILDING, training.model)
-    given = changes.get("selector")
-    stage = changes.get("stage", READER if given else "both")
-    if (stage == READER) != (given is not None):
+    refuse_inapplicable(changes, SETTINGS, Phase.BUILDING, training.model)
+    selector_run, ranker_run = changes.get("selector"), changes.get("ranker")
+    stage = changes.get("stage", READER if selector_run else "both")
+    if (stage == READER) != (selector_run is not None):
         raise UserError(
             "The reader alone trains on another run's selector: --stage reader goes with --selector RUN."
         )
-    older = training.older_settings
-    settings = (HgnSettings.from_dict(older) if older else PRESETS[training.preset]()).changed(changes)
-    if given and "ranker" in changes:
+    if selector_run and ranker_run is not None:
         raise UserError("--selector RUN brings its own ranker. Leave --ranker out.")
+    if training.resumed:
+        settings = HgnSettings.from_dict(training.resumed["settings"]).changed(changes)
+    else:
+        settings = PRESETS[training.preset]().changed(changes)
+
     kept: dict[str, Any] = {}
-    if folder := given or changes.get("ranker"):
-        source = _open_source(folder, SELECTOR if given else RANKER, training, changes)
+    if selector_run:
+        source = _open_source(selector_run, SELECTOR, training, changes)
         saved = source.settings(HgnSettings.from_dict)
-        selecting = saved.selector if given else replace(settings.selector, encoder=saved.selector.encoder)
-        settings = replace(settings, ranker=saved.ranker, selector=selecting)
-        selector = _load_selector(source, settings, but=() if given else (SELECTOR,))
-        best = source.description["best"]
-        kept = {name: best[name] for name in _selecting_tasks(selector) if given or name != SELECTOR}
+        settings = replace(settings, ranker=saved.ranker, selector=saved.selector)
+        selector = _load_selector(source, settings)
+        kept = {name: source.description["best"][name] for name in _selecting_tasks(selector)}
+    elif ranker_run:
+        source = _open_source(ranker_run, RANKER, training, changes)
+        saved = source.settings(HgnSettings.from_dict)
+        # The ranker is a fine-tuned copy of the selector's encoder, so that must stay the same.
+        new_selector = replace(settings.selector, encoder=saved.selector.encoder)
+        settings = replace(settings, ranker=saved.ranker, selector=new_selector)
+        selector = _load_selector(source, settings, untrained=[SELECTOR])
+        kept = {name: source.description["best"][name] for name in (SHORTLIST, RANKER)}
     else:
         selector = SelectorTask(settings.selector, training.device, ranker=settings.ranker)
     # Made before the long work, so that a mistake in its settings shows at once.
@@ -105,7 +116,7 @@ def train(training: Training, variant: None, changes: dict[str, Any]) -> None:
 
 
 def _open_source(folder: str, stage: str, training: Training, changes: dict[str, Any]) -> Run:
-    """The run that `stage`, and those before it, are taken from."""
+    """Open the run that --selector or --ranker names, and check that `stage` can be taken from it."""
     run = Run(folder, str(training.device))
     if stage not in run.description["stages"]:
         raise UserError(
@@ -113,29 +124,41 @@ def _open_source(folder: str, stage: str, training: Training, changes: dict[str,
         )
     fixed = ("ranker_", "selector_" if stage == SELECTOR else "selector_encoder")
     if given := [name for name in changes if name.startswith(fixed)]:
-        raise UserError(f"The {stage} in {folder} is trained already. Leave {flag(given[0])} out.")
+        raise UserError(
+            f"The {stage} in {folder} is trained already. Leave {spelling(given[0], SETTINGS)} out."
+        )
     training.folders[0].require_fitted(run.description["fitted"], folder)
     return run
 
 
 def _fit(training: Training, system: HgnSystem, kept: dict[str, Any]) -> None:
-    """The `kept` stages are trained already, and are only copied into the run, with their best dev scores."""
+    """Train each stage in turn. `kept` has the best dev scores of the stages that are only copied."""
     settings, selector, reader = system.settings, system.selector, system.reader
     declines = bool(reader and reader.settings.verifies)
     data = TrainingData.read(training.folders, settings.selector.dev_examples, SUPPORT, declines)
     tasks = _selecting_tasks(selector)
-    stages = [*tasks, *[JUDGE] * settings.reader.tunes_judge, READER] if reader else [*tasks]
-    about: dict[str, Any] = {"encoder": selector.encoder.identity, "judge": reader and reader.judge_revision}
-    about["given_selector"] = kept.get(SELECTOR)
-    about["given_ranker"] = None if SELECTOR in kept else kept.get(RANKER)
-    run = training.start(stages, settings, paper(), **about)
+    stages = list(tasks)
+    if reader:
+        stages += [JUDGE, READER] if settings.reader.tunes_judge else [READER]
+    run = training.start(
+        stages,
+        settings,
+        paper(),
+        encoder=selector.encoder.identity,
+        judge=reader.judge_revision if reader else None,
+        given_selector=kept.get(SELECTOR),
+        given_ranker=None if SELECTOR in kept else kept.get(RANKER),
+    )
     if stages[-1] in run.finished:
         return
 
     def fit(task: Task, data: TrainingData, stage: str) -> None:
         dev_rows = data.dev_rows if stage == SELECTOR else data.dev_rows[: task.settings.dev_examples]
-        minutes = training.max_minutes and _minutes(stage, stages, training.max_minutes, run.finished)
-        # Thresholds are fitted to the dev rows, so only a limited run may leave some of them out.
+        minutes = None
+        if training.max_minutes:
+            minutes = _minutes(stage, stages, training.max_minutes, run.finished)
+        # Giving `epochs` makes the loop score every dev row, however long that takes. Thresholds are fitted
+        # to those rows, so only a run with a limit may leave some of them out.
         epochs = None if minutes or training.max_steps else task.settings.epochs
         training.fit(task, replace(data, dev_rows=dev_rows), stage, minutes, epochs)
 
@@ -163,24 +186,26 @@ def _fit(training: Training, system: HgnSystem, kept: dict[str, Any]) -> None:
 
 
 def _judge_task(reader: ReaderTask) -> JudgeTask:
-    """In full precision, so it is kept only while it trains."""
+    """Load the judge for training. That takes its weights in fp32, so the task is dropped afterwards."""
     task = JudgeTask(reader.settings, reader.judge_revision, reader.batcher, reader.selector)
-    if reader.judge_folder:  # by the run that is being fine-tuned
+    if reader.judge_folder:  # set when a run is being fine-tuned
         load_weights(task.network, reader.judge_folder, JUDGE)
     return task
 
 
 def _minutes(stage: str, stages: list[str], limit: float, spent: dict[str, float]) -> float:
-    """What a stage leaves unused goes to the later ones, and what it overruns is not taken from them."""
-    to_come, whole = (sum(MINUTES[name] for name in part) for part in (stages[stages.index(stage) :], stages))
-    return MINUTES[stage] * max((limit - sum(spent.values())) / to_come, limit / whole)
+    """A stage's share of --max-minutes. Time that earlier stages saved is added, and never taken away."""
+    all_shares = sum(MINUTES[name] for name in stages)
+    shares_left = sum(MINUTES[name] for name in stages[stages.index(stage) :])
+    minutes_left = limit - sum(spent.values())
+    return MINUTES[stage] * max(minutes_left / shares_left, limit / all_shares)
 
 
 def _find_rivals(selector: SelectorTask, data: TrainingData) -> None:
-    """The selector trains on the supporting paragraphs, and the search's best rivals to them."""
+    """Choose the paragraphs that the selector trains on: the supporting ones, and their best rivals."""
     batcher, candidates = selector.batcher, {}
     rows = _own_rows(data, batcher.columns, "Searching")
-    while group := list(islice(rows, _SEARCHED_TOGETHER)):
+    while group := list(islice(rows, _SEARCH_BATCH)):
         for row, found in zip(group, selector.search(group, remember=True), strict=True):
             candidates[identity(row)] = found.with_rivals(
                 supporting_paragraphs(row), selector.settings.rivals
@@ -191,16 +216,19 @@ def _find_rivals(selector: SelectorTask, data: TrainingData) -> None:
 
 
 def _compute_node_features(selector: SelectorTask, data: TrainingData) -> None:
-    """The processes of a machine share its feature cache, and so share out the shards."""
+    """Fill the feature cache. Each machine has its own, so its processes divide all the shards."""
     local_rank, local_size = distributed.local_place()
-    own = replace(data, shards=data.shards[local_rank::local_size])
-    rows = _shown(own, selector.batcher.columns, "Node features")
+    share = replace(data, shards=data.shards[local_rank::local_size])
+    rows = _rows_with_progress(share, selector.batcher.columns, "Node features")
     selector.encoder.fill_cache(selector.batcher.training_part(row).row for row in rows)
     distributed.barrier()
 
 
 def _rank_sentences(selector: SelectorTask, reader: ReaderTask, data: TrainingData) -> list[str]:
-    """The reader trains on the selector's choices. Gives the comparisons, which it need not learn."""
+    """Choose each question's sentences with the selector, for the reader to train on.
+
+    Returns the ids of the comparisons that code settles, which the reader need not learn.
+    """
     batcher, count, settled, rankings = reader.batcher, reader.settings.sentences, [], {}
     weights = (
         tensor
@@ -216,15 +244,16 @@ def _rank_sentences(selector: SelectorTask, reader: ReaderTask, data: TrainingDa
     settled = list(chain.from_iterable(distributed.all_gather(settled)))
     for of_rank in distributed.all_gather(rankings):
         batcher.rankings |= of_rank
+    # If every question is such a comparison, leaving them out would leave nothing to train on.
     return settled if len(settled) < len(batcher.rankings) else []
 
 
 def _own_rows(data: TrainingData, columns: Sequence[str], label: str) -> Iterator[Row]:
-    """The ranks share out the work."""
-    own = replace(data, shards=data.shards[distributed.rank() :: distributed.world_size()])
-    return _shown(own, columns, label)
+    """This process's share of the training rows."""
+    share = replace(data, shards=data.shards[distributed.rank() :: distributed.world_size()])
+    return _rows_with_progress(share, columns, label)
 
 
-def _shown(data: TrainingData, columns: Sequence[str], label: str) -> Iterator[Row]:
+def _rows_with_progress(data: TrainingData, columns: Sequence[str], label: str) -> Iterator[Row]:
     total = sum(shard.rows for shard in data.shards)
     return iter(tqdm(data.rows(columns), label, total, mininterval=1, disable=distributed.rank() > 0))

@@ -9,15 +9,18 @@ import torch.distributed as dist
 
 from . import distributed
 
-SHARE = 0.12  # of a run; it is planned from estimates, so it leaves some of the 15% spare
-LEAST_SECONDS = 15  # that any run may spend, so that a very short one does not depend on the clock
-_PLANNED_SCORES = 5  # the examples are as many as allow this many scores in a run
+SHARE = 0.12  # the share of a run that is planned for scoring; under 15%, because plans rest on estimates
+LEAST_SECONDS = 15  # any run may score for this long, so that a very short one does not depend on the clock
+_PLANNED_SCORES = 5  # use as many examples as leave time for this many scores
 _FIRST_EXAMPLES = 8
 
 
 @dataclass
 class DevBudget:
-    """Every score is of the same examples, or they could not be compared. All ranks hold the same values."""
+    """The time spent on dev scores. Every process holds the same values.
+
+    The first score fixes the number of examples, since scores of different examples could not be compared.
+    """
 
     examples: int = 0  # 0 until the first score has set it
     seconds_spent: float = 0
@@ -26,16 +29,20 @@ class DevBudget:
 
     def allows(self, seconds_run: float, progress: float) -> bool:
         """Whether there is time for a score before the run's last."""
+        if not self.examples or not self.is_timed:
+            return True
         spent, cost = self.seconds_spent, self.seconds_a_score
-        return not (self.examples and self.is_timed) or (
-            spent + cost <= self._allowance(seconds_run, 1)  # the run may stop here, if dev is no better
-            and spent + 2 * cost <= self._allowance(seconds_run, progress)
-        )
+        fits_if_run_stops_now = spent + cost <= self._allowance(seconds_run, 1)
+        leaves_time_for_last = spent + 2 * cost <= self._allowance(seconds_run, progress)
+        return fits_if_run_stops_now and leaves_time_for_last
 
     def first_score(
         self, score: Callable[[int], float], available: int, seconds_run: float, progress: float, extra: int
     ) -> float:
-        """`score` takes a number of examples. `extra` scores are to come besides the run's usual ones."""
+        """Score a few examples, and then more while there is time, to settle how many a score will have.
+
+        `score` takes a number of examples. `extra` is how many scores will be needed beyond the usual ones.
+        """
         planned = min(_PLANNED_SCORES, math.ceil(1 / progress)) + extra
         seconds = self._allowance(seconds_run, progress) / planned
         self.examples = min(available, _FIRST_EXAMPLES) if self.is_timed else available
@@ -55,6 +62,6 @@ class DevBudget:
         return result
 
     def _allowance(self, seconds_run: float, progress: float) -> float:
-        """For a whole run, of which the share `progress` is over."""
+        """The seconds that the whole run may spend on scoring, if the share `progress` of it is over."""
         training = (seconds_run - self.seconds_spent) / min(1, progress)
         return max(LEAST_SECONDS, training * SHARE / (1 - SHARE))

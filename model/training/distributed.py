@@ -13,12 +13,12 @@ import torch.distributed as dist
 
 from ...errors import UserError
 
-_TIMEOUT = timedelta(hours=12)  # the others wait while one makes the arrays, or computes node features
+_TIMEOUT = timedelta(hours=12)  # long, because the others wait while one process fills the cache
 
 
 @contextmanager
 def process_group(device: torch.device) -> Iterator[None]:
-    """Only rank 0 prints."""
+    """Join torchrun's process group, if there is one, and silence every process but rank 0."""
     if not dist.is_torchelastic_launched():
         yield
         return
@@ -46,14 +46,14 @@ def world_size() -> int:
 
 
 def local_place() -> tuple[int, int]:
-    """This process's rank on its machine, and their number there."""
-    return (
-        (int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])) if world_size() > 1 else (0, 1)
-    )
+    """This process's rank on its machine, and the number of processes on that machine."""
+    if world_size() == 1:
+        return 0, 1
+    return int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
 
 
 def all_reduce(*values: float, op: Any = dist.ReduceOp.SUM) -> list[float]:
-    """It goes between the hosts, so no GPU is waited for."""
+    """Reduce numbers over all processes. They travel as CPU tensors, so this never waits for a GPU."""
     if world_size() == 1:
         return list(values)
     shared = torch.tensor(values, dtype=torch.float64)
@@ -62,7 +62,7 @@ def all_reduce(*values: float, op: Any = dist.ReduceOp.SUM) -> list[float]:
 
 
 def all_gather(value: Any) -> list[Any]:
-    """Every rank's."""
+    """Every process's `value`, in order of rank."""
     values = [value] * world_size()
     if world_size() > 1:
         dist.all_gather_object(values, value)
@@ -74,14 +74,14 @@ def barrier() -> None:
 
 
 def mean(values: list[float]) -> float:
-    """Of all ranks' values."""
+    """The mean of the `values` of all processes together."""
     total, count = all_reduce(sum(values), len(values))
     return total / count
 
 
 @contextmanager
 def local_rank_zero_first() -> Iterator[None]:
-    """For work that the processes of a machine share through its cache."""
+    """Let one process of each machine run the block first, so that the others find its result cached."""
     if is_waiting := local_place()[0] > 0:
         barrier()
     yield

@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop, which every model and every stage shares."""
 
 import math
 import time
@@ -17,12 +17,12 @@ from ...pipeline.shards import ShardFolder
 from ..data.loader import Loader, LocalBatch, encode_shards
 from ..data.splits import TrainingData
 from ..devices import autocast
-from ..settings import flag
 from . import checkpoint, dev_budget, distributed
-from .checkpoint import holding_signals, leave
+from .checkpoint import exit_on_signal, holding_signals
 from .dev_budget import DevBudget
 from .optimiser import Optimiser, Schedule, Task
-from .run import FORMAT_VERSION, Run, RunWriter
+from .run import Run
+from .run_writer import RunWriter
 
 LOG_EVERY = 20  # steps; reading the losses makes the host wait for a GPU
 SAVE_EVERY = 5  # minutes
@@ -37,27 +37,19 @@ class Training:
     init: Run | None  # the run to fine-tune
     folders: list[ShardFolder]
     run: RunWriter
+    resumed: dict[str, Any]  # the description of the run that this command goes on with, or {}
     device: torch.device
     seed: int
     max_steps: int | None
     max_minutes: float | None
 
-    @property
-    def older_settings(self) -> dict[str, Any] | None:
-        """Of a run that an earlier release began, with other presets. The command that began it goes on."""
-        earlier = self.run.earlier
-        is_same = all(earlier.get(name) == getattr(self, name) for name in ("model", "preset"))
-        goes_on = is_same and not self.run.overwrite and earlier["format_version"] < FORMAT_VERSION
-        return earlier["settings"] if goes_on else None
-
     def start(self, stages: list[str], settings: Any, defaults: Any, **more: Any) -> RunWriter:
-        """This may replace an earlier run, so call it once the request has proved sound.
+        """Write the run's description. This may replace an earlier run, so first check the request.
 
-        `settings` and `defaults` are dataclasses, and `more` is anything else to describe the run by.
+        `settings` is a dataclass, and `defaults` is one with the values of settings that an earlier run does
+        not store. `more` is anything else that run.json should hold.
         """
         description = {"stages": stages, "settings": asdict(settings), **more}
-        if self.older_settings:
-            description["format_version"] = self.run.earlier["format_version"]
         self.run.start(description, self.folders[0].fitted_files(), asdict(defaults))
         return self.run
 
@@ -66,7 +58,8 @@ class Training:
     ) -> None:
         """Train one network, or go on with it, and keep its best weights.
 
-        `epochs` replaces its setting, for a run that is sized in advance. Nothing in that goes by the clock.
+        `epochs` overrides the setting, for a run whose length is fixed in advance. Such a run scores dev
+        whenever that is due, however long it takes, so its weights do not depend on the machine's speed.
         """
         loop, ranks = _Loop(self, task, data, stage, max_minutes, epochs), distributed.world_size()
         name = self.model if len(self.run.description["stages"]) == 1 else f"the {stage}"
@@ -75,17 +68,22 @@ class Training:
         print(f"Training {name} with the {self.preset} preset on {devices} in {precision}.")
         size = sum(parameter.numel() for parameter in loop.optimiser.parameters)
         limit = f", at most {max_minutes:.3g} minutes" if max_minutes else ""
-        print(f"{size:,} parameters, {loop.epoch:,} examples{limit}.", flush=True)
+        print(f"{size:,} parameters, {loop.epoch_size:,} examples{limit}.", flush=True)
         loop.run()
 
 
 def open_loader(task: Task, data: TrainingData, seed: int) -> Loader:
+    """Turn the shards into cached arrays, if that is not done yet, and open a loader on them."""
     cores = torch.get_num_threads() * distributed.local_place()[1]
     with distributed.local_rank_zero_first():
         arrays = encode_shards(data.shards, data.left_out, task.batcher, cores)
-    place = {"rank": distributed.rank(), "world_size": distributed.world_size()}
     return Loader(
-        arrays=arrays, batcher=task.batcher, batch_size=task.settings.batch_size, seed=seed, **place
+        arrays=arrays,
+        batcher=task.batcher,
+        batch_size=task.settings.batch_size,
+        seed=seed,
+        rank=distributed.rank(),
+        world_size=distributed.world_size(),
     )
 
 
@@ -94,6 +92,8 @@ def _copy_of_weights(network: torch.nn.Module) -> dict[str, torch.Tensor]:
 
 
 class _Loop:
+    """The training of one stage: its steps, dev scores, checkpoints and early stopping."""
+
     def __init__(
         self,
         training: Training,
@@ -106,14 +106,14 @@ class _Loop:
         self.training, self.task, self.stage = training, task, stage
         self.writer, self.settings = training.run, task.settings
         self.loader, self.optimiser = open_loader(task, data, training.seed), Optimiser(task)
-        self.epoch = len(self.loader.arrays.sizes)  # in examples
+        self.epoch_size = len(self.loader.arrays.sizes)  # in examples
         self.dev_rows, self.dev_budget = data.dev_rows, DevBudget(is_timed=epochs is None)
-        # When fine-tuning, these compete with the later ones, so that dev never ends lower. They are scored
-        # with the first of those, when it is known how many dev examples there is time for.
+        # When fine-tuning, the initial weights are kept if nothing beats them on dev. They are scored late,
+        # with the first dev score, because only then is it known how many examples there is time for.
         self.initial_weights = _copy_of_weights(task.network) if training.init else None
         self.schedule = Schedule(
             settings=self.settings,
-            max_examples=self.epoch * (epochs or self.settings.epochs),
+            max_examples=self.epoch_size * (epochs or self.settings.epochs),
             max_steps=training.max_steps,
             max_minutes=max_minutes,
         )
@@ -137,11 +137,11 @@ class _Loop:
                 asked, batch = time.monotonic(), next(batches)
                 self.seconds_waited += time.monotonic() - asked
                 self._step(batch)
-                # Every rank must see the same time and the same signal, or they would part ways.
+                # Every process must see the same time and signal, or they would stop at different steps.
                 schedule.minutes, signal = distributed.all_reduce(
                     (time.monotonic() - started) / 60, max(signals, default=0), op=dist.ReduceOp.MAX
                 )
-                is_over, ends_epoch = schedule.progress() >= 1, schedule.examples % self.epoch == 0
+                is_over, ends_epoch = schedule.progress() >= 1, schedule.examples % self.epoch_size == 0
                 self._announce_time()
                 is_due = ends_epoch or schedule.steps - max(self.scored, default=0) >= self.settings.dev_every
                 has_time = self.dev_budget.allows(60 * schedule.minutes, schedule.progress())
@@ -157,7 +157,7 @@ class _Loop:
                     self._save()
                 if signal:
                     self.bar.write(f"Saved at step {schedule.steps:,}. The same command goes on from there.")
-                    leave(int(signal))
+                    exit_on_signal(int(signal))
             (schedule.minutes,) = distributed.all_reduce(
                 (time.monotonic() - started) / 60, op=dist.ReduceOp.MAX
             )
@@ -165,13 +165,13 @@ class _Loop:
         best = self.writer.best[self.stage]
         print(
             f"{'Finished' if is_over else 'Dev stopped improving'} after {schedule.steps:,} steps, "
-            f"{schedule.examples / self.epoch:.1f} epochs and {schedule.minutes:.1f} minutes "
+            f"{schedule.examples / self.epoch_size:.1f} epochs and {schedule.minutes:.1f} minutes "
             f"({self.seconds_waited / 60 / schedule.minutes:.1%} waiting for data, "
             f"{self.dev_budget.seconds_spent / 60 / schedule.minutes:.1%} scoring dev). "
             f"Kept step {best['step']:,}, dev score {best['dev']:.2f}, in {self.writer.folder}."
         )
-        if signals:  # it came during the last step, and a later stage must not start
-            leave(max(signals))
+        if signals:  # one came during the last step, so the next stage must not start
+            exit_on_signal(max(signals))
 
     def _step(self, batch: LocalBatch) -> None:
         schedule = self.schedule
@@ -185,18 +185,24 @@ class _Loop:
 
     def _save(self) -> None:
         schedule, self.saved_at = self.schedule, self.schedule.minutes
-        place = {"steps": schedule.steps, "examples": schedule.examples, "minutes": schedule.minutes}
-        loop = {"scored": self.scored, "seconds_waited": self.seconds_waited, "dev": asdict(self.dev_budget)}
-        self.writer.save_checkpoint(self.stage, lambda to: checkpoint.save(to, self.optimiser, place | loop))
+        state = {
+            "steps": schedule.steps,
+            "examples": schedule.examples,
+            "minutes": schedule.minutes,
+            "scored": self.scored,
+            "seconds_waited": self.seconds_waited,
+            "dev": asdict(self.dev_budget),
+        }
+        self.writer.save_checkpoint(self.stage, lambda path: checkpoint.save(path, self.optimiser, state))
 
     def _resume(self) -> None:
         schedule, path = self.schedule, self.writer.checkpoint_path(self.stage)
         if path.exists():
-            place = migrate_checkpoint(checkpoint.restore(path, self.optimiser), len(self.dev_rows))
-            schedule.steps, schedule.examples = place["steps"], place["examples"]
-            schedule.minutes = self.saved_at = place["minutes"]
-            self.scored, self.seconds_waited = place["scored"], place["seconds_waited"]
-            self.dev_budget = DevBudget(**place["dev"])
+            state = migrate_checkpoint(checkpoint.restore(path, self.optimiser), len(self.dev_rows))
+            schedule.steps, schedule.examples = state["steps"], state["examples"]
+            schedule.minutes = self.saved_at = state["minutes"]
+            self.scored, self.seconds_waited = state["scored"], state["seconds_waited"]
+            self.dev_budget = DevBudget(**state["dev"])
             print(f"Resuming from step {schedule.steps:,}.", flush=True)
         self.writer.rewind_log(self.stage, schedule.steps)
 
@@ -204,11 +210,13 @@ class _Loop:
         of_rank = torch.stack([torch.stack(list(step.values())) for step in self.unlogged]).mean(dim=0)
         means = dict(zip(self.unlogged[0], distributed.all_reduce(*of_rank.tolist()), strict=True))
         if not math.isfinite(means["loss"]):
-            prefix, best = self.settings.prefix, self.writer.best.get(self.stage)
+            best = self.writer.best.get(self.stage)
             kept = f"Step {best['step']:,} is kept in {self.writer.folder}." if best else "Nothing was kept."
+            stage = self.settings.stage
+            spelling = f"{stage}.learning_rate in --settings" if stage else "--learning-rate"
             raise UserError(
                 f"The loss became {means['loss']} by step {self.schedule.steps:,}. {kept} "
-                f"Try a lower {flag(prefix + 'learning_rate')}, or {flag(prefix + 'precision')} fp32."
+                f"Try a lower {spelling}, or --precision fp32."
             )
         self.unlogged.clear()
         self._log(**means, learning_rate=self.schedule.learning_rate(), seconds_waited=self.seconds_waited)
@@ -223,11 +231,17 @@ class _Loop:
         if budget.examples:
             self._record(schedule.steps, budget.score(self._dev_score))
             return
-        place, trained = (60 * schedule.minutes, schedule.progress()), None
+        trained = None
         if self.initial_weights:
             trained = _copy_of_weights(network)
             network.load_state_dict(self.initial_weights)
-        score = budget.first_score(self._dev_score, len(self.dev_rows), *place, extra=bool(trained))
+        score = budget.first_score(
+            self._dev_score,
+            len(self.dev_rows),
+            seconds_run=60 * schedule.minutes,
+            progress=schedule.progress(),
+            extra=1 if trained else 0,
+        )
         if budget.examples < len(self.dev_rows):
             self.bar.write(
                 f"There is time to score {budget.examples:,} of {len(self.dev_rows):,} dev examples."
@@ -239,25 +253,31 @@ class _Loop:
         self._record(schedule.steps, score)
 
     def _dev_score(self, examples: int) -> float:
-        """On evenly spaced examples, of which each rank takes its part."""
+        """Score this many evenly spaced dev examples. Each process scores its share of them."""
         rows = [self.dev_rows[number * len(self.dev_rows) // examples] for number in range(examples)]
         with autocast(self.task.device, self.optimiser.in_bf16):
             return self.task.dev_score(rows[distributed.rank() :: distributed.world_size()])
 
     def _record(self, step: int, score: float) -> None:
+        """Log a dev score, and keep the weights if it is the best. Step 0 stands for the initial weights."""
         best = self.writer.best.get(self.stage)
-        self._log(dev=score, **({} if step else {"step": 0, "examples": 0}))
+        if step == 0:
+            self._log(dev=score, step=0, examples=0)
+        else:
+            self._log(dev=score)
         self.scored.append(step)
-        if is_best := not best or score > best["dev"]:
+        is_best = not best or score > best["dev"]
+        if is_best:
             self.writer.keep(self.task.network, {"step": step, "dev": score}, self.stage)
         self.bar.write(f"step {step:,}: dev {score:.2f}{', kept' if is_best else ''}")
 
     def _announce_time(self) -> None:
-        """Once, as soon as the first steps give an estimate."""
+        """Print the expected duration once, as soon as the first steps give an estimate."""
         schedule, progress = self.schedule, self.schedule.progress()
         if not self.has_announced and progress < 1 and (schedule.minutes >= 0.5 or progress >= 0.1):
             minutes = math.ceil(schedule.minutes / progress / (1 - dev_budget.SHARE))
-            self.bar.write(f"Expect it to take about {minutes:,} minute{'s' * (minutes > 1)} in all.")
+            unit = "minute" if minutes == 1 else "minutes"
+            self.bar.write(f"Expect it to take about {minutes:,} {unit} in all.")
             self.has_announced = True
 
     def _scores_since_best(self) -> int:
@@ -265,5 +285,5 @@ class _Loop:
 
     def _log(self, **values: float) -> None:
         schedule = self.schedule
-        place = {"step": schedule.steps, "examples": schedule.examples, "minutes": schedule.minutes}
-        self.writer.log({"stage": self.stage, **place, **values})
+        position = {"step": schedule.steps, "examples": schedule.examples, "minutes": schedule.minutes}
+        self.writer.log({"stage": self.stage, **position, **values})

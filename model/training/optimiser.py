@@ -19,8 +19,8 @@ from ..settings import LoopSettings
 from .distributed import world_size
 
 MAX_GRADIENT_NORM = 1.0
-_LONGEST_WARMUP = 0.1  # of a run
-_MOST_COMPILATIONS = 64  # in a process; dynamo's own limit is 8
+_LONGEST_WARMUP = 0.1  # as a share of the run
+_MOST_COMPILATIONS = 64  # the batch shapes that one process may compile; dynamo's default is 8
 
 
 class Task(ABC):
@@ -29,25 +29,25 @@ class Task(ABC):
     settings: LoopSettings
     device: torch.device
     batcher: Batcher
-    network: nn.Module  # from a batch to its losses by name, with their total as "loss"
+    network: nn.Module  # takes a batch, and returns its losses by name, with their total as "loss"
     is_compiled = False
-    has_unused_weights = False  # trainable ones that a step may leave without a gradient
+    has_unused_weights = False  # whether a step may leave a trainable weight without a gradient
 
     @abstractmethod
     def dev_score(self, rows: list[Row]) -> float:
-        """Higher is better. Each rank has its own `rows`, so average with `distributed.mean`."""
+        """A score where higher is better. Each process has its own `rows`, so use `distributed.mean`."""
 
     def parameters_by_rate(self) -> dict[float, list[nn.Parameter]]:
-        """By their multiple of the learning rate."""
+        """The trainable weights, grouped by the factor that multiplies their learning rate."""
         return {1: list(self.network.parameters())}
 
     def before_step(self, progress: float) -> None:  # noqa: B027
-        """`progress` is the share of the run that is over."""
+        """A hook for gradual unfreezing. `progress` is the share of the run that is over."""
 
 
 @dataclass(kw_only=True)
 class Schedule:
-    """A run ends at its first limit: examples, steps or minutes. The learning rate follows that one."""
+    """A run ends at whichever limit comes first: examples, steps or minutes. The rate is fitted to that."""
 
     settings: LoopSettings
     max_examples: int
@@ -72,7 +72,7 @@ class Schedule:
 
 
 class Optimiser:
-    """Nothing in a step reads a value back, so on a GPU the host runs ahead of it."""
+    """Takes training steps. A step reads no value back from the device, so the host never waits for a GPU."""
 
     def __init__(self, task: Task) -> None:
         self.network, self.device, precision = task.network, task.device, task.settings.precision
@@ -96,22 +96,25 @@ class Optimiser:
             mode = "reduce-overhead" if self.has_cuda_graphs else None
             self.losses = torch.compile(self.network, dynamic=False, fullgraph=True, mode=mode)
         if world_size() > 1:
-            task.before_step(1)  # DDP must meet every weight that will come to be unfrozen
+            task.before_step(1)  # unfreeze everything, since DDP ignores weights that are frozen now
             self.losses = DistributedDataParallel(self.losses, find_unused_parameters=task.has_unused_weights)
 
     def step(self, parts: Sequence[tuple[tuple, float]], learning_rate: float) -> dict[str, Tensor]:
-        """From micro-batches and their shares of the global batch, to this rank's share of its losses."""
+        """Take one step, and return this process's share of the losses.
+
+        `parts` are micro-batches, each with its share of the batch that all the processes have together.
+        """
         self.network.train()
-        if self.has_cuda_graphs and len(parts) > 1:  # a replay overwrites the gradients of the one before
+        if self.has_cuda_graphs and len(parts) > 1:  # or each replay would overwrite the last's gradients
             for parameter in self.parameters:
                 parameter.grad = torch.zeros_like(parameter)
         totals: dict[str, Any] = defaultdict(float)
         for number, (batch, share) in enumerate(parts, start=1):
             if self.has_cuda_graphs:
                 torch.compiler.cudagraph_mark_step_begin()
-            is_early = world_size() > 1 and number < len(parts)
+            skips_sync = world_size() > 1 and number < len(parts)
             # A checkpointed layer runs again in the backward pass, and must choose the same attention kernel.
-            with self.losses.no_sync() if is_early else nullcontext(), attention_backends():
+            with self.losses.no_sync() if skips_sync else nullcontext(), attention_backends():
                 with autocast(self.device, self.in_bf16):
                     losses = self.losses(batch)
                 (losses["loss"] * (share * world_size())).backward()  # DDP divides by the world size

@@ -25,7 +25,7 @@ def weights_path(folder: str | Path, stage: str) -> Path:
 
 
 def save_weights(network: nn.Module, path: Path) -> None:
-    """A tied weight is saved once."""
+    """Save the weights with their checksum. A tied weight is saved once, under its first name in order."""
     state = network.state_dict(keep_vars=True)
     names = {weight: name for name, weight in sorted(state.items(), reverse=True)}
     copies = {name: weight.detach().to("cpu", copy=True).contiguous() for weight, name in names.items()}
@@ -50,7 +50,7 @@ def load_weights(network: nn.Module, folder: str, stage: str) -> None:
 
 
 def _untie_as_saved(network: nn.Module, saved: set[str]) -> None:
-    """flan-t5's configuration ties an output layer that its weights keep apart."""
+    """Untie weights that the file stores apart. flan-t5's configuration wrongly ties its output layer."""
     seen = set()
     for name, weight in list(network.named_parameters(remove_duplicate=False)):
         if name in saved and weight in seen:
@@ -61,6 +61,7 @@ def _untie_as_saved(network: nn.Module, saved: set[str]) -> None:
 
 
 def seal(path: Path) -> None:
+    """Write a file's checksum into the blank field of its own header."""
     field, digest = _checksums(path)
     assert field
     with path.open("r+b") as file:
@@ -69,7 +70,7 @@ def seal(path: Path) -> None:
 
 
 def is_whole(path: Path) -> bool:
-    """The first release's files have no checksum, and pass."""
+    """Whether the file exists and matches its checksum. Files of format 1 have none, and pass."""
     try:
         field, digest = _checksums(path)
     except FileNotFoundError:

@@ -55,6 +55,10 @@ def test_the_command_line_overrides_the_file_and_tensorboard_gets_the_settings(s
     [
         ('{"hopz": 2}', "'hopz', which is no setting"),
         ('{"overwrite": true}', "'overwrite', which is no setting"),
+        ('{"reader": {"epoch": 2}}', "'reader.epoch', which is no setting"),
+        ('{"heads": 2.5}', "heads must be a whole number, not 2.5"),
+        ('{"heads": true}', "heads must be a whole number, not True"),
+        ('{"reader": {"verifies": "no"}}', "reader.verifies must be true or false, not 'no'"),
         ("hops: 2", "is not JSON"),
         ("[1]", "must map flags"),
         ('{"format_version": 3}', "does not hold the flags"),
@@ -106,7 +110,9 @@ def test_help_fits_a_screen_and_help_all_has_every_flag(capsys, monkeypatch):
     for name, command in flags._parser()[1].items():
         assert len(printed(name, "--help").splitlines()) <= 36
         assert all(action.help for action in command._actions)
-    assert "--selector-width" in printed("train", "--help-all")
+    everything = printed("train", "--help-all")
+    assert "--selector-edges" in everything
+    assert "selector.width: size of a node's state (default: 64; base: 256; paper: 768)" in everything
     assert printed("--version") == f"hopgraph {__version__}\n"
 
 

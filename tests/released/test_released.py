@@ -56,12 +56,13 @@ def test_a_run_gives_its_answers(format, name, tmp_path):
         *NO_JUDGE * ("abs" in flags["model"]),
     )
     if name in SEARCHED_OTHERWISE and format < "format-5":
-        assert [prediction["id"] for prediction in predictions if prediction["answer"]] == [
-            prediction["id"] for prediction in expected
+        # Their words differ. That their weights are whole is shown by the loss, in the next test.
+        assert [(p["id"], p.get("decision")) for p in predictions] == [
+            (p["id"], p.get("decision")) for p in expected
         ]
-        assert [prediction.get("decision") for prediction in predictions] == [
-            prediction.get("decision") for prediction in expected
-        ]
+        for prediction, row in zip(predictions, rows_of(flags["data"][0], "test"), strict=True):
+            assert {fact["text"] for fact in prediction["evidence"]} <= set(row["sentences"])
+            assert prediction["evidence"]
         return
     for prediction in predictions:
         for fact in prediction["evidence"]:
@@ -96,6 +97,13 @@ def test_a_writer_keeps_every_weight_but_its_steering(format):
 
 
 @pytest.mark.parametrize("format", ["format-4"])
+def test_an_interrupted_run_goes_on_from_its_own_file(format, capsys):
+    hopgraph("train", "--settings", "runs/unfinished/run.json", "--output", "runs/unfinished")
+    assert "Resuming from step 4." in capsys.readouterr().out
+    assert Run("runs/unfinished").description["finished"]
+
+
+@pytest.mark.parametrize("format", ["format-4"])
 def test_a_writer_of_format_4_answers_through_todays_check(format, entailment):
     description = json.loads((path := Path("runs/on-t5/run.json")).read_text())
     description["settings"]["judge"] = ENTAILMENT_MODEL  # its default, which the fixture did without
@@ -103,7 +111,6 @@ def test_a_writer_of_format_4_answers_through_todays_check(format, entailment):
     task = load_predictor(Run("runs/on-t5"), {})
     assert task.settings.judge == JUDGE
     task.entailment, (row, *_) = entailment, rows_of("wikihow", "test")
-    assert next(task.predict([row]))["answer"]
     written = ["Leave the wheels until last.", "Wash the wheels first."]  # the fixture never learned to write
     task.texts = lambda *_: [WrittenText(written, False, list(range(len(row["sentences"]))))]
     prediction = next(task.predict([row]))

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count, product
@@ -30,6 +31,7 @@ SAMPLE = ROOT / "sample"
 CASES = ROOT / "tests" / "cases"
 REAL_DATA = ROOT.parent / "shared" / "data"
 CPU = torch.device("cpu")
+_SCRATCH = tempfile.TemporaryDirectory()  # removed when the tests end
 
 needs_real_data = pytest.mark.skipif(not REAL_DATA.exists(), reason=f"no real data in {REAL_DATA}")
 
@@ -94,6 +96,13 @@ def hopgraph(*arguments):
     main([str(argument) for argument in arguments])
 
 
+def settings_file(**settings):
+    """The words `--settings FILE`, for a new file that holds these settings."""
+    with tempfile.NamedTemporaryFile("w", suffix=".json", dir=_SCRATCH.name, delete=False) as file:
+        json.dump(settings, file)
+    return "--settings", file.name
+
+
 def python(*arguments):
     return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=ROOT)
 
@@ -139,7 +148,7 @@ def weights_of(run):
 
 
 def logged(run):
-    """The log, less its times."""
+    """The entries of a run's log, without their timings."""
     entries = read_json_lines(run / "log.jsonl")
     return [{k: v for k, v in entry.items() if k not in ("minutes", "seconds_waited")} for entry in entries]
 

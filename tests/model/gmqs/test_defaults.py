@@ -102,7 +102,7 @@ def test_a_busy_machine_gives_the_same_weights(command, tmp_path, monkeypatch, f
         ((), "contrast", True, False),
         (("--no-by-paragraph",), "contrast", False, False),
         (("--sentence-labels", "rouge"), "rouge", False, True),
-        (("--preset", "paper", "--width", 16, "--heads", 2), "rouge", False, False),
+        (("--preset", "paper", "--width", 16), "rouge", False, False),
     ],
 )
 def test_one_flag_gives_any_preset_the_papers_labels(shards, tmp_path, flags, labels, by_paragraph, forecast):

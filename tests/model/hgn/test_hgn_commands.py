@@ -7,7 +7,7 @@ from statistics import fmean
 
 import pytest
 import torch
-from support import evaluate, hopgraph, read_json_lines, rows_of
+from support import evaluate, hopgraph, read_json_lines, rows_of, settings_file
 from support.multihop import BANDS, question, save_language_model
 
 from hopgraph.answer import Answerer
@@ -25,8 +25,6 @@ from hopgraph.model.training.run import Run
 from hopgraph.pipeline.shards import ShardFolder
 
 STAGES = ["shortlist", "ranker", "selector", "reader"]
-IN_FP32 = ("--selector-precision", "fp32", "--reader-precision", "fp32")
-LEARNABLE = ("--reader-strategy", "full", "--reader-learning-rate", 1e-3, "--reader-sentences", 2)
 
 
 def train(hotpot, output, *flags):
@@ -39,17 +37,9 @@ def run(hotpot, language_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("hgn")
     reader = shutil.copytree(language_model, folder / "reader")
     encoders = ("--selector-encoder", language_model, "--reader-encoder", reader)
-    train(
-        hotpot,
-        folder / "run",
-        *encoders,
-        *LEARNABLE,
-        *IN_FP32,
-        "--reader-epochs",
-        6,
-        "--selector-batch-size",
-        8,
-    )
+    learnable = ("--reader-strategy", "full", "--reader-sentences", 2, "--precision", "fp32")
+    by_stage = settings_file(selector={"batch_size": 8}, reader={"learning_rate": 1e-3, "epochs": 6})
+    train(hotpot, folder / "run", *encoders, *learnable, *by_stage)
     shutil.rmtree(reader)  # the run has its own copy
     return shutil.move(folder / "run", folder / "moved")
 
@@ -186,7 +176,9 @@ def test_one_paragraph_is_a_chain(run):
 def test_questions_without_labels_are_answered_and_not_scored(hotpot, run, tmp_path, capsys):
     metrics, predictions = evaluate(hotpot, tmp_path, "--run", run, "--split", "test")
     assert (metrics["scored"], "f1" in metrics) == (0, False)
-    assert [bool(prediction["answer"]) for prediction in predictions] == [True] * 3
+    assert [prediction["answer"] for prediction in predictions] == [
+        question(number)["answer"] for number in range(200, 203)
+    ]
     assert "answered but not scored" in capsys.readouterr().out
 
 
@@ -201,17 +193,8 @@ def test_a_slice_of_train_chooses_checkpoints_and_is_not_trained_on(hotpot):
 def test_each_stage_trains_alone(hotpot, language_model, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     flags = ("--preset", "paper", "--max-steps", 2)
-    train(
-        hotpot,
-        first,
-        *flags,
-        "--stage",
-        "selector",
-        "--selector-encoder",
-        language_model,
-        "--selector-width",
-        32,
-    )
+    narrow = settings_file(selector={"width": 32})
+    train(hotpot, first, *flags, "--stage", "selector", "--selector-encoder", language_model, *narrow)
     alone, facts = evaluate(hotpot, first / "dev", "--run", first)
     assert (alone["system"], alone["f1"]) == ("hgn's selector alone", 0)
 
@@ -222,13 +205,37 @@ def test_each_stage_trains_alone(hotpot, language_model, tmp_path):
     ]
     _, answers = evaluate(hotpot, second / "dev", "--run", second)
     assert [p["evidence"] for p in answers] == [p["evidence"] for p in facts]
-    assert all(p["answer"] for p in answers)
+    for prediction in answers:  # the reader has barely trained, but its answer must come from what it read
+        read = " ".join(f"{fact['title']} {fact['text']}" for fact in prediction["evidence"])
+        assert prediction["answer"] in ("yes", "no") or prediction["answer"] in read
+        assert prediction["answer"]
 
 
 def test_both_stages_train_and_are_scored_in_bf16(hotpot, language_model, tmp_path):
-    flags = ["--selector-encoder", language_model, "--selector-precision", "bf16", "--max-steps", 2]
-    flags += ["--reader-encoder", language_model, "--reader-precision", "bf16", "--reader-layers", 1]
+    flags = ["--selector-encoder", language_model, "--precision", "bf16", "--max-steps", 2]
+    flags += ["--reader-encoder", language_model, *settings_file(reader={"layers": 1})]
     assert train(hotpot, tmp_path, *flags)["best"]["selector"]["dev"] > 0
+
+
+def test_a_flag_sets_every_stage_and_a_file_varies_it_by_stage(hotpot, language_model, tmp_path):
+    (file := tmp_path / "stages.toml").write_text(
+        "learning_rate = 1e-4\nselector.width = 16\n\n[reader]\nbatch-size = 2\nlayers = 1\n"
+    )
+    flags = ["--selector-encoder", language_model, "--reader-encoder", language_model, "--max-steps", 1]
+    run = tmp_path / "run"
+    settings = train(hotpot, run, *flags, "--settings", file, "--batch-size", 5)["settings"]
+    assert [settings[stage]["learning_rate"] for stage in STAGES[1:]] == [1e-4] * 3
+    assert settings["selector"]["width"] == 16
+    examples = {entry["stage"]: entry["examples"] for entry in read_json_lines(run / "log.jsonl")}
+    assert [examples[stage] for stage in STAGES[1:]] == [5, 5, 2]
+
+    hopgraph("train", "--settings", run / "run.json", "--output", tmp_path / "again")
+    assert json.loads((tmp_path / "again/run.json").read_text())["settings"] == settings
+    with pytest.raises(SystemExit, match=r"was trained with --batch-size 5\. Repeat that"):
+        train(hotpot, run, *flags, "--settings", file, "--batch-size", 6)
+    file.write_text(file.read_text().replace("= 16", "= 32"))
+    with pytest.raises(SystemExit, match=r"was trained with selector\.width = 16 in its --settings file"):
+        train(hotpot, run, *flags, "--settings", file, "--batch-size", 5)
 
 
 def test_a_frozen_encoder_that_has_changed_is_refused(hotpot, tmp_path):
@@ -245,9 +252,12 @@ def test_a_frozen_encoder_that_has_changed_is_refused(hotpot, tmp_path):
         (["--hops", 1], "--hops does not apply to hgn"),
         (["--model", "gmqs-ext", "--top-n", 1], "--top-n does not apply to gmqs-ext"),
         (["--stage", "reader"], "goes with --selector RUN"),
-        (["--reader-layers", 4], "has 3 layers"),
+        (settings_file(reader={"layers": 4}), "has 3 layers"),
         (["--reader-encoder", "/no/such/model"], "/no/such/model cannot be loaded"),
-        (["--selector-heads", 3], "multiple of --selector-heads"),
+        (settings_file(selector={"heads": 3}), "multiple of selector.heads"),
+        (settings_file(reader={"epochs": 0}), "reader.epochs must be at least 1"),
+        (["--epochs", 0], "--epochs must be at least 1"),
+        (["--reader-epochs", 3], "is not a flag. Write `reader.epochs = VALUE` in a TOML file"),
     ],
 )
 def test_a_mistake_is_named_before_an_old_run_is_replaced(
@@ -310,6 +320,6 @@ def test_own_files_are_answered_and_explained(run, tmp_path, capsys):
 
 def test_both_stages_are_fine_tuned_from_their_weights(hotpot, run, tmp_path):
     before = json.loads((run / "run.json").read_text())["best"]
-    train(hotpot, tmp_path, "--init", run, "--max-steps", 1, "--selector-learning-rate", 0)
+    train(hotpot, tmp_path, "--init", run, "--max-steps", 1, "--learning-rate", 0)
     starts = {e["stage"]: e["dev"] for e in read_json_lines(tmp_path / "log.jsonl") if e["step"] == 0}
     assert starts == {stage: pytest.approx(best["dev"]) for stage, best in before.items()}

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 import torch
-from support import hopgraph, interrupt_at, logged, torchrun, weights_of
+from support import hopgraph, interrupt_at, logged, settings_file, torchrun, weights_of
 
 from hopgraph.model.hgn.answering import ReaderTask
 from hopgraph.model.hgn.chain.ranker import RankerTask
@@ -11,21 +11,16 @@ from hopgraph.model.hgn.chain.shortlist import ShortlistTask
 from hopgraph.model.hgn.reader import SpanReader
 from hopgraph.model.hgn.selector import SelectorTask
 
+LOOP = {"batch_size": 16, "dropout": 0.2}
+READER = LOOP | {"layers": 1}
+
 
 @pytest.fixture
 def flags(hotpot, language_model):
     """Each stage's epoch is 6 steps. The reader releases its layers as it goes."""
-    flags = ["--model", "hgn", "--data", hotpot, "--max-steps", 10, "--reader-layers", 1]
-    for stage in ("selector", "reader"):
-        flags += [
-            f"--{stage}-encoder",
-            language_model,
-            f"--{stage}-batch-size",
-            16,
-            f"--{stage}-dropout",
-            0.2,
-        ]
-    return flags
+    flags = ["--model", "hgn", "--data", hotpot, "--max-steps", 10]
+    flags += ["--selector-encoder", language_model, "--reader-encoder", language_model]
+    return [*flags, *settings_file(selector=LOOP, reader=READER)]
 
 
 def test_every_stage_resumes_bit_for_bit(flags, tmp_path, monkeypatch, capsys):
@@ -33,12 +28,8 @@ def test_every_stage_resumes_bit_for_bit(flags, tmp_path, monkeypatch, capsys):
     for system in (ShortlistTask, RankerTask, SelectorTask, ReaderTask):
         monkeypatch.setattr(system, "dev_score", lambda system, rows: next(scores))
     hopgraph("train", *flags, "--output", tmp_path / "whole")
-    for steps in (
-        4,
-        9,
-        15,
-        3,
-    ):  # to the shortlist's step 4, the ranker's 3, the selector's 8 and the reader's 1
+    # These stop it at the shortlist's step 4, the ranker's 3, the selector's 8 and the reader's 1.
+    for steps in (4, 9, 15, 3):
         with interrupt_at(steps, signal.SIGINT), pytest.raises(SystemExit, match="130"):
             hopgraph("train", *flags, "--output", tmp_path / "cut")
     hopgraph("train", *flags, "--output", tmp_path / "cut")
@@ -61,10 +52,11 @@ def test_out_of_memory_the_reader_goes_on_in_smaller_parts_and_no_stage_is_repea
 
     monkeypatch.setattr(SpanReader, "forward", within_memory)
     command = ["train", *flags, "--max-steps", 1, "--output", tmp_path]
-    with pytest.raises(SystemExit, match="--reader-batch-tokens"):
+    with pytest.raises(SystemExit, match="--batch-tokens"):
         hopgraph(*command)
     capsys.readouterr()
-    hopgraph(*command, "--reader-batch-tokens", 300, "--reader-batch-size", 12)
+    smaller = settings_file(selector=LOOP, reader=READER | {"batch_size": 12})
+    hopgraph(*command, "--batch-tokens", 300, *smaller)
     assert capsys.readouterr().out.count("Training the") == 1
     assert max(sizes) < sum(sizes) == logged(tmp_path)[-1]["examples"]
 
@@ -89,7 +81,8 @@ main(["train", *sys.argv[1:]])
 def test_two_processes_train_every_stage_and_select_for_each_row_once(flags, tmp_path, monkeypatch):
     (script := tmp_path / "counting.py").write_text(COUNTING_SELECTIONS)
     monkeypatch.setenv("HOPGRAPH_CACHE", str(tmp_path / "cold"))
-    printed = torchrun(*flags, "--reader-learning-rate", 1e-3, "--output", tmp_path / "run", script=script)
+    faster = settings_file(selector=LOOP, reader=READER | {"learning_rate": 1e-3})
+    printed = torchrun(*flags, *faster, "--output", tmp_path / "run", script=script)
     assert sum(map(int, re.findall(r"selected for (\d+)", printed))) == 84
     for stage in ("shortlist", "selector", "reader"):
         first, last = (e for e in logged(tmp_path / "run") if e["stage"] == stage and "loss" in e)

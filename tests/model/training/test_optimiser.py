@@ -104,7 +104,7 @@ def test_attention_never_goes_to_cudnn(shards, rows):
 
 
 def test_presets_refuse_impossible_changes():
-    with pytest.raises(ValueError, match="multiple of 16 and of --heads"):
+    with pytest.raises(ValueError, match="multiple of 16 and of heads"):
         replace(small(), heads=3)
 
 

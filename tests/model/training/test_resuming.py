@@ -4,11 +4,13 @@ import json
 import os
 import resource
 import signal
+from dataclasses import replace
 
 import pytest
 from support import evaluate, interrupt_at, logged, python, read_json_lines, weights_of
 
 from hopgraph.errors import UserError
+from hopgraph.model.gmqs.settings import PRESETS, tiny
 from hopgraph.model.gmqs.task import WordTask
 from hopgraph.model.training import loop
 from hopgraph.train import train
@@ -132,6 +134,23 @@ def test_a_finished_run_is_trained_again_only_with_overwrite(shards, tmp_path, c
     assert (tmp_path / "log.jsonl").read_text() == log
     run(shards, tmp_path, max_steps=2, overwrite=True)
     assert (tmp_path / "log.jsonl").read_text() != log
+
+
+def test_a_run_resumes_with_its_own_settings_after_its_preset_has_changed(
+    shards, whole, tmp_path, monkeypatch
+):
+    for _ in range(2):
+        with interrupt_at(2, signal.SIGINT), pytest.raises(KeyboardInterrupt):
+            run(shards, tmp_path)
+        monkeypatch.setitem(PRESETS, "tiny", lambda: replace(tiny(), width=16, cues=False))
+    run(shards, tmp_path)
+    assert weights_of(tmp_path) == weights_of(whole)
+
+
+def test_a_command_that_leaves_out_a_flag_is_another_command(shards, tmp_path):
+    run(shards, tmp_path, max_steps=1, hops=1, heads=4)
+    with pytest.raises(UserError, match="with --hops 1, and with heads = 4 in its --settings file"):
+        run(shards, tmp_path, max_steps=1)
 
 
 def test_a_damaged_checkpoint_is_named(shards, tmp_path):

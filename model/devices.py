@@ -1,4 +1,4 @@
-"""Where the work runs, in what precision and with which kernels, and how a batch gets there."""
+"""Chooses the device, the precision and the attention kernels, and moves batches to the device."""
 
 import os
 import re
@@ -17,12 +17,12 @@ from ..errors import UserError
 
 Tensors = TypeVar("Tensors", bound=tuple)
 
-NVIDIA_DEVICE = Path("/dev/nvidiactl")  # the driver makes it, whatever torch can use
+NVIDIA_DEVICE = Path("/dev/nvidiactl")  # exists if the driver is loaded, even if torch cannot use the GPU
 _CUDA_12_BUILDS = "https://download.pytorch.org/whl/cu126"
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """From --device. With auto, that is a CUDA GPU if this torch can use one, and otherwise the CPU."""
+    """The device that --device names. "auto" is a CUDA GPU if this torch can use one, or else the CPU."""
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise UserError(f"--device must be auto, cpu, cuda or cuda:N, not {name!r}.")
     if name == "cpu":
@@ -43,7 +43,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def _gpu_obstacle(device: torch.device) -> str:
-    """Why this torch cannot use a GPU that is present, with the remedy. Otherwise ""."""
+    """Why this torch cannot use a GPU that is present, with the remedy, or "" if nothing is wrong."""
     if torch.cuda.is_available():
         major, minor = torch.cuda.get_device_capability(device)
         # Compiled kernels serve later GPUs of their generation, and PTX ("compute") serves all later ones.
@@ -78,14 +78,14 @@ def default_preset(device: torch.device) -> str:
 
 
 def has_bf16(device: torch.device) -> bool:
-    """Emulated bf16 does not count: it is slower than fp32."""
+    """Whether the hardware supports bf16. Emulation does not count, because it is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
 
 
 def in_bf16(device: torch.device, precision: str) -> bool:
-    """`precision` is a run's setting."""
+    """Whether to compute in bf16, given a run's `precision` setting."""
     return has_bf16(device) if precision == "auto" else precision == "bf16"
 
 
@@ -94,7 +94,7 @@ def autocast(device: torch.device, is_bf16: bool) -> AbstractContextManager:
 
 
 def attention_backends() -> AbstractContextManager:
-    """All but cuDNN's. On Hopper torch would prefer it, and it builds a plan for every new shape."""
+    """Allow every attention kernel but cuDNN's, which torch prefers on Hopper and which plans each shape."""
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
@@ -105,7 +105,7 @@ def inference() -> Iterator[None]:
 
 
 def map_leaves(function: Callable[[Any], Any], tensors: Tensors) -> Tensors:
-    """Through a named tuple, and the named tuples in it."""
+    """Apply `function` to every leaf of a named tuple, which may be nested."""
     return type(tensors)(
         *(map_leaves(function, leaf) if isinstance(leaf, tuple) else function(leaf) for leaf in tensors)
     )

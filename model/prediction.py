@@ -8,7 +8,7 @@ from ..pipeline.row import Row
 if TYPE_CHECKING:
     from .trace import Trace
 
-PASSAGES, MOST_PASSAGES = 5, 100  # that a search gives by default, and may be asked for
+PASSAGES, MOST_PASSAGES = 5, 100  # the default and the largest number of passages that a search returns
 
 
 class Evidence(TypedDict, total=False):
@@ -79,7 +79,7 @@ class Prediction(TypedDict, total=False):
 
 
 class Failure(TypedDict):
-    """In place of a prediction, for a bad record in a file of questions."""
+    """What is written in place of a prediction for a bad record in a file of questions."""
 
     id: str | None
     error: str
@@ -93,24 +93,25 @@ class Predictor(Protocol):
 
     @property
     def gives_answers(self) -> bool:
-        """A selector without its reader gives only evidence."""
+        """False for an HGN selector without a reader, which gives only evidence."""
 
     def predict(self, rows: Iterable[Row]) -> Iterator[Prediction]:
-        """One for each row, in order."""
+        """Yield one prediction for each row, in order."""
 
-    def trace(self, row: Row) -> tuple[Prediction, "Trace"]: ...
+    def trace(self, row: Row) -> tuple[Prediction, "Trace"]:
+        """The prediction, with the scores and edge weights that explain it."""
 
     def unread(self, row: Row) -> str:
-        """A sentence on what the run's limits drop of this row, or ""."""
+        """A warning about the text that the run's length limits drop from this row, or ""."""
 
 
 def evidence_indexes(row: Row, prediction: Prediction) -> list[int]:
-    """Of the evidence among the row's sentences."""
+    """The index in `row["sentences"]` of each sentence of the prediction's evidence."""
     return [row["paragraphs"].index(fact["paragraph"]) + fact["sentence"] for fact in prediction["evidence"]]
 
 
 def extracted(row: Row, scores: dict[int, float]) -> Prediction:
-    """An answer made of the scored sentences, as written and in the document's order."""
+    """An extractive prediction: the sentences whose indexes are in `scores`, in the document's order."""
     evidence: list[Evidence] = []
     for index, score in sorted(scores.items()):
         paragraph = row["paragraphs"][index]

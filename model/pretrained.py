@@ -1,4 +1,4 @@
-"""Hugging Face models, by name or folder. No code that comes with a model is run."""
+"""Loads Hugging Face models, by name or from a folder. No code that comes with a model is run."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -22,7 +22,7 @@ _VOCABULARIES = ("tokenizer.json", "merges.txt", "vocab.txt")
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
-    """Quietly: transformers would otherwise report each head that we replace."""
+    """Turn a failure to load `name` into a `UserError`, and silence warnings about replaced heads."""
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -41,40 +41,41 @@ def loading(name: str) -> Iterator[None]:
 
 
 def commit_of(name: str, revision: str | None = None) -> str | None:
-    """The hub's cache keeps each commit's files in a folder named after it."""
-    config = transformers.utils.cached_file(name, "config.json", **_source(name, revision, _CONFIG))
+    """The Hub commit that `name` resolves to, or None for a local folder."""
+    # The Hub's cache keeps each commit's files in a folder named after the commit.
+    config = transformers.utils.cached_file(name, "config.json", **_hub_options(name, revision, _CONFIG))
     return None if Path(name).is_dir() or config is None else Path(config).parent.name
 
 
 def load_config(name: str, revision: str | None = None) -> Any:
-    source = _source(name, revision, _CONFIG)
-    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False, **source)
+    options = _hub_options(name, revision, _CONFIG)
+    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False, **options)
     return without_hub_kernels(config)
 
 
 def without_hub_kernels(config: Any) -> Any:
-    """A config.json may name these as repositories on the Hub, which transformers would fetch and run."""
-    config._attn_implementation = config._experts_implementation = None  # and so for the configs inside it
+    """Clear the config's choice of kernels. It may name Hub code, which transformers would fetch and run."""
+    config._attn_implementation = config._experts_implementation = None  # this also clears nested configs
     return config
 
 
 def load_model(kind: Any, config: Any, name: str | None, revision: str | None = None, **options: Any) -> Any:
-    """`kind` is an Auto class. With no `name`, the weights are left for the caller to load."""
+    """Build a model with the Auto class `kind`. With no `name`, the caller must load the weights."""
     options = {"dtype": torch.float32, "trust_remote_code": False} | options
     if name is None:
         return kind.from_config(config, **options)
     # transformers would otherwise swap in GPU kernels from the Hub, which are downloaded code.
-    options |= {"use_kernels": False, **_source(name, revision, _WEIGHTS)}
+    options |= {"use_kernels": False, **_hub_options(name, revision, _WEIGHTS)}
     return kind.from_pretrained(name, config=config, **options)
 
 
 def load_any_tokenizer(name: str, revision: str | None = None) -> Any:
-    source = _source(name, revision, _VOCABULARIES)
-    return transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False, **source)
+    options = _hub_options(name, revision, _VOCABULARIES)
+    return transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False, **options)
 
 
 def load_tokenizer(name: str, revision: str | None = None) -> Any:
-    """One that pads batches and gives offsets."""
+    """Load a tokenizer, and check that it can pad batches and give character offsets."""
     tokenizer = load_any_tokenizer(name, revision)
     if tokenizer.pad_token is None or not tokenizer.is_fast:
         raise UserError(f"{name} has no padding token or no fast tokenizer. Choose an encoder such as BERT.")
@@ -83,17 +84,20 @@ def load_tokenizer(name: str, revision: str | None = None) -> Any:
 
 
 def padded_batches(tokens: Any, tokenizer: Any, device: torch.device) -> Iterator[tuple[list[int], Any]]:
-    """Inputs of like length, padded, with their places in `tokens`."""
-    order = sorted(range(len(tokens["input_ids"])), key=lambda place: -len(tokens["input_ids"][place]))
+    """Yield padded batches of inputs of similar length, each with its inputs' indexes in `tokens`."""
+    order = sorted(range(len(tokens["input_ids"])), key=lambda index: -len(tokens["input_ids"][index]))
     while order:
         size = max(1, _BATCH_TOKENS[device.type] // len(tokens["input_ids"][order[0]]))
-        places, order = order[:size], order[size:]
-        batch = {name: [tokens[name][place] for place in places] for name in tokenizer.model_input_names}
-        yield places, tokenizer.pad(batch, return_tensors="pt").to(device)
+        indexes, order = order[:size], order[size:]
+        batch = {name: [tokens[name][index] for index in indexes] for name in tokenizer.model_input_names}
+        yield indexes, tokenizer.pad(batch, return_tensors="pt").to(device)
 
 
-def _source(name: str, revision: str | None, files: tuple[str, ...]) -> dict[str, Any]:
-    """Once one of `files` is cached, the Hub is not asked. With no network, asking takes minutes to fail."""
+def _hub_options(name: str, revision: str | None, files: tuple[str, ...]) -> dict[str, Any]:
+    """Options for `from_pretrained`: the pinned revision, and whether to stay offline.
+
+    Once one of `files` is cached the Hub is not contacted, as with no network that takes minutes to fail.
+    """
     if Path(name).exists():
         return {}
     revision = revision or REVISIONS.get(name)
@@ -102,7 +106,7 @@ def _source(name: str, revision: str | None, files: tuple[str, ...]) -> dict[str
 
 
 def fingerprint(weights: Iterable[Tensor]) -> str:
-    """A folder has no revision, and may be written again."""
+    """A hash of the weights. It identifies a model in a local folder, which has no revision."""
     digest = hashlib.sha256()
     for tensor in weights:
         digest.update(tensor.detach().cpu().contiguous().numpy().data)

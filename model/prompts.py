@@ -1,4 +1,4 @@
-"""What a pretrained reader is asked, and what it replies. It needs no torch."""
+"""The input and output types of pretrained readers. This module does not import torch."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -16,12 +16,12 @@ _YES_NO_PROMPT = (
 class Prompt(NamedTuple):
     question: str
     context: str
-    sentences: list[Span]  # where in the context an answer may stand
+    sentences: list[Span]  # character spans of the context; an answer must lie within one
     is_yes_no: bool = False
 
     @property
     def text(self) -> str:
-        """For a model that writes its answer."""
+        """The prompt as one string, for a generative model."""
         return (_YES_NO_PROMPT if self.is_yes_no else _SPAN_PROMPT).format(**self._asdict())
 
 
@@ -29,7 +29,7 @@ class SpanAnswer(NamedTuple):
     answer: str
     span: Span | None  # in the context; yes and no have none
     log_probability: float  # of the answer, given that there is one
-    answerable: float  # log odds
+    answerable: float  # log odds that the context answers the question
 
 
 class Reader(Protocol):

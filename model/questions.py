@@ -21,20 +21,24 @@ _EXPLANATION = re.compile(
     r"|\bwhat (?:do|should|can|must) (?:i|we|you) do\b",
     re.IGNORECASE,
 )
-_FACT_CHARACTERS = 300  # a longer question tells a story, and wants more than a few words
+_FACT_CHARACTERS = 300  # a longer question describes a situation, and needs more than a few words
 
 
 def is_yes_no(question: str) -> bool:
-    if not (opening := _AUXILIARY.search(question)) or _OPEN.search(question):
+    opening = _AUXILIARY.search(question)
+    if not opening or _OPEN.search(question):
         return False
-    # "The Three Bogatyrs, is a franchise by which studio?" only has a stray comma.
+    # In "The Three Bogatyrs, is a franchise by which studio?", the verb follows a stray comma.
     return not (
         opening[0].startswith((",", ":")) and re.search(r"\bwh(?:ich|om?)\b", question[opening.end() :])
     )
 
 
 def is_open(question: str) -> bool:
-    """Neither yes nor no can answer it. Some are neither this nor `is_yes_no`, such as "Tea: a cure?"."""
+    """Whether it is a wh- or how question, which yes or no cannot answer.
+
+    This is not the opposite of `is_yes_no`: "Tea: a cure?" is neither.
+    """
     return bool(_INTERROGATIVE.search(question)) and not _AUXILIARY.search(question)
 
 
@@ -43,11 +47,11 @@ def offers_choice(question: str) -> bool:
 
 
 def asks_for_verdict(question: str) -> bool:
-    """Yes, no, or one of the things that it offers."""
+    """Whether the answer is yes, no, or one of the alternatives that the question offers."""
     return is_yes_no(question) or offers_choice(question)
 
 
 def asks_for_fact(question: str) -> bool:
-    """A name, a number or a date, and not how or why."""
+    """Whether the answer is a short fact, such as a name, a number or a date, and not an explanation."""
     is_plain = len(question) <= _FACT_CHARACTERS and not _EXPLANATION.search(question)
     return is_plain and bool(_FACT.search(question)) and not is_yes_no(question)

@@ -15,9 +15,10 @@ from ..pipeline.shards import YES_NO
 from .devices import has_bf16, inference
 from .pretrained import load_any_tokenizer, load_config, load_model, load_tokenizer, loading
 from .prompts import NO_ANSWER, READER, Prompt, Reader, SpanAnswer
-from .spans import WORD_GOES_ON, best_spans, span_mask, whole_words
+from .spans import MID_WORD, best_spans, span_mask, whole_words
 
-_ANSWER_TOKENS, _TOKEN_CHARACTERS = 24, 20  # at most
+_ANSWER_TOKENS = 24  # the longest answer
+_TOKEN_CHARACTERS = 20  # the longest token that is looked up
 _WORD_START = re.compile(r"(?<!\S)\S|(?<![\w.,'’-])\w")
 
 
@@ -36,13 +37,13 @@ def load_reader(name: str, device: torch.device, revision: str | None = None) ->
 
 
 def _load_frozen(kind: Any, name: str, device: torch.device, revision: str | None) -> Any:
-    """In bf16 where the processor has it."""
+    """Load a model for inference, in bf16 if the hardware supports it."""
     dtype = torch.bfloat16 if has_bf16(device) else torch.float32
     return load_model(kind, load_config(name, revision), name, revision, dtype=dtype).to(device).eval()
 
 
 class ExtractiveReader:
-    """It points at a start and an end, or at the first token for no answer. It cannot say yes or no."""
+    """A SQuAD 2.0 style model, which points at the first token to decline. It cannot say yes or no."""
 
     def __init__(self, name: str, device: torch.device, revision: str | None) -> None:
         self.tokenizer = load_tokenizer(name, revision)
@@ -77,7 +78,10 @@ class ExtractiveReader:
 
 
 class GenerativeReader:
-    """It may write only some span of the context. Its wish to decline is noted, not obeyed."""
+    """A generative model whose decoding is constrained to a span of the context, or to yes or no.
+
+    It may not write "unanswerable". Its probability of beginning that word gives `SpanAnswer.answerable`.
+    """
 
     def __init__(
         self, name: str, is_encoder_decoder: bool, device: torch.device, revision: str | None
@@ -88,21 +92,21 @@ class GenerativeReader:
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         self.tokenizer.padding_side = "right" if is_encoder_decoder else "left"
         stops = self.model.generation_config.eos_token_id or self.tokenizer.eos_token_id
-        self.stops = stops if isinstance(stops, list) else [stops]
+        self.stop_tokens = stops if isinstance(stops, list) else [stops]
         forms = self.tokenizer([NO_ANSWER, NO_ANSWER.title()], add_special_tokens=False)["input_ids"]
-        self.declining = sorted({ids[0] for ids in forms})
+        self.decline_tokens = sorted({ids[0] for ids in forms})  # the first token of each
         self.spellings = _Spellings(self.tokenizer)
 
     def read(self, prompts: Sequence[Prompt]) -> list[SpanAnswer]:
-        choices = [_Choices(prompt, self.spellings) for prompt in prompts]
+        tries = [_SpanTrie(prompt, self.spellings) for prompt in prompts]
         inputs = self._inputs(prompts)
-        opening = 1 if self.model.config.is_encoder_decoder else inputs["input_ids"].size(1)
+        prefix_length = 1 if self.model.config.is_encoder_decoder else inputs["input_ids"].size(1)
 
         def allowed(row: int, written: Tensor) -> list[int]:
-            going_on, span = choices[row].after(written[opening:].tolist())
-            if len(written) == opening:
-                going_on = [id for id in going_on if id not in self.declining]
-            return going_on + (self.stops if span or not going_on else [])
+            next_tokens, span = tries[row].after(written[prefix_length:].tolist())
+            if len(written) == prefix_length:
+                next_tokens = [id for id in next_tokens if id not in self.decline_tokens]
+            return next_tokens + (self.stop_tokens if span or not next_tokens else [])
 
         with inference():
             output = self.model.generate(
@@ -116,11 +120,14 @@ class GenerativeReader:
                 pad_token_id=self.tokenizer.pad_token_id,
             )
         steps = torch.stack(output.logits, 1).float().log_softmax(2).cpu()
-        written = output.sequences[:, opening:].tolist()
-        return [self._reply(*parts) for parts in zip(choices, written, steps, strict=True)]
+        written = output.sequences[:, prefix_length:].tolist()
+        return [self._reply(*parts) for parts in zip(tries, written, steps, strict=True)]
 
     def weigh(self, prompt: Prompt, answers: Sequence[str]) -> list[float]:
-        """Each answer's log-probability, by an encoder-decoder. Its wish to decline lowers them all."""
+        """The log-probability of each answer. The model must be an encoder-decoder.
+
+        They are not normalised over the answers, so all are low if the model would rather decline.
+        """
         inputs = self._inputs([prompt])
         states = inputs["encoder_outputs"].last_hidden_state.expand(len(answers), -1, -1)
         tokens = self.tokenizer(list(answers), padding=True, return_tensors="pt").to(self.model.device)
@@ -149,29 +156,35 @@ class GenerativeReader:
             inputs["encoder_outputs"] = transformers.modeling_outputs.BaseModelOutput(padded)
         return inputs
 
-    def _reply(self, choices: "_Choices", written: list[int], steps: Tensor) -> SpanAnswer:
+    def _reply(self, trie: "_SpanTrie", written: list[int], steps: Tensor) -> SpanAnswer:
+        """Build the answer from the generated tokens, and each step's log-probabilities."""
         length = next(
-            (position for position, token in enumerate(written) if token in self.stops), len(written) - 1
+            (position for position, token in enumerate(written) if token in self.stop_tokens),
+            len(written) - 1,
         )
-        while length and not choices.after(written[:length])[1]:  # the limit has cut a word
+        while length and not trie.after(written[:length])[1]:  # back up to the end of a word
             length -= 1
-        if not (span := choices.after(written[:length])[1]):
+        if not (span := trie.after(written[:length])[1]):
             return SpanAnswer("", None, 0, 0)
         is_declining = torch.zeros(steps.size(1), dtype=torch.bool).index_fill(
-            0, torch.tensor(self.declining), True
+            0, torch.tensor(self.decline_tokens), True
         )
         answering, declining = steps[0, ~is_declining].logsumexp(0), steps[0, is_declining].logsumexp(0)
-        likelihood = steps[range(length), written[:length]].sum() + steps[length, self.stops].logsumexp(0)
+        stopping = steps[length, self.stop_tokens].logsumexp(0)
+        likelihood = steps[range(length), written[:length]].sum() + stopping
         return SpanAnswer(
-            choices.text[slice(*span)],
-            None if choices.is_yes_no else span,
+            trie.text[slice(*span)],
+            None if trie.is_yes_no else span,
             min(0, float(likelihood - answering)),
             float(answering - declining),
         )
 
 
 class _Spellings:
-    """What each token writes, in lower case. A model may spell a word with other tokens than it read."""
+    """A look-up from lower-case text to the tokens that decode to it.
+
+    It is needed because a model may generate a word with other tokens than the tokenizer would choose.
+    """
 
     def __init__(self, tokenizer: Any) -> None:
         # A token's leading space shows only after another token.
@@ -185,7 +198,7 @@ class _Spellings:
         self.unknown = tokenizer.unk_token_id if tokenizer.unk_token_id != tokenizer.eos_token_id else None
 
     def tokens_from(self, text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-        """The tokens that write some of `text` from `start`, each with where it ends."""
+        """Yield (token id, end offset) for each token that matches a prefix of `text[start:end]`."""
         for stop in range(start + 1, min(end, start + _TOKEN_CHARACTERS) + 1):
             yield from ((id, stop) for id in self.tokens.get(text[start:stop], ()))
         stop = start
@@ -195,44 +208,45 @@ class _Spellings:
             yield self.unknown, stop
 
 
-class _Choices:
-    """The spans of a context that a model may write, token by token."""
+class _SpanTrie:
+    """A trie of the token sequences that spell a span of the context. It is built as decoding goes."""
 
     def __init__(self, prompt: Prompt, spellings: _Spellings) -> None:
         self.spellings, self.is_yes_no = spellings, prompt.is_yes_no
         self.text = " ".join(YES_NO) if prompt.is_yes_no else prompt.context
         self.lower = _lower(self.text)
         words = [word.span() for word in re.finditer(r"\w+", self.text)] if prompt.is_yes_no else None
-        # By the tokens written: where a span starts, how far it has come, and where its sentence ends.
-        self.places: dict[tuple[int, ...], list[tuple[int, int, int]]] = defaultdict(list)
+        # For each token sequence, its matches in the text: (start, end so far, end of the sentence).
+        self.matches: dict[tuple[int, ...], list[tuple[int, int, int]]] = defaultdict(list)
         for first, end in words or prompt.sentences:
             for start in (word.start() for word in _WORD_START.finditer(self.text, first, end)):
                 opening = " " + self.lower[start:end][:_TOKEN_CHARACTERS]
                 for skipped in (0, 1):  # an answer opens with a space, or without
                     for id, stop in spellings.tokens_from(opening, skipped, len(opening)):
-                        self.places[id,].append((start, start + stop - 1, end))
-        self.following: dict[tuple[int, ...], list[int]] = {(): [id for (id,) in self.places]}
+                        self.matches[id,].append((start, start + stop - 1, end))
+        self.following: dict[tuple[int, ...], list[int]] = {(): [id for (id,) in self.matches]}
 
     def after(self, written: list[int]) -> tuple[list[int], Span | None]:
-        """The tokens that may follow, and the span that is written so far, if it ends with a word."""
-        places = self.places.get(so_far := tuple(written), [])
+        """The tokens that may follow `written`, and its span so far, or None if that ends mid-word."""
+        so_far = tuple(written)
+        matches = self.matches.get(so_far, [])
         if so_far not in self.following:
             steps = [
-                (place, *step)
-                for place in places
-                for step in self.spellings.tokens_from(self.lower, *place[1:])
+                (match, *step)
+                for match in matches
+                for step in self.spellings.tokens_from(self.lower, *match[1:])
             ]
             for (start, _, end), id, stop in steps:
-                self.places[*so_far, id].append((start, stop, end))
+                self.matches[*so_far, id].append((start, stop, end))
             self.following[so_far] = [id for _, id, _ in steps]
         whole = (
             (start, start + len(text.rstrip(" .,;:")))
-            for start, stop, _ in places
-            if has_word(text := self.text[start:stop]) and not WORD_GOES_ON.match(self.text, stop)
+            for start, stop, _ in matches
+            if has_word(text := self.text[start:stop]) and not MID_WORD.match(self.text, stop)
         )
         return self.following[so_far], next(whole, None)
 
 
 def _lower(text: str) -> str:
-    """Of the same length: "İ" alone grows."""
+    """Lower-case `text` without shifting offsets. "İ" is the one letter that `lower` makes longer."""
     return text.replace("İ", "I").lower()

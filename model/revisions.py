@@ -1,4 +1,4 @@
-"""The commit of every model that a default names, so that an update on the Hub changes no result."""
+"""The pinned commit of every default model, so that an update on the Hub changes no result."""
 
 REVISIONS = {
     "FacebookAI/roberta-base": "e2da8e2f811d1448a5b465c236feacd80ffbac7b",

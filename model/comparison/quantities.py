@@ -1,6 +1,7 @@
-"""How much of something a sentence gives: "900 users", "2 TB of storage" or "its timeout is 2 minutes".
+"""Parses quantities, as in "900 users", "2 TB of storage" or "its timeout is 2 minutes".
 
-A quantity is understood only if every word of it is, from the verb before it to the end of its clause.
+A quantity is marked as understood only if every word is recognised, from the verb before it to the end of
+its clause. So "has over 100 users" is found, but cannot settle a comparison.
 """
 
 import re
@@ -31,47 +32,55 @@ _KEPT_AS_WORDS = re.compile(rf"(\d (?:{'|'.join(_SCALES)})|\bsecond\b)")
 _AFTER_VERB = re.compile(r"(?:\b(?:has|have|had|contains|includes|with|is|was|are)|:) $")
 _IN_LIST = re.compile(r"[a-z]s(?:,|,? and) $")  # as in "5 offices and 300 employees"
 _ENDS_CLAUSE = r"(?: by default)? ?(?:[.;](?!\d)|$)"
-_EITHER_POINT = re.compile(r"(?<!\d)[1-9]\d{0,2}\.\d{3}(?!\d)")  # 1.500 is 1,500 in much of the world
+_AMBIGUOUS_POINT = re.compile(r"(?<!\d)[1-9]\d{0,2}\.\d{3}(?!\d)")  # 1.500 is 1,500 in much of the world
 
 
 def noun_pattern(noun: str) -> str:
-    """Singular or plural."""
+    """A regex for `noun` in the singular or the plural."""
     return rf"{re.escape(noun if noun.endswith(('ies', 'ss')) else noun.removesuffix('s'))}s?\b"
 
 
 def quantities(text: str, noun: str) -> Iterator[Value]:
-    pieces = enumerate(_KEPT_AS_WORDS.split(text))
-    text = "".join(piece if place % 2 else alpha2digit(piece, "en", threshold=0) for place, piece in pieces)
+    """The quantities of `noun`, which may follow the number ("900 users") or precede it ("timeout: 45 s")."""
+    text = _with_digits(text)
     pattern = noun_pattern(noun)
-    named = re.compile(rf"\b{pattern}(?: (?:is|was|of)|:) $", re.IGNORECASE)
-    counted = re.compile(rf"[a-z]*(?:[ -](?!(?:in|and|or|to|for|per)\b)[^\W\d]+){{0,3}}?[ -]{pattern}")
-    plainly_counted = re.compile(
+    noun_before = re.compile(rf"\b{pattern}(?: (?:is|was|of)|:) $", re.IGNORECASE)
+    noun_after = re.compile(rf"[a-z]*(?:[ -](?!(?:in|and|or|to|for|per)\b)[^\W\d]+){{0,3}}?[ -]{pattern}")
+    noun_directly_after = re.compile(
         rf" (?:of )?(?:(?:active|known|registered) )?{pattern}(?:{_ENDS_CLAUSE}|, | and )"
     )
     for found in _QUANTITY.finditer(text):
         before, after, value = text[: found.start()], text[found.end() :], _value(found)
-        if count := counted.match(after):
-            is_led = _AFTER_VERB.search(before) or (
+        if count := noun_after.match(after):
+            has_no_hedge = _AFTER_VERB.search(before) or (
                 value.unit == _COUNT.dimension and _IN_LIST.search(before)
             )
-            is_whole = bool(is_led and plainly_counted.match(after))
+            fills_clause = bool(has_no_hedge and noun_directly_after.match(after))
             value = value._replace(words=found[0] + count[0])
-        elif named.search(before):
+        elif noun_before.search(before):
             # A bare number may be a rank or a version, or have a unit that goes without saying.
             has_unit = value.unit != _COUNT.dimension or noun.endswith("s") or noun == "population"
-            is_whole = bool(has_unit and re.match(_ENDS_CLAUSE, after))
+            fills_clause = bool(has_unit and re.match(_ENDS_CLAUSE, after))
         else:
             continue
-        yield value._replace(is_understood=value.is_understood and is_whole)
+        yield value._replace(is_understood=value.is_understood and fills_clause)
+
+
+def _with_digits(text: str) -> str:
+    """Rewrite numbers that are spelled out as digits."""
+    pieces = _KEPT_AS_WORDS.split(text)  # the matches are at the odd indexes
+    pieces[::2] = [alpha2digit(piece, "en", threshold=0) for piece in pieces[::2]]
+    return "".join(pieces)
 
 
 def _value(found: re.Match[str]) -> Value:
-    """In base units. Its parts add up, as in "1 hour 30 minutes"."""
+    """A match of `_QUANTITY` as a range in base units. Its parts add up, as in "1 hour 30 minutes"."""
     parts = [
         (Fraction(number.replace(",", "")) * _SCALES.get(scale, 1), UNITS.get(unit, _COUNT))
         for number, scale, unit in _PART.findall(found["parts"])
     ]
-    unit, per, sign = parts[0][1], UNITS.get(found["per"], _COUNT), -1 if found["minus"] else 1
+    unit, per = parts[0][1], UNITS.get(found["per"], _COUNT)
+    sign = -1 if found["minus"] else 1
     margin = _ROUGHLY if found["about"] else 0
     ends = [
         sign * (1 - margin) * sum(number * part.least for number, part in parts) / per.most + unit.zero,
@@ -81,11 +90,14 @@ def _value(found: re.Match[str]) -> Value:
         larger.dimension == smaller.dimension != "temperature" and larger.least > smaller.most
         for (_, larger), (_, smaller) in pairwise(parts)
     )
-    is_scaled_by_letter = found["currency"] and unit is not _COUNT  # "$2m" is no length
+    is_scaled_by_letter = found["currency"] and unit is not _COUNT  # the m of "$2m" is not metres
+    dimension = f"{found['currency'] or ''}{unit.dimension}"
+    if found["per"]:
+        dimension += f" per {per.dimension}"
     return Value(
         found[0],
         float(min(ends)),
         float(max(ends)),
-        f"{found['currency'] or ''}{unit.dimension}" + f" per {per.dimension}" * bool(found["per"]),
-        is_understood=adds_up and not is_scaled_by_letter and not _EITHER_POINT.search(found[0]),
+        dimension,
+        is_understood=adds_up and not is_scaled_by_letter and not _AMBIGUOUS_POINT.search(found[0]),
     )

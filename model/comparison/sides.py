@@ -1,63 +1,81 @@
-"""The two things that a question compares, and the passage that speaks for each."""
+"""Finds the two things that a question compares, its "sides", and the passage about each."""
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from ...pipeline.annotate.titles import TitleFinder, key, title_keys
 from .claims import TitledText
 
-MARK = "§"  # stands for a side's name in what is left of the question
+MARK = "§"  # replaces each side's name in the masked question
 
+# The text between two titles that are compared.
 _JOINED = re.compile(r".{0,30}\b(?:or|and|vs|versus|than|as)\b.{0,40}", re.IGNORECASE)
+# A third name in a list with the two sides.
 _LISTED = re.compile(rf"{MARK}(?:, |,? (?:or|and) )(?:the )?[A-Z]|[,:] [A-Z][\w ]*, {MARK},? (?:or|and) ")
 _ROLE = re.compile(
     r"\b(?:has|have|had|with) the (?!same\b)([a-z]+) (?:who|that|from|born|died|older|younger)\b"
     r"|\bwhose ([a-z]+)|§['’]s? ([a-z]+)|\b([a-z]+(?:[oe]r|ist))s? of (?:both )?(?:the )?(?:[a-z]+:? )?§"
 )
-_ROLE_LETTERS, _ROLE_REACH = 5, 6  # "director" is met in "directed", at most this many words before the name
+_ROLE_LETTERS = 5  # a role is matched by its first letters, so that "director" finds "directed"
+_ROLE_REACH = 6  # most words between the role and the person's name
 
 
 class Side(NamedTuple):
     name: str  # as the question spells it
     passage: int
-    bridge: tuple[int, int] | None = None  # the passage and the sentence that led from the name to `passage`
+    bridge: tuple[int, int] | None = None  # if a role was followed, the (passage, sentence) that led here
+
+
+class _Mention(NamedTuple):
+    """A passage's title in the question, by its character offsets."""
+
+    start: int
+    end: int
+    passage: int
 
 
 def find_sides(question: str, passages: Sequence[TitledText]) -> tuple[list[Side], str] | None:
-    """Two titles that the question joins, and the question in lower case with `MARK` for each."""
+    """The two sides and the masked question, or None unless the question joins exactly one pair of titles.
+
+    The masked question is in lower case, with `MARK` in place of each side's name.
+    """
     by_name = _by_name(passages)
-    found, start = [], 0
+    mentions, start = [], 0
     for name, words in TitleFinder(by_name).find(question):
         start = question.index(words, start)
-        end = start + len(words) + (words.count("(") > words.count(")"))
-        found.append((start, end, by_name[name]))
+        end = start + len(words)
+        if words.count("(") > words.count(")"):  # take in the closing bracket
+            end += 1
+        mentions.append(_Mention(start, end, by_name[name]))
         start = end
     pairs = [
         (one, other)
-        for number, one in enumerate(found)
-        for other in found[number + 1 : number + 2]
-        if one[2] != other[2] and _JOINED.fullmatch(question, one[1], other[0])
+        for one, other in pairwise(mentions)
+        if one.passage != other.passage and _JOINED.fullmatch(question, one.end, other.start)
     ]
     if len(pairs) != 1:
         return None
     ((one, other),) = pairs
-    rest = MARK.join([question[: one[0]], question[one[1] : other[0]], question[other[1] :]])
-    if _LISTED.search(rest, 1):  # of three things, two must not be compared as if they were all
+    masked = MARK.join([question[: one.start], question[one.end : other.start], question[other.end :]])
+    if _LISTED.search(masked, 1):  # comparing only two of three things could give a wrong answer
         return None
-    return [Side(question[start:end], passage) for start, end, passage in (one, other)], " ".join(
-        rest.lower().split()
-    )
+    sides = [Side(question[start:end], passage) for start, end, passage in (one, other)]
+    return sides, " ".join(masked.lower().split())
 
 
-def role_asked(rest: str) -> str:
-    """Whom the question compares in place of the sides, as in "Which film's director is older?"."""
-    found = _ROLE.search(rest)
+def role_asked(masked: str) -> str:
+    """The role whose holders are compared, such as "director" in "Which film's director is older?", or ""."""
+    found = _ROLE.search(masked)
     return found[found.lastindex or 0].removesuffix("s") if found else ""
 
 
 def follow(side: Side, role: str, passages: Sequence[TitledText]) -> Side | None:
-    """To the passage on whoever the side's own passage names first after that role."""
+    """Move a side to the passage about the person who has `role`, such as a film's director.
+
+    That person is the first title that the side's passage names shortly after the role.
+    """
     by_name = _by_name(passages)
     for number, sentence in enumerate(passages[side.passage].sentences):
         for cue in re.finditer(rf"\b{role[:_ROLE_LETTERS]}\w*|\b{role[:3]}\w* by\b", sentence, re.IGNORECASE):
@@ -71,10 +89,10 @@ def follow(side: Side, role: str, passages: Sequence[TitledText]) -> Side | None
 
 
 def _by_name(passages: Sequence[TitledText]) -> dict[str, int]:
-    """The first passage that each name may mean. A whole title comes before a shortened one."""
+    """Map each name to the first passage with that title. A whole title wins over a shortened one."""
     titled = [
         (number, title) for number, passage in reversed(list(enumerate(passages))) for title in passage.titles
     ]
-    return {name: number for number, title in titled for name in title_keys(title)} | {
-        key(title): number for number, title in titled
-    }
+    shortened = {name: number for number, title in titled for name in title_keys(title)}
+    whole = {key(title): number for number, title in titled}
+    return shortened | whole

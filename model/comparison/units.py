@@ -1,16 +1,19 @@
-"""The units that a comparison understands. Any other leaves it unsettled."""
+"""The units that a comparison understands. An amount in any other unit cannot settle one."""
 
 from fractions import Fraction
 from typing import NamedTuple
 
 
 class Unit(NamedTuple):
-    """A size is a range where writers differ: a month has 28 to 31 days, and a kB 1,000 or 1,024 bytes."""
+    """A unit's size in the base unit of its dimension.
+
+    The size is a range where usage varies: a month has 28 to 31 days, and a kB 1,000 or 1,024 bytes.
+    """
 
     dimension: str
     least: Fraction
     most: Fraction
-    zero: Fraction = Fraction(0)  # of a temperature scale, in °C
+    zero: Fraction = Fraction(0)  # the zero point of a temperature scale, in °C
 
 
 _DAY = 86_400
@@ -55,7 +58,7 @@ _SIZES: dict[str, dict[str, Fraction | int | tuple[int, int]]] = {
         "GiB": 2**30,
         "TiB": 2**40,
     },
-    # Writers mean either by a small b, so these are compared only with each other.
+    # A small b may mean bits or bytes, so these are compared only with each other.
     "bits or bytes": {
         "kb": (10**3, 2**10),
         "mb": (10**6, 2**20),
@@ -68,8 +71,11 @@ _SIZES: dict[str, dict[str, Fraction | int | tuple[int, int]]] = {
 
 
 def _spellings(names: str) -> list[str]:
-    """A word may be plural, and a symbol may not: "ms" is not metres."""
-    return [name + ending for name in names.split(", ") for ending in ("", "s")[: 1 + (len(name) > 2)]]
+    """The comma-separated names and their plurals. A short symbol has no plural: "ms" is not metres."""
+    spellings = []
+    for name in names.split(", "):
+        spellings += [name, f"{name}s"] if len(name) > 2 else [name]
+    return spellings
 
 
 UNITS = {

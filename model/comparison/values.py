@@ -1,4 +1,4 @@
-"""The dates, countries and names in a sentence."""
+"""Finds the dates, countries and names in a sentence."""
 
 import re
 from collections.abc import Iterator
@@ -34,12 +34,13 @@ class Value(NamedTuple):
     high: float = 0
     unit: str = ""  # values with different units cannot be compared
     names: frozenset[str] = frozenset()
-    is_understood: bool = True  # or else it serves only for a guess: "over 100", or "3 furlongs"
+    is_understood: bool = True  # false for "over 100" or "3 furlongs", which serve only for a guess
 
 
 def dates(text: str) -> Iterator[Value]:
-    """In days. 01/02/2024 is all that it may mean, and so is a year."""
-    for found in filter(_is_date, _DATE.finditer(text := with_dashes(text))):
+    """Each date as a range of day numbers. A year covers all its days, and 01/02/2024 both its readings."""
+    text = with_dashes(text)
+    for found in filter(_is_date, _DATE.finditer(text)):
         with suppress(ValueError, OverflowError):
             era = -1 if text.startswith(" BC", found.end()) else 1
             days = [
@@ -51,7 +52,7 @@ def dates(text: str) -> Iterator[Value]:
 
 
 def with_dashes(text: str) -> str:
-    """Some texts have lost the dash between two dates: "21 February 188524 July 1957"."""
+    """Restore a lost dash between two dates, as in "21 February 188524 July 1957"."""
     return _LOST_DASH.sub(" – ", text)
 
 
@@ -63,6 +64,7 @@ def _is_date(found: re.Match[str]) -> bool:
 
 @cache
 def _gazetteer() -> tuple[dict[str, str], re.Pattern]:
+    """The country that each name or adjective stands for, and a regex that finds them."""
     lines = Path(__file__).with_name("countries.txt").read_text(encoding="utf-8").splitlines()[1:]
     countries = {name: line.partition(",")[0] for line in lines for name in line.split(", ")}
     names = "|".join(map(re.escape, sorted(countries, key=len, reverse=True)))
@@ -73,17 +75,18 @@ def _gazetteer() -> tuple[dict[str, str], re.Pattern]:
 
 
 def countries(text: str) -> Iterator[Value]:
-    """One value with all that are named, if any is."""
+    """Yield one value that holds all the countries in `text`, or nothing if it names none."""
     known, pattern = _gazetteer()
     found = {name: known[name] for name in pattern.findall(text)}
-    if "United States" in found.values():  # which has a Georgia too
+    if "United States" in found.values():  # then Georgia is probably the state
         found.pop("Georgia", None)
     if found:
         yield Value(", ".join(found), names=frozenset(found.values()))
 
 
 def names(text: str, noun: str) -> Iterator[Value]:
-    """Those beside `noun`, as in "the family Rosaceae", "the state of Ohio" or "the Data Platform team"."""
-    either = f"[{noun[0]}{noun[0].upper()}]{noun[1:]}"
-    for found in re.finditer(rf"\b{either}(?: of)? ({_NAME})|(?<=\S )({_NAME}) {either}\b", text):
+    """The names next to `noun`, as in "the family Rosaceae", "the state of Ohio" or "the Data team"."""
+    either_case = f"[{noun[0]}{noun[0].upper()}]{noun[1:]}"
+    pattern = rf"\b{either_case}(?: of)? ({_NAME})|(?<=\S )({_NAME}) {either_case}\b"
+    for found in re.finditer(pattern, text):
         yield Value(found[0], names=frozenset([found[1] or found[2]]))

@@ -1,7 +1,7 @@
-"""Which comparison a question asks for, and its verdict.
+"""Works out which comparison a question asks for, and gives the verdict.
 
-One rule settles them all: each side must plainly state a value, and every value that either side might mean
-must give the same verdict.
+A verdict is settled only if each side's passage plainly states a value (see claims.py), and every pair of
+candidate values gives the same verdict.
 """
 
 import re
@@ -21,23 +21,26 @@ from .values import Value
 
 class Comparison(NamedTuple):
     sides: list[Side]
-    rest: str  # the question, with a mark for each side
-    facts: list[tuple[int, int]]  # each sentence that bears on it, as a passage and its index there
+    masked_question: str  # in lower case, with `MARK` in place of each side's name
+    facts: list[tuple[int, int]]  # the evidence, as (passage, sentence) indexes
     answer: str = ""  # a side's name, or yes or no. It is only a guess unless it `is_settled`.
     reason: str = ""
     is_settled: bool = False
-    rule: str = ""  # that gave the answer, for measuring what each earns
+    rule: str = ""  # which rule gave the answer, so that benchmarks can score each rule
 
 
 class _Criterion(NamedTuple):
+    """What a question compares the sides by."""
+
     look_up: Callable[[TitledText], list[Claim]]
-    order: int  # 1 asks for the greater, -1 for the less, and 0 whether they are the same
-    what: str
+    order: int  # 1 asks for the greater value, -1 for the smaller, and 0 whether they are the same
+    what: str  # its name in the reason, such as "earlier date"
     rule: str
 
 
 _VERBS = rf"{'|'.join(EVENTS.values())}|die|come out|[a-z]+ed"
-_END = r"(?= ?[,:;?.]| (?:the )?§| than| out of| of| between|$)"  # and not "was the first to serve pizza"
+# The comparing words must end their clause. This rules out "was the first to serve pizza".
+_END = r"(?= ?[,:;?.]| (?:the )?§| than| out of| of| between|$)"
 _ASKS_ORDER = re.compile(
     rf"\b(?:(?P<verb>{_VERBS})|is|was|c[ao]me) (?:the )?"
     r"(?:(?P<early>first|earlier|earliest|sooner|older|oldest)"
@@ -49,101 +52,118 @@ _ASKS_AMOUNT = re.compile(
     rf"(?:number of )?(?P<noun>[a-z]+){_END}"
 )
 _ASKS_SAME = re.compile(r"\bsame ([a-z]+)(?= ?[?.]| as |$)")
-_PLACING = set(terms("based located situated headquartered originate come"))
+_OFFERS_CHOICE = re.compile(
+    r"§[^§]*\b(?:or|vs|versus)\b[^§]*§|\b(?:which|who)\b.*\b(?:of|between) §|^(?:between|of|out of) "
+)
+_LOCATION_WORDS = set(terms("based located situated headquartered originate come"))
 _NEGATED = re.compile(r"\b(?:not|never|neither|different)\b|n['’]t\b")
 
 
 def compare(question: str, passages: Sequence[TitledText]) -> Comparison | None:
-    """None, unless the question joins two of the passages' titles. `passages` come best first."""
+    """Compare the two things that `question` names, using `passages`, which are sorted best first.
+
+    The result is None unless the question joins two of the passages' titles. Its `answer` is empty if no
+    rule applies, or if the passages lack the values.
+    """
     if not (found := find_sides(question, passages)):
         return None
-    sides, rest = found
-    role = role_asked(rest)
-    asked = None if _NEGATED.search(rest) else _asked(rest, role)
+    sides, masked = found
+    role = role_asked(masked)
+    criterion = _criterion(masked, role)
     if role:
         followed = [follow(side, role, passages) for side in sides]
         sides = [new or side for new, side in zip(followed, sides, strict=True)]
-        asked = asked if all(followed) else None
-    stated = [asked.look_up(passages[side.passage]) if asked else [] for side in sides]
-    comparison = Comparison(sides, rest, _facts(sides, stated, passages))
-    if not asked or not all(stated):
+        if not all(followed):
+            criterion = None
+    stated = [criterion.look_up(passages[side.passage]) if criterion else [] for side in sides]
+    comparison = Comparison(sides, masked, _facts(sides, stated, passages))
+    if not criterion or not all(stated):
         return comparison
-    verdicts = {_verdict(asked, sides, one.value, other.value) for one, other in product(*stated)}
+    verdicts = {_verdict(criterion, sides, one.value, other.value) for one, other in product(*stated)}
+    # Each side's best claim is its first plain one, or else its first.
     one, other = (min(of_side, key=lambda claim: (not claim.is_plain, claim.sentence)) for of_side in stated)
-    if not (answer := _verdict(asked, sides, one.value, other.value, guesses=True)):
+    if not (answer := _verdict(criterion, sides, one.value, other.value, guesses=True)):
         return comparison
-    lines = [
-        side.name
-        + f", whose {role} is {passages[side.passage].titles[0]}" * bool(role)
-        + f": {claim.value.words}."
-        for side, claim in zip(sides, (one, other), strict=True)
-    ]
-    lines.append(
-        f"{answer} has the {asked.what}."
-        if asked.order
-        else f"The {asked.what} is {'not ' * (answer == 'no')}the same."
-    )
+    lines = []
+    for side, claim in zip(sides, (one, other), strict=True):
+        holder = f", whose {role} is {passages[side.passage].titles[0]}" if role else ""
+        lines.append(f"{side.name}{holder}: {claim.value.words}.")
+    if criterion.order:
+        lines.append(f"{answer} has the {criterion.what}.")
+    elif answer == "no":
+        lines.append(f"The {criterion.what} is not the same.")
+    else:
+        lines.append(f"The {criterion.what} is the same.")
     if one.is_plain and other.is_plain and verdicts == {answer}:  # so the other values change nothing
         comparison = comparison._replace(facts=_facts(sides, [[one], [other]], passages), is_settled=True)
-    return comparison._replace(
-        answer=answer, reason=" ".join(lines), rule=asked.rule + " of a role" * bool(role)
-    )
+    rule = f"{criterion.rule} of a role" if role else criterion.rule
+    return comparison._replace(answer=answer, reason=" ".join(lines), rule=rule)
 
 
 def _facts(
     sides: list[Side], stated: list[list[Claim]], passages: Sequence[TitledText]
 ) -> list[tuple[int, int]]:
+    """The evidence for each side: any bridge, and the sentences of its claims or else its focus."""
     facts = []
     for side, of_side in zip(sides, stated, strict=True):
         sentences = sorted({claim.sentence for claim in of_side}) or passages[side.passage].focus
-        facts += [*filter(None, [side.bridge]), *((side.passage, sentence) for sentence in sentences)]
+        if side.bridge:
+            facts.append(side.bridge)
+        facts += [(side.passage, sentence) for sentence in sentences]
     return list(dict.fromkeys(facts))
 
 
-def _asked(rest: str, role: str) -> _Criterion | None:
-    if is_yes_no(rest):
-        if not (same := _ASKS_SAME.search(rest)):
-            return None
-        verb = re.search(rf"\b(?:{_VERBS})\b", rest)
-        if same[1] == "year":
-            return (
-                _Criterion(partial(_years, events=_events(verb[0])), 0, "year", "same year") if verb else None
-            )
-        # A nationality does not say where someone was born, or a film was shot.
-        words = set(terms(rest[rest.rindex(MARK) : same.start()])) - {"share", *terms(role)}
-        if same[1] in ("country", "nationality") and words <= _PLACING:
-            return _Criterion(partial(claims.countries, noun=same[1]), 0, same[1], "same country")
-        return _Criterion(partial(claims.names, noun=same[1], words=words), 0, same[1], "same name")
-    if not re.search(
-        r"§[^§]*\b(?:or|vs|versus)\b[^§]*§|\b(?:which|who)\b.*\b(?:of|between) §|^(?:between|of|out of) ",
-        rest,
-    ):
+def _criterion(masked: str, role: str) -> _Criterion | None:
+    """What the masked question compares by, or None if no rule covers it."""
+    if _NEGATED.search(masked):
         return None
-    if order := _ASKS_ORDER.search(rest):
+    if is_yes_no(masked):
+        return _sameness_criterion(masked, role)
+    if not _OFFERS_CHOICE.search(masked):
+        return None
+    if order := _ASKS_ORDER.search(masked):
         look_up = partial(claims.event_dates, events=_events(order["verb"] or ""))
-        return (
-            _Criterion(look_up, -1, "earlier date", "date")
-            if order["early"]
-            else _Criterion(look_up, 1, "later date", "date")
-        )
-    if amount := _ASKS_AMOUNT.search(rest):
+        if order["early"]:
+            return _Criterion(look_up, -1, "earlier date", "date")
+        return _Criterion(look_up, 1, "later date", "date")
+    if amount := _ASKS_AMOUNT.search(masked):
         look_up = partial(claims.amounts, noun=amount["noun"])
-        return (
-            _Criterion(look_up, 1, "larger amount", "amount")
-            if amount["more"]
-            else _Criterion(look_up, -1, "smaller amount", "amount")
-        )
+        if amount["more"]:
+            return _Criterion(look_up, 1, "larger amount", "amount")
+        return _Criterion(look_up, -1, "smaller amount", "amount")
     return None
 
 
+def _sameness_criterion(masked: str, role: str) -> _Criterion | None:
+    """The criterion of a question such as "Are § and § from the same country?"."""
+    same = _ASKS_SAME.search(masked)
+    if not same:
+        return None
+    noun = same[1]
+    if noun == "year":
+        verb = re.search(rf"\b(?:{_VERBS})\b", masked)
+        if not verb:
+            return None
+        return _Criterion(partial(_years, events=_events(verb[0])), 0, "year", "same year")
+    # Only plain questions of location use countries: a nationality does not say where someone was born.
+    words = set(terms(masked[masked.rindex(MARK) : same.start()])) - {"share", *terms(role)}
+    if noun in ("country", "nationality") and words <= _LOCATION_WORDS:
+        return _Criterion(partial(claims.countries, noun=noun), 0, noun, "same country")
+    return _Criterion(partial(claims.names, noun=noun, words=words), 0, noun, "same name")
+
+
 def _events(verb: str) -> list[str]:
-    """With no verb, as in "Which is older?", any beginning will do."""
+    """The events that a question's verb means. With no verb, as in "Which is older?", any origin counts."""
     verb = {"die": "died", "come out": "came out"}.get(verb, verb)
     named = [event for event, words in EVENTS.items() if re.fullmatch(words, verb)]
-    return named or ([verb] if verb else ["born", "founded", "released"])
+    if named:
+        return named
+    return [verb] if verb else ["born", "founded", "released"]
 
 
 def _years(passage: TitledText, events: list[str]) -> list[Claim]:
+    """The years of `events`, as sets of names so that they are compared for equality."""
+
     def year(value: Value) -> Value:
         years = {str(date.fromordinal(abs(int(day))).year) for day in (value.low, value.high)}
         return Value(value.words, names=frozenset(years))
@@ -151,12 +171,17 @@ def _years(passage: TitledText, events: list[str]) -> list[Claim]:
     return [claim._replace(value=year(claim.value)) for claim in claims.event_dates(passage, events)]
 
 
-def _verdict(asked: _Criterion, sides: list[Side], one: Value, other: Value, guesses: bool = False) -> str:
-    """Or "", where the two overlap or cannot be compared."""
-    if not asked.order:
+def _verdict(
+    criterion: _Criterion, sides: list[Side], one: Value, other: Value, guesses: bool = False
+) -> str:
+    """The winning side's name, or "yes" or "no". It is "" if the values overlap or cannot be compared.
+
+    With `guesses`, a partial match of names counts as the same, and values need not be fully understood.
+    """
+    if not criterion.order:
         if one.names & other.names:
             return "yes" if guesses or one.names == other.names else ""
-        initials = [
+        initials = [  # "NY" may be "New York"
             {"".join(word[0] for word in name.split()) for name in value.names} for value in (one, other)
         ]
         return "" if initials[0] & other.names or initials[1] & one.names else "no"
@@ -164,4 +189,5 @@ def _verdict(asked: _Criterion, sides: list[Side], one: Value, other: Value, gue
         return ""
     if one.unit != other.unit or not (one.high < other.low or other.high < one.low):
         return ""
-    return sides[(one.high < other.low) == (asked.order > 0)].name
+    smaller, greater = sides if one.high < other.low else reversed(sides)
+    return greater.name if criterion.order > 0 else smaller.name

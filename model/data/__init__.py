@@ -1,1 +1,1 @@
-"""Shards to flat arrays, once; the sampler; the layout of a batch."""
+"""From shards to training batches: the splits, the cache of encoded examples, the sampler and the loader."""

@@ -23,21 +23,21 @@ from ...pipeline.shards import checksum
 
 Example = Mapping[str, Any]  # arrays by name, whose first axes may differ in length between examples
 
-KEPT = 6  # sets of arrays in the cache; the least recently used make way
+KEPT = 6  # sets of arrays that the cache holds; the least recently used are deleted
 _PREFIX, _VALUES, _COUNTS, _SIZES, _FIELDS = "arrays-", "values", "counts.npy", "sizes.npy", "fields.json"
 
 
 class Column(NamedTuple):
     """One field of several examples."""
 
-    values: np.ndarray  # end to end
-    counts: np.ndarray  # per example
+    values: np.ndarray  # the examples' arrays, concatenated
+    counts: np.ndarray  # the length of each example's array
 
     def starts(self) -> np.ndarray:
         return self.counts.cumsum() - self.counts
 
     def spread(self, per_example: np.ndarray) -> np.ndarray:
-        """For each value, its example's entry."""
+        """Repeat each entry of `per_example` once for each of that example's values."""
         return per_example.repeat(self.counts)
 
 
@@ -52,7 +52,7 @@ def stack(examples: Sequence[Example]) -> Columns:
 
 
 def as_json(value: Any) -> np.ndarray:
-    """For an example that is made anew from its text in every epoch."""
+    """Encode a value as JSON bytes, for an example that is rebuilt from its text in every epoch."""
     return np.frombuffer(json.dumps(value).encode(), np.uint8)
 
 
@@ -65,6 +65,8 @@ def cache_folder() -> Path:
 
 
 class Arrays:
+    """A cached set of encoded examples, opened for reading."""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.sizes = folder, np.load(folder / _SIZES)  # [example, measure]
         self._fields = json.loads((folder / _FIELDS).read_text())  # each one's dtype, and its other axes
@@ -77,10 +79,13 @@ class Arrays:
             self._values = mmap.mmap(file.fileno(), self._starts[-1], access=mmap.ACCESS_READ)
 
     def __reduce__(self) -> tuple:
+        """Pickle only the folder, so that a worker process maps the file for itself."""
         return Arrays, (self.folder,)
 
     def take(self, examples: np.ndarray) -> Columns:
-        counts, values, columns = self._counts[examples].T.astype(int), memoryview(self._values), {}
+        """Read the examples with these indexes."""
+        counts = self._counts[examples].T.astype(int)  # [field, example]
+        values, columns = memoryview(self._values), {}
         ends = self._starts[examples] + (counts * self._widths[:, None]).cumsum(axis=0)  # [field, example]
         bounds = pairwise([self._starts[examples].tolist(), *ends.tolist()])
         for (name, (dtype, axes)), lengths, (firsts, lasts) in zip(
@@ -93,13 +98,16 @@ class Arrays:
 
 
 def cached_arrays(key: Any, examples: Iterable[Example]) -> Arrays:
-    """`key` stands for all that `examples` depend on, but our code. They are read only if it is new."""
+    """Open the cached arrays for `key`. `examples` is consumed only if they have to be written first.
+
+    `key` must cover everything that the examples depend on, except our source code, which is hashed here.
+    """
     package = Path(__file__).parents[2]
     sources = sorted([*package.glob("model/**/*.py"), *package.glob("pipeline/annotate/*.py")])
     code = b"".join(path.read_bytes() for path in sources)
     folder = cache_folder() / (_PREFIX + checksum(code + json.dumps(key).encode())[:24])
     try:
-        os.utime(folder)
+        os.utime(folder)  # mark it as recently used
         return Arrays(folder)
     except (OSError, ValueError, EOFError):  # absent, or cut short
         shutil.rmtree(folder, ignore_errors=True)
@@ -114,14 +122,16 @@ def cached_arrays(key: Any, examples: Iterable[Example]) -> Arrays:
 
 
 def _write(folder: Path, examples: Iterable[Example]) -> None:
+    """Evict old sets of arrays, write the new one in a temporary folder, and rename it into place."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    ours = sorted(folder.parent.glob(_PREFIX + "[0-9a-f]" * 24 + "*"), key=os.path.getmtime, reverse=True)
-    for old in ours[KEPT - 1 :]:
+    cached = sorted(folder.parent.glob(_PREFIX + "[0-9a-f]" * 24 + "*"), key=os.path.getmtime, reverse=True)
+    for old in cached[KEPT - 1 :]:
         shutil.rmtree(old, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=folder.name, dir=folder.parent) as aside:
-        (written := Path(aside, "written")).mkdir()
+    with tempfile.TemporaryDirectory(prefix=folder.name, dir=folder.parent) as temporary:
+        written = Path(temporary, "written")
+        written.mkdir()
         _write_examples(written, examples)
-        with suppress(OSError):  # another run was quicker
+        with suppress(OSError):  # another run has written the same arrays meanwhile
             written.rename(folder)
 
 

@@ -1,7 +1,8 @@
 """Rows of unequal length, kept packed so that linear layers never compute on padding.
 
-For a compiled step, a layout can be filled up to a fixed size. A filler item lies in a masked cell, and a
-filler row has one open cell, so that no softmax is empty. Both are computed, and nothing real reads them.
+A compiled step needs fixed shapes, so a layout can be extended with filler. A filler item sits in a masked
+cell. A filler row has one unmasked cell, so that no softmax is empty. Filler is computed like anything else,
+but no real item's result depends on it.
 Shapes: r row, l the longest row, p all items packed end to end, d width.
 """
 
@@ -13,13 +14,15 @@ from torch import Tensor
 
 
 class Ragged(NamedTuple):
+    """A layout that converts between packed items [p, ...] and padded rows [r, l, ...]."""
+
     mask: Tensor  # [r, l], true where there is an item
-    cells: Tensor  # [p], each item's place in the flattened [r, l]
+    cells: Tensor  # [p], each item's index in the flattened [r, l]
     is_real: Tensor  # [p], false for filler
 
     @classmethod
     def from_lengths(cls, lengths: np.ndarray, size: tuple[int, int, int] | None = None) -> "Ragged":
-        """`size` is the r, l and p to fill up to."""
+        """The layout of rows with these lengths. `size` is an optional (r, l, p) to reach with filler."""
         rows, longest, items = size or (len(lengths), lengths.max(), lengths.sum())
         mask = np.zeros((rows, longest), bool)
         mask[: len(lengths)] = np.arange(longest) < lengths[:, None]
@@ -31,7 +34,7 @@ class Ragged(NamedTuple):
         return cls(*map(torch.from_numpy, (mask, cells, is_real)))
 
     def beside(self, other: "Ragged") -> "Ragged":
-        """Each row followed by the other's. Packed, all of these items come before all of the other's."""
+        """Concatenate two layouts along l. When packed, all of this one's items come before `other`'s."""
         left, right = self.mask.size(1), other.mask.size(1)
         cells = torch.cat([self.cells + self.rows() * right, other.cells + (other.rows() + 1) * left])
         return Ragged(
@@ -39,7 +42,7 @@ class Ragged(NamedTuple):
         )
 
     def above(self, other: "Ragged") -> "Ragged":
-        """These rows, and then the other's, which are as long."""
+        """Concatenate two layouts along r. Both must have the same l."""
         cells = torch.cat([self.cells, other.cells + self.mask.numel()])
         return Ragged(torch.cat([self.mask, other.mask]), cells, torch.cat([self.is_real, other.is_real]))
 
@@ -61,7 +64,7 @@ class Ragged(NamedTuple):
         return padded.flatten(0, 1).index_select(0, self.cells)
 
     def sum(self, packed: Tensor) -> Tensor:
-        """[p, d] to [r, d]."""
+        """Sum each row's items: [p, d] to [r, d]."""
         sums = packed.new_zeros(self.mask.size(0), packed.size(1))
         return sums.index_add_(0, self.rows(), packed * self.is_real[:, None])
 
@@ -70,7 +73,7 @@ class Ragged(NamedTuple):
 
 
 class Dense(NamedTuple):
-    """Rows in which every cell is an item, so that padding and packing are only views."""
+    """A layout in which every cell is an item, so that padding and packing are only views."""
 
     mask: Tensor  # [r, l]
 

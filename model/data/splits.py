@@ -1,5 +1,6 @@
-"""Which rows train a run, and which choose its checkpoint."""
+"""Decides which rows a run trains on, and which dev rows choose its checkpoint."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from ...pipeline.datasets import ANSWER, DECISION
 from ...pipeline.row import Row
 from ...pipeline.shards import NO_ANSWER, TWIN, Shard, ShardFolder, checksum, read_rows
 
-HELD_OUT_SHARE = 8  # one labelled question in this many, up to --dev-examples
+HELD_OUT_SHARE = 8  # one labelled question in this many is held out, up to --dev-examples
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,17 @@ class TrainingData:
     shards: list[Shard]
     left_out: frozenset[str]  # ids in those shards that are not trained on
     dev_rows: list[Row]
-    unanswerable: frozenset[str] = frozenset()  # ids
+    unanswerable: frozenset[str] = frozenset()  # ids of the questions that are labelled as having no answer
 
     @classmethod
     def read(
         cls, folders: list[ShardFolder], dev_examples: int, label: str = ANSWER, unanswerable: bool = False
     ) -> "TrainingData":
-        """Rows need an answer, and `label`. With `unanswerable`, those known to have none are kept too."""
+        """Read the train and dev splits, leaving out rows that lack an answer or the column `label`.
+
+        If a folder's scores are reported on its dev split, part of train is held out as dev instead. In
+        that case, `unanswerable` also keeps the questions that are labelled as having no answer.
+        """
         shards = _shards(folders, "train")
         if any(folder.reported_split == "dev" for folder in folders):
             labels = [name for name in folders[0].labels if all(name in folder.labels for folder in folders)]
@@ -40,7 +45,8 @@ class TrainingData:
         labelled = (row for row in read_rows(dev) if all(map(row.get, labels)))
         data = cls(shards, left_out, list(islice(labelled, dev_examples)))
         wanted = "an answer" if label == ANSWER else f"an answer and its {label}"
-        if not (has_examples := any(data.rows(["id"]))) or not data.dev_rows:
+        has_examples = any(data.rows(["id"]))
+        if not has_examples or not data.dev_rows:
             raise UserError(
                 f"No {'dev' if has_examples else 'train'} example has {wanted}. If the answers are under "
                 "another name, preprocess again with --answer-column."
@@ -52,7 +58,7 @@ class TrainingData:
     def _holding_out(
         cls, shards: list[Shard], labels: list[str], dev_examples: int, unanswerable: bool
     ) -> "TrainingData":
-        """Where dev is the split that gets reported, a slice of train stands in for it."""
+        """Hold out some training questions, chosen by hash, to serve as dev."""
         ids, unlabelled, without_answer = [], set(), set()
         for row in read_rows(shards, ["id", "answerable", *labels]):
             ids.append(row["id"])
@@ -60,16 +66,16 @@ class TrainingData:
                 without_answer.add(row["id"])
             elif not all(map(row.get, labels)):
                 unlabelled.add(row["id"])
-        labelled = sorted({*ids} - unlabelled - without_answer, key=_shuffled)
+        labelled = sorted({*ids} - unlabelled - without_answer, key=_shuffle_key)
         if len(labelled) < 2:
             raise UserError(
                 f"Only {len(labelled)} of the {len(ids):,} training questions have usable "
                 f"{' and '.join(labels)} labels. Training needs two or more."
             )
-        held_out = set(labelled[: min(dev_examples, -(-len(labelled) // HELD_OUT_SHARE))])
-        # An unanswerable question goes with its answerable twin, or training would have met it.
-        stems = {key.removesuffix(TWIN) for key in held_out}
-        held_out |= {key for key in without_answer if key.removesuffix(TWIN) in stems}
+        held_out = set(labelled[: min(dev_examples, math.ceil(len(labelled) / HELD_OUT_SHARE))])
+        # MuSiQue-Full has an unanswerable twin of each question. Hold it out too, or it would leak.
+        held_out_pairs = {key.removesuffix(TWIN) for key in held_out}
+        held_out |= {key for key in without_answer if key.removesuffix(TWIN) in held_out_pairs}
         print(f"Of {len(ids):,} training questions, {len(held_out):,} are held out as dev", end="")
         print(f", and {len(unlabelled):,} lack usable labels." if unlabelled else ".")
         dev_rows = [row for row in read_rows(shards) if row["id"] in held_out]
@@ -79,20 +85,26 @@ class TrainingData:
         return sum(shard.rows for shard in self.shards) - len(self.left_out)
 
     def ids_by_preference(self) -> tuple[list[str], list[str]]:
-        """For a sample: the ids from shards that hold every decision, and then the others, both shuffled.
+        """Two shuffled lists of ids to draw a training sample from: the preferred ids, and the others.
 
-        Labels made by rule may lack a decision, and outnumber people's: PQA-A never says "maybe", and is
-        nearly all of PubMedQA. The others take turns by decision, so that the commonest cannot fill a sample.
+        An id is preferred if its shard has every decision (yes, no and maybe). This finds the questions that
+        people labelled: PQA-A, which is labelled by rule and is nearly all of PubMedQA, never says "maybe".
+        The other ids alternate between the decisions, so that the commonest cannot fill a sample.
         """
         chunks = (list(pieces) for _, pieces in groupby(self.shards, attrgetter("chunk")))
         by_shard = [list(replace(self, shards=pieces).rows(["id", DECISION])) for pieces in chunks]
         decisions = [{row["decision"] for row in rows} - {""} for rows in by_shard]
-        every, preferred, others = set().union(*decisions), list[str](), defaultdict[str, list[str]](list)
+        every = set().union(*decisions)
+        preferred: list[str] = []
+        others: dict[str, list[str]] = defaultdict(list)
         for rows, held in zip(by_shard, decisions, strict=True):
             for row in rows:
-                (preferred if held == every else others[row["decision"]]).append(row["id"])
-        turns = zip_longest(*(sorted(ids, key=_shuffled) for ids in others.values()))
-        return sorted(preferred, key=_shuffled), [id for turn in turns for id in turn if id is not None]
+                if held == every:
+                    preferred.append(row["id"])
+                else:
+                    others[row["decision"]].append(row["id"])
+        turns = zip_longest(*(sorted(ids, key=_shuffle_key) for ids in others.values()))
+        return sorted(preferred, key=_shuffle_key), [id for turn in turns for id in turn if id is not None]
 
     def only(self, ids: Iterable[str]) -> "TrainingData":
         kept, shards, left_out = set(ids), [], set[str]()
@@ -116,7 +128,8 @@ def kept_rows(shard: Shard, columns: Sequence[str] | None, left_out: frozenset[s
     return table.filter([id not in left_out for id in table["id"].to_pylist()]).to_pylist()
 
 
-def _shuffled(id: str) -> str:
+def _shuffle_key(id: str) -> str:
+    """A sort key that gives a fixed, pseudo-random order."""
     return checksum(id.encode())
 
 

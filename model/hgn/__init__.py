@@ -1,1 +1,1 @@
-"""The two-stage hierarchical graph network: a selector of sentences, then a reader."""
+"""The two-stage hierarchical graph network: a selector picks sentences, and a reader finds the answer."""

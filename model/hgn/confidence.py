@@ -14,22 +14,22 @@ from torch import Tensor, nn
 
 
 class Signs(NamedTuple):
-    """What speaks for an answer. Stored weights go by the order of these."""
+    """The features of the regression. Do not reorder them: stored weights follow this order."""
 
-    is_span: float = 0
-    reader: float = 0  # log odds of these words, or words like them
-    judge: float = 0  # the same, by the judge
-    is_settled: float = 0  # by a comparison
-    is_guess: float = 0  # any other yes, no or choice
-    chain_doubt: float = 0
+    is_span: float = 0  # the answer is a span that the reader found
+    reader: float = 0  # the reader's log odds of this answer and similar ones
+    judge: float = 0  # the judge's log odds of the same
+    is_settled: float = 0  # the answer comes from a settled comparison
+    is_guess: float = 0  # the answer is any other yes, no or choice
+    chain_doubt: float = 0  # see `chain_doubt`
 
 
-# What holds until the questions show otherwise. A small set may have no wrong answer of some kind.
+# The mean of the prior on the weights. A small held-out set may have no wrong answer of some kind.
 _PRIOR = Signs(reader=0.5, is_settled=3)
 
 
 def chain_doubt(odds: Iterable[float]) -> float:
-    """From the paragraphs' log odds, to about the chance that one is wrongly in or out of the chain."""
+    """The rough probability that some paragraph is wrongly in or out of the chain, from their log odds."""
     return min(1.0, float(sum(expit(-abs(value)) for value in odds)))
 
 
@@ -41,16 +41,18 @@ class Confidence(nn.Module):
         self.register_buffer("weights", torch.zeros(len(Signs._fields)))
 
     def of(self, signs: Signs) -> float | None:
-        if not any(weights := self.weights.tolist()):
+        """The probability that the answer is right, or None if the weights were never fitted."""
+        weights = self.weights.tolist()
+        if not any(weights):
             return None
         return float(expit(sum(weight * sign for weight, sign in zip(weights, signs, strict=True))))
 
     def fit(self, examples: Sequence[tuple[Signs, bool]]) -> None:
-        """The likeliest weights, given a unit Gaussian around the prior."""
+        """Fit to pairs of features and "was it right?", with a unit Gaussian prior centred on `_PRIOR`."""
         signs = np.array([signs for signs, _ in examples], float)  # [q, f]
-        sides = np.array([1 if is_right else -1 for _, is_right in examples])
+        labels = np.array([1 if is_right else -1 for _, is_right in examples])
 
         def loss(weights: np.ndarray) -> float:
-            return np.square(weights - _PRIOR).sum() / 2 - log_expit(sides * (signs @ weights)).sum()
+            return np.square(weights - _PRIOR).sum() / 2 - log_expit(labels * (signs @ weights)).sum()
 
         self.weights.copy_(torch.from_numpy(minimize(loss, _PRIOR).x))

@@ -1,5 +1,6 @@
 """The selector's input: the graph of a row, or of some of its paragraphs, as batches of nodes and edges.
 
+A graph's nodes are in this order: the question, the sentences, the paragraphs, the entities.
 Shapes: b example, n node, c encoded node, s sentence, p paragraph, e edge, d width.
 """
 
@@ -28,40 +29,40 @@ Identity = tuple[str, str]
 
 
 def identity(row: Row) -> Identity:
-    """Two folders that a run trains on may use one id."""
+    """A key for the row. The id is not enough, because two folders of training data may share an id."""
     return row["id"], row["question"]
 
 
 class GraphBatch(NamedTuple):
-    vectors: Tensor  # [c, d]
-    encoded: Tensor  # [c], as indexes of nodes
+    vectors: Tensor  # [c, d], from the frozen encoder
+    encoded: Tensor  # [c], the node of each vector
     features: Tensor  # [n, feature]
     kinds: Tensor  # [n]
-    labels: Tensor  # [n]: a yes-or-no question, a supporting sentence, or a paragraph with one
-    questions: Tensor  # [b], as indexes of nodes
-    sentences: Tensor  # [s], likewise
-    paragraphs: Tensor  # [p], likewise
-    owners: Tensor  # [s], the node of each sentence's paragraph
+    labels: Tensor  # [n], 1 for a yes-or-no question, a supporting sentence, or a paragraph that has one
+    questions: Tensor  # [b], node indexes
+    sentences: Tensor  # [s], node indexes
+    paragraphs: Tensor  # [p], node indexes
+    parents: Tensor  # [s], the node of each sentence's paragraph
     edges: TypedEdges
 
 
 class Subgraph(NamedTuple):
-    """What the selector sees of a row: the paragraphs of a chain and its rivals, or all."""
+    """The part of a row that the selector sees: the chain and its rivals, or else every paragraph."""
 
-    row: Row  # with only their texts, labels and hyperlinks, numbered anew
-    paragraphs: list[int]  # their numbers in the whole row
-    nodes: np.ndarray  # each one's number in the whole row
+    row: Row  # with only those paragraphs' texts, labels and edges, renumbered
+    paragraphs: list[int]  # their indexes in the whole row
+    nodes: np.ndarray  # each node's index in the whole row
     edges: np.ndarray  # [e, 3]: type, target, source
 
 
 class GraphBatcher(Batcher):
     def __init__(
-        self, settings: SelectorSettings, cache: node_features.FeatureCache, is_chained: bool
+        self, settings: SelectorSettings, cache: node_features.FeatureCache, uses_search: bool
     ) -> None:
-        self.settings, self.cache, self.is_chained = settings, cache, is_chained
+        self.settings, self.cache, self.uses_search = settings, cache, uses_search
         edges = edge_columns([*settings.edge_names, "hyperlink"])
         self.columns = list({*node_features.COLUMNS, *edges, *options.COLUMNS, "answer"})
-        self.key = [cache.path.name, settings.cues, settings.entity_features, settings.edges, is_chained]
+        self.key = [cache.path.name, settings.cues, settings.entity_features, settings.edges, uses_search]
         self.key += settings.edge_names
         # By training question: its supporting paragraphs, and the search's best rivals to them.
         self.candidates: dict[Identity, list[int]] = {}
@@ -70,19 +71,20 @@ class GraphBatcher(Batcher):
         return self.example(self.training_part(row))
 
     def training_part(self, row: Row) -> Subgraph:
-        return self.part(row, self.candidates[identity(row)] if self.is_chained else ())
+        return self.part(row, self.candidates[identity(row)] if self.uses_search else ())
 
     def part(self, row: Row, chosen: Sequence[int]) -> Subgraph:
+        """The subgraph of the `chosen` paragraphs, or of all paragraphs if `chosen` is empty."""
         paragraphs = np.array(sorted(chosen or range(len(row["plain_titles"]))))
         sentences = np.flatnonzero(np.isin(row["paragraphs"], paragraphs))
         entities = np.flatnonzero(np.isin(row["entity_paragraphs"], paragraphs))
-        firsts = np.cumsum([1, len(row["sentences"]), len(row["plain_titles"]), len(row["entities"])])
-        nodes = np.concatenate([[0], firsts[0] + sentences, firsts[1] + paragraphs, firsts[2] + entities])
-        numbers = np.full(firsts[-1], -1, np.int32)
-        numbers[nodes] = range(len(nodes))
+        offsets = np.cumsum([1, len(row["sentences"]), len(row["plain_titles"]), len(row["entities"])])
+        nodes = np.concatenate([[0], offsets[0] + sentences, offsets[1] + paragraphs, offsets[2] + entities])
+        new_index = np.full(offsets[-1], -1, np.int32)  # each node's new index, or -1 if it is dropped
+        new_index[nodes] = range(len(nodes))
 
         def renumbered(edges: np.ndarray) -> np.ndarray:
-            edges[:, -2:] = numbers[edges[:, -2:]]
+            edges[:, -2:] = new_index[edges[:, -2:]]
             return edges[(edges >= 0).all(axis=1)]
 
         stored = [
@@ -104,7 +106,7 @@ class GraphBatcher(Batcher):
         }
         edges = renumbered(typed_edges(row, self.settings.edge_names))
         if self.settings.edges == "none":
-            edges = edges[edges[:, 1] == edges[:, 2]]
+            edges = edges[edges[:, 1] == edges[:, 2]]  # keep only the self-loops
         return Subgraph(smaller, paragraphs.tolist(), nodes, edges)
 
     def example(self, part: Subgraph) -> Example:
@@ -115,29 +117,30 @@ class GraphBatcher(Batcher):
         features = np.zeros((len(kinds), FEATURES if self.settings.cues else 0), np.float32)
         if self.settings.cues:
             scores = vectors[1 : 1 + counts[SENTENCE], -1].astype(np.float32)
-            # A run with no ranker keeps the features of links even without edges, as in format 1.
-            has_links = self.settings.edges != "none" or not self.is_chained
+            # Without the chain search, --selector-edges changes only the graph, and link features stay.
+            has_links = self.settings.edges != "none" or not self.uses_search
             features[kinds != ENTITY] = overlap_features(row, scores, has_links)
-        owners = 1 + counts[SENTENCE] + np.array(row["paragraphs"])
+        parents = 1 + counts[SENTENCE] + np.array(row["paragraphs"])
         support, labels = np.array(row["support"], int), np.zeros(len(kinds), np.float32)
-        labels[1 + support] = labels[owners[support]] = 1
+        labels[1 + support] = labels[parents[support]] = 1
         labels[0] = " ".join(row["answer"]) in YES_NO
         if self.settings.edges == "untyped":
             edges[:, 0] = 0
         nodes = {"vectors": vectors[:, :-1], "features": features, "kinds": kinds, "labels": labels}
-        # Graphs are never padded, so all have one length, and any can share a batch.
-        return nodes | {"owners": owners, "edges": edges, "size": np.ones((1, 1), int)}
+        # Graphs are never padded, so there is no need to bucket them by size.
+        return nodes | {"parents": parents, "edges": edges, "size": np.ones((1, 1), int)}
 
     def training_batch(self, examples: Columns, random: np.random.Generator | None = None) -> GraphBatch:
-        vectors, kinds, owners, edges = (examples[name] for name in ("vectors", "kinds", "owners", "edges"))
-        starts, ends = kinds.starts(), edges.values.T.astype(np.int64, order="C")
-        ends[1:] += edges.spread(starts)
+        vectors, kinds, parents, edges = (examples[name] for name in ("vectors", "kinds", "parents", "edges"))
+        starts = kinds.starts()  # the graphs are joined into one, so node indexes shift by these offsets
+        joined_edges = edges.values.T.astype(np.int64, order="C")
+        joined_edges[1:] += edges.spread(starts)
         arrays = {name: examples[name].values for name in ("vectors", "features", "kinds", "labels")} | {
             "encoded": vectors.spread(starts - vectors.starts()) + np.arange(len(vectors.values)),
             "questions": starts,
             "sentences": np.flatnonzero(kinds.values == SENTENCE),
             "paragraphs": np.flatnonzero(kinds.values == PARAGRAPH),
-            "owners": owners.values + owners.spread(starts),
+            "parents": parents.values + parents.spread(starts),
         }
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        return GraphBatch(**tensors, edges=TypedEdges(*torch.from_numpy(ends)))
+        return GraphBatch(**tensors, edges=TypedEdges(*torch.from_numpy(joined_edges)))

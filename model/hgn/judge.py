@@ -1,4 +1,4 @@
-"""Fine-tuning the judge: an encoder-decoder that learns to write the answer, and so can weigh the reader's.
+"""Fine-tuning the judge: an encoder-decoder that learns to write answers, and then rescores the reader's.
 
 Shapes: b example, l token of a prompt, a token of an answer.
 """
@@ -26,13 +26,13 @@ from .selector import SelectorTask
 from .settings import ReaderSettings
 
 _LEARNING_RATE = 2e-4
-_WITHHELD = 0.12  # the share of questions that are shown without their answer, so that it can still decline
+_WITHHELD = 0.12  # share of questions shown without their answer, so that the judge learns to decline
 _ANSWER_TOKENS = 32
 _PADDING = -100  # torch ignores this target
 
 
 def prompt_of(row: Row, passage: ReaderPassage, is_yes_no: bool) -> Prompt:
-    """The judge sees what the reader saw."""
+    """The judge's prompt. It has the reader's passage, cut where the reader's token limit cut it."""
     return Prompt(shortened_question(row["question"]), passage.text[: passage.offsets.max()], [], is_yes_no)
 
 
@@ -54,42 +54,50 @@ class JudgeBatcher(Batcher):
         return self.passages.fits(sizes)
 
     def training_batch(self, examples: Columns, random: np.random.Generator) -> JudgeBatch:
-        shown = []
+        pairs = []
         for row, chosen in from_json(examples["row"]):
-            if random.random() < _WITHHELD and (rest := _without_answer(row, chosen)):
-                row, chosen = row | {"answer": []}, rest
-            shown.append((row, self.passages.permuted(row, chosen, random)))
-        return self.collate(shown)
+            if random.random() < _WITHHELD:
+                remaining = _without_answer(row, chosen)
+                if remaining:
+                    row, chosen = row | {"answer": []}, remaining
+            pairs.append((row, self.passages.permuted(row, chosen, random)))
+        return self.collate(pairs)
 
-    def collate(self, shown: Sequence[tuple[Row, ReaderPassage]]) -> JudgeBatch:
-        answers = [" ".join(row["answer"]) or NO_ANSWER for row, _ in shown]
+    def collate(self, pairs: Sequence[tuple[Row, ReaderPassage]]) -> JudgeBatch:
+        answers = [" ".join(row["answer"]) or NO_ANSWER for row, _ in pairs]
         prompts = [
             prompt_of(row, passage, answer in YES_NO).text
-            for (row, passage), answer in zip(shown, answers, strict=True)
+            for (row, passage), answer in zip(pairs, answers, strict=True)
         ]
-        asked = self.tokenizer(prompts, padding=True, return_tensors="pt", verbose=False)
-        written = self.tokenizer(
+        inputs = self.tokenizer(prompts, padding=True, return_tensors="pt", verbose=False)
+        targets = self.tokenizer(
             answers, padding=True, truncation=True, max_length=_ANSWER_TOKENS, return_tensors="pt"
         )
-        labels = written["input_ids"].masked_fill(written["attention_mask"] == 0, _PADDING)
-        return JudgeBatch(asked["input_ids"], asked["attention_mask"], labels)
+        labels = targets["input_ids"].masked_fill(targets["attention_mask"] == 0, _PADDING)
+        return JudgeBatch(inputs["input_ids"], inputs["attention_mask"], labels)
 
 
 def _without_answer(row: Row, chosen: list[int]) -> list[int]:
-    """The `chosen` sentences, less each paragraph that has the answer. None for a yes or no."""
-    answer, owners = " ".join(row["answer"]), row["paragraphs"]
-    giving = {
-        owners[index]
+    """The `chosen` sentences, without any paragraph that contains the answer.
+
+    The result is empty if the answer is yes or no, or if no chosen sentence or its title contains it.
+    """
+    answer, paragraph_of = " ".join(row["answer"]), row["paragraphs"]
+    with_answer = {
+        paragraph_of[index]
         for index in chosen
-        if answer in f"{row['plain_titles'][owners[index]]} {row['sentences'][index]}"
+        if answer in f"{row['plain_titles'][paragraph_of[index]]} {row['sentences'][index]}"
     }
-    return (
-        [index for index in chosen if owners[index] not in giving] if giving and answer not in YES_NO else []
-    )
+    if answer in YES_NO or not with_answer:
+        return []
+    return [index for index in chosen if paragraph_of[index] not in with_answer]
 
 
 class TunedLayers(nn.Module):
-    """The decoder's layers and the encoder's upper two thirds. A run stores these, and names the rest."""
+    """The judge's trainable layers: the decoder's, and the upper two thirds of the encoder's.
+
+    A run stores only these. It loads the other weights from the pretrained model.
+    """
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -98,15 +106,16 @@ class TunedLayers(nn.Module):
             for half in (model.get_encoder(), model.get_decoder())
         )
         self.layers = nn.ModuleList([*encoder[len(encoder) // 3 :], *decoder])
-        self.whole = model.requires_grad_(False).eval().forward  # a method, so that its weights are not ours
+        # Holding the method and not the module keeps the frozen weights out of the state dict.
+        self.model_forward = model.requires_grad_(False).eval().forward
         self.layers.requires_grad_(True)
 
     def train(self, mode: bool = True) -> Self:
-        """Dropout stays off: one pass over the questions cannot learn them by heart."""
+        """Keep dropout off. The judge trains for one epoch, so it cannot memorise the questions."""
         return self
 
     def forward(self, batch: JudgeBatch) -> dict[str, Tensor]:
-        return {"loss": self.whole(**batch._asdict(), use_cache=False).loss}
+        return {"loss": self.model_forward(**batch._asdict(), use_cache=False).loss}
 
 
 class JudgeTask(Task):
@@ -127,7 +136,7 @@ class JudgeTask(Task):
         self.network = TunedLayers(model.to(self.device))
 
     def dev_score(self, rows: list[Row]) -> float:
-        """The probability of the right answer's tokens, as a geometric mean."""
+        """The geometric mean of the probabilities of the right answer's tokens, in per cent."""
         losses = []
         for row, selection in zip(rows, self.selector.select(rows, is_dev=True), strict=True):
             passage = self.batcher.passages.for_answering(row, selection.to_read(self.reader.sentences))

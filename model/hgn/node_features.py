@@ -39,19 +39,16 @@ Texts = list[str | tuple[str, str]]
 
 
 def node_texts(row: Row, settings: SelectorSettings) -> Texts:
-    """In the order of the nodes. Entities come last, so they can be left out."""
+    """The text or text pair to encode for each node. Entities come last, so they can be left out."""
     titles, sentences = row["plain_titles"], row["sentences"]
-    if settings.cues:  # most sentences name their subject only by a pronoun
-        sentences = [
-            f"{titles[owner]}: {text}" for owner, text in zip(row["paragraphs"], sentences, strict=True)
-        ]
-    entities = zip(row["entity_paragraphs"], row["entities"], strict=True)
-    return [
-        row["question"],
-        *((row["question"], sentence) for sentence in sentences),
-        *titles,
-        *((titles[paragraph], entity) for paragraph, entity in entities if settings.entity_features),
-    ]
+    if settings.cues:  # add the title, because most sentences name their subject only by a pronoun
+        pairs = zip(row["paragraphs"], sentences, strict=True)
+        sentences = [f"{titles[paragraph]}: {text}" for paragraph, text in pairs]
+    texts: Texts = [row["question"], *((row["question"], sentence) for sentence in sentences), *titles]
+    if settings.entity_features:
+        entities = zip(row["entity_paragraphs"], row["entities"], strict=True)
+        texts += [(titles[paragraph], entity) for paragraph, entity in entities]
+    return texts
 
 
 @dataclass(frozen=True)
@@ -89,7 +86,7 @@ class FeatureCache:
 
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
-        """Anew each time, as loader processes cannot share a connection. A write is whole or absent."""
+        """A new connection, for one transaction. Loader processes cannot share a connection."""
         try:
             with closing(sqlite3.connect(self.path, timeout=600)) as database, database:
                 yield database
@@ -105,6 +102,8 @@ def _key(texts: Texts) -> bytes:
 
 
 class NodeEncoder:
+    """The frozen language model, with its cache of vectors."""
+
     def __init__(self, settings: SelectorSettings, device: torch.device, revision: str | None = None) -> None:
         self.settings, self.device, name = settings, device, settings.encoder
         with loading(name):
@@ -116,7 +115,7 @@ class NodeEncoder:
             )
             model, report = load_model(kind, config, name, revision, output_loading_info=True)
             self.tokenizer = load_tokenizer(name, revision)
-        # An unused pooler that the checkpoint lacks is filled at random.
+        # Weights that the checkpoint lacks, such as an unused pooler, are random. Leave them out of the hash.
         stored = [weight for key, weight in model.named_parameters() if key not in report["missing_keys"]]
         digest = fingerprint(stored)
         self.identity = {"revision": revision, "sha256": digest}
@@ -132,7 +131,7 @@ class NodeEncoder:
                 self.cache.write(missing, np.split(vectors, list(accumulate(map(len, missing[:-1])))))
 
     def encode(self, texts: Texts) -> np.ndarray:
-        """[n, d + 1]. The last column is a ranking model's own score of the pair, and otherwise 0."""
+        """[n, d + 1]: each text's vector, and then its relevance score if the model is a ranker, or 0."""
         tokens = self.tokenizer(texts, truncation=True, max_length=self.max_tokens)
         vectors = np.zeros((len(texts), self.width + 1), np.float32)
         for chosen, batch in padded_batches(tokens, self.tokenizer, self.device):

@@ -19,6 +19,8 @@ _SORTED_TOGETHER = 256  # rows
 
 @dataclass(frozen=True)
 class HgnSystem:
+    """A trained HGN run, as a `Predictor`."""
+
     settings: HgnSettings
     selector: SelectorTask
     reader: ReaderTask | None  # a run of the selector alone gives supporting facts and no answer
@@ -30,7 +32,8 @@ class HgnSystem:
     def predict(self, rows: Iterable[Row]) -> Iterator[Prediction]:
         rows = iter(rows)
         while group := list(islice(rows, _SORTED_TOGETHER)):
-            yield from map(self._prediction, group, self._answers(group, list(self.selector.select(group))))
+            answers = self._answers(group, list(self.selector.select(group)))
+            yield from map(self._prediction, group, answers)
 
     def trace(self, row: Row) -> tuple[Prediction, Trace]:
         with recording(self.selector.network.hops) as weights:
@@ -38,7 +41,7 @@ class HgnSystem:
         (answer,) = self._answers([row], [selection])
         part = self.selector.batcher.part(row, list(selection.odds))
         names = [*self.settings.selector.edge_names, SELF_LOOP]
-        # A node outside the chain and its rivals is joined to nothing.
+        # The trace covers the whole row, so a node that the selector did not see gets only a self-loop.
         nodes = 1 + len(row["sentences"]) + len(row["plain_titles"]) + len(row["entities"])
         outside = np.setdiff1d(np.arange(nodes), part.nodes)
         targets, sources = (np.append(part.nodes[ends], outside) for ends in part.edges.T[1:])
@@ -61,29 +64,27 @@ class HgnSystem:
         return f"At least {sum(cut):,} tokens were not read: {reads}." if cut else ""
 
     def _answers(self, rows: list[Row], selections: list[Selection]) -> list[ReaderAnswer]:
-        return (
-            self.reader.answer(rows, selections)
-            if self.reader
-            else [ReaderAnswer("", selection) for selection in selections]
-        )
+        if self.reader:
+            return self.reader.answer(rows, selections)
+        return [ReaderAnswer("", selection) for selection in selections]
 
     def _prediction(self, row: Row, answer: ReaderAnswer) -> Prediction:
         selection, top_n = answer.selection, self.settings.top_n
+        # The threshold is that of the last stage that scored the sentences.
         last = self.reader if self.reader and self.reader.settings.verifies else self.selector
         facts = answer.facts(last.network.threshold.item())
         if top_n:
             facts = list(dict.fromkeys([*answer.sources, *selection.top(top_n)]))[:top_n]
-        prediction = extracted(row, {sentence: float(selection.scores[sentence]) for sentence in facts}) | {
-            "answer": answer.text
-        }
+        prediction = extracted(row, {sentence: float(selection.scores[sentence]) for sentence in facts})
+        prediction["answer"] = answer.text
         if answer.confidence is not None:
             prediction["confidence"] = round(answer.confidence, 4)
-        if chain := _chain(row, selection):
+        if selection.hops:
+            chain = [row["paragraphs"][hop[0]] for hop in selection.hops]
             prediction["chain"] = [
                 {"title": row["titles"][paragraph], "paragraph": paragraph} for paragraph in chain
             ]
-        return prediction | ({"reason": answer.reason, "settled": answer.is_settled} if answer.reason else {})
-
-
-def _chain(row: Row, selection: Selection) -> list[int]:
-    return [row["paragraphs"][hop[0]] for hop in selection.hops]
+        if answer.reason:
+            prediction["reason"] = answer.reason
+            prediction["settled"] = answer.is_settled
+        return prediction

@@ -19,7 +19,7 @@ from .settings import ReaderSettings
 UNFROZEN_BY = 0.15  # the share of the run after which gradual unfreezing has released every layer
 MAX_ANSWER_TOKENS = 30
 _PAIR_WIDTH = 64
-_FACT_WEIGHT = 2
+_FACT_WEIGHT = 2  # of the supporting-fact loss
 _IMPOSSIBLE = -1e4  # a log-probability; -inf would make gradients NaN
 
 
@@ -39,16 +39,18 @@ class Adapter(nn.Module):
 
 
 class FineTuning:
-    """Changes `encoder` in place."""
+    """Applies a fine-tuning strategy to `encoder`, in place: freezes its weights, and may add adapters."""
 
     def __init__(self, encoder: Any, settings: ReaderSettings) -> None:
         self.pretrained: list[nn.Parameter] = list(encoder.parameters())
-        self.top_down: list[nn.Module] = []
+        self.top_down: list[nn.Module] = []  # the layers to unfreeze, last first
         encoder.requires_grad_(settings.strategy == "full")
         if settings.strategy == "unfreeze":
             layers = _layers(encoder, settings)
             if settings.layers > len(layers):
-                raise UserError(f"{settings.encoder} has {len(layers)} layers. Lower --reader-layers.")
+                raise UserError(
+                    f"{settings.encoder} has {len(layers)} layers. Lower the setting reader.layers."
+                )
             self.top_down = layers[::-1][: settings.layers]
         elif settings.strategy == "adapters":
             for layer in _layers(encoder, settings):
@@ -57,7 +59,7 @@ class FineTuning:
                 layer.set_submodule(name, Adapter(dense, settings.adapter_width))
 
     def unfreeze(self, progress: float) -> None:
-        """The head trains alone at first, and then the layers join it from the top."""
+        """Unfreeze layers from the top as `progress` goes from 0 to 1. At first only the heads train."""
         for number, layer in enumerate(self.top_down, start=1):
             layer.requires_grad_(progress >= UNFROZEN_BY * number / len(self.top_down))
 
@@ -74,27 +76,27 @@ def _layers(encoder: Any, settings: ReaderSettings) -> list[Any]:
 class ReaderLogits(NamedTuple):
     spans: Tensor  # [b, l, l]: log P(start) + log P(end | start)
     yes_no: Tensor  # [b, 2]
-    facts: Tensor  # [b, s]; 0 unless it verifies, and for a sentence that the limit cut
+    facts: Tensor  # [b, s]; 0 for a truncated sentence, and all 0 without `reader.verifies`
     no_answer: Tensor  # [b]
 
 
 class SpanReader(nn.Module):
-    threshold: Tensor
-    declines_above: Tensor
+    threshold: Tensor  # the probability above which a sentence is a supporting fact
+    declines_above: Tensor  # the log odds of "no answer" above which the run declines
 
     def __init__(self, settings: ReaderSettings, model: Any, has_token_types: bool) -> None:
-        """`model` is one of transformers' for question answering, so a head trained on SQuAD is kept."""
+        """`model` is a transformers question-answering model, so a span head trained on SQuAD is kept."""
         super().__init__()
         width = model.config.hidden_size
         self.model, self.has_token_types = model, has_token_types
         self.as_start, self.as_end = nn.Linear(width, _PAIR_WIDTH), nn.Linear(width, _PAIR_WIDTH)
         self.yes_no = perceptron(width, _PAIR_WIDTH, 2)
         self.fact = perceptron(width, _PAIR_WIDTH, 1) if settings.verifies else None
-        # These three are fitted with the checkpoint.
+        # These three are fitted on the dev questions, and saved with the checkpoint.
         self.confidence = Confidence()
         self.register_buffer("threshold", torch.tensor(0.5), persistent=settings.verifies)
         self.register_buffer("declines_above", torch.tensor(torch.inf), persistent=settings.verifies)
-        nn.init.zeros_(self.as_start.weight)  # at first, the end is the pretrained head's alone
+        nn.init.zeros_(self.as_start.weight)  # so that the start-end score begins at 0
         nn.init.zeros_(self.as_start.bias)
         for module in model.modules():
             if isinstance(module, nn.Dropout):
@@ -117,15 +119,15 @@ class SpanReader(nn.Module):
         )
         facts = torch.zeros_like(batch.facts)
         if self.fact:
-            members = _members(batch).type_as(states)
-            means = members @ states / members.sum(dim=2, keepdim=True).clamp(min=1)
-            facts = self.fact(means)[..., 0].float() * members.any(dim=2)
+            in_sentence = _sentence_mask(batch).type_as(states)
+            means = in_sentence @ states / in_sentence.sum(dim=2, keepdim=True).clamp(min=1)
+            facts = self.fact(means)[..., 0].float() * in_sentence.any(dim=2)
         return ReaderLogits(
             starts.log_softmax(dim=1)[:, :, None] + ends, self.yes_no(states[:, 0]).float(), facts, no_answer
         )
 
     def forward(self, batch: PassageBatch) -> dict[str, Tensor]:
-        """Any place where the answer stands is right. One too long to be given has no loss."""
+        """The losses. Every occurrence of the answer counts as right, and one too long adds no span loss."""
         logits, cross_entropy = self.read(batch), F.binary_cross_entropy_with_logits
         likelihoods = logits.spans.masked_fill(~batch.spans, _IMPOSSIBLE).flatten(1).logsumexp(dim=1)
         yes_no = F.cross_entropy(logits.yes_no, batch.yes_no, ignore_index=NOT_YES_NO, reduction="none")
@@ -136,14 +138,15 @@ class SpanReader(nn.Module):
         if self.fact:
             facts = cross_entropy(logits.facts, batch.facts, reduction="none")
             no_answer = cross_entropy(logits.no_answer, batch.is_unanswerable.float(), reduction="none")
-            losses["facts"] = _FACT_WEIGHT * _mean_where(_members(batch).any(dim=2), facts)
+            losses["facts"] = _FACT_WEIGHT * _mean_where(_sentence_mask(batch).any(dim=2), facts)
             losses["no_answer"] = _mean_where(batch.yes_no == NOT_YES_NO, no_answer)
         return {"loss": torch.stack(list(losses.values())).sum(), **losses}  # eq. 2
 
 
-def _members(batch: PassageBatch) -> Tensor:
-    """[b, s, l]: the tokens of each sentence."""
-    return batch.places[:, None] == torch.arange(batch.facts.size(1), device=batch.places.device)[:, None]
+def _sentence_mask(batch: PassageBatch) -> Tensor:
+    """[b, s, l]: whether each token belongs to each sentence."""
+    sentences = torch.arange(batch.facts.size(1), device=batch.token_sentences.device)
+    return batch.token_sentences[:, None] == sentences[:, None]
 
 
 def _mean_where(is_labelled: Tensor, losses: Tensor) -> Tensor:

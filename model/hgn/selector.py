@@ -1,4 +1,4 @@
-"""The selector: its graph reasoning (section 3.3), heads (eq. 1) and choices.
+"""The selector: graph reasoning (section 3.3), its heads (eq. 1), and the choice of supporting sentences.
 
 Shapes: b example, n node, s sentence, p paragraph, d width.
 """
@@ -27,17 +27,17 @@ from .graph import NODE_KINDS, GraphBatch, GraphBatcher, Identity, Subgraph, ide
 from .node_features import NodeEncoder
 from .settings import RankerSettings, SelectorSettings
 
-FEWEST_FACTS = 2  # every question needs two articles
-# Nearest to a half first, since the first wins a tie.
+FEWEST_FACTS = 2  # a multi-hop question needs at least two paragraphs
+# Candidate thresholds for supporting facts. Those nearest 0.5 come first, so that they win a tie.
 _THRESHOLDS = sorted(np.arange(0.1, 0.9, 0.05), key=lambda value: abs(value - 0.5))
 _ROWS_AT_ONCE = 64
-_PARAGRAPH_SAY = 0.5  # the weight of the paragraph head's logit, beside the search's log odds
+_PARAGRAPH_WEIGHT = 0.5  # of the paragraph head's logit, when it is added to the search's log odds
 
 
 class NodeLogits(NamedTuple):
     paragraph: Tensor  # [p]
     sentence: Tensor  # [s]
-    question_type: Tensor  # [b], that the answer is yes or no
+    question_type: Tensor  # [b], positive if the answer is yes or no
 
 
 def perceptron(inputs: int, width: int, outputs: int) -> nn.Sequential:
@@ -50,7 +50,7 @@ class Selector(nn.Module):
     def __init__(self, settings: SelectorSettings, encoder_width: int) -> None:
         super().__init__()
         width = settings.width
-        # A frozen model's first-token vectors are nearly all the same vector. This leaves their differences.
+        # A frozen model's first-token vectors are nearly identical. Standardising brings out the differences.
         self.standardise = nn.BatchNorm1d(encoder_width, affine=False)
         self.feature_dropout = nn.Dropout(settings.feature_dropout)
         self.dropout = nn.Dropout(settings.dropout)
@@ -78,21 +78,24 @@ class Selector(nn.Module):
     def forward(self, batch: GraphBatch) -> dict[str, Tensor]:
         nodes = (batch.paragraphs, batch.sentences, batch.questions)
         losses = {
-            name: F.binary_cross_entropy_with_logits(logits, batch.labels[places])
-            for name, logits, places in zip(NodeLogits._fields, self.logits(batch), nodes, strict=True)
+            name: F.binary_cross_entropy_with_logits(logits, batch.labels[indexes])
+            for name, logits, indexes in zip(NodeLogits._fields, self.logits(batch), nodes, strict=True)
         }
         return {"loss": torch.stack(list(losses.values())).sum(), **losses}  # eq. 1
 
     def _first_states(self, batch: GraphBatch) -> Tensor:
-        """h⁰ [n, d], of section 3.2."""
+        """The initial node states h⁰ [n, d] of section 3.2."""
         vectors = self.narrow(self.feature_dropout(self.standardise(batch.vectors.float()))).float()
         nodes = vectors.new_zeros(len(batch.kinds), vectors.size(1)).index_copy(0, batch.encoded, vectors)
-        nodes = nodes.index_add(0, batch.owners, nodes[batch.sentences])  # f_P
+        nodes = nodes.index_add(0, batch.parents, nodes[batch.sentences])  # f_P: the title plus the sentences
         return nodes if self.cues is None else self.cues(nodes, batch)
 
 
 class _NodeFeatureEmbedding(nn.Module):
-    """Not in the paper. The vectors start with little say, or a small training set is learned by heart."""
+    """Adds the node's kind and its overlap features to the encoder's vector. This is not in the paper.
+
+    The vector's weight starts small, because otherwise the selector memorises a small training set.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -106,39 +109,48 @@ class _NodeFeatureEmbedding(nn.Module):
 
 
 class Selection(NamedTuple):
+    """The selector's output for one question."""
+
     scores: np.ndarray  # per sentence, the probability that it is a supporting fact; 0 outside the chain
     is_yes_no: bool
     hops: Sequence[Sequence[int]] = ()  # the sentences of each paragraph in the chain, if there is one
-    odds: Mapping[int, float] = {}  # of each paragraph that was weighed, that it belongs in the chain
+    odds: Mapping[int, float] = {}  # by paragraph considered, the log odds that it belongs in the chain
 
     def top(self, count: int) -> list[int]:
-        """Each hop's best sentence comes before any second best."""
+        """The `count` best sentences. The best sentence of each hop comes before all others."""
         order = np.argsort(-self.scores, kind="stable").tolist()
-        leads = {max(hop, key=self.scores.__getitem__) for hop in self.hops}
-        return sorted(order, key=lambda sentence: sentence not in leads)[:count]
+        best_of_hops = {self._best(hop) for hop in self.hops}
+        return sorted(order, key=lambda sentence: sentence not in best_of_hops)[:count]
 
     def above(self, threshold: float, given: Sequence[int] = ()) -> list[int]:
-        """With the `given` sentences, and at least one of each hop."""
+        """The supporting facts: the sentences above `threshold`, and the `given` ones.
+
+        A hop that has none of these adds its best sentence. Without a chain there are at least two facts.
+        """
         if not self.hops:
-            return list(
-                dict.fromkeys([*self.top(max(FEWEST_FACTS, int((self.scores > threshold).sum()))), *given])
-            )
+            count = max(FEWEST_FACTS, int((self.scores > threshold).sum()))
+            return list(dict.fromkeys([*self.top(count), *given]))
         facts = {*np.flatnonzero(self.scores > threshold).tolist(), *given}
-        return sorted(
-            facts.union(max(hop, key=self.scores.__getitem__) for hop in self.hops if facts.isdisjoint(hop))
-        )
+        return sorted(facts.union(self._best(hop) for hop in self.hops if facts.isdisjoint(hop)))
 
     def to_read(self, count: int) -> list[int]:
-        return self.top(min(count, sum(map(len, self.hops)) or count))
+        """The reader's sentences, best first: at most `count`, and none from outside the chain."""
+        in_chain = sum(map(len, self.hops))
+        return self.top(min(count, in_chain) if in_chain else count)
+
+    def _best(self, sentences: Sequence[int]) -> int:
+        return max(sentences, key=self.scores.__getitem__)
 
 
 def best_threshold(score: Callable[[float], list[float]]) -> tuple[float, float]:
-    """The highest mean of all ranks' scores, and the threshold that gives it."""
+    """The best mean score and its threshold. `score` gives this rank's scores at a threshold."""
     means = [distributed.mean(score(threshold)) for threshold in _THRESHOLDS]
     return max(means), _THRESHOLDS[np.argmax(means)]
 
 
 class SelectorTask(Task):
+    """Trains the selector, and runs the chain search and the selector on rows."""
+
     settings: SelectorSettings
     network: Selector
     batcher: GraphBatcher
@@ -159,7 +171,7 @@ class SelectorTask(Task):
         self.searched: dict[Identity, Found] = {}
 
     def dev_score(self, rows: list[Row]) -> float:
-        """Support F1 at the best threshold, which it sets. A wrong question type scores 0."""
+        """Support F1 at the best threshold, which is stored. A question scores 0 if its type is wrong."""
         rows = [row for row in rows if row["support"]]
         pairs = [
             (row["support"], selection, selection.is_yes_no == (" ".join(row["answer"]) in YES_NO))
@@ -167,8 +179,8 @@ class SelectorTask(Task):
         ]
         score, threshold = best_threshold(
             lambda cutoff: [
-                is_typed * support_scores(selection.above(cutoff), support)["f1"]
-                for support, selection, is_typed in pairs
+                support_scores(selection.above(cutoff), support)["f1"] if has_right_type else 0
+                for support, selection, has_right_type in pairs
             ]
         )
         self.network.threshold.fill_(threshold)
@@ -177,25 +189,29 @@ class SelectorTask(Task):
     def select(
         self, rows: Iterable[Row], *, is_dev: bool = False, by_labels: bool = False
     ) -> Iterator[Selection]:
-        """`by_labels` takes the supporting paragraphs for the chain, in a training row that has any."""
+        """Search for each row's chain, and score its sentences.
+
+        With `by_labels`, a row's labelled supporting paragraphs, if it has any, replace the searched chain.
+        With that or `is_dev`, the search results are cached.
+        """
         self.network.eval()
         rows = iter(rows)
         while group := list(islice(rows, _ROWS_AT_ONCE)):
             searches = self.search(group, remember=is_dev or by_labels)
-            are_given = [by_labels and bool(self.ranker and row["support"]) for row in group]
+            are_gold = [by_labels and bool(self.ranker and row["support"]) for row in group]
             parts = [
                 self.batcher.training_part(row)
-                if is_given
+                if is_gold
                 else self.batcher.part(row, found.with_rivals(found.chain, self.settings.rivals))
-                for row, found, is_given in zip(group, searches, are_given, strict=True)
+                for row, found, is_gold in zip(group, searches, are_gold, strict=True)
             ]
-            for row, found, is_given, part, logits in zip(
-                group, searches, are_given, parts, self._logits(parts), strict=True
+            for row, found, is_gold, part, logits in zip(
+                group, searches, are_gold, parts, self._logits(parts), strict=True
             ):
-                yield self._selection(row, found, is_given, part, logits)
+                yield self._selection(row, found, is_gold, part, logits)
 
     def search(self, rows: list[Row], remember: bool = False) -> list[Found]:
-        """The ranker trains first, so in training a row is searched only once."""
+        """Each row's chain. `remember` caches it, which is safe once the ranker has finished training."""
         if not self.ranker:
             return [Found([], {}) for _ in rows]
         if not remember:
@@ -218,16 +234,19 @@ class SelectorTask(Task):
         )
 
     def _selection(
-        self, row: Row, found: Found, is_given: bool, part: Subgraph, logits: NodeLogits
+        self, row: Row, found: Found, is_gold: bool, part: Subgraph, logits: NodeLogits
     ) -> Selection:
         scores = np.zeros(len(row["sentences"]), np.float32)
         scores[part.nodes[1 : 1 + len(logits.sentence)] - 1] = logits.sentence.sigmoid()
         chain, odds = found.chain, {paragraph: found.odds[paragraph] for paragraph in found.chain}
-        if is_given:
+        if is_gold:
             chain = found.in_order(options.supporting_paragraphs(row))
         elif chain and self.settings.rivals:
-            votes = zip(part.paragraphs, logits.paragraph.tolist(), strict=True)
-            odds = {paragraph: found.odds[paragraph] + _PARAGRAPH_SAY * vote for paragraph, vote in votes}
+            # The final chain has the paragraphs with positive log odds, but is not cut to fewer than two.
+            odds = {
+                paragraph: found.odds[paragraph] + _PARAGRAPH_WEIGHT * logit
+                for paragraph, logit in zip(part.paragraphs, logits.paragraph.tolist(), strict=True)
+            }
             count = max(min(len(chain), FEWEST_FACTS), sum(value > 0 for value in odds.values()))
             chain = found.in_order(sorted(odds, key=odds.__getitem__, reverse=True)[:count])
         hops = [np.flatnonzero(np.equal(row["paragraphs"], hop)).tolist() for hop in chain]

@@ -13,7 +13,7 @@ CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"
 
 @pytest.fixture
 def machine(monkeypatch, tmp_path):
-    """Gives it a GPU of this compute capability, or one whose driver torch cannot use."""
+    """A fake machine with no GPU. Call it to add one; with no `capability`, torch cannot use the driver."""
 
     def with_gpu(capability=None, built_for="13.0"):
         (tmp_path / "nvidiactl").touch()
@@ -42,7 +42,8 @@ def test_a_usable_gpu_is_taken_unless_the_cpu_is_asked_for(machine, capability):
 def test_a_gpu_that_is_named_becomes_torchs_current_one(machine, monkeypatch):
     machine((9, 0))
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(torch.cuda, "set_device", (current := []).append)
+    current = []
+    monkeypatch.setattr(torch.cuda, "set_device", current.append)
     assert current == [choose_device("cuda:1")]
 
 

@@ -37,7 +37,7 @@ def test_an_answer_is_whole_words_of_an_allowed_sentence(kind, shards, tmp_path)
         Prompt(question, CONTEXT, [span]) for span in SENTENCES for question in ("What?", "Where is it from?")
     ]
     replies = reader.read(prompts)
-    assert any(reply.answer for reply in replies)
+    assert any(reply.answer for reply in replies)  # otherwise the loop below would check nothing
     for prompt, (answer, span, *_) in zip(prompts, replies, strict=True):
         ((first, last),) = prompt.sentences
         if answer:

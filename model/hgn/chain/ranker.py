@@ -1,6 +1,6 @@
 """The ranker: a cross-encoder that reads each shortlisted paragraph after the question and the chain so far.
 
-Its score is added to the shortlist's, and the best option is taken, until that is to stop.
+Its score is added to the shortlist's. The search is greedy, and ends when the best option is to stop.
 Shapes: o option, k paragraph that is read, l token.
 """
 
@@ -26,25 +26,28 @@ from ...training import distributed
 from ...training.optimiser import Task
 from ..settings import RankerSettings
 from .options import COLUMNS, STOP, Options
-from .shortlist import Shortlist, ShortlistTask, Steps, likely
+from .shortlist import Shortlist, ShortlistTask, Steps, shortlisted
 
 MAX_TOKENS = 192  # of the question, the chain and a candidate together
-_LENGTHS = 4  # of chains, that have a bias each
-_NEW_WEIGHTS_RATE = 100
+_LENGTHS = 4  # chain lengths that have their own bias; longer chains share the last
+_NEW_WEIGHTS_RATE = 100  # learning-rate multiplier for the scales and biases
 _SEARCHED_TOGETHER = 64  # rows
-_LEAST_DOUBT = 1e-6
-_CPU_BATCH = 5  # paragraphs of like length
+_EPSILON = 1e-6  # keeps log odds finite
+_CPU_BATCH = 5  # paragraphs that a CPU reads at once
 
 
 class Found(NamedTuple):
+    """The result of the search for one question."""
+
     chain: list[int]  # paragraphs, in the order of the hops
-    odds: dict[int, float]  # of every paragraph that was an option, the log odds that it belongs in the chain
+    odds: dict[int, float]  # by paragraph, the log odds that it belongs in the chain
 
     @classmethod
     def of(cls, hops: list[dict[int, float]]) -> "Found":
-        """From each option's probability at each hop.
+        """Build the result from each option's probability at each hop.
 
-        The order of the hops is often a toss-up, so a paragraph that is taken later is no rival.
+        The order of the hops is often arbitrary. So probability that went to another paragraph of the chain
+        does not count against the paragraph that was taken.
         """
         taken = [max(hop, key=hop.__getitem__) for hop in hops]
         chain, odds = [option for option in taken if option != STOP], dict[int, float]()
@@ -61,25 +64,33 @@ class Found(NamedTuple):
         return paragraphs + others[:count]
 
     def in_order(self, paragraphs: list[int]) -> list[int]:
-        """Those that the search did not take come last."""
+        """Sort `paragraphs` in the order of the hops. Those that the search did not take come last."""
         return sorted(paragraphs, key=lambda hop: self.chain.index(hop) if hop in self.chain else math.inf)
 
 
 def _log_odds(probability: float) -> float:
-    probability = min(max(probability, _LEAST_DOUBT), 1 - _LEAST_DOUBT)
+    probability = min(max(probability, _EPSILON), 1 - _EPSILON)
     return math.log(probability / (1 - probability))
 
 
-class Readings(NamedTuple):
+class _Hop(NamedTuple):
+    """One training step of the search."""
+
+    options: Options
+    chain: list[int]  # so far
+    priors: dict[int, float]  # the shortlist's log-probabilities of the options that compete
+
+
+class RankerInputs(NamedTuple):
     input_ids: Tensor  # [k, l]
     token_type_ids: Tensor  # [k, l]
     attention_mask: Tensor  # [k, l]
-    lengths: Tensor  # [k], of the chain that each would join
+    lengths: Tensor  # [k], the length of the chain that each paragraph would join
 
 
 class RankerBatch(NamedTuple):
-    readings: Readings
-    read: Tensor  # [k], as indexes of options
+    inputs: RankerInputs
+    read: Tensor  # [k], indexes of the options that are read, which is all but `STOP`
     priors: Tensor  # [o], the shortlist's scores
     steps: Steps
 
@@ -95,10 +106,10 @@ class RankerBatcher(Batcher):
         return {"row": as_json(row), "size": np.array([[len(row["question"])]])}
 
     def training_batch(self, examples: Columns, random: np.random.Generator) -> RankerBatch:
-        """The hops that the shortlist would leave to the ranker, or would get wrong."""
+        """A batch of the hops that the shortlist would leave to the ranker, or would get wrong."""
         rows = from_json(examples["row"])
         hops = [hop for row in rows for hop in self._walk(Options(row, self.settings.follows_edges), random)]
-        hops = [hop for hop in hops if len(hop[2]) > 1] or hops[:1]
+        hops = [hop for hop in hops if len(hop.priors) > 1] or hops[:1]
         flat = [
             (step, options, chain, option)
             for step, (options, chain, scores) in enumerate(hops)
@@ -107,29 +118,27 @@ class RankerBatcher(Batcher):
         read = [index for index, (*_, option) in enumerate(flat) if option != STOP]
         steps = Steps(
             torch.tensor([step for step, *_ in flat]),
-            torch.tensor([option in options.right(chain) for _, options, chain, option in flat]),
+            torch.tensor([option in options.correct(chain) for _, options, chain, option in flat]),
             torch.full((len(hops),), 1 / len(rows)),
         )
-        priors = torch.tensor([score for *_, scores in hops for score in scores.values()])
+        priors = torch.tensor([score for hop in hops for score in hop.priors.values()])
         return RankerBatch(
-            self.readings([flat[index][1:] for index in read]), torch.tensor(read), priors, steps
+            self.tokenise([flat[index][1:] for index in read]), torch.tensor(read), priors, steps
         )
 
-    def _walk(
-        self, options: Options, random: np.random.Generator
-    ) -> Iterator[tuple[Options, list[int], dict[int, float]]]:
-        """Through the supporting paragraphs, in an order that the search might take."""
+    def _walk(self, options: Options, random: np.random.Generator) -> Iterator[_Hop]:
+        """The hops through the supporting paragraphs, in an order that is sampled from the shortlist."""
         chain: list[int] = []
         while len(chain) < self.settings.hops and STOP not in chain:
-            ranked, right = self.shortlist.ranked(options, chain), options.right(chain)
+            ranked, right = self.shortlist.ranked(options, chain), options.correct(chain)
             best = max(right, key=ranked.__getitem__)
-            yield options, chain, likely(ranked, self.settings.candidates) | {best: ranked[best]}
+            yield _Hop(options, chain, shortlisted(ranked, self.settings.candidates) | {best: ranked[best]})
             chain = [*chain, max(right, key=lambda option: ranked[option] + random.gumbel())]
 
-    def readings(self, hops: list[tuple[Options, list[int], int]]) -> Readings:
-        """Each of `hops` has a chain and a candidate."""
+    def tokenise(self, hops: list[tuple[Options, list[int], int]]) -> RankerInputs:
+        """Tokenise the text pair of each (options, chain, candidate)."""
         tokens = self.tokenizer(
-            [options.pair(chain, candidate) for options, chain, candidate in hops],
+            [options.text_pair(chain, candidate) for options, chain, candidate in hops],
             truncation=True,
             max_length=min(MAX_TOKENS, self.tokenizer.model_max_length),
             padding=True,
@@ -137,7 +146,7 @@ class RankerBatcher(Batcher):
         )
         types = tokens.get("token_type_ids", torch.zeros_like(tokens["input_ids"]))
         lengths = torch.tensor([min(len(chain), _LENGTHS - 1) for _, chain, _ in hops])
-        return Readings(tokens["input_ids"], types, tokens["attention_mask"], lengths)
+        return RankerInputs(tokens["input_ids"], types, tokens["attention_mask"], lengths)
 
 
 class Ranker(nn.Module):
@@ -148,30 +157,30 @@ class Ranker(nn.Module):
         for module in model.modules():
             if isinstance(module, nn.Dropout):
                 module.p = dropout
-        # A pretrained ranker's logits run from -11 to 11, and would drown the shortlist's.
+        # A pretrained ranker's logits run from -11 to 11, and unscaled they would swamp the shortlist's.
         self.scale, self.prior_scale = nn.Parameter(torch.tensor(0.3)), nn.Parameter(torch.tensor(0.8))
-        self.biases = nn.Parameter(torch.zeros(_LENGTHS))  # against stopping
+        self.biases = nn.Parameter(torch.zeros(_LENGTHS))  # by chain length; they favour another hop
 
-    def read(self, readings: Readings) -> Tensor:
-        if readings.lengths.is_cpu:  # there, padding costs more than small batches do
-            order = readings.attention_mask.sum(dim=1).argsort(stable=True)
-            parts = [
-                (places, readings.attention_mask[places[-1]].sum()) for places in order.split(_CPU_BATCH)
-            ]
-            logits = torch.cat(
-                [self._logits(*(ids[places, :width] for ids in readings[:3])) for places, width in parts]
-            )
-            logits = logits[order.argsort()]
+    def read(self, inputs: RankerInputs) -> Tensor:
+        """[k]: the score to add to the shortlist's for each paragraph."""
+        tokens = (inputs.input_ids, inputs.token_type_ids, inputs.attention_mask)
+        if inputs.lengths.is_cpu:  # on a CPU, padding costs more than small batches do
+            order = inputs.attention_mask.sum(dim=1).argsort(stable=True)
+            parts = []
+            for indexes in order.split(_CPU_BATCH):
+                longest = inputs.attention_mask[indexes[-1]].sum()
+                parts.append(self._logits(*(tensor[indexes, :longest] for tensor in tokens)))
+            logits = torch.cat(parts)[order.argsort()]
         else:
-            logits = self._logits(*readings[:3])
-        return self.scale * logits + self.biases[readings.lengths]
+            logits = self._logits(*tokens)
+        return self.scale * logits + self.biases[inputs.lengths]
 
     def _logits(self, input_ids: Tensor, token_type_ids: Tensor, attention_mask: Tensor) -> Tensor:
         types = {"token_type_ids": token_type_ids} if self.has_token_types else {}
         return self.model(input_ids, attention_mask=attention_mask, **types).logits[:, 0].float()
 
     def forward(self, batch: RankerBatch) -> dict[str, Tensor]:
-        scores = (self.prior_scale * batch.priors).index_add(0, batch.read, self.read(batch.readings))
+        scores = (self.prior_scale * batch.priors).index_add(0, batch.read, self.read(batch.inputs))
         return {"loss": batch.steps.loss(scores)}
 
 
@@ -191,13 +200,12 @@ class RankerTask(Task):
             model = load_model(kind, config, encoder, revision, ignore_mismatched_sizes=True)
             tokenizer = load_tokenizer(encoder, revision)
         self.batcher = RankerBatcher(settings, tokenizer)
-        self.network = Ranker(model, "token_type_ids" in tokenizer.model_input_names, settings.dropout).to(
-            device
-        )
+        has_token_types = "token_type_ids" in tokenizer.model_input_names
+        self.network = Ranker(model, has_token_types, settings.dropout).to(device)
         self.adopt_shortlist()
 
     def adopt_shortlist(self) -> None:
-        """Call this when the shortlist's weights have changed."""
+        """Give the batcher a fresh copy of the shortlist. Call this when its weights have changed."""
         self.batcher.shortlist = copy.deepcopy(self.shortlist.network).cpu()
 
     def parameters_by_rate(self) -> dict[float, list[nn.Parameter]]:
@@ -209,10 +217,11 @@ class RankerTask(Task):
         rows = [row for row in rows if row["support"]]
         pairs = zip(self.search(rows), rows, strict=True)
         return distributed.mean(
-            [support_scores(found.chain, Options(row, False).right([]))["f1"] for found, row in pairs]
+            [support_scores(found.chain, Options(row, False).correct([]))["f1"] for found, row in pairs]
         )
 
     def search(self, rows: Iterable[Row]) -> Iterator[Found]:
+        """Find each row's chain. A group of rows takes each hop together, to fill the ranker's batches."""
         self.network.eval()
         rows = iter(rows)
         while group := [
@@ -221,33 +230,38 @@ class RankerTask(Task):
             chains: list[list[int]] = [[] for _ in group]
             hops: list[list[dict[int, float]]] = [[] for _ in group]
             for length in range(self.settings.hops):
-                going = [index for index, chain in enumerate(chains) if len(chain) == length]
-                weighed = self._probabilities([(group[index], chains[index]) for index in going])
-                for index, hop in zip(going, weighed, strict=True):
+                unfinished = [index for index, chain in enumerate(chains) if len(chain) == length]
+                probabilities = self._probabilities([(group[index], chains[index]) for index in unfinished])
+                for index, hop in zip(unfinished, probabilities, strict=True):
                     hops[index].append(hop)
-                    if (best := max(hop, key=hop.__getitem__)) != STOP:
+                    best = max(hop, key=hop.__getitem__)
+                    if best != STOP:
                         chains[index].append(best)
             yield from map(Found.of, hops)
 
-    def _probabilities(self, going: list[tuple[Options, list[int]]]) -> list[dict[int, float]]:
-        """Of every option. The ranker shares out anew what the shortlist gave to those that it reads."""
-        ranked = [self.batcher.shortlist.ranked(*hop) for hop in going]
+    def _probabilities(self, unfinished: list[tuple[Options, list[int]]]) -> list[dict[int, float]]:
+        """The probability of every option at the next hop of each chain.
+
+        The ranker redistributes the probability of the shortlisted options among them. The other options
+        keep the probability that the shortlist gave them.
+        """
+        ranked = [self.batcher.shortlist.ranked(*hop) for hop in unfinished]
         scale = self.network.prior_scale.item()
         scores = [
-            {option: scale * prior for option, prior in likely(priors, self.settings.candidates).items()}
+            {option: scale * prior for option, prior in shortlisted(priors, self.settings.candidates).items()}
             for priors in ranked
         ]
-        doubts = [
+        to_read = [
             (index, option)
             for index, by_option in enumerate(scores)
             for option in by_option
             if len(by_option) > 1 and option != STOP
         ]
-        if doubts:
-            readings = self.batcher.readings([(*going[index], option) for index, option in doubts])
+        if to_read:
+            inputs = self.batcher.tokenise([(*unfinished[index], option) for index, option in to_read])
             with inference(), autocast(self.device, in_bf16(self.device, self.settings.precision)):
-                read = self.network.read(to_device(readings, self.device)).tolist()
-            for (index, option), score in zip(doubts, read, strict=True):
+                read = self.network.read(to_device(inputs, self.device)).tolist()
+            for (index, option), score in zip(to_read, read, strict=True):
                 scores[index][option] += score
         hops = [{option: math.exp(prior) for option, prior in priors.items()} for priors in ranked]
         for hop, by_option in zip(hops, scores, strict=True):

@@ -1,4 +1,6 @@
-"""The shortlist: a perceptron on the options' features. It settles easy hops, and narrows the others.
+"""The shortlist: a small MLP that scores every option of a hop from its features.
+
+It decides the easy hops alone. For the others, it passes its best few options to the ranker.
 
 Shapes: o option, t step of a chain.
 """
@@ -23,24 +25,25 @@ from ..settings import RankerSettings
 from .options import COLUMNS, FEATURES, Chain, Options
 
 _WIDTH = 64
-_LEAST_PROBABILITY = 0.01  # of an option that is shortlisted
+_LEAST_PROBABILITY = 0.01  # a less likely option is not shortlisted
 _SETTINGS = LoopSettings(
     batch_size=16, learning_rate=5e-3, warmup_steps=20, decay=True, epochs=24, patience=24, precision="fp32"
 )
 
 
 class Steps(NamedTuple):
-    steps: Tensor  # [o], that each option belongs to
+    """The labels of a batch of search steps, whose options are laid end to end."""
+
+    steps: Tensor  # [o], the index of each option's step
     is_right: Tensor  # [o]
-    weights: Tensor  # [t]
+    weights: Tensor  # [t], in the loss
 
     def loss(self, scores: Tensor) -> Tensor:
-        """Any supporting paragraph that the chain lacks is a right next hop."""
+        """The negative log of the total probability of each step's right options, as a weighted sum."""
         segments, count = NativeSegments(), len(self.weights)
-        shares = segments.softmax(scores.float()[:, None], self.steps, count)[:, 0]
-        return -(
-            segments.sum(shares * self.is_right, self.steps, count).clamp(min=1e-20).log() * self.weights
-        ).sum()
+        probabilities = segments.softmax(scores.float()[:, None], self.steps, count)[:, 0]
+        right = segments.sum(probabilities * self.is_right, self.steps, count)
+        return -(right.clamp(min=1e-20).log() * self.weights).sum()
 
 
 class OptionBatch(NamedTuple):
@@ -55,16 +58,22 @@ class OptionBatcher(Batcher):
         self.settings, self.key = settings, [settings.search, settings.hops]
 
     def encode(self, row: Row) -> Example:
-        """The labels do not say in what order the hops come, so each paragraph has a turn to go first."""
+        """A row's training steps, one for each partial chain of its supporting paragraphs.
+
+        The labels do not give the order of the hops, so every rotation of the paragraphs is used. The steps
+        of one chain length share a weight of 1.
+        """
         options = Options(row, self.settings.follows_edges)
-        gold, steps = options.right([]), []
+        gold, steps = options.correct([]), []
         for length in range(min(len(gold) + 1, self.settings.hops)):
-            firsts = range(1 if length == 0 else min(len(gold), self.settings.hops))
-            steps += [((gold * 2)[first : first + length], 1 / len(firsts)) for first in firsts]
+            rotations = 1 if length == 0 else min(len(gold), self.settings.hops)
+            for first in range(rotations):
+                rotated = gold[first:] + gold[:first]
+                steps.append((rotated[:length], 1 / rotations))
         return {
             "features": np.vstack([options.features(chain) for chain, _ in steps]).astype(np.float16),
-            "is_right": np.concatenate([np.isin(options.after(c), options.right(c)) for c, _ in steps]),
-            "options": np.array([len(options.after(chain)) for chain, _ in steps]),
+            "is_right": np.concatenate([np.isin(options.available(c), options.correct(c)) for c, _ in steps]),
+            "options": np.array([len(options.available(chain)) for chain, _ in steps]),
             "weights": np.array([weight for _, weight in steps], np.float32),
             "size": np.ones((1, 1), int),
         }
@@ -99,14 +108,14 @@ class Shortlist(nn.Module):
         features = torch.from_numpy(options.features(chain)).to(self.linear.weight.device)
         with torch.autocast(features.device.type, enabled=False):
             scores = self.eval().scores(features).log_softmax(0).tolist()
-        return dict(sorted(zip(options.after(chain), scores, strict=True), key=lambda pair: -pair[1]))
+        return dict(sorted(zip(options.available(chain), scores, strict=True), key=lambda pair: -pair[1]))
 
 
-def likely(ranked: dict[int, float], most: int) -> dict[int, float]:
-    """The options that are worth reading."""
+def shortlisted(ranked: dict[int, float], most: int) -> dict[int, float]:
+    """The options for the ranker: of the first `most`, the best and any other that is likely enough."""
     pairs = enumerate(list(ranked.items())[:most])
     return {
-        option: score for rank, (option, score) in pairs if not rank or score >= math.log(_LEAST_PROBABILITY)
+        option: score for rank, (option, score) in pairs if rank == 0 or score >= math.log(_LEAST_PROBABILITY)
     }
 
 
@@ -120,7 +129,10 @@ class ShortlistTask(Task):
         self.dev_examples: dict[Identity, Example] = {}  # encoded once
 
     def dev_score(self, rows: list[Row]) -> float:
-        """The probability of the right chain, as a geometric mean. The ranker relies on these being fair."""
+        """The geometric mean of the right chain's probability, in per cent.
+
+        This is used in place of accuracy because the ranker relies on well calibrated probabilities.
+        """
         rows, losses = [row for row in rows if row["support"]], []
         if rows:
             known = self.dev_examples

@@ -1,4 +1,4 @@
-"""No verdict on two quantities is ever wrong. The sizes here are written apart from the product's table."""
+"""No settled verdict on two quantities is wrong. The unit sizes here are independent of units.py."""
 
 import random
 from fractions import Fraction as F
@@ -8,7 +8,7 @@ import pytest
 from hopgraph.model.comparison.claims import TitledText
 from hopgraph.model.comparison.verdicts import compare
 
-# By what is measured: each unit's spellings, and its true size. Some are unknown to the product.
+# By what is measured: each unit's spellings, and its true size. units.py lacks some of them.
 UNITS = {
     "timeout": {
         "ms|milliseconds": F(1, 1000),
@@ -73,7 +73,7 @@ NUMBERS |= {
     "half a million": 500_000,
     "3 lakh": 300_000,
 }
-# Wordings that change the amount, with one amount that each allows.
+# Wordings that change the amount, each with a factor by which the true amount could differ.
 HEDGES = {
     "over {}": 50,
     "up to {}": F(1, 50),
@@ -96,42 +96,42 @@ def verdict(noun, falcon, heron):
     return found.answer if found.is_settled else None
 
 
-def amount_of(noun, chance):
-    """Its words, and its true size."""
-    written = chance.choice(list(NUMBERS) if chance.random() < 0.5 else ["2", "12", "80", "500", "1,500"])
+def amount_of(noun, rng):
+    """A random amount of `noun`: its wording, and its true size."""
+    written = rng.choice(list(NUMBERS) if rng.random() < 0.5 else ["2", "12", "80", "500", "1,500"])
     number = NUMBERS[written]
     if noun == "users":
         words, size = written, number
     elif noun == "temperature":
         sign, unit = (
-            chance.choice(["", "", "-", "−", "minus "]),
-            chance.choice(["°C", "°F", "° F", "degrees Celsius", "K"]),
+            rng.choice(["", "", "-", "−", "minus "]),
+            rng.choice(["°C", "°F", "° F", "degrees Celsius", "K"]),
         )
         number *= -1 if sign else 1
         size = (number - 32) * F(5, 9) if "F" in unit else number - F("273.15") * (unit == "K")
         return f"{sign}{written} {unit}", size
     else:
         units = list(UNITS[noun].items())
-        place = chance.randrange(len(units))
-        words = f"{written}{chance.choice([' ', ' ', '']) if written[-1].isdigit() else ' '}"
-        words, size = words + chance.choice(units[place][0].split("|")), number * units[place][1]
-        if place and chance.random() < 0.25:
-            spellings, smaller = units[place - 1]
-            words += f"{chance.choice([' ', ', ', ' and '])}30 {chance.choice(spellings.split('|'))}"
+        index = rng.randrange(len(units))
+        words = f"{written}{rng.choice([' ', ' ', '']) if written[-1].isdigit() else ' '}"
+        words, size = words + rng.choice(units[index][0].split("|")), number * units[index][1]
+        if index and rng.random() < 0.25:
+            spellings, smaller = units[index - 1]
+            words += f"{rng.choice([' ', ', ', ' and '])}30 {rng.choice(spellings.split('|'))}"
             size += 30 * smaller
-    if chance.random() < 0.15:
-        hedge, factor = chance.choice(list(HEDGES.items()))
+    if rng.random() < 0.15:
+        hedge, factor = rng.choice(list(HEDGES.items()))
         return hedge.format(words), size * factor
     return words, size
 
 
 @pytest.mark.parametrize("noun", [*UNITS, "temperature", "users"])
 def test_no_verdict_is_wrong_and_many_are_given(noun):
-    chance, settled = random.Random(noun), 0
+    rng, settled = random.Random(noun), 0
     frames = ["It has {amount} {noun}.", "{noun}: {amount}"] if noun == "users" else FRAMES
     for _ in range(2_000):
-        (one, size), (other, other_size) = amount_of(noun, chance), amount_of(noun, chance)
-        texts = [chance.choice(frames).format(noun=noun, amount=words) for words in (one, other)]
+        (one, size), (other, other_size) = amount_of(noun, rng), amount_of(noun, rng)
+        texts = [rng.choice(frames).format(noun=noun, amount=words) for words in (one, other)]
         if answer := verdict(noun, *texts):
             assert (answer == "Falcon", answer == "Heron") == (size > other_size, size < other_size), texts
             settled += 1

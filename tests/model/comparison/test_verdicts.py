@@ -70,7 +70,7 @@ def test_a_comparison_gives_its_answer_and_just_the_sentences_that_it_used(quest
     assert (found.answer, found.facts, found.is_settled) == (answer, facts, True)
 
 
-def test_a_settled_verdict_cites_one_value_a_side_and_an_unsettled_one_every_rival():
+def test_a_settled_verdict_cites_one_value_a_side_and_an_unsettled_one_cites_every_value():
     career = [
         "Ada Wren (1931 – 2001) was a director.",
         "In 1994 she released Cobalt.",
@@ -122,6 +122,7 @@ def test_what_the_passages_do_not_say_gets_not_even_a_guess(question):
 
 
 def verdict(question, falcon, heron):
+    """The settled answer from passages on Falcon and Heron with these texts, or None."""
     texts = {"Falcon": falcon, "Heron": heron}
     found = compare(question, [passage(title, split_sentences(text)) for title, text in texts.items()])
     return found.answer if found and found.is_settled else None
@@ -139,7 +140,7 @@ SAME = "Are Falcon and Heron {}?".format
         ("Released: 3 May 2019", "Heron"),
         ("In 2012, it was released.", "Falcon"),
         ("Falcon was released by Mara Olsen (born 1950) in 2020.", "Heron"),
-        ("Falcon was released on 3 May 2018.", None),  # a year alone is not before a day in it
+        ("Falcon was released on 3 May 2018.", None),  # Heron's bare 2018 overlaps this day
         ("Falcon was released with port 1433.", None),
         ("Falcon was not released in 2015 as planned. It was released in 2022.", None),
         ("Falcon will be released in 2015.", None),
@@ -228,7 +229,7 @@ def test_numbers_units_and_names_settle_it_only_beyond_doubt(question, falcon, h
 @pytest.mark.parametrize(
     "text", ["He (born 3 May 1950, a star since 1970) is a singer.", "He (reigned 1509–1547) was a king."]
 )
-def test_other_dates_in_brackets_are_no_death(text):
+def test_other_dates_in_brackets_are_not_taken_for_a_death(text):
     assert not claims.event_dates(passage("He", [text]), ["died"])
     assert list(values.dates(text))
 
@@ -284,5 +285,5 @@ def test_a_judge_chooses_only_between_the_two_names():
         (FIRST, "It was released long after the crash of 2008.", "It was released in 2010."),
     ],
 )
-def test_a_value_past_a_turn_of_the_sentence_settles_nothing(question, falcon, heron):
+def test_a_value_after_a_qualifying_word_settles_nothing(question, falcon, heron):
     assert verdict(question, falcon, heron) is None

@@ -21,6 +21,8 @@ STEPS = SHARDS * ROWS // 8  # in an epoch
 
 
 class Shard:
+    """A stand-in that holds only ids, and counts how often shards are read."""
+
     reads = 0
 
     def __init__(self, number):
@@ -137,12 +139,12 @@ def test_each_epoch_holds_every_example_once_in_an_order_set_by_the_seed():
 
 def test_batches_are_bucketed_by_length():
     lengths = [list(map(length, batch)) for batch in ids(steps())]
-    assert sum(map(sum, lengths)) / sum(max(batch) * len(batch) for batch in lengths) > 0.75  # shuffled: 0.56
+    assert sum(map(sum, lengths)) / sum(max(batch) * len(batch) for batch in lengths) > 0.75  # 0.56 if random
     assert abs(np.corrcoef([np.mean(batch) for batch in lengths], range(len(lengths)))[0, 1]) < 0.3
 
 
 @pytest.mark.parametrize("seen", [0, 4, 5, 10, 23])
-def test_sampling_goes_on_from_any_place(seen):
+def test_sampling_resumes_after_any_number_of_examples(seen):
     def examples(seen):
         return np.concatenate([batch.examples for batch in islice(sample(np.arange(1, 11), 4, 0, seen), 20)])
 
@@ -172,7 +174,7 @@ def test_a_batch_past_the_limit_is_split_and_loses_no_example():
     assert {len(step.parts) for step in split} > {1, 8}
 
 
-def test_a_batch_travels_in_three_buffers(shards, rows):
+def test_a_batch_is_packed_into_one_buffer_for_each_dtype_and_comes_back_unchanged(shards, rows):
     batch = batch_of(untrained(shards), rows)
     assert len(Packed(batch).buffers) == 3
     torch.testing.assert_close(Packed(batch).to(CPU), batch, rtol=0, atol=0)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from scipy.special import logit
-from support import CPU, evaluate, hopgraph, read_json_lines, rows_of
+from support import CPU, evaluate, read_json_lines, rows_of
 from support.multihop import musique_question
 from support.raw import quick_preprocess
 
@@ -16,14 +16,16 @@ from hopgraph.model.hgn.chain.ranker import Found
 from hopgraph.model.hgn.chain.shortlist import ShortlistTask
 from hopgraph.model.hgn.settings import small
 from hopgraph.pipeline.shards import TWIN, ShardFolder
+from hopgraph.train import train
 
 
-def written(path, records):
+def write_json_lines(path, records):
     path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
     return str(path)
 
 
 def own_record(number):
+    """A MuSiQue question as a user's own record. One in eight does not name its support."""
     record = musique_question(number)
     texts = [f"{paragraph['title']} {paragraph['paragraph_text'][3:]}" for paragraph in record["paragraphs"]]
     support = [
@@ -40,6 +42,7 @@ def own_record(number):
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
+    """Shards of MuSiQue-Full, where each question has an unanswerable twin, and of a user's records."""
     raw = tmp_path_factory.mktemp("musique")
     for split, numbers in {"train": range(72), "dev": range(100, 112)}.items():
         records = [
@@ -47,9 +50,9 @@ def folders(tmp_path_factory):
             for n in numbers
             for answerable in (n % 2 == 0, n % 2 == 1)
         ]
-        written(raw / f"musique_full_v1.0_{split}.jsonl", records)
+        write_json_lines(raw / f"musique_full_v1.0_{split}.jsonl", records)
     musique = quick_preprocess(dataset="musique", input=str(raw), output=str(raw / "shards")).path
-    custom = written(tmp_path_factory.mktemp("own") / "own.jsonl", map(own_record, range(200, 212)))
+    custom = write_json_lines(tmp_path_factory.mktemp("own") / "own.jsonl", map(own_record, range(200, 212)))
     return musique, quick_preprocess(
         dataset="custom", input=custom, output=str(raw / "own"), fitted=musique
     ).path
@@ -57,27 +60,21 @@ def folders(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(folders, language_model, tmp_path_factory):
-    flags = ["--selector-encoder", language_model, "--reader-encoder", language_model, "--ranker-epochs", 1]
-    flags += [
-        "--reader-strategy",
-        "full",
-        "--reader-learning-rate",
-        1e-3,
-        "--reader-epochs",
-        8,
-        "--reader-dropout",
-        0,
-    ]
-    flags += [flag for stage in ("ranker", "selector", "reader") for flag in (f"--{stage}-precision", "fp32")]
-    hopgraph(
-        "train",
-        "--model",
-        "hgn",
-        "--data",
-        *folders,
-        "--output",
-        folder := tmp_path_factory.mktemp("run"),
-        *flags,
+    folder = tmp_path_factory.mktemp("run")
+    train(
+        model="hgn",
+        data=list(folders),
+        output=folder,
+        selector_encoder=str(language_model),
+        reader_encoder=str(language_model),
+        ranker_epochs=1,
+        reader_strategy="full",
+        reader_learning_rate=1e-3,
+        reader_epochs=8,
+        reader_dropout=0.0,
+        ranker_precision="fp32",
+        selector_precision="fp32",
+        reader_precision="fp32",
     )
     return folder
 
@@ -92,7 +89,7 @@ def test_it_learns_when_to_stop_and_when_to_decline(folders, run, tmp_path):
     assert metrics["group_support_sufficiency_f1"] > 60
     official = read_json_lines(tmp_path / "musique_predictions.jsonl")
     assert [line["id"] for line in official] == [
-        f"{2 + n % 3}hop__{n}" for n in range(100, 112) for _ in "ab"
+        f"{2 + n % 3}hop__{n}" for n in range(100, 112) for _ in range(2)
     ]
     assert [line["predicted_answerable"] for line in official] == [
         bool(line["answer"]) for line in predictions
@@ -104,17 +101,16 @@ def test_a_declined_question_is_explained_as_one(run):
     texts = {paragraph["title"]: paragraph["paragraph_text"] for paragraph in record["paragraphs"]}
     explanation = Answerer(run).explain(record["question"], texts)
     assert explanation.prediction["answer"] == ""
-    assert "The documents do not say." in explanation.text() and "do not say" in explanation.page()  # noqa: PT018
+    assert "The documents do not say." in explanation.text()
+    assert "do not say" in explanation.page()
 
 
 def test_own_records_are_scored_by_their_facts_for_hgn_and_by_rouge_otherwise(folders, run, tmp_path):
     facts, _ = evaluate(folders[1], tmp_path / "hgn", "--run", run, "--split", "dev")
     rouge, _ = evaluate(folders[1], tmp_path / "lead", "--baseline", "lead3", "--split", "dev")
-    assert ("sp_f1" in facts, "rouge1" in rouge, ShardFolder(folders[1]).labels) == (
-        True,
-        True,
-        ["answer", "support"],
-    )
+    assert "sp_f1" in facts
+    assert "rouge1" in rouge
+    assert ShardFolder(folders[1]).labels == ["answer", "support"]
     alone = TrainingData.read([ShardFolder(folders[1])], 9, "support")
     assert (len(list(alone.rows())), len(alone.left_out), len(alone.dev_rows)) == (6, 2, 4)
 
@@ -132,21 +128,19 @@ def test_the_ranker_is_shown_the_bridge_and_one_hop_sees_nothing_of_the_chain(fo
     row = rows_of(folders[0])[0]
     chained, alone = Options(row, follows_edges=True), Options(row, follows_edges=False)
     song, band = sorted(
-        chained.right([]), key=lambda option: row["plain_titles"][option] not in row["question"]
+        chained.correct([]), key=lambda option: row["plain_titles"][option] not in row["question"]
     )
     titles = [row["plain_titles"][option] for option in (song, band)]
-    assert chained.pair([song], band)[0] == "{} {}: It was by {}.".format(row["question"], *titles)
-    assert alone.pair([song], band)[0] == row["question"]
-    assert (STOP in chained.after([]), chained.right([song]), chained.right([song, band])) == (
-        False,
-        [band],
-        [STOP],
-    )
+    assert chained.text_pair([song], band)[0] == "{} {}: It was by {}.".format(row["question"], *titles)
+    assert alone.text_pair([song], band)[0] == row["question"]
+    assert STOP not in chained.available([])
+    assert chained.correct([song]) == [band]
+    assert chained.correct([song, band]) == [STOP]
 
-    other = next(option for option in chained.after([]) if option not in (song, band))
+    other = next(option for option in chained.available([]) if option not in (song, band))
     for options, is_equal in ((chained, False), (alone, True)):
         after_song, after_other = (
-            options.features([option])[options.after([option]).index(band)] for option in (song, other)
+            options.features([option])[options.available([option]).index(band)] for option in (song, other)
         )
         assert np.array_equal(after_song, after_other) == is_equal
 

@@ -32,7 +32,7 @@ def test_a_close_call_on_any_paragraph_casts_doubt_on_the_chain():
     )
 
 
-def test_the_judge_has_an_equal_say_and_like_answers_share_their_probability():
+def test_the_judge_counts_as_much_as_the_reader_and_similar_answers_pool_their_probability():
     candidates = [
         Candidate("Oregon", [0], 0.5),
         Candidate("Phil Knight", [1], 0.3),

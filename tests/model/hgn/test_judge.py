@@ -1,4 +1,4 @@
-"""The judge is fine-tuned, stored with the run, and has a say in the answer."""
+"""The judge is fine-tuned, stored with the run, and rescores the reader's answers."""
 
 import json
 import shutil
@@ -52,7 +52,7 @@ def test_a_run_stores_only_the_tuned_layers_and_answers_with_them(flags, run, sy
     assert all(before[name].equal(for_comparisons[name]) for name in before)
 
 
-def test_an_answers_weight_is_its_likelihood_whatever_stands_beside_it(system):
+def test_the_judge_scores_an_answer_by_its_log_likelihood_whatever_the_padding(system):
     judge, prompt = system.reader.tuned_judge, Prompt("What city?", "Tern: It is from Avon.", [])
     answers = ["Avon", "It is from Avon"]
     for answer, weight in zip(answers, judge.weigh(prompt, answers), strict=True):
@@ -65,11 +65,11 @@ def test_an_answers_weight_is_its_likelihood_whatever_stands_beside_it(system):
 def test_the_judge_can_overrule_the_reader(hotpot, system):
     rows, offered = rows_of(hotpot, "dev")[:1], []
 
-    def for_the_last(prompt, answers):
+    def prefer_the_last(prompt, answers):
         offered.extend(answers)
         return [-50.0] * (len(answers) - 1) + [0.0]
 
-    system.reader.tuned_judge.weigh = for_the_last
+    system.reader.tuned_judge.weigh = prefer_the_last
     assert next(system.predict(rows))["answer"] == offered[-1] != offered[0]
 
 
@@ -96,5 +96,5 @@ def test_fine_tuning_starts_from_the_tuned_judge(flags, run, tmp_path):
 
 
 def test_a_judge_that_cannot_rescore_is_refused(flags, language_model, tmp_path):
-    with pytest.raises(UserError, match="--no-reader-rescores"):
+    with pytest.raises(UserError, match=r"Set reader\.rescores to false"):
         train(**flags | {"reader_judge": str(language_model)}, output=tmp_path)

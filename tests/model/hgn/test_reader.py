@@ -42,11 +42,13 @@ def reader(language_model, **changes):
 
 
 def passages(system, row=ROW):
+    """The row's training passage, in 40 random orders."""
     stored, chosen = json.loads(system.batcher.encode(row)["row"].tobytes())
     return [system.batcher.permuted(stored, chosen, np.random.default_rng(seed)) for seed in range(40)]
 
 
 def labelled(passage):
+    """The text of each span that is labelled as the answer."""
     return [
         passage.text[passage.offsets[first, 0] : passage.offsets[last, 1]] for first, last in passage.spans
     ]
@@ -85,9 +87,12 @@ def test_spans_are_a_distribution_over_spans_of_the_original(language_model):
         assert any(text in original for original in originals)
     assert (spans[1] > -1e3).nonzero().diff().max() == MAX_ANSWER_TOKENS - 1
 
+    # The end depends on the start: two starts rank the same two ends differently.
     first = int((short.blocks == 2).argmax())
     preference = spans[0, first : first + 2, first + 3] - spans[0, first : first + 2, first + 2]
-    assert abs(preference[0] - preference[1]) > 1e-3  # between the same two ends, given two starts
+    assert abs(preference[0] - preference[1]) > 1e-3
+
+    # Padding changes nothing.
     alone, *_ = system.network.read(system.batcher.collate([short]))
     torch.testing.assert_close(spans[0, : alone.size(1), : alone.size(1)].exp(), alone[0].exp())
 
@@ -97,8 +102,12 @@ def test_the_selectors_question_type_decides_between_a_span_and_yes_or_no(langua
     span, choice = reader(language_model).answer(
         [ROW, ROW], [Selection(scores, False), Selection(scores, True)]
     )
+    # The reader is untrained, but must still quote a selected sentence or its title, and cite that sentence.
+    assert set(span.sources) <= {2, 3, 4}
+    cited = " ".join(ROW["sentences"][index] for index in span.sources)
+    title = ROW["plain_titles"][ROW["paragraphs"][span.sources[0]]]
     assert span.text
-    assert span.text in "Amber Tern Corby, of AVON. It has 19 members. It is well."
+    assert span.text in cited or span.text in title
     assert choice.text in ("yes", "no")
 
 
@@ -131,9 +140,8 @@ def test_each_loss_is_a_mean_over_the_rows_that_have_its_label(language_model):
 
 def test_an_answer_that_the_passage_lacks_has_no_loss(language_model):
     system = reader(language_model)
-    assert (
-        system.network(system.batcher.collate(passages(system, ROW | {"answer": ["Frome"]})[:1]))["loss"] == 0
-    )
+    batch = system.batcher.collate(passages(system, ROW | {"answer": ["Frome"]})[:1])
+    assert system.network(batch)["loss"] == 0
 
 
 @pytest.mark.parametrize(
@@ -167,7 +175,6 @@ def test_each_strategy_changes_only_its_own_weights(language_model, strategy, pr
 def test_adapters_follow_each_feed_forward_network_and_start_as_nothing(language_model):
     plain, adapted = reader(language_model), reader(language_model, strategy="adapters", adapter_width=5)
     batch = plain.batcher.collate(passages(plain)[:1])
-    assert [layer.output.dense.down.out_features for layer in adapted.network.model.bert.encoder.layer] == [
-        5
-    ] * 3
+    layers = adapted.network.model.bert.encoder.layer
+    assert [layer.output.dense.down.out_features for layer in layers] == [5, 5, 5]
     torch.testing.assert_close(adapted.network.eval().read(batch)[0], plain.network.eval().read(batch)[0])

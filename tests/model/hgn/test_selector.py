@@ -56,6 +56,7 @@ def test_a_paragraph_starts_as_its_title_plus_its_sentences(hotpot, language_mod
     system.encoder.fill_cache([row])
     batch = system.batcher.training_batch(stack([system.batcher.encode(row)]))
     vectors, states = batch.vectors.float(), system.network.eval()._first_states(batch)
+    # Node 14 is the paragraph whose sentences are nodes 3 and 4.
     torch.testing.assert_close(states[14], vectors[14] + vectors[3] + vectors[4], atol=1e-3, rtol=1e-3)
     torch.testing.assert_close(states[3], vectors[3], atol=1e-3, rtol=1e-3)
 
@@ -81,18 +82,31 @@ def test_edge_types_can_be_merged_or_dropped(hotpot, language_model):
     assert (edges["none"][1] == edges["none"][2]).all()
 
 
+@pytest.mark.parametrize(("uses_search", "keeps_links"), [(False, True), (True, False)])
+def test_no_edges_drops_the_link_features_only_in_a_run_with_a_search(
+    hotpot, language_model, uses_search, keeps_links
+):
+    row, features = rows_of(hotpot)[0], {}
+    for choice in ("typed", "none"):
+        system = selector(language_model, small, edges=choice)
+        system.batcher.uses_search = uses_search
+        system.encoder.fill_cache([row])
+        features[choice] = system.batcher.example(system.batcher.part(row, ()))["features"]
+    assert np.array_equal(features["typed"], features["none"]) == keeps_links
+
+
 def test_facts_are_those_above_the_threshold_and_at_least_two():
     selection = Selection(np.array([0.2, 0.9, 0.6, 0.7]), False)
     assert [selection.above(threshold) for threshold in (0.5, 0.95)] == [[1, 3, 2], [1, 3]]
 
 
-def test_each_hop_gives_a_fact_and_is_read_and_nothing_outside_the_chain_is():
+def test_every_hop_gives_a_fact_and_only_the_chain_is_read():
     selection = Selection(np.array([0.9, 0.8, 0, 0.1, 0.2]), False, [[3, 4], [0, 1]])
     assert (selection.above(0.85), selection.above(0.85, given=[3])) == ([0, 4], [0, 3])
     assert (selection.to_read(2), selection.to_read(9)) == ([0, 4], [0, 4, 1, 3])
 
 
-def test_the_part_of_a_chain_has_its_own_texts_labels_and_edges(hotpot, language_model):
+def test_the_subgraph_of_a_chain_has_its_own_texts_labels_and_edges(hotpot, language_model):
     row, batcher = rows_of(hotpot)[0], selector(language_model, small).batcher
     part = batcher.part(row, [row["paragraphs"][index] for index in row["support"]])
     assert [part.row["sentences"][index] for index in part.row["support"]] == [
@@ -105,9 +119,8 @@ def test_the_part_of_a_chain_has_its_own_texts_labels_and_edges(hotpot, language
     inside = {(t, i, j) for t, i, j in typed_edges(row, names) if {i, j} <= set(part.nodes)}
     assert {(t, *part.nodes[[i, j]]) for t, i, j in part.edges} == inside
 
-    band = part.row["sentences"][np.argmax(["recorded" in text for text in part.row["sentences"]])].split()[
-        -1
-    ][:-1]
+    # The band is the one entity that both paragraphs name, so every entity bridge leads to it.
+    band = next(text for text in part.row["sentences"] if "recorded" in text).split()[-1].rstrip(".")
     bridges = [sorted(ends) for kind, *ends in part.edges if kind == names.index("entity-bridge")]
     assert {node_text(part.row, entity) for _, entity in bridges} == {band}
     first_entity = len(part.nodes) - len(part.row["entities"])

@@ -1,6 +1,7 @@
-"""A user's files, read into blocks. It needs no Beam, so `answer` can use it alone.
+"""Converts a user's files into blocks of text: headings, paragraphs, list items, table rows and code.
 
-A library turns each format into HTML, and `walker.py` turns that into blocks.
+For most formats a library turns the file into HTML, and `walker.py` turns the HTML into blocks. Nothing here
+imports Beam, so `answer` can read documents without it.
 """
 
 from pathlib import Path, PurePosixPath
@@ -12,7 +13,7 @@ from .blocks import Extracted, require_length
 
 MAX_FILE_BYTES = 100 << 20
 
-# Readers are named, so that a format's library is imported only for a file of that format.
+# Each converter is given by its name, so that its library is imported only when a file needs it.
 FORMATS = {
     **dict.fromkeys((".txt", ".text"), "plain:read_plain"),
     **dict.fromkeys((".md", ".markdown"), "markdown:read_markdown"),
@@ -29,14 +30,17 @@ def suffix(source: str) -> str:
 
 
 def why_not_read(source: str) -> str:
-    """Of a file in none of `FORMATS`."""
+    """Explain to the user why a file whose suffix is not in `FORMATS` is skipped."""
     if suffix(source) in (".doc", ".ppt", ".xls"):
         return f"hidden text cannot be told apart in this format; save it as {suffix(source)}x"
     return f"only {', '.join(FORMATS)} files are read"
 
 
 def extract(source: str, data: bytes) -> Extracted:
-    """By the suffix of `source`, and as plain text if that is no format's. Raises `Rejected`."""
+    """Convert a file's bytes in the format that its suffix names, or as plain text for an unknown suffix.
+
+    Raises `Rejected` if the file is damaged, too large or has no words.
+    """
     require_size(len(data))
     read = resolve_name(f"{__name__}.{FORMATS.get(suffix(source), FORMATS['.txt'])}")
     try:
@@ -59,7 +63,7 @@ def require_size(size: int) -> None:
 
 
 def read_bytes(path: Path) -> bytes:
-    """Raises `Rejected`."""
+    """Read a file. Raises `Rejected` if it is too large or cannot be opened."""
     try:
         require_size(path.stat().st_size)
         with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""A zip of XML files, as office documents and e-books are."""
+"""Reads the zip archives of XML files that office documents and e-books are stored as."""
 
 import io
 import posixpath
@@ -13,20 +13,24 @@ from lxml import etree
 from ...pipeline.example import Rejected
 from . import require_size
 
-Element = Any  # lxml's
+Element = Any  # an lxml element
 
 _MOST_NODES, _MOST_PARAGRAPHS = 4_000_000, 300_000
-_MOST_NODES_IN_PART = 2_000_000  # anydoc's own limit, which it reaches only after all our work
+# This is anydoc's limit. Checking it here refuses the file before the time is spent on editing it.
+_MOST_NODES_IN_PART = 2_000_000
 _PARAGRAPH_ENDS = (b"</p>", b"</w:p>", b"</a:p>", b"</text:p>", b":p/>")
 _ENTITY = re.compile(rb"&(?!amp;|lt;|gt;)\w+;")
 
 
 class Archive:
+    """A zip archive whose files ("parts") are parsed on demand, within limits on their size."""
+
     def __init__(self, data: bytes) -> None:
         self.zip = zipfile.ZipFile(io.BytesIO(data))
         require_size(sum(part.file_size for part in self.zip.infolist() if _is_text(part.filename)))
         self.trees: dict[str, Element] = {}
-        self.parts, self.nodes, self.paragraphs = dict.fromkeys(self.zip.namelist()), 0, 0
+        self.parts = dict.fromkeys(self.zip.namelist())
+        self.nodes = self.paragraphs = 0
 
     def names(self, pattern: str) -> list[str]:
         return sorted(name for name in self.parts if re.fullmatch(pattern, name))
@@ -36,18 +40,23 @@ class Archive:
         return self.zip.read(name)
 
     def xml(self, name: str) -> Element:
-        """Changes to it go into `saved`."""
+        """Parse a part, once. Edits to the returned tree are included in `to_bytes`."""
         if name not in self.trees:
             data = self.read(name)
+            # Nodes are estimated from the raw bytes, so that a huge part is refused before it is parsed.
             tags = data.count(b"<")
             elements, texts = tags - data.count(b"</"), tags - data.count(b"><")
             self.count(elements + texts, sum(map(data.count, _PARAGRAPH_ENDS)))
-            data = _ENTITY.sub(_as_numbers, data)  # e-books use HTML's entities without declaring them
+            # E-books use HTML's entities without declaring them.
+            data = _ENTITY.sub(_as_numeric_references, data)
             self.trees[name] = etree.fromstring(data, etree.XMLParser(resolve_entities=False, huge_tree=True))
         return self.trees[name]
 
     def count(self, nodes: int = 0, paragraphs: int = 0) -> None:
-        """Of one part. A small file can unpack to millions of them."""
+        """Add one part's nodes and paragraphs to the totals, and refuse the file if it passes a limit.
+
+        A small file can unpack to millions of them.
+        """
         self.nodes, self.paragraphs = self.nodes + nodes, self.paragraphs + paragraphs
         if nodes > _MOST_NODES_IN_PART or self.nodes > _MOST_NODES or self.paragraphs > _MOST_PARAGRAPHS:
             limits = (
@@ -57,19 +66,23 @@ class Archive:
             raise Rejected("too_long", f"it is past the limit of {limits}; split it")
 
     def related(self, name: str, kind: str) -> Iterator[Element]:
-        """The parts of one kind that a part of a Microsoft file refers to."""
+        """The parts of one kind, such as "slideLayout", that the Microsoft Office part `name` refers to."""
         folder, file = posixpath.split(name)
-        for link in self.xml(links) if (links := f"{folder}/_rels/{file}.rels") in self.parts else ():
+        relationships = f"{folder}/_rels/{file}.rels"
+        if relationships not in self.parts:
+            return
+        for link in self.xml(relationships):
             target = posixpath.normpath(posixpath.join("/", folder, link.get("Target", "")))[1:]
             if link.get("Type", "").endswith(f"/{kind}") and target in self.parts:
                 yield self.xml(target)
 
-    def each(self, pattern: str) -> list[Element]:
+    def xml_matching(self, pattern: str) -> list[Element]:
         return list(map(self.xml, self.names(pattern)))
 
-    def saved(self) -> bytes:
-        """Without pictures and other media, which are never read."""
-        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as copy:
+    def to_bytes(self) -> bytes:
+        """The edited archive as a zip file. Pictures and other media are emptied, as they are never read."""
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as copy:
             for name in self.parts:
                 if name in self.trees:
                     copy.writestr(name, etree.tostring(self.trees[name], encoding="utf-8"))
@@ -78,7 +91,7 @@ class Archive:
         return buffer.getvalue()
 
 
-def _as_numbers(entity: re.Match[bytes]) -> bytes:
+def _as_numeric_references(entity: re.Match[bytes]) -> bytes:
     return b"".join(b"&#%d;" % ord(character) for character in unescape(entity[0].decode()))
 
 

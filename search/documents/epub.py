@@ -1,4 +1,4 @@
-"""An e-book: its chapters, which are HTML, as one page."""
+"""Reads an EPUB e-book by joining its chapters, which are HTML, into one page."""
 
 import posixpath
 from collections import Counter
@@ -16,32 +16,34 @@ def read_epub(data: bytes) -> Extracted:
     path = archive.xml("META-INF/container.xml").find(".//{*}rootfile").get("full-path")
     package = archive.xml(path)
     files = {
-        item.get("id"): _beside(path, item.get("href"))
+        item.get("id"): _resolve(path, item.get("href"))
         for item in package.iterfind(".//{*}manifest/{*}item")
         if "nav" not in item.get("properties", "").split()
     }
-    spine = filter(
-        None, (files.get(entry.get("idref")) for entry in package.iterfind(".//{*}spine/{*}itemref"))
-    )
-    chapters = {name: archive.xml(name) for name in spine}
-    ids, used = dict[tuple[str, str], str](), Counter[str]()  # each chapter may have its own "note1"
+    reading_order = [files.get(entry.get("idref")) for entry in package.iterfind(".//{*}spine/{*}itemref")]
+    chapters = {name: archive.xml(name) for name in reading_order if name}
+    # Each chapter may have its own "note1", so ids are made unique across the book.
+    ids, uses = dict[tuple[str, str], str](), Counter[str]()
     for name, chapter in chapters.items():
         for element in chapter.iterfind(".//*[@id]"):
-            used[id := element.get("id")] += 1
-            element.set("id", ids.setdefault((name, id), id if used[id] == 1 else f"{id}~{used[id]}"))
+            id = element.get("id")
+            uses[id] += 1
+            element.set("id", ids.setdefault((name, id), id if uses[id] == 1 else f"{id}~{uses[id]}"))
     parts = [
         f"<style>{archive.read(name).decode(errors='replace')}</style>" for name in archive.names(r".*\.css")
     ]
     for name, chapter in chapters.items():
-        for element in chapter.iter(etree.Element):  # only so does lxml write HTML's own end tags
+        for element in chapter.iter(etree.Element):
+            # lxml follows HTML's rules for end tags only where a tag has no namespace.
             element.tag = etree.QName(element).localname
             file, _, id = element.get("href", "").partition("#")
             if id and "//" not in file:
-                element.set("href", "#" + ids.get((_beside(name, file) if file else name, id), id))
+                element.set("href", "#" + ids.get((_resolve(name, file) if file else name, id), id))
         parts.append(etree.tostring(chapter, method="html", encoding="unicode"))
     extracted = read_converted("".join(parts))
     return extracted._replace(title=package.findtext(".//{*}title", "").strip() or extracted.title)
 
 
-def _beside(name: str, href: str) -> str:
+def _resolve(name: str, href: str) -> str:
+    """The path in the archive that `href` points to from the file `name`."""
     return posixpath.normpath(posixpath.join(posixpath.dirname(name), unquote(href)))

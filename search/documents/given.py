@@ -21,7 +21,10 @@ class Text(NamedTuple):
 
 
 def read_documents(paths: Sequence[str]) -> dict[str, str]:
-    """Texts by title: a file's name less its suffix, or its path where two would share that."""
+    """Read files for a trained run, as texts by title.
+
+    A file's title is its name without the suffix, or its whole path if two files share that name.
+    """
     uses, texts = Counter(Path(path).stem for path in paths), {}
     for path in paths:
         try:
@@ -33,11 +36,13 @@ def read_documents(paths: Sequence[str]) -> dict[str, str]:
                 f"{path} is past the limit of {MAX_DOCUMENT_CHARACTERS:,} characters that a run reads whole. "
                 "Give its folder, or an --index, to search it first."
             )
-        texts[stem if uses[stem := Path(path).stem] == 1 else path] = text
+        stem = Path(path).stem
+        texts[stem if uses[stem] == 1 else path] = text
     return texts
 
 
 def texts_of(document: Documents) -> list[Text]:
+    """Validate any of the forms of `Documents`, and convert it to a list of texts."""
     if isinstance(document, Mapping):
         given = [(title, title, text) for title, text in document.items()]
     elif isinstance(document, Iterable) and not isinstance(document, str | bytes):
@@ -55,7 +60,7 @@ def texts_of(document: Documents) -> list[Text]:
 
 
 def _passage(passage: Any) -> tuple[Any, Any, Any]:
-    """As retrievers give them: a string, a pair, a mapping, or an object like LangChain's `Document`."""
+    """The title, source and text of a string, a pair, a mapping, or an object like LangChain's `Document`."""
     if isinstance(passage, str):
         return "", "", passage
     if isinstance(passage, list | tuple) and len(passage) == 2:

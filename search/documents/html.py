@@ -1,4 +1,4 @@
-"""A web page, less its navigation."""
+"""Reads a web page, leaving out its menus and other navigation."""
 
 import re
 
@@ -11,10 +11,10 @@ from .visibility import Visibility
 from .walker import parse, read_tree
 
 _NAVIGATION = "nav, [role=navigation], [role=search], [role=banner], .tagline, .navheader, .navfooter"
-_CHROME = re.compile(
+_MENU_NAME = re.compile(
     r"(?:^|[-_\s])(?:\w*menu|nav\w*|sidebar|breadcrumbs?|toc|contents|header|footer)(?:$|[-_\s])"
 )
-_LINKED_SHARE = 0.5  # of a menu's text, at least
+_LINKED_SHARE = 0.5  # at least this share of a menu's text is links
 
 
 def read_html(data: bytes) -> Extracted:
@@ -28,7 +28,7 @@ def read_html(data: bytes) -> Extracted:
     require_length(len(body.text(strip=True)))
     visibility = Visibility(page)
     page.strip_tags(["style"])
-    before = len(body.text(strip=True))
+    full_length = len(body.text(strip=True))
     mains = page.css("main, [role=main]")
     content = mains[0] if len(mains) == 1 and has_word(mains[0].text()) else body
     for node in reversed(content.css(f"{_NAVIGATION}, body > footer, [role=contentinfo]")):
@@ -36,8 +36,9 @@ def read_html(data: bytes) -> Extracted:
     for node in reversed(content.css("header, footer, :is(div, ul, ol, table, aside):is([class], [id])")):
         if _is_menu(node):
             node.remove(recursive=False)
-    is_cut = len(content.text(strip=True)) < before
-    extracted = read_tree(content, visibility, name, ["navigation, and the page's margins"] * is_cut)
+    is_cut = len(content.text(strip=True)) < full_length
+    dropped = ["navigation, and the page's margins"] if is_cut else []
+    extracted = read_tree(content, visibility, name, dropped)
     if "\ufffd" in extracted.text and "\ufffd".encode() not in data:
         raise Rejected(
             "encoding", "it is not UTF-8 text, nor in an encoding that it declares; save it as UTF-8"
@@ -46,8 +47,11 @@ def read_html(data: bytes) -> Extracted:
 
 
 def _is_menu(node: Node) -> bool:
-    """A name alone proves nothing: themes wrap a whole page in classes such as `nav-content`."""
-    if not _CHROME.search(f"{node.tag} {node.attributes.get('class')} {node.id}".lower()):
+    """Whether an element is named like a menu and is mostly links.
+
+    The name alone is not enough, since themes wrap a whole page in classes such as `nav-content`.
+    """
+    if not _MENU_NAME.search(f"{node.tag} {node.attributes.get('class')} {node.id}".lower()):
         return False
     linked = sum(len(link.text(strip=True)) for link in node.css("a[href]"))
     return linked >= _LINKED_SHARE * len(node.text(strip=True)) and not node.css_first("h1")

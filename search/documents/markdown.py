@@ -18,7 +18,7 @@ from mdit_py_plugins.myst_role import myst_role_plugin
 from ...pipeline.example import Rejected
 from .blocks import Extracted
 from .plain import decode
-from .sphinx import LISTINGS, UNSEEN, role_target
+from .sphinx import CODE_DIRECTIVES, OMITTED_DIRECTIVES, role_target
 from .walker import read_converted
 
 _FRONT_MATTER = re.compile(
@@ -26,19 +26,22 @@ _FRONT_MATTER = re.compile(
 )
 _FRONT_TITLE = re.compile(r"^title *[:=] *[\"']?(.*?)[\"']?[ \t]*\n", re.MULTILINE)
 _MKDOCS_TAB = re.compile(r'^([ \t]*)===[+!]* (?=")', re.MULTILINE)
-_AS_NOTE = "!!! \ue000 "  # a tab is written as a note is, and is read as one
+# MkDocs tabs have the syntax of admonitions apart from their marker, so they are parsed as admonitions.
+_AS_NOTE = "!!! \ue000 "
 _CODE_OR_COMMENT = re.compile(r"((`++)[^`]{1,200}\2|\\<)|<!--.*?-->", re.DOTALL)
-_CODE_MARKS = "\ufdd0\ufdd1"  # no text has these characters
+# Unicode non-characters, which stand in for "<!--" and "-->" inside code.
+_CODE_MARKS = "\ufdd0\ufdd1"
 _FENCE_END = re.compile(r"^[ \t>]*:::+[ \t]*$", re.MULTILINE)
 _MYST_LABEL = re.compile(r"\(([\w:./ -]+)\)=")
 _DIRECTIVE = re.compile(r"\{([\w:-]+)\}\s*(.*)")
 _OPTIONS = re.compile(r"\A(?::[\w-]+:.*\n)*")
 _TAG = re.compile(r"</?([a-zA-Z][\w:-]*+)[^<>]*+>")
 _END_TAG = re.compile(r"</([a-zA-Z][\w-]*+)\s*>")
-_NEEDS_NO_END = {"br", "hr", "img", "input", "wbr", "source", "col"}
+_VOID_TAGS = {"br", "hr", "img", "input", "wbr", "source", "col"}
 _END_IMPLIED = {"li", "p", "td", "th", "tr", "dt", "dd"}
 _HOLDS_BLOCKS = {"details", "div", "center", "section", "table", "td", "blockquote"}
-_SWALLOWS = {
+# An HTML parser reads everything after one of these tags as its content, until the end tag.
+_RAW_TEXT_TAGS = {
     "script",
     "style",
     "textarea",
@@ -50,15 +53,17 @@ _SWALLOWS = {
     "noframes",
     "template",
 }
-_DEEPEST = 200  # levels of markdown-it, which takes two for each level of a list
-_INLINE_CHARACTERS = 4_000  # parsed at once, since markdown-it's time grows with the square of them
+_MAX_NESTING = 200  # markdown-it's nesting limit; each level of a list takes two
+# Longer inline text is parsed in pieces, because markdown-it takes quadratic time on it.
+_INLINE_CHARACTERS = 4_000
 
 
 def read_markdown(data: bytes) -> Extracted:
     text, title, dropped = decode(data) + "\n", "", []
     if front := _FRONT_MATTER.match(text):
         text, title = text[front.end() :], "".join(_FRONT_TITLE.findall(front[2])[:1])
-        dropped = ["its front matter"] * bool(_FRONT_TITLE.sub("", front[2]).strip())
+        if _FRONT_TITLE.sub("", front[2]).strip():
+            dropped.append("its front matter")
     text = _without_comments(_MKDOCS_TAB.sub(rf"\1{_AS_NOTE}", text))
     html = _render(text, dropped, {}).replace(_AS_NOTE, "=== ")
     extracted = read_converted(html, dropped=dropped)
@@ -66,19 +71,24 @@ def read_markdown(data: bytes) -> Extracted:
 
 
 def _without_comments(text: str) -> str:
-    """markdown-it shows a comment that starts within a line and holds a list or a blank line."""
+    """Empty the HTML comments that are outside code.
+
+    markdown-it would show a comment as text if it starts within a line and holds a list or a blank line.
+    """
     if "<!--" not in text:
         return text
     lines = text.split("\n")
     for token in MarkdownIt("commonmark").disable("inline").parse(text):
-        for number in range(*token.map) if token.map and token.type in ("fence", "code_block") else ():
-            lines[number] = lines[number].replace("<!--", _CODE_MARKS[0]).replace("-->", _CODE_MARKS[1])
+        if token.map and token.type in ("fence", "code_block"):
+            for number in range(*token.map):
+                lines[number] = lines[number].replace("<!--", _CODE_MARKS[0]).replace("-->", _CODE_MARKS[1])
     before, end, rest = "\n".join(lines).rpartition("-->")
     text = _CODE_OR_COMMENT.sub(lambda found: found[1] or "<!---->", before + end) + rest
     return text.replace(_CODE_MARKS[0], "<!--").replace(_CODE_MARKS[1], "-->")
 
 
 def _render(text: str, dropped: list[str], references: dict[str, Any]) -> str:
+    # The offset of the last end tag of each name tells the rules below whether a tag is ever closed.
     last_ends = {tag[1].lower(): tag.start() for tag in _END_TAG.finditer(text)}
     last_ends["!--"] = text.rfind("-->")
     parser = _parser(bool(_FENCE_END.search(text)))
@@ -86,18 +96,22 @@ def _render(text: str, dropped: list[str], references: dict[str, Any]) -> str:
 
 
 def _html_block(state: Any, first: int, last: int, silent: bool) -> bool:
-    """A line that starts with an unclosed tag is prose about that tag. It would hide all that follows."""
+    """markdown-it's rule for HTML blocks, except that a tag which is never closed does not start one.
+
+    Such a line is prose about the tag, and reading it as HTML would hide all that follows.
+    """
     start = state.bMarks[first] + state.tShift[first]
     if opening := re.match(r"<(!--|[a-zA-Z][\w-]*|[?!])", state.src[start : start + 40]):
         name = opening[1].lower()
-        if name not in _NEEDS_NO_END | _END_IMPLIED and state.env["last_ends"].get(name, -1) < start:
+        if name not in _VOID_TAGS | _END_IMPLIED and state.env["last_ends"].get(name, -1) < start:
             return False
     return rules_block.html_block(state, first, last, silent)
 
 
 def _prepare(state: StateCore) -> None:
-    if any(token.level >= _DEEPEST - 1 for token in state.tokens):  # markdown-it would drop the rest
-        raise Rejected("too_long", f"its lists are nested more than {_DEEPEST // 2 - 1} deep")
+    """Before inline parsing, check the nesting, turn MyST labels into anchors, and split long text."""
+    if any(token.level >= _MAX_NESTING - 1 for token in state.tokens):  # markdown-it would drop the rest
+        raise Rejected("too_long", f"its lists are nested more than {_MAX_NESTING // 2 - 1} deep")
     tokens = []
     for token in state.tokens:
         if token.type == "inline" and (label := _MYST_LABEL.fullmatch(token.content)):
@@ -110,6 +124,7 @@ def _prepare(state: StateCore) -> None:
 
 
 def _pieces(text: str) -> Iterator[str]:
+    """Split long inline text, at the end of a sentence if possible, or else at a line break or a space."""
     start = 0
     while len(text) - start > _INLINE_CHARACTERS:
         reach = start + _INLINE_CHARACTERS // 2, start + _INLINE_CHARACTERS
@@ -121,10 +136,10 @@ def _pieces(text: str) -> Iterator[str]:
 
 
 def _escape_false_tags(state: StateCore) -> None:
-    """<hostname> and List<Invoice> are text. A tag is one that is closed."""
+    """Escape text that only looks like a tag, such as <hostname>. A real tag has an end tag."""
     closed = state.env["last_ends"].keys()
 
-    def escape_but(tags: set[str], token: Token) -> None:
+    def escape_all_except(tags: set[str], token: Token) -> None:
         token.content = _TAG.sub(
             lambda tag: tag[0] if tag[1].lower() in tags else escape(tag[0]), token.content
         )
@@ -132,25 +147,25 @@ def _escape_false_tags(state: StateCore) -> None:
     for token in state.tokens:
         if token.type == "html_block":
             closed_here = {name.lower() for name in _END_TAG.findall(token.content)}
-            escape_but((closed - _SWALLOWS) | closed_here | _NEEDS_NO_END | _END_IMPLIED, token)
+            escape_all_except((closed - _RAW_TEXT_TAGS) | closed_here | _VOID_TAGS | _END_IMPLIED, token)
         elif tags := [child for child in token.children or () if child.type == "html_inline"]:
             closed_here = {name.lower() for tag in tags for name in _END_TAG.findall(tag.content)}
             for tag in tags:
-                escape_but((closed_here - _SWALLOWS) | (closed & _HOLDS_BLOCKS) | _NEEDS_NO_END, tag)
+                escape_all_except((closed_here - _RAW_TEXT_TAGS) | (closed & _HOLDS_BLOCKS) | _VOID_TAGS, tag)
 
 
 def _fence(_renderer: Any, tokens: Sequence[Token], index: int, _options: Any, env: Any) -> str:
-    """A listing, or a directive of MyST, whose body is Markdown again."""
+    """Render a fenced block: either code, or a MyST directive whose body is more Markdown."""
     token = tokens[index]
     name, argument, body = "code", "", token.content
     if directive := _DIRECTIVE.fullmatch(token.info.strip()):
         name, argument, body = directive[1], directive[2], _OPTIONS.sub("", body)
     elif token.type == "colon_fence":
         name, argument = "note", token.info
-    if name in UNSEEN:
-        env["dropped"] += filter(None, [UNSEEN[name]])
+    if name in OMITTED_DIRECTIVES:
+        env["dropped"] += filter(None, [OMITTED_DIRECTIVES[name]])
         return ""
-    if name in LISTINGS or (name in ("r", "python", "bash") and token.type == "fence"):
+    if name in CODE_DIRECTIVES or (name in ("r", "python", "bash") and token.type == "fence"):
         return f"<pre>\n{escape(body)}</pre>"
     label = _parser(False).renderInline(argument or name.title(), {"last_ends": {}})
     return f"<dl><dt>{label}</dt></dl>{_render(body, env['dropped'], env['references'])}"
@@ -169,8 +184,11 @@ def _note_title(_renderer: Any, tokens: Sequence[Token], index: int, _options: A
 
 @cache
 def _parser(has_colon_fences: bool) -> MarkdownIt:
-    """Where no line closes one, ":::" is mkdocstrings' mark, and would open a fence that never ends."""
-    parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).enable(["table", "strikethrough"])
+    """Build the parser. Colon fences are enabled only for a text in which some line closes one.
+
+    In other texts ":::" is the marker of mkdocstrings, and would open a fence that never ends.
+    """
+    parser = MarkdownIt("commonmark", {"maxNesting": _MAX_NESTING}).enable(["table", "strikethrough"])
     parser.use(admon_plugin).use(deflist_plugin).use(myst_role_plugin).use(footnote_plugin, inline=False)
     if has_colon_fences:
         parser.use(colon_fence_plugin)

@@ -17,9 +17,12 @@ class Patterns:
         self.lines, self._spec = list(lines), GitIgnoreSpec.from_lines(lines)
 
     def matching(self, source: str) -> str | None:
-        """The pattern that chooses a file, or a folder that it is in. A folder's name ends in a slash."""
-        for name in accumulate(re.findall("[^/]+/?", source)) if self.lines else ():
-            if (found := self._spec.check_file(name)).include and found.index is not None:
+        """The pattern that matches `source` or a folder above it, if any. Folders end in a slash."""
+        if not self.lines:
+            return None
+        for name in accumulate(re.findall("[^/]+/?", source)):  # "a/", "a/b/", "a/b/c.md"
+            found = self._spec.check_file(name)
+            if found.include and found.index is not None:
                 return self.lines[found.index]
         return None
 
@@ -31,9 +34,10 @@ def as_patterns(
     names: Collection[str],
     known: Collection[str] = (),
 ) -> list[str]:
-    """Lines of a .gitignore, for the `names` that are in `folders`. What is a path is taken as that path.
+    """Turn the values of `flag` into .gitignore lines for the files `names`, which are in `folders`.
 
-    A path that matches nothing is a slip, unless it is `known` from an earlier command.
+    A value that is the path of one of the files is taken literally, and any other value is a pattern. A value
+    that has a slash and matches nothing is refused as a typo, unless it is `known` from an earlier command.
     """
     lines = []
     for text in given:
@@ -41,7 +45,8 @@ def as_patterns(
         literals = _as_paths(path, folders) if path.strip() else []
         found = [line for line in literals if sign + line in known or _matches(line, names)]
         if text in known:
-            lines += [text] if _is_pattern(text) else []
+            if _is_pattern(text):
+                lines.append(text)
         elif not found and not _is_pattern(text):
             raise UserError(f"{flag} {text!r} is no file's path, and no pattern as .gitignore has them.")
         elif not found and "/" in path and not _matches(path, names):
@@ -55,10 +60,11 @@ def as_patterns(
 
 
 def _as_paths(path: str, folders: Sequence[str]) -> list[str]:
-    """The path may start in the current folder, or in the documents'."""
-    whole, end = os.path.expanduser(path), "/" * path.endswith("/")
+    """Escaped patterns for a path, which may start in the current folder or in a folder of documents."""
+    expanded = os.path.expanduser(path)
+    end = "/" if path.endswith("/") else ""
     inside = [
-        os.path.relpath(locate(whole), locate(folder))
+        os.path.relpath(locate(expanded), locate(folder))
         for folder in folders
         for locate in (os.path.abspath, os.path.realpath)
     ]
@@ -74,7 +80,7 @@ def _matches(line: str, names: Collection[str]) -> bool:
 
 
 def _is_pattern(line: str) -> bool:
-    """As git does, pathspec passes over a comment or an unclosed bracket in silence."""
+    """Whether a line is a usable pattern. Like git, pathspec ignores comments and unclosed brackets."""
     try:
         return any(pattern.include is not None for pattern in GitIgnoreSpec.from_lines([line]).patterns)
     except (ValueError, re.error):

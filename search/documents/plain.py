@@ -1,4 +1,4 @@
-"""Plain text. Its extracted text is the text itself, so offsets into one are offsets into the other."""
+"""Reads plain text. The extracted text is the decoded text itself, so offsets are the same in both."""
 
 import re
 from itertools import pairwise
@@ -9,12 +9,12 @@ from ...pipeline.annotate.sentences import unwrap
 from ...pipeline.example import Rejected
 from .blocks import Block, Extracted, require_length
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as text that is copied from a terminal has
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # colour codes, in text copied from a terminal
 _MARKER = re.compile(r"^[ \t]*+((?:[-*•–]|\(?(\d{1,2}(?:\.\d{1,2})*|[a-z])[.)]) )", re.MULTILINE)
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, or whatever a byte-order mark says. Any other encoding could only be guessed."""
+    """Decode UTF-8, or the encoding that a byte-order mark names. Any other could only be guessed."""
     try:
         text, _ = webencodings.decode(data, "utf-8", errors="strict")
     except UnicodeDecodeError as error:
@@ -30,14 +30,16 @@ def read_plain(data: bytes) -> Extracted:
 
 
 def plain_text(text: str) -> Extracted:
-    """Blocks are the paragraphs, and the list items in them."""
+    """Split text into paragraphs, and split those at each list marker."""
     unwrapped, paragraphs = unwrap(text)
     blocks = []
     for first, last in paragraphs:
         paragraph = unwrapped[first:last]
         markers = {marker.start(1): marker for marker in _MARKER.finditer(paragraph)}
         for start, end in pairwise(sorted({0, *markers, len(paragraph)})):
-            blocks.append(block := Block(text=paragraph[start:end].rstrip(), start=first + start))
+            block = Block(text=paragraph[start:end].rstrip(), start=first + start)
             if marker := markers.get(start):
-                block.kind, block.marker, block.depth = "step" if marker[2] else "item", marker[1], 1
+                block.kind = "step" if marker[2] else "item"
+                block.marker, block.depth = marker[1], 1
+            blocks.append(block)
     return Extracted("", text, blocks)

@@ -12,14 +12,15 @@ from docutils.parsers.rst.languages import en
 from ...pipeline.example import Rejected
 from .blocks import Extracted
 from .plain import decode
-from .sphinx import LISTINGS, UNSEEN, role_target
+from .sphinx import CODE_DIRECTIVES, OMITTED_DIRECTIVES, role_target
 from .walker import read_converted
 
 _ROLE = re.compile(r":([\w:+-]{1,40}):`")
 _DIRECTIVE = re.compile(r"\.\. ([\w:+-]{1,40})::")
-# docutils is left only the directives that give structure. It refuses the others over an unknown option.
+# docutils handles only these directives. It rejects a directive over one unknown option, so the rest are
+# replaced by the lenient classes below.
 _STRUCTURAL = {"table", "csv-table", "list-table", "image", "figure", "replace", "unicode", "role", "sectnum"}
-_NAMED = (  # the name is part of what these say
+_NAMED = (  # directives whose name is part of their meaning, as in "Warning: ..."
     *("version", "deprecated", "attention", "caution", "danger", "error", "hint", "important", "note"),
     *("tip", "warning", "seealso", "todo"),
 )
@@ -29,7 +30,8 @@ _STRAY_MARK = re.compile(
     (?! [^\n]{0,500} \|\n )                   # or it is in a table""",
     re.DOTALL | re.VERBOSE,
 )
-_MOST_STRAY_MARKS, _STAND_INS = 500, "\ufdd0\ufdd1\ufdd2"  # no text has these characters
+_MOST_STRAY_MARKS = 500
+_STAND_INS = "\ufdd0\ufdd1\ufdd2"  # Unicode non-characters, which hide stray *, ` and | from docutils
 _LONGEST_LINE = 100_000
 _SETTINGS = {
     "file_insertion_enabled": False,  # a document must not pull other files in
@@ -56,15 +58,19 @@ def read_rst(data: bytes) -> Extracted:
         roles.register_local_role(name, _sphinx_role)
     used = {name.lower() for name in _DIRECTIVE.findall(text)}
     for name in used - _STRUCTURAL:
-        directives.register_directive(name, _Listing if name in LISTINGS | UNSEEN.keys() else _Container)
-    # For each mark that is never closed, docutils searches the rest of the paragraph.
+        directives.register_directive(
+            name, _Listing if name in CODE_DIRECTIVES | OMITTED_DIRECTIVES.keys() else _Container
+        )
+    # docutils searches the rest of the paragraph for each unclosed mark, which takes quadratic time.
     if len(_STRAY_MARK.findall(text)) > _MOST_STRAY_MARKS:
         text = _STRAY_MARK.sub(lambda mark: mark[0].translate(str.maketrans("*`|", _STAND_INS)), text)
     tree = publish_doctree(text, settings_overrides=_SETTINGS)
-    dropped = [cause for name in sorted(used) if (cause := UNSEEN.get(name))]
-    dropped += ["the docstrings that Sphinx would insert"] * any(name.startswith("auto") for name in used)
+    dropped = [cause for name in sorted(used) if (cause := OMITTED_DIRECTIVES.get(name))]
+    if any(name.startswith("auto") for name in used):
+        dropped.append("the docstrings that Sphinx would insert")
     dropped += _keep_unparsed(tree)
-    for ordered in tree.findall(nodes.enumerated_list):  # its writer gives their numerals only to CSS
+    # docutils gives a list's numbering style only as a CSS class, so it is carried over to `<ol type>`.
+    for ordered in tree.findall(nodes.enumerated_list):
         numeral = {"loweralpha": "a", "upperalpha": "A", "lowerroman": "i", "upperroman": "I"}
         ordered["classes"].append(f"numerals-{numeral.get(ordered['enumtype'], '1')}")
     html = publish_from_doctree(tree, writer="html5", settings_overrides=_SETTINGS | {"report_level": 5})
@@ -73,7 +79,7 @@ def read_rst(data: bytes) -> Extracted:
 
 
 def _keep_unparsed(tree: nodes.document) -> list[str]:
-    """What docutils cannot parse stays as it is written, like code. Gives a line on each such part."""
+    """Keep the source that docutils cannot parse as literal blocks, and return a note on each such part."""
     faults = []
     for message in list(tree.findall(nodes.system_message)):
         sources = list(message.findall(nodes.literal_block)) if message["level"] >= 3 else []
@@ -93,23 +99,25 @@ def _sphinx_role(name: str, raw: str, text: str, *_: Any, **__: Any) -> tuple[li
 
 
 class _Listing(Directive):
+    """A directive that accepts any option. Its content is kept as code, unless the directive is omitted."""
+
     has_content = final_argument_whitespace = True
     optional_arguments = 1
-    # docutils takes an empty table for "no options", so this one has an entry.
+    # docutils takes an empty `option_spec` to mean "no options", so this one has an entry.
     option_spec: ClassVar = defaultdict(lambda: directives.unchanged, name=directives.unchanged)
 
     def run(self) -> list[nodes.Node]:
         lines = [*self.arguments, *self.content] if self.name == "math" else self.content
-        return [] if self.name.lower() in UNSEEN else [nodes.literal_block(text="\n".join(lines))]
+        return [] if self.name.lower() in OMITTED_DIRECTIVES else [nodes.literal_block(text="\n".join(lines))]
 
 
 class _Container(_Listing):
-    """Its argument, such as a signature or a tab's name, introduces its body."""
+    """A directive whose content is reST. Its argument, such as a signature or a tab's name, introduces it."""
 
     def run(self) -> list[nodes.Node]:
         name, label = self.name.lower(), " ".join(self.arguments)
         if name in ("class", "rst-class") and re.fullmatch(r"[a-z -]*", label) and not self.content:
-            return []  # docutils' own meaning: a style for the next element
+            return []  # in plain docutils, this only sets a style on the next element
         if name.startswith(_NAMED):
             label = f"{name.title()}: {label}"
         body = nodes.container()

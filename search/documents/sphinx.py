@@ -2,12 +2,12 @@
 
 import re
 
-LISTINGS = {
+CODE_DIRECTIVES = {
     *("code", "code-block", "code-cell", "sourcecode", "doctest", "ipython", "testcode", "testoutput"),
     *("math", "mermaid", "graphviz", "productionlist", "eval-rst"),
 }
-# Directives with no text of their own here, and what is lost with each.
-UNSEEN = {
+# Directives that are left out, each with the description of what is lost, or "" if nothing is.
+OMITTED_DIRECTIVES = {
     **dict.fromkeys(("index", "module", "currentmodule", "highlight", "meta", "tabularcolumns"), ""),
     **dict.fromkeys(("toctree", "contents"), "a table of contents"),
     **dict.fromkeys(("include", "literalinclude"), "the text of other files that it includes"),
@@ -26,4 +26,6 @@ def role_target(name: str, text: str) -> tuple[str, str]:
         return words.lstrip("!/"), target if name == "doc" else f"#{target}"
     if is_literal:
         return words, ""
-    return words.rsplit(".")[-1].lstrip("~") if words[:1] == "~" else words.lstrip("!."), ""
+    if words.startswith("~"):  # "~pool.Pool.connect" is shown as "connect"
+        return words.rsplit(".")[-1].lstrip("~"), ""
+    return words.lstrip("!."), ""

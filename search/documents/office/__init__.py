@@ -1,4 +1,7 @@
-"""Word, PowerPoint and Excel files, their OpenDocument kin, and RTF, converted by anydoc."""
+"""Reads Word, PowerPoint and Excel files, their OpenDocument equivalents, and RTF.
+
+Each file is first edited (see `edits.py`), then parsed by anydoc, and then written as HTML for `walker.py`.
+"""
 
 import re
 from html import escape
@@ -10,7 +13,7 @@ from ....pipeline.annotate.sentences import normalise
 from ....pipeline.example import Rejected
 from ..blocks import Extracted
 from ..walker import read_converted
-from .edits import HEADER, SUBSCRIPT, Edited
+from .edits import HEADER, SUBSCRIPT, EditedArchive
 from .open_document import edit_open_document
 from .rtf import edit_rtf
 from .sheets import edit_sheets
@@ -24,34 +27,39 @@ _PAGE_NUMBER = re.compile(r"\W*(?:page)?[\W\d]*(?:of)?[\W\d]*", re.IGNORECASE)
 
 
 def read_office(data: bytes) -> Extracted:
-    kind, lines = anydoc.format_from_bytes(data), dict[str, None]()
+    kind = anydoc.format_from_bytes(data)
+    lines: list[str] = []  # of the page headers and footers
     if kind == "rtf":
         data, dropped = edit_rtf(data)
     elif kind in _EDITS:
-        _EDITS[kind](file := Edited(data))
-        data, dropped, lines = file.saved(), file.dropped, dict.fromkeys(map(normalise, file.margins))
-        del file  # its trees take as much memory as anydoc's will
+        file = EditedArchive(data)
+        _EDITS[kind](file)
+        data, dropped = file.to_bytes(), file.dropped
+        lines = list(dict.fromkeys(map(normalise, file.margin_lines)))
+        del file  # free its XML trees before anydoc builds its own
     else:
         raise Rejected("unreadable", "it is damaged, encrypted, or not in the format that its name says")
-    document = anydoc.to_document(data, kind)  # unlike `to_markdown`, it has no way to send the file anywhere
+    # Unlike `to_markdown`, `to_document` has no way to send the file over the network.
+    document = anydoc.to_document(data, kind)
     writer = _Writer(document, kind)
     html = writer.blocks(document.blocks)
-    html += "".join(map(writer.note, list(writer.cited)))  # a note that only hidden text cites is hidden too
+    # Only cited footnotes are written, so one that only hidden text cites stays hidden.
+    html += "".join(map(writer.note, list(writer.cited)))
     margins = (
         f"<p>{escape(line)}</p>" for line in lines if len(line) > 20 or not _PAGE_NUMBER.fullmatch(line)
     )
-    # The margins speak of the whole document, so they go under its title, and not in its last section.
+    # Headers and footers describe the whole document, so they go under its title, not in its last section.
     title, end, rest = html.partition("</h1>") if html.startswith("<h1") else ("", "", html)
     html = re.sub(rf"{SUBSCRIPT}+(\d*)", r"<sub>\1</sub>", "".join([title, end, *margins, rest]))
     return read_converted(html.replace(HEADER, ""), dropped=dropped)
 
 
 class _Writer:
-    """anydoc's blocks, as HTML."""
+    """Writes anydoc's blocks as HTML."""
 
     def __init__(self, document: anydoc.Document, kind: str) -> None:
         self.kind, self.notes = kind, {note.id: note for note in document.notes}
-        self.cited: dict[str, int] = {}  # the notes' numbers
+        self.cited: dict[str, int] = {}  # each cited footnote's number, by its id
 
     def blocks(self, blocks: list[anydoc.Block]) -> str:
         return "".join(map(self._block, blocks))
@@ -87,17 +95,22 @@ class _Writer:
         if table.kind == "layout":
             return "".join(self.blocks(cell.blocks) for row in rows for cell in row)
         parts = ["<table data-sheet>" if self.kind in ("xlsx", "ods") else "<table>"]
-        for row in rows:  # anydoc's own header is a guess, which makes one of "Name | Bob" too
+        # anydoc's header flag is ignored. It is a guess, which also takes "Name | Bob" for a header.
+        for row in rows:
             parts.append("<tr>")
             for is_plain_gap, cells in groupby(row, lambda cell: not cell.blocks and cell.row_span == 1):
-                if is_plain_gap:  # most of a sparse sheet. HTML spans 1,000 columns at most.
+                if is_plain_gap:
+                    # Most of a sparse sheet is empty cells, so they are merged, up to HTML's widest span.
                     thousands, rest = divmod(sum(cell.col_span for cell in cells), 1_000)
-                    parts.append("<td colspan=1000>" * thousands + f"<td colspan={rest}>" * bool(rest))
+                    parts.append("<td colspan=1000>" * thousands)
+                    if rest:
+                        parts.append(f"<td colspan={rest}>")
                     continue
                 for cell in cells:
                     html = self.blocks(cell.blocks)
                     spans = f" rowspan={cell.row_span} colspan={cell.col_span}"
-                    parts.append(f"<td{spans}{' data-bold' * (HEADER in html)}>{html}</td>")
+                    bold = " data-bold" if HEADER in html else ""
+                    parts.append(f"<td{spans}{bold}>{html}</td>")
         return "".join([*parts, "</table>"])
 
     def _inlines(self, inlines: list[anydoc.Inline] | None) -> str:
@@ -105,17 +118,15 @@ class _Writer:
 
     def _inline(self, inline: anydoc.Inline) -> str:
         if style := inline.style:
-            html, is_raised = escape(inline.text or ""), style.italic and self.kind == "rtf"
-            for tag, applies in {
-                "s": style.strike,
-                "b": style.bold,
-                "code": style.code,
-                "sup": is_raised,
-            }.items():
-                html = f"<{tag}>{html}</{tag}>" if applies else html
+            html = escape(inline.text or "")
+            is_raised = style.italic and self.kind == "rtf"  # rtf.py rewrites superscripts as italics
+            tags = {"s": style.strike, "b": style.bold, "code": style.code, "sup": is_raised}
+            for tag, applies in tags.items():
+                if applies:
+                    html = f"<{tag}>{html}</{tag}>"
             return html
         if target := inline.target:
-            href = "#" * (target.kind == "anchor") + target.value
+            href = f"#{target.value}" if target.kind == "anchor" else target.value
             return f'<a href="{escape(href)}">{self._inlines(inline.content)}</a>'
         if inline.note_id in self.notes:
             number = self.cited.setdefault(inline.note_id, len(self.cited) + 1)

@@ -1,4 +1,8 @@
-"""PDF: its pages' blocks, less their margins and tables of contents, as one text."""
+"""Reads a PDF as one text, without its page numbers, repeated running titles and table of contents.
+
+liteparse finds the text and its layout. `marks.py` then removes hidden words, `layout.py` groups the rest
+into regions, and this module writes the regions as HTML for `walker.py`.
+"""
 
 import re
 import threading
@@ -7,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from html import escape
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 import pypdfium2
 from liteparse import LiteParse
@@ -22,21 +26,21 @@ from .layout import Region, regions_of, table_rows
 from .lines import lines_of, middle, paragraphs, unwrapped
 from .marks import apply_marks
 
-_PDFIUM = threading.Lock()  # two threads in it can kill the process
-_PARSER = {
-    "ocr_enabled": False,  # it would download a model
-    "keep_headers_footers": True,  # or an invoice's number goes with them
+_PDFIUM_LOCK = threading.Lock()  # PDFium is not thread-safe, and can crash the process
+_PARSER_OPTIONS = {
+    "ocr_enabled": False,  # OCR would download a model
+    "keep_headers_footers": True,  # liteparse would also drop an invoice's number
     "max_pages": 1_000_000,
     "extract_links": False,
     "quiet": True,
     **dict.fromkeys(("extract_blocks", "extract_form_fields", "include_complexity"), True),
     "continue_on_page_error": True,
 }
-_MARGIN = 0.09  # of a page's height, at its top and at its foot
-_RUNNING_PAGES = 3
-_FULL_LINE = 40  # characters; a shorter paragraph with no full stop is a label, and does not run on
-_SCAN_CHARACTERS = 100  # at most, in the stamp of a scanner
-_SCAN_PICTURE = 0.15  # the least share of its page that a scan covers
+_MARGIN = 0.09  # the share of a page's height that is its top margin, and likewise its bottom margin
+_RUNNING_PAGES = 3  # text that is in the margins this often is a running title
+_FULL_LINE = 40  # characters; a shorter line with no full stop is a label, not an unfinished sentence
+_SCAN_CHARACTERS = 100  # a scanned page has less text than this, such as a scanner's stamp
+_SCAN_PICTURE = 0.15  # and a picture covers at least this share of it
 _PAGE_NUMBER = re.compile(
     r"[-–\s]*(?:page )?(\d{1,4}|[ivx]{1,5})(?: ?(?:of|/) ?\d{1,4})?[-–\s]*", re.IGNORECASE
 )
@@ -45,22 +49,25 @@ _CONTENTS_ENTRY = re.compile(r"(.*[^\W\d].*?)[\s.·…]+(\d{1,4})")
 
 
 def read_pdf(data: bytes) -> Extracted:
-    # liteparse goes by the first bytes: it refuses any before the header, and starts LibreOffice for others.
+    # liteparse detects the format from the first bytes. It refuses a PDF with bytes before its header, and
+    # starts LibreOffice for other formats.
     if (start := data.find(b"%PDF-", 0, 1_024)) < 0 or data.startswith(b"PK"):
         raise Rejected("unreadable", "it is damaged, or not in the format that its name says")
-    with _PDFIUM:
-        parsed, has_hidden, sideways = LiteParse(**_PARSER).parse(data[start:]), False, []
+    with _PDFIUM_LOCK:
+        parsed = LiteParse(**_PARSER_OPTIONS).parse(data[start:])
+        has_hidden, sideways = False, []
         require_length(sum(len(item.text) for page in parsed.pages for item in page.text_items))
         if not any(has_word(page.text) for page in parsed.pages):
             raise Rejected("no_text", "it has no text, so it is probably scanned; run OCR on it")
         with closing(pypdfium2.PdfDocument(data[start:])) as pdf:
             for page in filter(lambda page: page.text_items, parsed.pages):
                 upright = [item for item in page.text_items if not 45 < item.rotation % 180 < 135]
-                sideways += [page.page_num] * (len(upright) < len(page.text_items))
+                if len(upright) < len(page.text_items):
+                    sideways.append(page.page_num)
                 with closing(pdf[page.page_num - 1]) as drawn:
                     is_picture = bool(page.complexity and page.complexity.full_page_image)
                     has_hidden |= apply_marks(drawn, upright, is_picture)
-                page.text_items = [item for item in (*upright, *_ticks(page)) if item.text.strip()]
+                page.text_items = [item for item in (*upright, *_check_boxes(page)) if item.text.strip()]
     garbled = [page.page_num for page in parsed.pages if page.complexity and page.complexity.is_garbled]
     unread = {
         "probably scanned; run OCR on it": [page.page_num for page in parsed.pages if _is_scan(page)],
@@ -69,23 +76,28 @@ def read_pdf(data: bytes) -> Extracted:
         "damaged": [error.page_num for error in parsed.page_errors],
     }
     dropped = [f"{_page_list(numbers)} ({cause})" for cause, numbers in unread.items() if numbers]
-    dropped += [HIDDEN] * has_hidden + ["its running titles"] * _drop_margins(parsed.pages)
-    dropped += [CONTENTS] * _drop_contents(parsed.pages)
+    if has_hidden:
+        dropped.append(HIDDEN)
+    if _drop_margins(parsed.pages):
+        dropped.append("its running titles")
+    if _drop_contents(parsed.pages):
+        dropped.append(CONTENTS)
     regions = [(page.page_num, region) for page in parsed.pages for region in regions_of(page)]
     sizes = sorted({max(region.sizes) for _, region in regions if region.kind == "heading"}, reverse=True)
     words = {word for page in parsed.pages for word in re.findall(r"\w+", page.text.lower())}
-    parts = _joined(part for page, region in regions for part in _parts(page, region, sizes, words))
+    parts = _join_broken(part for page, region in regions for part in _parts(page, region, sizes, words))
     return read_converted("".join(_html(parts)), dropped=dropped)
 
 
-def _ticks(page: ParsedPage) -> Iterator[TextItem]:
+def _check_boxes(page: ParsedPage) -> Iterator[TextItem]:
+    """A page's check boxes and radio buttons, as items of text."""
     for field in page.form_fields or ():
         if (box := field.rect) and field.type.startswith(("check", "radio")):
             yield TextItem("☒" if field.checked else "☐", box.x, box.y, box.width, box.height)
 
 
 def _is_scan(page: ParsedPage) -> bool:
-    """A scanner's stamp is text, and a blank page has no picture."""
+    """Whether a page is a picture with almost no text. A scanner may stamp a few words on it."""
     stats = page.complexity
     assert stats
     has_picture = (
@@ -95,15 +107,22 @@ def _is_scan(page: ParsedPage) -> bool:
 
 
 def _page_list(numbers: list[int]) -> str:
-    runs = [
-        [page for _, page in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
-    ]
-    ranges = (f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
-    return f"page{'s' * (len(numbers) > 1)} {', '.join(ranges)}"
+    """Write page numbers as "pages 2 to 4, 7"."""
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and number == runs[-1][-1] + 1:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
+    ranges = ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return f"pages {ranges}" if len(numbers) > 1 else f"page {ranges}"
 
 
 def _in_margins(page: ParsedPage) -> list[TextItem]:
-    """What stands alone at the top or the foot. A number beside a label, as an invoice's is, does not."""
+    """The isolated items in a page's top and bottom margins.
+
+    Table rows do not count, and nor does an item with a close neighbour, such as a number after "Invoice".
+    """
     items = [item for item in page.text_items if not _MARGIN < middle(item) / page.height < 1 - _MARGIN]
     for box in (block.bbox for block in page.blocks or () if block.bbox and len(block.rows or ()) > 2):
         items = [item for item in items if not box.y <= middle(item) <= box.y + box.height]
@@ -116,7 +135,7 @@ def _in_margins(page: ParsedPage) -> list[TextItem]:
 
 
 def _drop_margins(pages: list[ParsedPage]) -> bool:
-    """Page numbers go, and a running title is kept once. Gives whether a title went."""
+    """Remove page numbers, and all but the first copy of a running title. Return whether a title went."""
     margins = [(page, item, _PAGE_OF.sub("", item.text)) for page in pages for item in _in_margins(page)]
     counts, seen = Counter(text for _, _, text in margins), Counter[str]()
     for page, item, text in margins:
@@ -131,20 +150,25 @@ def _drop_margins(pages: list[ParsedPage]) -> bool:
 
 
 def _drop_contents(pages: list[ParsedPage]) -> bool:
-    """Its lines end in rising page numbers. Unlike a price list's, their words are whole lines elsewhere."""
+    """Remove tables of contents, and return whether there were any.
+
+    Their lines end in rising page numbers. A price list can look the same, so an entry's words must also
+    appear as a whole line elsewhere, as a heading does.
+    """
     lines, has_dropped = [lines_of(page.text_items) for page in pages], False
-    titles = {_letters(line.text) for of_page in lines for line in of_page}
-    for page, of_page in zip(pages, lines, strict=True):
+    titles = {_letters(line.text) for page_lines in lines for line in page_lines}
+    for page, page_lines in zip(pages, lines, strict=True):
         entries = [
             (line, int(entry[2]))
-            for line in of_page
+            for line in page_lines
             if len(line.text) < 400 and (entry := _CONTENTS_ENTRY.fullmatch(line.text))
             if int(entry[2]) <= pages[-1].page_num and _letters(entry[1]) in titles
         ]
         if len(entries) >= 3 and all(before[1] <= after[1] for before, after in pairwise(entries)):
             top, foot = entries[0][0].top, entries[-1][0].bottom
             for box in filter(None, (block.bbox for block in page.blocks or ())):
-                if box.y < foot and top < box.y + box.height:  # it has the entries that were not recognised
+                # Take the whole block, with any entries that were not recognised.
+                if box.y < foot and top < box.y + box.height:
                     top, foot = min(top, box.y), max(foot, box.y + box.height)
             page.text_items = [item for item in page.text_items if not top <= middle(item) <= foot]
             has_dropped = True
@@ -157,7 +181,7 @@ def _letters(text: str) -> str:
 
 @dataclass
 class _Part:
-    """A paragraph, a heading, an item or a listing; or a table, which has `rows`."""
+    """A paragraph, heading, list item or listing, or a table if it has `rows`."""
 
     page: int
     tag: str
@@ -167,6 +191,7 @@ class _Part:
 
 
 def _parts(page: int, region: Region, heading_sizes: list[float], words: set[str]) -> Iterator[_Part]:
+    """Convert a region to parts. A heading's level is the rank of its font size in `heading_sizes`."""
     first, *rest = region.lines
     if region.kind == "table":
         yield _Part(page, "table", rows=table_rows(region))
@@ -174,17 +199,23 @@ def _parts(page: int, region: Region, heading_sizes: list[float], words: set[str
         level = min(heading_sizes.index(max(region.sizes)) + 1, 6)
         yield _Part(page, f"h{level}", unwrapped("\n".join(line.text for line in region.lines), words))
     else:
-        marker = region.marker if has_word(region.marker) else "-" * bool(region.marker)
+        marker = region.marker
+        if marker and not has_word(marker):  # any kind of bullet
+            marker = "-"
+        is_listing: bool | None = None  # the fonts decide
+        if region.kind == "code" or marker:
+            is_listing = region.kind == "code"
         lines = [first._replace(text=first.text.removeprefix(region.marker)), *rest]
-        for text, is_code in paragraphs(
-            lines, words, is_listing=region.kind == "code" or (False if marker else None)
-        ):
-            yield _Part(page, "li" if marker else "pre" if is_code else "p", text, marker)
-            marker = ""
+        for text, is_code in paragraphs(lines, words, is_listing=is_listing):
+            if marker:
+                yield _Part(page, "li", text, marker)
+                marker = ""
+            else:
+                yield _Part(page, "pre" if is_code else "p", text)
 
 
-def _joined(parts: Iterable[_Part]) -> list[_Part]:
-    """A sentence that goes on stays whole, on the page where it starts."""
+def _join_broken(parts: Iterable[_Part]) -> list[_Part]:
+    """Merge adjacent listings, and move the rest of a broken sentence back to the part where it starts."""
     kept: list[_Part] = []
     for part in filter(lambda part: part.text.strip() or part.rows, parts):
         if kept and kept[-1].tag == part.tag == "pre":
@@ -192,32 +223,39 @@ def _joined(parts: Iterable[_Part]) -> list[_Part]:
         elif kept and _runs_on(kept[-1], part):
             _, end = next(sentence_spans(part.text), (0, 0))
             kept[-1].text, part.text = f"{kept[-1].text} {part.text[:end]}", part.text[end:].strip()
-        kept += [part] * bool(part.text or part.rows)
+        if part.text or part.rows:
+            kept.append(part)
     return kept
 
 
 def _runs_on(last: _Part, part: _Part) -> bool:
+    """Whether `part` continues a sentence that `last` leaves unfinished."""
     line = last.text.rstrip().rpartition("\n")[2]
     is_open = last.tag in ("p", "li") and len(line) >= _FULL_LINE and line[-1] not in ".!?:"
     return is_open and part.tag == "p" and part.text[0].islower()
 
 
 def _html(parts: list[_Part]) -> Iterator[str]:
+    """Write parts as HTML. A table is left open, since the next page may continue it.
+
+    So every other part starts with </table>, which the parser ignores when no table is open.
+    """
     for before, part in pairwise([_Part(0, ""), *parts]):
-        place, text = f'data-pdf-page="{part.page}"', escape(part.text).replace("\n", "<br>")
-        if part.rows:  # after a page break it may be the same table, as it may after an empty row
+        page_attribute, text = f'data-pdf-page="{part.page}"', escape(part.text).replace("\n", "<br>")
+        if part.rows:
             widths = {sum(cell.columns for cell in row) for row in (*before.rows[:1], part.rows[0])}
-            yield (
-                "<tr>" if before.rows and before.page < part.page and len(widths) == 1 else "</table><table>"
-            )
+            may_continue = before.rows and before.page < part.page and len(widths) == 1
+            # A page break becomes an empty row, and tables.py decides whether the same table goes on.
+            yield "<tr>" if may_continue else "</table><table>"
             for row in part.rows:
-                yield f"<tr {place}>"
-                yield from (
-                    f"<td colspan={c.columns}{' data-bold' * c.is_bold}>{escape(c.text)}" for c in row
-                )
+                yield f"<tr {page_attribute}>"
+                for cell in row:
+                    bold = " data-bold" if cell.is_bold else ""
+                    yield f"<td colspan={cell.columns}{bold}>{escape(cell.text)}"
         elif part.marker:
-            yield f'</table><ul {place}><li data-marker="{escape(part.marker)}">{text}</ul>'
+            yield f'</table><ul {page_attribute}><li data-marker="{escape(part.marker)}">{text}</ul>'
         elif part.tag == "pre" and "\n" not in part.text and part.text.lstrip().startswith("-"):
-            yield f"</table><dl {place}><dt><code>{text}</code></dl>"  # an option, above what it does
+            # A command-line option, which introduces the description below it.
+            yield f"</table><dl {page_attribute}><dt><code>{text}</code></dl>"
         else:
-            yield f"</table><{part.tag} {place}>{text}</{part.tag}>"
+            yield f"</table><{part.tag} {page_attribute}>{text}</{part.tag}>"

@@ -1,1 +1,1 @@
-"""Questions over an index, with no training: rank passages, follow their edges, and quote or read."""
+"""Answers questions from an index, with no training: it ranks passages, follows their edges and quotes."""

@@ -1,4 +1,4 @@
-"""From a search to its answer: a quote, under a settled verdict or a few words where the reader is sure."""
+"""Turns a search's passages into an answer: a quote, and where possible a short answer or a verdict."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ from ..model.questions import asks_for_fact, asks_for_verdict
 from . import quoting, reading
 from .chain import Route, SearchResult
 from .choosing import needed_routes
-from .index.tables import written
+from .index.tables import join_sentences
 from .query import Query
 from .quoting import CitedSentence
 from .system import SearchSystem
@@ -21,19 +21,20 @@ from .weights import WEIGHTS, Features, probability
 
 Form = Literal["quote", "short"]
 
-_SURE = 0.7  # the confidence from which a few words are given above their quote
-_RUNNERS_UP, _NEAREST = 2, 3  # passages that are shown after an answer, and in place of none
+_SHORT_CONFIDENCE = 0.7  # the least confidence at which a short answer is given unasked
+_RUNNERS_UP = 2  # passages shown after an answer
+_NEAREST = 3  # passages shown when the question is declined
 
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
-    text: str = ""  # none if the documents do not say
-    form: Form | None = "quote"  # a run that writes its answers has neither
+    text: str = ""  # empty if the question is declined
+    form: Form | None = "quote"  # None for an answer that a trained run generated
     evidence: Sequence[CitedSentence] = ()  # in the order of the hops
     runners_up: Sequence[CitedSentence] = ()  # the best sentence of each of the next passages
-    source: CitedSentence | None = None  # the sentence that a short answer stands in; a verdict has none
+    source: CitedSentence | None = None  # the sentence that contains a short answer; None for a verdict
     reason: str = ""  # how a comparison was settled
-    of_run: Prediction = field(default_factory=Prediction)  # a run's decision, citations and warning
+    of_run: Prediction = field(default_factory=Prediction)  # fields passed on from a trained run
     confidence: float | None = None  # a GMQS run gives none
     features: Features = field(default_factory=dict)
 
@@ -41,33 +42,43 @@ class Answer:
 def best_answer(
     system: SearchSystem, found: SearchResult, form: Form | None = None, threshold: float | None = None
 ) -> Answer:
-    """With no `form`, it is chosen. An answer below the `threshold` of confidence is declined."""
+    """Answer with a verdict, a short answer or a quote, or decline if the confidence is below `threshold`.
+
+    With no `form`, the question and the reader's confidence decide it. With no `threshold`, the fitted one
+    is used, except that a question with a rare identifier that was found is never declined.
+    """
     query = found.query
     if query.absent:
         return Answer(confidence=0)
     is_lookup = any(lookup.is_rare for lookup in query.lookups)
-    least = threshold if threshold is not None else 0 if is_lookup else WEIGHTS["thresholds"]["answer"]
-    answer = quoted(system, found, comparison := compared(found))
+    if threshold is not None:
+        min_confidence = threshold
+    else:
+        min_confidence = 0 if is_lookup else WEIGHTS["thresholds"]["answer"]
+    comparison = find_comparison(found)
+    answer = quote_answer(system, found, comparison)
     confidence = WEIGHTS["verdict"]["confidence"]
-    if comparison and comparison.is_settled and form != "quote" and confidence >= least:
+    if comparison and comparison.is_settled and form != "quote" and confidence >= min_confidence:
         verdict, reason = comparison.answer, comparison.reason
         return replace(answer, text=verdict, form="short", reason=reason, confidence=confidence)
     assert answer.confidence is not None
-    is_given = answer.confidence >= least
-    wants_few_words = form == "short" or (not form and not is_lookup and asks_for_fact(query.text))
-    # A reader would pick a side as surely where the text does not say.
-    if is_given and wants_few_words and not asks_for_verdict(query.text):
+    gives_quote = answer.confidence >= min_confidence
+    wants_short = form == "short" or (not form and not is_lookup and asks_for_fact(query.text))
+    # The reader is not asked for verdicts: it picks a side confidently even where the text does not say.
+    if gives_quote and wants_short and not asks_for_verdict(query.text):
         short = max(short_answers(system, found, answer), key=lambda one: one.confidence or 0, default=None)
-        if short and (short.confidence or 0) >= ((threshold or 0) if form else max(_SURE, least)):
+        min_short = (threshold or 0) if form == "short" else max(_SHORT_CONFIDENCE, min_confidence)
+        if short and (short.confidence or 0) >= min_short:
             return short
-        is_given = not form
-    if is_given:
+        gives_quote = form != "short"
+    if gives_quote:
         return answer
     nearest = list(_best_sentences(system, found, found.taken[:_NEAREST]))
-    return Answer(runners_up=nearest, confidence=min(answer.confidence, least))
+    return Answer(runners_up=nearest, confidence=min(answer.confidence, min_confidence))
 
 
-def compared(found: SearchResult) -> Comparison | None:
+def find_comparison(found: SearchResult) -> Comparison | None:
+    """Try to settle a yes-or-no or either-or question from the passages. None for other questions."""
     if not asks_for_verdict(found.query.text):
         return None
     passages = [
@@ -77,10 +88,14 @@ def compared(found: SearchResult) -> Comparison | None:
     return compare(found.query.text, passages)
 
 
-def quoted(system: SearchSystem, found: SearchResult, comparison: Comparison | None = None) -> Answer:
-    """For a comparison, each side's passage is quoted."""
+def quote_answer(system: SearchSystem, found: SearchResult, comparison: Comparison | None = None) -> Answer:
+    """Quote the passages that the answer needs, or for a comparison the passages of each side."""
     if comparison:
-        ranks = [rank for side in comparison.sides for rank in (*(side.bridge or ())[:1], side.passage)]
+        ranks = []
+        for side in comparison.sides:
+            if side.bridge:
+                ranks.append(side.bridge[0])
+            ranks.append(side.passage)
         routes = [found.taken[rank] for rank in dict.fromkeys(ranks)]
         required = [(found.taken[rank].passage.id, sentence) for rank, sentence in comparison.facts]
     else:
@@ -95,7 +110,7 @@ def quoted(system: SearchSystem, found: SearchResult, comparison: Comparison | N
     others = _best_sentences(system, found, [route for route in found.taken if route not in routes])
     features = _quote_features(found.query, routes, evidence)
     return Answer(
-        text="\n\n".join(written([cited.sentence for cited in quote]) for quote in quotes),
+        text="\n\n".join(join_sentences([cited.sentence for cited in quote]) for quote in quotes),
         evidence=evidence,
         runners_up=list(islice((cited for cited in others if cited.place not in shown), _RUNNERS_UP)),
         confidence=probability("quote", features),
@@ -110,13 +125,14 @@ def _best_sentences(
 
 
 def _in_reading_order(found: SearchResult, routes: list[Route]) -> list[Route]:
-    """The best first, but passages of one section keep the document's order."""
-    sections = [(found.query.index.owners[route.passage.id], route.passage.section) for route in routes]
+    """Order routes best first, except that passages of one section keep the document's order."""
+    sections = [(found.query.index.document_ids[route.passage.id], route.passage.section) for route in routes]
     firsts = {route: sections.index(section) for route, section in zip(routes, sections, strict=True)}
     return sorted(routes, key=lambda route: (firsts[route], route.passage.id))
 
 
 def _quote_features(query: Query, routes: list[Route], evidence: list[CitedSentence]) -> Features:
+    """The features from which a quote's confidence is computed."""
     shares = (query.share(query.found_in(cited.sentence.plain)) for cited in evidence)
     return {
         "bias": 1,
@@ -128,9 +144,9 @@ def _quote_features(query: Query, routes: list[Route], evidence: list[CitedSente
 
 
 def short_answers(system: SearchSystem, found: SearchResult, quote: Answer) -> list[Answer]:
-    """The reader is given the quote and nothing else."""
+    """The reader's candidate answers, each with its confidence. It reads only the quote."""
     replies = list(reading.read(system, found.query.text, quote.evidence))
-    # Readings that differ cannot both be right, so their chances may not sum to more than 1.
+    # Answers that differ cannot both be right, so their probabilities are scaled to sum to at most 1.
     total = max(1, sum(probability("short", features) for *_, features in replies if not features["agreed"]))
     return [
         replace(

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from .index.lookup import Index
 from .index.tables import Passage
 
-_RARE = 12  # passages. What more of them merely mention is a subject, such as the product of a manual.
-_MOST_SECTIONS = 3
-_LOOKUP_CHARACTERS = 300  # a longer question tells a story, and names versions and codes in passing
+_RARE = 12  # a code that more passages mention is a topic, such as the product that a manual describes
+_MOST_SECTIONS = 3  # the most passages under an identifier's heading that are all quoted
+_LOOKUP_CHARACTERS = 300  # a longer question, such as a forum post, mentions versions and codes in passing
 
 _DASHES = "-‐‑–_"
-_JOINT = rf"[{_DASHES}]|(?<=\d)[.,](?=\d)|/(?=\d+\b(?!\.\d))"  # INV/2024/31 is one, and 2.1/2.2 are two
-_TOKEN = re.compile(rf"[A-Za-z0-9]+(?:(?:{_JOINT})[A-Za-z0-9]+)*")
+_SEPARATOR = rf"[{_DASHES}]|(?<=\d)[.,](?=\d)|/(?=\d+\b(?!\.\d))"  # INV/2024/31 is one token, 2.1/2.2 two
+_TOKEN = re.compile(rf"[A-Za-z0-9]+(?:(?:{_SEPARATOR})[A-Za-z0-9]+)*")
 _PART = re.compile(r"[A-Za-z]+|\d+(?:\.\d+)*")
 _VERSION_MARK = re.compile(r"^[vV](?=\d+\.\d)")
 _CODE = re.compile(
@@ -27,7 +27,7 @@ _CODE = re.compile(
     re.VERBOSE,
 )
 _ORDINARY = re.compile(r"\d|(?:19|20)\d\d|.*,.*|.*\d\W?[A-Za-z]{2,}")  # 7, a year, 1,000, 10ms or 24-hour
-_SECTION_NUMBER = re.compile(r"^\d\d?(?:\.\d+)*\.?\s+(?=[^\W\d])")  # of "2.1 Keys", not "404 Not Found"
+_SECTION_NUMBER = re.compile(r"^\d\d?(?:\.\d+)*\.?\s+(?=[^\W\d])")  # in "2.1 Keys", not "404 Not Found"
 
 
 @dataclass(frozen=True)
@@ -36,33 +36,37 @@ class Identifier:
 
     @property
     def parts(self) -> list[str]:
-        """Its runs of letters and of digits, whatever stands between them."""
+        """The runs of letters and of digits, in lower case and without their separators."""
         return _PART.findall(_VERSION_MARK.sub("", self.text).lower())
 
     @property
     def pattern(self) -> str:
-        """Of every spelling, which is the first group. Arrow reads it too, so it has no look-arounds."""
+        """A regex for every spelling, captured as group 1. It avoids look-arounds, which Arrow lacks."""
         body = ""
         for before, part in pairwise(["", *self.parts]):
             if before:
-                body += f"[{_DASHES}/]?" + r"\s?" * (before != "a")  # "a 12 month term" does not have A12
+                body += f"[{_DASHES}/]?"
+                if before != "a":  # "a 12 month term" must not match A12
+                    body += r"\s?"
             is_long_number = part.isdigit() and len(part) > 4  # which may be written in groups
             body += f"[{_DASHES},]?".join(part) if is_long_number else re.escape(part)
         start = r"[^\d.]|\D\." if body[0].isdigit() else r"[^a-z\d]"
         return rf"(?i)(?:^|{start})({body})(?:$|[^a-z\d.]|\.(?:$|\D))"
 
     def is_like(self, other: "Identifier") -> bool:
-        """As E-4054 is like E4019, 2.1.10 like 1.2.1 or 1.2, and 4054 like 4019 or E-4019."""
+        """Whether both have one form: E-4054 and E4019, 2.1.10 and 1.2, or 4054 and E-4019."""
         if self.text.isdigit():
             return other.parts[-1].isdigit() and len(other.parts[-1]) == len(self.text)
         ours, theirs = (re.sub(r"\d+", "0", " ".join(side.parts)) for side in (self, other))
         return ours == theirs or (ours.startswith("0.0.0") and theirs.startswith("0.0"))
 
     def spelling_in(self, text: str) -> str:
+        """How `text` spells this identifier, or "" if it does not contain it."""
         found = re.search(self.pattern, text)
         return found[1] if found else ""
 
-    def names(self, passage: Passage) -> bool:
+    def is_name_of(self, passage: Passage) -> bool:
+        """Whether the identifier is in a passage's title, its headings or a row's first cell."""
         return any(map(self.spelling_in, _names(passage)))
 
     def is_like_a_name_of(self, passage: Passage) -> bool:
@@ -71,8 +75,8 @@ class Identifier:
 
 class Lookup(NamedTuple):
     identifier: Identifier
-    having: list[int]  # the passages, in order
-    sections: list[int]  # those of them that stand under it as a heading, if they are few enough to quote
+    having: list[int]  # the ids of the passages that contain it, in order
+    sections: list[int]  # those that have it in a heading, if they are few enough to quote
 
     @property
     def is_rare(self) -> bool:
@@ -80,26 +84,33 @@ class Lookup(NamedTuple):
 
 
 def look_up(question: str, index: Index, nearest: Passage) -> list[Lookup]:
-    """404, 2.1 or E5 may be amounts or words. They count where the `nearest` passage is named like them."""
+    """Find the passages that contain each of the question's identifiers.
+
+    Short forms such as 404, 2.1 or E5 may be amounts or words. They count as identifiers only if the
+    `nearest` passage is named after one of the same form.
+    """
+    if len(question) > _LOOKUP_CHARACTERS:
+        return []
     lookups = []
-    for identifier in identifiers_in(question) if len(question) <= _LOOKUP_CHARACTERS else ():
+    for identifier in identifiers_in(question):
         is_name = not _ORDINARY.fullmatch(identifier.text) and identifier.is_like_a_name_of(nearest)
         if is_name or _CODE.fullmatch(identifier.text):
             having = index.matching(identifier.pattern).tolist()
             lookup = Lookup(identifier, having, _sections(identifier, index, having))
-            lookups += [lookup] * (is_name or lookup.is_rare)
+            if is_name or lookup.is_rare:
+                lookups.append(lookup)
     return lookups
 
 
 def _sections(identifier: Identifier, index: Index, having: list[int]) -> list[int]:
-    """A version's notes often come in parts, such as its features and its fixes."""
+    """The passages with the identifier in a heading. A version's notes often span several sections."""
     rare = having if len(having) <= _RARE else []
     under = [id for id in rare if identifier.spelling_in("\n".join(index.passage(id).headings))]
     return under if len(under) <= _MOST_SECTIONS else []
 
 
 def is_about_another(passage: Passage, lookups: list[Lookup]) -> bool:
-    """Whether it holds other orders' rows, say, or another version's notes."""
+    """Whether a passage is about a different identifier of the same form, such as another order."""
     return not any(passage.id in lookup.having for lookup in lookups) and any(
         lookup.identifier.is_like_a_name_of(passage) for lookup in lookups
     )
@@ -110,7 +121,7 @@ def identifiers_in(text: str) -> list[Identifier]:
 
 
 def _names(passage: Passage) -> list[str]:
-    """What says which thing a passage is about: its title, its headings, and the first cell of each row."""
+    """The texts that say what a passage is about: its title, its headings, and each row's first cell."""
     cells = [
         sentence.plain.partition(";")[0]
         for sentence in passage.sentences

@@ -1,4 +1,4 @@
-"""A search and its answer, in the form of a prediction."""
+"""Converts a search's result and its answer into a `Prediction`."""
 
 from itertools import accumulate
 from typing import cast
@@ -6,7 +6,7 @@ from typing import cast
 from ..model.prediction import Evidence, Prediction, RetrievedPassage
 from ..pipeline.example import Example, stable_hash
 from ..pipeline.shards import YES_NO
-from .answering import Answer
+from .answering import Answer, Form
 from .chain import Route, SearchResult
 from .choosing import passage_features
 from .index.tables import Passage
@@ -20,7 +20,8 @@ _VIA = {
     "name": "“{words}” in hop {hop}, a rare name that this passage shares",
 }
 _BACKWARD = "“{words}” here, which refers to hop {hop}"
-_OF_RUN = ("decision", "decision_probability", "unsure", "quoted", "warning")  # fields that are passed on
+# Copied from a run's prediction.
+_RUN_FIELDS = ("decision", "decision_probability", "unsure", "quoted", "warning")
 
 
 def via(route: Route) -> str:
@@ -34,7 +35,10 @@ def via(route: Route) -> str:
 
 
 def passages(found: SearchResult) -> list[RetrievedPassage]:
-    """A `score` is the chance that a passage holds part of the answer, or the score above it if less."""
+    """The passages found, each scored by the probability that it holds part of the answer.
+
+    A score is capped at the one before it, so that the scores never rise down the list.
+    """
     scores = accumulate(
         (probability("passage", passage_features(found, route)) for route in found.taken), min
     )
@@ -53,7 +57,7 @@ def _passage(passage: Passage, score: float) -> RetrievedPassage:
 
 
 def retrieved(found: SearchResult) -> Prediction:
-    """With passages and no answer."""
+    """A prediction that has passages and no answer."""
     query = found.query
     shown = Prediction(id=f"{stable_hash(query.asked, 'id'):016x}", question=query.asked)
     if query.text != query.asked:
@@ -65,7 +69,8 @@ def retrieved(found: SearchResult) -> Prediction:
 
 def prediction(found: SearchResult, answer: Answer) -> Prediction:
     shown = retrieved(found)
-    best, shown["answer"] = shown.pop("passages"), answer.text  # they are long, so they come last
+    best = shown.pop("passages")  # they are long, so they are put back as the last field
+    shown["answer"] = answer.text
     if answer.form:
         shown["form"] = answer.form
     if answer.confidence is not None:
@@ -98,7 +103,7 @@ def _evidence(cited: CitedSentence) -> Evidence:
 
 
 def as_example(found: SearchResult) -> Example:
-    """For a trained run, which reads each passage as a paragraph."""
+    """The question and the passages found, as input for a trained run. Each passage is one paragraph."""
     taken = [route.passage for route in found.taken]
     titles = [passage.title for passage in taken]
     texts = ["\n".join(passage.plain_sentences) for passage in taken]
@@ -106,34 +111,43 @@ def as_example(found: SearchResult) -> Example:
 
 
 def answer_of_run(found: SearchResult, predicted: Prediction, gives_spans: bool) -> Answer:
+    """Map a trained run's prediction for `as_example(found)` back to the sentences of the index.
+
+    `gives_spans` says that the run extracts short answers, as HGN does, and does not generate text.
+    """
     text, reason = predicted["answer"], predicted.get("reason", "")
     facts = [
         whole(found.taken[fact["paragraph"]])[fact["sentence"]]._replace(score=fact["score"])
         for fact in predicted["evidence"]
     ]
-    is_quote, source = text == "\n".join(fact["text"] for fact in predicted["evidence"]), None
+    is_quote = text == "\n".join(fact["text"] for fact in predicted["evidence"])
+    source = None
     if text and gives_spans and not (is_quote or reason or text in YES_NO):
         every = [cited for route in found.taken for cited in whole(route)]
         source = next((fact for fact in (*facts, *every) if text in fact.sentence.plain), None)
-        is_quote = not source  # it was read from a title, or across two sentences
+        is_quote = not source  # a span from a title, or across two sentences, is replaced by a quote
     if not text:
         return Answer()
-    facts += [source] if source else []
-    led_there = [] if is_quote else [bridge for fact in facts for bridge in bridges(fact.route)]
-    by_place = {fact.place: fact for fact in (*led_there, *facts)}
+    if source:
+        facts.append(source)
+    bridge_sentences = [] if is_quote else [bridge for fact in facts for bridge in bridges(fact.route)]
+    by_place = {fact.place: fact for fact in (*bridge_sentences, *facts)}
     evidence = sorted(by_place.values(), key=lambda fact: (found.taken.index(fact.route), fact.position))
-    of_run = cast(Prediction, {name: value for name, value in predicted.items() if name in _OF_RUN})
+    of_run = cast(Prediction, {name: value for name, value in predicted.items() if name in _RUN_FIELDS})
     if "citations" in predicted:
         places = [fact.place for fact in evidence]
         of_run["citations"] = [
             [places.index(facts[n].place) for n in cites] for cites in predicted["citations"]
         ]
+    form: Form | None = "short" if gives_spans else None
+    if is_quote:
+        text, form, reason = "\n".join(fact.sentence.text for fact in evidence), "quote", ""
     return Answer(
-        text="\n".join(fact.sentence.text for fact in evidence) if is_quote else text,
-        form="quote" if is_quote else "short" if gives_spans else None,
+        text=text,
+        form=form,
         evidence=evidence,
         source=source,
-        reason="" if is_quote else reason,
+        reason=reason,
         of_run=of_run,
         confidence=predicted.get("confidence"),
     )

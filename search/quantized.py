@@ -19,11 +19,12 @@ from tokenizers import Tokenizer
 from ..errors import UserError
 
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
-_CUBLAS = "libcublas.so.12"  # CTranslate2 looks for it only at the first product of two matrices
+# CTranslate2 loads it only at the first matrix product, so it is checked up front.
+_CUBLAS = "libcublas.so.12"
 
 
 def fetch(name: str, revision: str, file: str) -> Path:
-    """Once a file is cached, the Hub is not asked."""
+    """The path of one of a model's files, downloaded from the Hub unless it is cached."""
     try:
         return Path(hf_hub_download(name, file, revision=revision))
     except Exception as error:  # the Hub's client and its HTTP library share no base class
@@ -47,10 +48,10 @@ def quantized(name: str, revision: str) -> Path:
 
 def _convert(name: str, revision: str, folder: Path) -> None:
     config, *_ = [fetch(name, revision, file) for file in _FILES]
-    from ..model.pretrained import loading, without_hub_kernels  # here, since it imports torch
+    from ..model.pretrained import loading, without_hub_kernels  # imported late, since it loads torch
 
     class Converter(ctranslate2.converters.TransformersConverter):
-        """A shared index names its embedder, so that model's configuration is a stranger's."""
+        """Loads no kernels from the Hub, since a shared index can name an untrusted embedder."""
 
         def load_model(self, model_class: Any, path: str, config: Any, **options: Any) -> Any:
             config = without_hub_kernels(config)
@@ -74,7 +75,7 @@ def load_tokenizer(folder: Path) -> Tokenizer:
 
 @cache
 def placement(device: str) -> dict[str, Any]:
-    """From --device, as CTranslate2's arguments. With auto, that is a GPU if one can be used."""
+    """CTranslate2's arguments for a value of --device. "auto" chooses a GPU if one can be used."""
     if not (named := re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", device)):
         raise UserError(f"--device must be auto, cpu, cuda or cuda:N, not {device!r}.")
     count, number = ctranslate2.get_cuda_device_count(), int(named[1] or 0)

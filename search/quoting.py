@@ -1,6 +1,6 @@
-"""From a passage to its quote: the whole of it, and the rest of any list, listing or section that it opens.
+"""Builds a passage's quote: the whole passage, and the rest of any list, listing or section that it opens.
 
-No way of choosing a part of a passage held the answer as often, so its best sentences are only marked.
+Every way of quoting only part of a passage held the answer less often, so its best sentences are only marked.
 """
 
 from collections.abc import Collection, Iterator
@@ -16,15 +16,15 @@ from .index.tables import Passage, Sentence, word_count
 from .query import Query
 from .rankers import CrossEncoder
 
-_MARKED_SHARE = 0.3  # of the best sentence's score, that the second needs to be marked too
+_MARKED_SHARE = 0.3  # the second-best sentence is marked too if it has this share of the best one's score
 _LISTED = ("step", "item")
 
 
 class CitedSentence(NamedTuple):
     route: Route
-    passage: Passage  # the route's, or another of its section
+    passage: Passage  # the route's passage, or another in the same section
     position: int
-    score: float = 1  # how much it bears on the question, from 0 to 1
+    score: float = 1  # its relevance to the question, from 0 to 1
     is_marked: bool = False
     is_cut: bool = False  # the quote ends here, and the list or listing goes on
 
@@ -34,10 +34,12 @@ class CitedSentence(NamedTuple):
 
     @property
     def place(self) -> tuple[int, int]:
+        """The sentence's passage id and position, which identify it in the index."""
         return self.passage.id, self.position
 
 
 def whole(route: Route, passage: Passage | None = None) -> list[CitedSentence]:
+    """Every sentence of `passage`, which by default is the route's own."""
     passage = passage or route.passage
     return [CitedSentence(route, passage, position) for position in range(len(passage.sentences))]
 
@@ -60,7 +62,11 @@ def quote(
     quoted: Collection[int] = (),
     required: Collection[tuple[int, int]] = (),
 ) -> list[CitedSentence]:
-    """It stops at the passages in `quoted`. The places in `required`, such as bridges, are marked."""
+    """The sentences to quote for a route, with the best one or two marked.
+
+    The quote does not extend into the passages in `quoted`. Sentences whose `place` is in `required`, such as
+    bridges, are always marked.
+    """
     cited = _scored(ranker, query, route.question, extended(query.index, route, quoted))
     best, *rest = sorted(cited, key=lambda one: -one.score)
     marked = {best.place, *(one.place for one in cited if one.place in required)}
@@ -71,14 +77,17 @@ def quote(
 
 
 def best_sentence(ranker: CrossEncoder, query: Query, route: Route) -> CitedSentence:
-    """For the question as it was asked, since the passage is offered in place of the first."""
+    """A runner-up's best sentence, scored against the user's question and not against a follow-up."""
     return max(_scored(ranker, query, query.text, whole(route)), key=lambda one: one.score)
 
 
 def _scored(
     ranker: CrossEncoder, query: Query, question: str, cited: list[CitedSentence]
 ) -> list[CitedSentence]:
-    """The scores sum to 1. If some sentences have an identifier that is asked for, the others get none."""
+    """Score sentences by a softmax over the cross-encoder's logits.
+
+    If some of them contain an identifier from the question, the others score 0.
+    """
     logits = ranker.score([(question, one.sentence.plain) for one in cited])
     has_identifier = np.array([query.is_looked_up_in(one.sentence.plain) for one in cited])
     weights = np.exp(logits) * (has_identifier if has_identifier.any() else 1)
@@ -88,23 +97,25 @@ def _scored(
 
 
 def extended(index: Index, route: Route, quoted: Collection[int] = ()) -> list[CitedSentence]:
-    """A passage goes on as far as it should. Then the start of its section is added, if all of that fits."""
+    """Extend a passage forwards, and then back to the start of its section if all of that fits."""
     cited = _continued(index, route, quoted)
     opening, id = list[CitedSentence](), route.passage.id
-    while _goes_on(index, id - 1):
-        opening = whole(route, index.passage(id := id - 1)) + opening
+    while _section_continues(index, id - 1):
+        id -= 1
+        opening = whole(route, index.passage(id)) + opening
         if id in quoted or route.is_looked_up or _words(opening + cited) > MOST_WORDS:
             return cited
     return opening + cited
 
 
 def _continued(index: Index, route: Route, quoted: Collection[int]) -> list[CitedSentence]:
-    cited, opens_section = whole(route), not _goes_on(index, route.passage.id - 1)
+    """A passage and what follows it: the rest of its list or listing, or of a section that it opens."""
+    cited, opens_section = whole(route), not _section_continues(index, route.passage.id - 1)
     for paragraph in _following(index, route, quoted):
         last, first = cited[-1].sentence, paragraph[0].sentence
         continues = first.is_tied or (first.kind in (*_LISTED, "code") and last.kind != "row")
         if _words(cited + paragraph) > MOST_WORDS or not (opens_section or continues):
-            return _ended_before(cited, route) if continues else cited
+            return _end_early(cited, route) if continues else cited
         cited += paragraph
     return cited
 
@@ -113,11 +124,11 @@ def _words(cited: list[CitedSentence]) -> int:
     return sum(word_count(one.sentence.text) for one in cited)
 
 
-def _goes_on(index: Index, id: int) -> bool:
+def _section_continues(index: Index, id: int) -> bool:
     """Whether the next passage is in the same section as this one."""
     return (
         0 <= id < len(index) - 1
-        and index.owners[id] == index.owners[id + 1]
+        and index.document_ids[id] == index.document_ids[id + 1]
         and index.passage(id).section == index.passage(id + 1).section
     )
 
@@ -125,12 +136,17 @@ def _goes_on(index: Index, id: int) -> bool:
 def _following(index: Index, route: Route, quoted: Collection[int]) -> Iterator[list[CitedSentence]]:
     """The rest of a passage's section, paragraph by paragraph."""
     id = route.passage.id
-    while _goes_on(index, id) and (id := id + 1) not in quoted:
+    while _section_continues(index, id) and id + 1 not in quoted:
+        id += 1
         yield from _paragraphs(whole(route, index.passage(id)))
 
 
-def _ended_before(cited: list[CitedSentence], route: Route) -> list[CitedSentence]:
-    """For when a list or listing has no more room. An added "Then run:" is not worth having without it."""
+def _end_early(cited: list[CitedSentence], route: Route) -> list[CitedSentence]:
+    """End a quote whose list or listing does not fit.
+
+    If the last paragraph added only introduces it, as "Then run:" does, that paragraph is dropped. Otherwise
+    the quote is marked as cut.
+    """
     last = _paragraphs(cited)[-1]
     if last[0].passage is not route.passage and last[0].sentence.kind == "paragraph":
         return cited[: -len(last)]
@@ -138,14 +154,18 @@ def _ended_before(cited: list[CitedSentence], route: Route) -> list[CitedSentenc
 
 
 def _paragraphs(cited: list[CitedSentence]) -> list[list[CitedSentence]]:
-    """Or list items, rows or listings."""
+    """Group sentences by their block: a paragraph, list item, row or listing."""
     return [list(group) for _, group in groupby(cited, key=lambda one: one.sentence.paragraph)]
 
 
 def _without_other_rows(
     query: Query, cited: list[CitedSentence], required: Collection[tuple[int, int]]
 ) -> list[CitedSentence]:
-    """A table's row goes if another has all that it has of the question, and more."""
+    """Drop the table rows that do not match the question.
+
+    If some rows have an identifier from the question, only those match. Otherwise a row matches unless
+    another has all of its question terms and more.
+    """
     rows = [row for row in _paragraphs(cited) if row[0].sentence.kind == "row"]
     texts = [" ".join(one.sentence.plain for one in row) for row in rows]
     if any(map(query.is_looked_up_in, texts)):

@@ -15,28 +15,28 @@ from .quantized import fetch, load_tokenizer, placement, quantized
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
-_WIDTH = 384  # of the embedder's vectors
-_EMBEDDED_TOKENS, _RANKED_TOKENS = 254, 444  # in a window
-_QUESTION_TOKENS = 64  # that the cross-encoder reads; BM25 and the embedder read all
-_OVERLAP = 32  # tokens
-_SORTED_TOGETHER = 1_024  # windows
+_WIDTH = 384  # the size of the embedder's vectors
+_EMBEDDED_TOKENS, _RANKED_TOKENS = 254, 444  # each model's window, without special tokens and the question
+_QUESTION_TOKENS = 64  # the cross-encoder reads this much of a question; BM25 and the embedder read it all
+_OVERLAP = 32  # tokens shared by consecutive windows
+_SORTED_TOGETHER = 1_024  # windows are sorted by length in groups of this many
 _BATCH_TOKENS = {"cpu": 1_024, "cuda": 32_768}  # on a CPU, a small batch stays in cache
-_GPU_COPIES = 2  # one reads and tokenises while the other computes
+_GPU_COPIES = 2  # embedders on one GPU: one reads and tokenises while the other computes
 
-_Window = tuple[int, Encoding]  # with the number of its text
+_Window = tuple[int, Encoding]  # (the index of its text, its tokens)
 
 
 class Embedder:
     def __init__(self, device: str, name: str = EMBEDDER, revision: str | None = None) -> None:
-        """`device` is as --device gives it, since a worker's machine may not be the launcher's."""
+        """`device` stays a value of --device, which each worker resolves on its own machine."""
         self.identity, self.device = {"name": name, "revision": revision or REVISIONS[name]}, device
-        # That should work at once on this machine. None is one for each worker.
+        # How many embedders should run at once on this machine. None means one for each worker.
         self.most_copies = _GPU_COPIES if placement(device)["device"] == "cuda" else None
-        self.threads = 0  # as many as CTranslate2 chooses
-        quantized(**self.identity)
+        self.threads = 0  # 0 lets CTranslate2 choose
+        quantized(**self.identity)  # download and convert the model once, before any worker needs it
 
     def __getstate__(self) -> dict[str, Any]:
-        """It is sent to the workers without its weights."""
+        """Leave the loaded model out when the embedder is pickled for the workers."""
         return {name: value for name, value in vars(self).items() if name not in ("tokenizer", "_encoder")}
 
     @cached_property
@@ -45,12 +45,12 @@ class Embedder:
 
     @cached_property
     def _encoder(self) -> ctranslate2.Encoder:
-        """At first use, so that a worker that is given no work takes none of a GPU's memory."""
+        """The model, loaded on first use so that an idle worker takes no GPU memory."""
         folder = str(quantized(**self.identity))
         return ctranslate2.Encoder(folder, intra_threads=self.threads, **placement(self.device))
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        """Unit vectors: the mean over each text's tokens."""
+        """A unit vector for each text, mean-pooled over its tokens."""
         sums = np.zeros((len(texts), _WIDTH), np.float32)
         windows = (
             (number, self.tokenizer.post_process(window))
@@ -69,7 +69,8 @@ class CrossEncoder:
         folder = quantized(*model)
         self.tokenizer = load_tokenizer(folder)
         self._encoder = ctranslate2.Encoder(str(folder), **placement(device))
-        with safe_open(fetch(*model, "model.safetensors"), "numpy") as weights:  # CTranslate2 has no heads
+        # CTranslate2 runs only the encoder, so the classification head is applied here.
+        with safe_open(fetch(*model, "model.safetensors"), "numpy") as weights:
             (self._head,), (self._bias,) = map(weights.get_tensor, ("classifier.weight", "classifier.bias"))
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
@@ -93,7 +94,7 @@ def _windows(tokenizer: Tokenizer, text: str, size: int) -> list[Encoding]:
 
 
 def _encoded(encoder: ctranslate2.Encoder, windows: Iterator[_Window]) -> Iterator[tuple[list[_Window], Any]]:
-    """In batches of like length, which need little padding."""
+    """Run the encoder on batches of windows of similar length, and yield each batch with its output."""
     while left := sorted(islice(windows, _SORTED_TOGETHER), key=lambda window: -len(window[1])):
         while left:
             size = max(1, _BATCH_TOKENS[encoder.device] // len(left[0][1]))

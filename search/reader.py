@@ -1,4 +1,4 @@
-"""The default reader, in 8-bit integers. What it writes counts only where it stands in one sentence."""
+"""The default reader, in 8-bit integers. Its answer counts only if it occurs in one sentence of the text."""
 
 import re
 from collections.abc import Sequence
@@ -12,9 +12,10 @@ from ..model.revisions import REVISIONS
 from ..pipeline.annotate.sentences import Span, has_word
 from .quantized import load_tokenizer, placement, quantized
 
-_OPENINGS = 4  # first tokens that are each written on from, since the likeliest may decline or invent
+# The likeliest answer may decline or be invented, so this many first tokens are each decoded greedily.
+_FIRST_TOKENS = 4
 _ANSWER_TOKENS = 24
-_NEAR_CERTAIN = 1e-3  # the least chance of declining, and of not declining
+_EPSILON = 1e-3  # keeps the probability of declining away from 0 and 1
 
 
 class QuantizedReader:
@@ -30,7 +31,7 @@ class QuantizedReader:
         (written,) = self.model.translate_batch(
             [[self.tokenizer.id_to_token(id) for id in self.tokenizer.encode(prompt.text).ids]],
             beam_size=1,
-            num_hypotheses=_OPENINGS,
+            num_hypotheses=_FIRST_TOKENS,
             return_alternatives=True,
             return_scores=True,
             length_penalty=0,
@@ -43,7 +44,7 @@ class QuantizedReader:
                 declining += np.exp(score)
             elif span := _span_of(tokens, prompt):
                 spans.append((score, span))
-        declining = float(np.clip(declining, _NEAR_CERTAIN, 1 - _NEAR_CERTAIN))
+        declining = float(np.clip(declining, _EPSILON, 1 - _EPSILON))
         answerable = log(1 / declining - 1)
         if not spans:
             return SpanAnswer("", None, 0, answerable)
@@ -52,7 +53,10 @@ class QuantizedReader:
 
 
 def _span_of(tokens: list[str], prompt: Prompt) -> Span | None:
-    """As whole words and whole numbers. T5 has no token for "ł" or "{", and writes <unk>."""
+    """Find the generated tokens in one sentence of the prompt, as whole words and whole numbers.
+
+    T5 writes <unk> for characters such as "ł" and "{", so <unk> matches any but ASCII letters and digits.
+    """
     text = "".join(tokens).replace("▁", " ").strip(" .,;:")
     if not has_word(text.replace("<unk>", "")):
         return None

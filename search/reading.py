@@ -1,7 +1,7 @@
-"""A few words of a quote, picked by a pretrained reader."""
+"""Asks a pretrained reader for a short answer from a quote."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 from ..model.prompts import Prompt
 from ..pipeline.annotate.sentences import Span
@@ -14,14 +14,18 @@ from .weights import Features
 def read(
     system: SearchSystem, question: str, quote: Sequence[CitedSentence]
 ) -> Iterator[tuple[str, CitedSentence, Features]]:
-    """Each answer with its sentence. A reader often names the bridge, so it also reads the last hop alone."""
+    """Yield each short answer with the sentence that contains it, and the features for its confidence.
+
+    On a chain, a reader often answers with the bridge entity, so it also reads the last hop alone.
+    """
     last = max((cited.route for cited in quote), key=lambda route: len(route.chain))
     readings = [quote, [cited for cited in quote if cited.route is last]] if last.link else [quote]
     prompts = [Prompt(question, *_context(reading)) for reading in readings]
     replies = system.read(prompts)
     for reading, prompt, reply in zip(readings, prompts, replies, strict=True):
         if reply.span:
-            source = reading[sum(start <= reply.span[0] for start, _ in prompt.sentences) - 1]
+            starts = [start for start, _ in prompt.sentences]
+            source = reading[bisect_right(starts, reply.span[0]) - 1]
             features = {
                 "bias": 1,
                 "answerable": max(-8, min(8, reply.answerable)) / 4,
@@ -33,12 +37,16 @@ def read(
 
 
 def _context(sentences: Sequence[CitedSentence]) -> tuple[str, list[Span]]:
-    """Each part after its passage's label, with where in the whole each sentence stands."""
+    """The reader's text, with a labelled line for each hop, and the offsets of each sentence in it."""
     context, spans = "", []
-    for before, cited in pairwise([None, *sentences]):
-        assert cited
-        context += (
-            " " if before and before.route is cited.route else "\n" * bool(before) + cited.passage.prefix
-        )
-        spans.append((len(context), len(context := context + cited.sentence.plain)))
+    for position, cited in enumerate(sentences):
+        if position == 0:
+            context += cited.passage.prefix
+        elif cited.route is sentences[position - 1].route:
+            context += " "
+        else:
+            context += "\n" + cited.passage.prefix
+        start = len(context)
+        context += cited.sentence.plain
+        spans.append((start, len(context)))
     return context, spans

@@ -1,4 +1,4 @@
-"""Mistyped words of a question, matched to the index's own words."""
+"""Corrects a question's mistyped words to words that the documents contain."""
 
 import re
 from collections.abc import Sequence
@@ -11,19 +11,20 @@ from spellchecker import SpellChecker
 from ..pipeline.annotate.terms import terms
 from .index.lookup import Index
 
-_WORD = re.compile(r"(?<![\w'’./\\])[A-Za-z][a-z]{3,}(?![\w'’/\\(]|\.\w)")  # and no part of a path or of code
-_LONG_WORD = 9  # letters, from which a word may have two slips
-_SHORT_NAME = 6  # letters, up to which a name like Marta is more often another's than a slip for Marty
+# A word that is not part of a path or of code.
+_WORD = re.compile(r"(?<![\w'’./\\])[A-Za-z][a-z]{3,}(?![\w'’/\\(]|\.\w)")
+_LONG_WORD = 9  # a word of at least this many letters may have two typos
+_SHORT_NAME = 6  # names up to this long are left alone: Marta is seldom a typo for Marty
 
 
 @cache
 def _english() -> SpellChecker:
-    """A real word that the documents lack is no slip: "reachable" must not become "readable"."""
+    """The dictionary of words that are never corrected: "reachable" must not become "readable"."""
     return SpellChecker()
 
 
 def corrected(question: str, index: Index, nearest: Sequence[int]) -> str:
-    """The right words are sought in the `nearest` passages. Of equally close ones, the nearest wins."""
+    """Correct a question's typos to words of the `nearest` passages. A tie goes to the nearer passage."""
 
     @cache
     def vocabulary() -> list[str]:
@@ -36,10 +37,10 @@ def corrected(question: str, index: Index, nearest: Sequence[int]) -> str:
         is_indexed = all(len(index.having("term", term)) for term in terms(word))
         if is_short_name or is_indexed or word in _english():
             return typed[0]
-        # Slips are rare in the first letters, where opposites differ: "unclosed" and "enclosed".
-        for slips in (1, 2) if len(word) >= _LONG_WORD else (1,):
-            choices = [other for other in vocabulary() if other.startswith(word[:slips])]
-            if match := process.extractOne(word, choices, scorer=OSA.distance, score_cutoff=slips):
+        # The first letters must match. Typos are rare there, and "unclosed" must not become "enclosed".
+        for typos in (1, 2) if len(word) >= _LONG_WORD else (1,):
+            choices = [other for other in vocabulary() if other.startswith(word[:typos])]
+            if match := process.extractOne(word, choices, scorer=OSA.distance, score_cutoff=typos):
                 return match[0].capitalize() if typed[0].istitle() else match[0]
         return typed[0]
 

@@ -21,7 +21,7 @@ class SearchSystem:
     def reader(self) -> Reader:
         if not self.reader_name:
             return QuantizedReader(self.device)
-        from ..model.devices import choose_device  # here, since they import torch and transformers
+        from ..model.devices import choose_device  # imported late, since they load torch and transformers
         from ..model.readers import load_reader
 
         return load_reader(self.reader_name, choose_device(self.device))
@@ -30,4 +30,5 @@ class SearchSystem:
         return self.reader.read(prompts)
 
     def over(self, index: Index, edges: Collection[str] = EDGE_KINDS) -> ChainSearch:
+        """A search of `index` that follows the given kinds of edge."""
         return ChainSearch(index, self.embedder, self.cross_encoder, edges)

@@ -1,4 +1,4 @@
-"""The few fitted numbers that rank routes and judge answers. `make fit-search` makes weights.json."""
+"""The weights of the linear models that rank routes and estimate confidence. `make fit-search` fits them."""
 
 import json
 from math import exp
@@ -11,10 +11,10 @@ PATH = Path(__file__).with_name("weights.json")
 WEIGHTS: dict[str, dict[str, float]] = json.loads(PATH.read_text())
 
 
-def weighed(scorer: str, features: Features) -> float:
+def weighted_sum(scorer: str, features: Features) -> float:
     weights = WEIGHTS.get(scorer, {})
     return float(sum(weights.get(name, 0) * value for name, value in features.items()))
 
 
 def probability(scorer: str, features: Features) -> float:
-    return 1 / (1 + exp(-max(weighed(scorer, features), -50)))
+    return 1 / (1 + exp(-max(weighted_sum(scorer, features), -50)))

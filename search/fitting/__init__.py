@@ -1,1 +1,1 @@
-"""`make fit-search`: the fitting of the search's weights."""
+"""`make fit-search`: fits the weights in search/weights.json."""

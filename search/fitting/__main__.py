@@ -1,4 +1,4 @@
-"""`make fit-search`: fit each of the search's models on what those before it choose."""
+"""`make fit-search`: fit the search's linear models in order, each on the output of those before it."""
 
 import argparse
 import json
@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from ...model.questions import asks_for_fact, asks_for_verdict
 from ...model.scoring.hotpotqa import answer_scores
-from ..answering import Answer, compared, quoted, short_answers
+from ..answering import Answer, find_comparison, quote_answer, short_answers
 from ..chain import ChainSearch, Route, SearchResult
 from ..choosing import passage_features
 from ..index.lookup import Index
@@ -22,8 +22,8 @@ from .memory import CachedSearchSystem
 from .questions import LONG_ANSWERS, Question, calibration, fitting_pools
 from .regression import fit_probability, fit_ranking
 
-_DECLINED = 0.06  # of the questions that have an answer
-# Each of these lowers its ranking's loss on collections that are left out of the fit.
+_DECLINED = 0.06  # the threshold is set to decline this share of the answerable questions
+# The features of each ranking. Each one lowers the loss on held-out collections.
 _RANKED_BY = {
     "first": "relevance title_asked",
     "shortlist": "similarity follow_up_similarity new_words follow_up_words needs_bridge bridge_behind "
@@ -45,13 +45,12 @@ Searched = Sequence[tuple[Asked, SearchResult]]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make fit-search", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds the training sets and collections/")
-    data, system = parser.parse_args().data, CachedSearchSystem(Path("build/fit-search/outputs-int8.sqlite"))
-    asked = [
-        Asked(pool.name, search, question)
-        for pool in fitting_pools(data)
-        for search in [system.over(Index.of(pool.documents, system.embedder))]
-        for question in pool.questions
-    ]
+    data = parser.parse_args().data
+    system = CachedSearchSystem(Path("build/fit-search/outputs-int8.sqlite"))
+    asked = []
+    for pool in fitting_pools(data):
+        search = system.over(Index.of(pool.documents, system.embedder))
+        asked += [Asked(pool.name, search, question) for question in pool.questions]
     fit_rankings(asked)
     results = ((one, one.search.search(one.question.text)) for one in tqdm(asked, "Searching again"))
     searched = [(one, found) for one, found in results if not found.query.absent]
@@ -63,7 +62,7 @@ def main() -> None:
 
 
 def fit_rankings(asked: Sequence[Asked]) -> None:
-    """On those that the search makes with its present weights, where some evidence could be taken."""
+    """Fit the ranking weights, on the rankings made with the current weights that include evidence."""
     rankings = defaultdict(list)
     for _, search, question in tqdm([one for one in asked if one.question.answers], "Searching"):
 
@@ -76,7 +75,7 @@ def fit_rankings(asked: Sequence[Asked]) -> None:
                 )
                 for route in routes
             ]
-            # Later passages are ranked for further hops, and for when the first is the wrong one.
+            # A ranking counts if the question has further hops, or if no evidence has been taken yet.
             is_missed = name != "shortlist" and not any(asked.is_evidence(route.passage) for route in taken)
             if any(is_evidence for _, is_evidence in ranking) and (is_missed or asked.has_hops):
                 rankings[name].append(ranking)
@@ -97,34 +96,37 @@ def fit_passages(searched: Searched) -> None:
 
 
 def fit_quotes(searched: Searched, system: SearchSystem) -> list[Answer]:
-    """It prints how well the confidence holds on each collection when it is fitted to the others."""
-    quotes = [quoted(system, found, compared(found)) for _, found in searched]
+    """Fit a quote's confidence and the threshold, and return the quotes with the new confidence.
+
+    It also prints the calibration on each collection when that collection is held out.
+    """
+    quotes = [quote_answer(system, found, find_comparison(found)) for _, found in searched]
     rows = [
         (asked, quote.features, asked.question.is_answered_by(quote.text))
         for (asked, found), quote in zip(searched, quotes, strict=True)
-        if not asks_for_verdict(asked.question.text) or asked.question.is_long  # no quote holds a yes
+        if not asks_for_verdict(asked.question.text) or asked.question.is_long  # a quote cannot contain "yes"
     ]
-    for pool in (*LONG_ANSWERS, "qasper", None):
+    for pool in (*LONG_ANSWERS, "qasper", None):  # the last fit holds nothing out, and is the one kept
         WEIGHTS["quote"] = fit_probability(
             [(features, right) for asked, features, right in rows if asked.pool != pool]
         )
         held_out = [
             (probability("quote", features), right) for asked, features, right in rows if asked.pool == pool
         ]
-        print(*[f"{pool}, left out of the fit: {calibration(held_out)}"] * bool(pool))
+        print(f"{pool}, left out of the fit: {calibration(held_out)}" if pool else "")
     confidences = sorted(
         probability("quote", features) for asked, features, _ in rows if asked.question.answers
     )
     WEIGHTS["thresholds"] = {"answer": round(confidences[int(_DECLINED * len(confidences))], 2)}
-    return [quoted(system, found, compared(found)) for _, found in searched]
+    return [quote_answer(system, found, find_comparison(found)) for _, found in searched]
 
 
 def fit_verdicts(searched: Searched) -> None:
-    """The share of the settled ones that are right, after one right and one wrong."""
+    """Set a verdict's confidence to the accuracy of settled comparisons, with add-one smoothing."""
     outcomes = [
         max(answer_scores(comparison.answer, answer)["f1"] for answer in asked.question.answers) >= 50
         for asked, found in searched
-        if asked.question.answers and (comparison := compared(found)) and comparison.is_settled
+        if asked.question.answers and (comparison := find_comparison(found)) and comparison.is_settled
     ]
     WEIGHTS["verdict"] = {"confidence": round(mean([True, False, *outcomes]), 2)}
     print(f"Settled verdicts: {Counter(outcomes)[True]} of {len(outcomes)} are right.")

@@ -1,4 +1,4 @@
-"""Questions with known answers, each set with the collection to search, and how an answer is judged."""
+"""Loads questions with known answers, with the documents to search for them, and judges answers to them."""
 
 import json
 import re
@@ -21,39 +21,43 @@ from ..index.passages import file_document, text_document
 from ..index.tables import IndexedDocument, Passage
 
 LONG_ANSWERS = ("tv-manual", "clapnq", "techqa")
-_HELD = 0.7
-_LONGEST_SHORT = 15  # words
-_UNANSWERABLE_EVERY = 6  # questions of a set that has none
-_PAPERS = 40
+_MIN_RECALL = 0.7  # the share of a long answer's words that a quote must contain
+_LONGEST_SHORT = 15  # the most words in a short answer
+_UNANSWERABLE_EVERY = 6  # one multi-hop question in this many is made unanswerable
+_PAPERS = 40  # how many of QASPER's papers are used
 
 
 class Question(NamedTuple):
     text: str
-    answers: list[str]  # none if the collection does not say
+    answers: list[str]  # empty if the question is unanswerable
     evidence: str  # the sentences that answer it
     is_long: bool = False  # its answers are sentences, and not a few words
     titles: frozenset[str] = frozenset()  # of the documents that answer it, where those are known
     has_hops: bool = False
 
-    def holds(self, text: str) -> float:
-        """The share of a text that is evidence."""
-        pairs = _pairs(text)
-        return len(pairs & _pairs(self.evidence)) / max(len(pairs), 1)
+    def evidence_share(self, text: str) -> float:
+        """The share of a text's word bigrams that occur in the evidence."""
+        bigrams = _bigrams(text)
+        return len(bigrams & _bigrams(self.evidence)) / max(len(bigrams), 1)
 
     def is_evidence(self, passage: Passage) -> bool:
         if self.titles and passage.title not in self.titles:
             return False
-        return any(len(text.split()) > 4 and self.holds(text) > 0.7 for text in passage.plain_sentences)
+        return any(
+            len(text.split()) > 4 and self.evidence_share(text) > 0.7 for text in passage.plain_sentences
+        )
 
     def is_answered_by(self, quote: str) -> bool:
-        """It has a short answer whole, or 70% of the words of a long one."""
+        """Whether a quote contains the whole of a short answer, or 70% of a long answer's words."""
         if not self.is_long:
             return holds_answer(quote, self.answers)
         words = _bag(quote)
-        return any((words & other).total() >= _HELD * other.total() for other in map(_bag, self.answers))
+        return any(
+            (words & other).total() >= _MIN_RECALL * other.total() for other in map(_bag, self.answers)
+        )
 
     def is_short_answer(self, answer: str) -> bool:
-        """Where people answered in sentences, a few words are right if they stand in those."""
+        """Whether a short answer is right. If the references are sentences, it must occur in one."""
         if self.is_long:
             return any(holds_answer(reference, [answer]) for reference in self.answers)
         is_whole = len(answer.split()) <= _LONGEST_SHORT and holds_answer(answer, self.answers)
@@ -61,18 +65,20 @@ class Question(NamedTuple):
 
 
 class Pool(NamedTuple):
+    """A collection of documents, and the questions that are asked of it."""
+
     name: str
     documents: list[IndexedDocument]
     questions: list[Question]
 
 
 def holds_answer(text: str, answers: list[str]) -> bool:
-    """As whole words, in any letter case."""
+    """Whether a text contains one of the answers, as whole words and in any letter case."""
     return any(f" {key(answer)} " in f" {key(text)} " for answer in answers)
 
 
 def calibration(answers: Sequence[tuple[float, bool]]) -> str:
-    """From confidences, and whether each answer was right: the AUC, and the share right in each band."""
+    """Summarise (confidence, is right) pairs as an AUC, and the accuracy in each band of confidence."""
     right, wrong = (np.array([value for value, is_right in answers if is_right == side]) for side in (1, 0))
     bands = [
         [pair for pair in answers if low <= pair[0] < high] for low, high in pairwise((0, 0.5, 0.7, 1.1))
@@ -87,7 +93,10 @@ def read_records(path: Path) -> list[dict[str, Any]]:
 
 
 def half(collection: Path, *, for_fitting: bool) -> list[Question]:
-    """Of a long-answer collection's questions, by a hash of their ids. The other half is reported."""
+    """One half of a long-answer collection's questions, split by a hash of their ids.
+
+    One half is for fitting, and the other for the reported results.
+    """
     return [
         Question(
             normalise(record["question"]),
@@ -109,7 +118,7 @@ def fitting_pools(data: Path) -> Iterator[Pool]:
     hotpotqa = json.loads((data / "hotpotqa/hotpot_train_v1.1.json").read_text())
     yield _multi_hop("2wiki", json.loads((data / "2wikimultihopqa/train.json").read_text())[:180])
     yield _multi_hop("hotpotqa", hotpotqa[:90])
-    # A person's documents are seldom named by their subjects, so one pool has no titles.
+    # Users' files are seldom named after their subjects, so one pool has no titles.
     yield _multi_hop("hotpotqa, untitled", hotpotqa[90:200], has_titles=False)
     yield _squad(data / "squad2/dev-v2.0.json")
     papers = json.loads((data / "qasper/qasper-dev-v0.3.json").read_text())
@@ -121,38 +130,31 @@ def _bag(text: str) -> Counter[str]:
 
 
 @lru_cache(maxsize=1 << 12)
-def _pairs(text: str) -> set[tuple[str, str]]:
+def _bigrams(text: str) -> set[tuple[str, str]]:
     return set(pairwise(key(text).split()))
 
 
 def _documents(titles: dict[str, str]) -> list[IndexedDocument]:
-    """`titles` are by text."""
+    """Build documents from a mapping of each text to its title."""
     return [text_document("", title, text) for text, title in titles.items() if has_word(text)]
 
 
 def _multi_hop(name: str, records: list[dict[str, Any]], has_titles: bool = True) -> Pool:
-    """All the paragraphs are pooled. Some questions lose the one with their answer, and so have none."""
+    """Pool the paragraphs of all the records. Some questions are made unanswerable by removing theirs."""
     titles, questions, removed = dict[str, str](), [], set[str]()
     for number, record in enumerate(records):
         sentences, answers = dict(record["context"]), [record["answer"]]
         texts = {title: normalise(" ".join(paragraph)) for title, paragraph in sentences.items()}
-        titles |= {text: title * has_titles for title, text in texts.items()}
+        titles |= {text: title if has_titles else "" for title, text in texts.items()}
         facts = [" ".join(sentences[title][index : index + 1]) for title, index in record["supporting_facts"]]
         needed = {texts[title] for title, _ in record["supporting_facts"]}
         lost = {text for text in needed if number % _UNANSWERABLE_EVERY == 0 and holds_answer(text, answers)}
         removed |= lost
-        questions.append(
-            (
-                Question(
-                    normalise(record["question"]), [] if lost else answers, " ".join(facts), has_hops=True
-                ),
-                needed,
-            )
-        )
+        text = normalise(record["question"])
+        questions.append((Question(text, [] if lost else answers, " ".join(facts), has_hops=True), needed))
     kept = [question for question, needed in questions if not question.answers or not needed & removed]
-    return Pool(
-        name, _documents({text: title for text, title in titles.items() if text not in removed}), kept
-    )
+    documents = _documents({text: title for text, title in titles.items() if text not in removed})
+    return Pool(name, documents, kept)
 
 
 def _squad(path: Path) -> Pool:
@@ -166,11 +168,10 @@ def _squad(path: Path) -> Pool:
                     text for text in split_sentences(paragraph["context"]) if holds_answer(text, answers)
                 ]
                 questions.append(Question(normalise(asked["question"]), answers, " ".join(holding[:1])))
-    # Its unanswerable questions were written to deceive, which people's seldom are. So few of them are taken.
-    answerable, others = (
-        [question for question in questions if bool(question.answers) == wanted] for wanted in (True, False)
-    )
-    return Pool("squad2", _documents(titles), answerable[::7] + others[::30])
+    answerable = [question for question in questions if question.answers]
+    unanswerable = [question for question in questions if not question.answers]
+    # SQuAD's unanswerable questions are adversarial, which real ones seldom are, so few of them are taken.
+    return Pool("squad2", _documents(titles), answerable[::7] + unanswerable[::30])
 
 
 def _paper(paper: dict[str, Any]) -> Pool:
@@ -187,6 +188,6 @@ def _paper(paper: dict[str, Any]) -> Pool:
         holding = [
             text for paragraph in evidence for text in split_sentences(paragraph) if holds_answer(text, spans)
         ]
-        if holding or not given:  # a free answer, or yes or no, cannot be looked for in a quote
+        if holding or not given:  # free-form and yes-or-no answers cannot be looked for in a quote
             questions.append(Question(normalise(asked["question"]), spans, " ".join(holding)))
     return Pool("qasper", [file_document("paper.md", f"# {paper['title']}{text}".encode())], questions)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..weights import Features
 
-_PENALTY = 1e-3  # on the squares of the weights
+_PENALTY = 1e-3  # the weight of the L2 penalty
 
 Labelled = list[tuple[Features, bool]]
 
@@ -21,7 +21,7 @@ def fit_probability(examples: Labelled) -> dict[str, float]:
 
 
 def fit_ranking(rankings: list[Labelled]) -> dict[str, float]:
-    """Softmax regression. Any route to evidence is right."""
+    """Softmax regression that maximises the total probability of each ranking's right candidates."""
     names = sorted({name for ranking in rankings for features, _ in ranking for name in features})
     pad = torch.nn.utils.rnn.pad_sequence
     inputs = pad([_matrix(ranking, names) for ranking in rankings], True)
@@ -29,7 +29,8 @@ def fit_ranking(rankings: list[Labelled]) -> dict[str, float]:
 
     def loss(weights: Tensor) -> Tensor:
         scores = inputs @ weights
-        every, right = (scores.masked_fill(labels < least, -torch.inf).logsumexp(1) for least in (0, 1))
+        every = scores.masked_fill(labels < 0, -torch.inf).logsumexp(1)  # padding has the label -1
+        right = scores.masked_fill(labels < 1, -torch.inf).logsumexp(1)
         return (every - right).mean()
 
     return _minimised(loss, names)
@@ -47,7 +48,8 @@ def _minimised(loss: Callable[[Tensor], Tensor], names: list[str]) -> dict[str, 
 
     def closure() -> Tensor:
         optimiser.zero_grad()
-        (total := loss(weights) + _PENALTY * weights.square().sum()).backward()
+        total = loss(weights) + _PENALTY * weights.square().sum()
+        total.backward()
         return total
 
     optimiser.step(closure)

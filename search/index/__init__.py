@@ -1,1 +1,1 @@
-"""Documents to an index: passages, the edges between them, and BM25's weights."""
+"""Builds and reads an index: the passages of some documents, their vectors, and an inverted index of keys."""

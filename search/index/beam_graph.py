@@ -1,6 +1,9 @@
-"""The index's Beam graph: read, embed and link. Each step writes its receipt last, so it can be run again.
+"""The Beam graph that builds an index, in three steps.
 
-Only names are shuffled. No step holds more than one chunk, or one range of the keys.
+"Read" cuts each chunk of documents into passages, "Embed" computes their vectors, and "Link" merges the
+chunks' keys into one sorted table. Each step ends by writing a small JSON receipt, so a repeated command
+skips the work that has one. Only the names of chunks are shuffled, and no step holds more than one chunk, or
+one range of the keys, in memory.
 """
 
 from collections.abc import Iterator
@@ -26,48 +29,56 @@ from .passages import file_document, text_document
 from .tables import IndexedDocument
 from .workspace import Entry, IndexWorkspace
 
-PACKAGES = ("pipeline", "search")  # whose code the workers run
-LINKED_TOGETHER = 1_000_000  # keys, of which a passage has about 60
+PACKAGES = ("pipeline", "search")  # the packages that workers run, which must match the launcher's
+LINKED_TOGETHER = 1_000_000  # keys in one range; a passage has about 60
 
 
 class Original(NamedTuple):
+    """An input document before it is converted: the bytes of a file, or the text of a record."""
+
     source: str
-    title: str | None  # of a record; a file has none
+    title: str | None  # a record's title; None for a file
     digest: str
     data: bytes
-    earlier_documents: str = ""  # the names of the tables that held this document, or an older form of it
+    # The names of the earlier index's tables that held this document or an older version of it.
+    earlier_documents: str = ""
     earlier_vectors: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class IndexJob:
+    """What every step needs to know. It is pickled and sent to the workers."""
+
     workspace: IndexWorkspace
     libraries: dict[str, str]
     embedder: Embedder
-    plan: str  # names the note that lists the chunks
-    reuses_reading: bool  # the earlier parts were read by this same code
+    plan: str  # a hash of the chunks' names, which names the file that lists them
+    reuses_reading: bool  # the earlier index was made by the same code, so its passages can be reused
     most_embedders: int | None
     in_process: bool
 
     def chunks(self) -> dict[str, dict[str, Any]]:
-        """In order, each with its `size`, and with its `tables` if the earlier index has it whole."""
-        return storage.read_json(self.workspace.note("plan", self.plan))
+        """The chunks in order, each with its `size`, and its `tables` if the earlier index has them."""
+        return storage.read_json(self.workspace.scratch_file("plan", self.plan))
 
     def unfinished(self, step: str) -> list[str]:
-        """The largest first: the local runner deals chunks out in turn, so workers get equal shares."""
+        """The chunks that a step has yet to process.
+
+        The largest come first: the local runner assigns chunks round-robin, so workers get equal shares.
+        """
         chunks, finished = self.chunks(), self.workspace.finished(step)
         left = [name for name, chunk in chunks.items() if not chunk["tables"] and name not in finished]
         return sorted(left, key=lambda name: -chunks[name]["size"])
 
     def parts(self) -> list[dict[str, Entry]]:
-        """Each chunk's tables, once all are embedded."""
-        chunks, receipt = self.chunks(), self.workspace.note
+        """The manifest entries of each chunk's tables. Every chunk must have been embedded."""
+        chunks = self.chunks()
 
         def tables_of(name: str) -> dict[str, Entry]:
-            kept = chunks[name]["tables"]
-            return kept or storage.read_json(receipt("read", name)) | storage.read_json(
-                receipt("embedded", name)
-            )
+            if kept := chunks[name]["tables"]:
+                return kept
+            read = storage.read_json(self.workspace.scratch_file("read", name))
+            return read | storage.read_json(self.workspace.scratch_file("embedded", name))
 
         return list(map_requests(tables_of, chunks, self.workspace.output, "Listing parts"))
 
@@ -76,6 +87,7 @@ class IndexJob:
 
 
 def build(pipeline: beam.Pipeline, job: IndexJob) -> None:
+    """Add the steps to `pipeline`. Each global count is a barrier that waits for the step before it."""
     (
         pipeline
         | "Start" >> beam.Impulse()
@@ -99,31 +111,33 @@ def _list_unread(_impulse: bytes, job: IndexJob) -> list[str]:
 
 
 def read_chunk(chunk: str, job: IndexJob) -> str:
+    """Write a chunk's passages and keys. Unchanged documents are copied from the earlier index."""
     workspace = job.workspace
     originals = [Original(**row) for row in workspace.read("originals", chunk).to_pylist()]
-    digests, known = pa.array([original.digest for original in originals]), dict[str, dict[str, Any]]()
-    for part in _earlier_tables(workspace, chunk, "earlier_documents") if job.reuses_reading else ():
-        earlier = workspace.read("documents", part)
-        known |= {
-            row["digest"]: row for row in earlier.filter(pc.is_in(earlier["digest"], digests)).to_pylist()
-        }
+    digests = pa.array([original.digest for original in originals])
+    known: dict[str, dict[str, Any]] = {}  # each converted document's row, by its digest
+    if job.reuses_reading:
+        for part in _earlier_tables(workspace, chunk, "earlier_documents"):
+            earlier = workspace.read("documents", part)
+            unchanged = earlier.filter(pc.is_in(earlier["digest"], digests))
+            known |= {row["digest"]: row for row in unchanged.to_pylist()}
     new = tables.document_table(_read(original) for original in originals if original.digest not in known)
     known |= {row["digest"]: row for row in new.to_pylist()}
     documents = pa.Table.from_pylist([known[original.digest] for original in originals], tables.DOCUMENTS)
     made = {"documents": documents, "keys": key_table(tables.passages_of(documents))}
     entries = {kind: workspace.write(kind, chunk, table) for kind, table in made.items()}
-    storage.write_json(workspace.note("read", chunk), entries)
+    storage.write_json(workspace.scratch_file("read", chunk), entries)
     return chunk
 
 
 def _read(original: Original) -> IndexedDocument:
+    """Convert a document. One that fails is returned with no passages, and with the reason."""
     source, title, digest, data, *_ = original
     try:
-        document = (
-            file_document(source, data)
-            if title is None
-            else text_document(source, title, data.decode(), is_record=True)
-        )
+        if title is None:
+            document = file_document(source, data)
+        else:
+            document = text_document(source, title, data.decode(), is_record=True)
     except Exception as error:
         fault = Rejected.of(error)
         return IndexedDocument(source, title or "", "", [], [], digest, [fault.reason, fault.detail])
@@ -135,7 +149,7 @@ def _earlier_tables(workspace: IndexWorkspace, chunk: str, column: str) -> list[
 
 
 def _list_unembedded(_chunks_read: int, job: IndexJob) -> list[list[str]]:
-    """In groups, each for one copy of the embedder."""
+    """The chunks that are not embedded yet, in one group for each copy of the embedder."""
     chunks = job.unfinished("embedded")
     groups = min(job.most_embedders or len(chunks), len(chunks))
     return [chunks[first::groups] for first in range(groups)]
@@ -147,7 +161,7 @@ class _Embed(beam.DoFn):
 
     def setup(self) -> None:
         require_versions(self.job.libraries, PACKAGES)
-        if not self.job.in_process:  # there is a worker for every core already
+        if not self.job.in_process:  # each core already has its own worker
             self.job.embedder.threads = 1
 
     def process(self, chunks: list[str]) -> Iterator[str]:
@@ -157,6 +171,7 @@ class _Embed(beam.DoFn):
 
 
 def embed_chunk(chunk: str, job: IndexJob) -> None:
+    """Write a chunk's vectors. A passage with unchanged text keeps its vector from the earlier index."""
     workspace, identity = job.workspace, sorted(job.embedder.identity.items())
     texts = [
         passage.labelled for passage in tables.passages_of(workspace.read("documents", chunk, ["passages"]))
@@ -171,9 +186,10 @@ def embed_chunk(chunk: str, job: IndexJob) -> None:
     embedded = job.embedder.embed(list(new.values()))
     known |= zip(new, embedded, strict=True)
     vectors = np.array([known[digest] for digest in digests]).reshape(len(digests), embedded.shape[1])
-    # A runner may run this twice, and vectors differ a little between machines. So each try has its own file.
+    # A runner may run this twice, and vectors differ slightly between machines. So the file is named by its
+    # contents, and a second attempt cannot overwrite the file that the first one's receipt describes.
     entry = workspace.write("vectors", None, tables.vector_table(digests, vectors))
-    storage.write_json(workspace.note("embedded", chunk), {"vectors": entry})
+    storage.write_json(workspace.scratch_file("embedded", chunk), {"vectors": entry})
 
 
 def count_ranges(parts: list[dict[str, Entry]]) -> int:
@@ -181,22 +197,26 @@ def count_ranges(parts: list[dict[str, Entry]]) -> int:
 
 
 def _list_ranges(_chunks_embedded: int, job: IndexJob) -> list[tuple[int, int]]:
+    """List the key ranges that are not linked yet, and record the id of each part's first passage."""
     parts, finished = job.parts(), job.workspace.finished("linked")
     firsts = accumulate((part["vectors"]["rows"] for part in parts), initial=0)
     layout = [(part["keys"]["path"], first) for part, first in zip(parts, firsts, strict=False)]
-    storage.write_json(job.workspace.note("layout", job.plan), layout)
+    storage.write_json(job.workspace.scratch_file("layout", job.plan), layout)
     ranges = count_ranges(parts)
     return [(number, ranges) for number in range(ranges) if job.range_name(number) not in finished]
 
 
-def link_range(place: tuple[int, int], job: IndexJob) -> None:
-    """Gathers one range of the keys from every part. End to end, the ranges are one sorted table."""
-    (number, ranges), workspace, pieces = place, job.workspace, []
-    bounds = [min(HASHES * edge // ranges, HASHES - 1) for edge in (number, number + 1)]
-    for path, first in storage.read_json(workspace.note("layout", job.plan)):
+def link_range(key_range: tuple[int, int], job: IndexJob) -> None:
+    """Merge one range of key hashes from every part. Concatenated, the ranges form one sorted table."""
+    number, ranges = key_range
+    workspace, pieces = job.workspace, []
+    bounds = [min(HASHES * boundary // ranges, HASHES - 1) for boundary in (number, number + 1)]
+    for path, first_id in storage.read_json(workspace.scratch_file("layout", job.plan)):
         keys = tables.decode(storage.read(workspace.path(path)))
         start, end = np.searchsorted(keys["key"].to_numpy(), bounds)
         piece = keys.take(np.arange(start, end))  # a slice would keep the whole table in memory
-        pieces.append(piece.set_column(1, "passage", pc.add(piece["passage"], pa.scalar(first, pa.int32()))))
+        pieces.append(
+            piece.set_column(1, "passage", pc.add(piece["passage"], pa.scalar(first_id, pa.int32())))
+        )
     entry = workspace.write("links", job.range_name(number), pa.concat_tables(pieces).sort_by("key"))
-    storage.write_json(workspace.note("linked", job.range_name(number)), entry)
+    storage.write_json(workspace.scratch_file("linked", job.range_name(number)), entry)

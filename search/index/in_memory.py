@@ -1,4 +1,4 @@
-"""Documents that are asked about with no index on disk."""
+"""Indexes that are built in memory, for documents that are given with a question."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -24,12 +24,17 @@ from .watching import WatchedIndex
 
 
 def watch_paths(paths: Sequence[str], load_embedder: Callable[[], Embedder]) -> WatchedIndex:
-    """Files and folders. A file that is asked for by name must be readable."""
+    """Index files and folders in memory, and watch them for changes.
+
+    An unreadable file in a folder is left out with a note. One that was given by name is an error.
+    """
     given = dict.fromkeys(map(Path, paths))
     for folder in given:
         if (folder / INDEX_MARKER).exists() and (folder / MANIFEST).exists():
             raise UserError(f"{folder} is an index. Give it to --index.")
-    documents, sources, left_out = list[IndexedDocument](), list[SourceFile](), list[tuple[str, str]]()
+    documents: list[IndexedDocument] = []
+    sources: list[SourceFile] = []
+    left_out: list[tuple[str, str]] = []
     for source, found in _files([*given]):
         try:
             if isinstance(found, Skipped):
@@ -60,19 +65,20 @@ def watch_paths(paths: Sequence[str], load_embedder: Callable[[], Embedder]) -> 
 
 
 def _files(paths: list[Path], as_given: list[Path] | None = None) -> Iterator[tuple[str, Path | Skipped]]:
-    """A path is known by its own name, unless another shares that."""
+    """Yield each file with its source name. A path goes by its last part, unless another path shares that."""
     uses = Counter(path.name for path in paths)
     for path, given in zip(paths, as_given or paths, strict=True):
         is_unique = given.name and uses[given.name] == 1
         name = source_name(given, given.parent) if is_unique else str(given)
         if path.is_dir():
-            yield from ((f"{name}/" * (len(paths) > 1) + source, found) for source, found in walk(path))
+            prefix = f"{name}/" if len(paths) > 1 else ""
+            yield from ((prefix + source, found) for source, found in walk(path))
         else:
             yield name, path
 
 
 def from_sources(index: Index, given: Sequence[str], roots: Sequence[str]) -> Index:
-    """`roots` are the folders in which the sources' names start."""
+    """Restrict an index to the files that --source matches. Source names are relative to `roots`."""
     patterns = as_patterns(given, "--source", roots, set(index.documents["source"].to_pylist()))
     chosen = index.only(GitIgnoreSpec.from_lines(patterns).match_file)
     if not chosen.is_searched.any():
@@ -83,10 +89,7 @@ def from_sources(index: Index, given: Sequence[str], roots: Sequence[str]) -> In
 
 
 def read_texts(texts: Sequence[Text]) -> list[IndexedDocument]:
-    if not (
-        documents := [
-            text_document(text.source, text.title, text.text) for text in texts if has_word(text.text)
-        ]
-    ):
+    documents = [text_document(text.source, text.title, text.text) for text in texts if has_word(text.text)]
+    if not documents:
         raise Rejected("empty_document", "the document has no words")
     return documents

@@ -31,8 +31,8 @@ _LAYOUT = Layout(
     remedy="Records need a `text`, and may have a `title`.",
 )
 
-_Found = tuple[str, str, Original | Rejected | Skipped]  # with its source, and a record's position
-_File = tuple[str, Path | str | Skipped]  # a source, and its path on the disk or in an object store
+_Found = tuple[str, str, Original | Rejected | Skipped]  # (source, a record's position in it, the document)
+_File = tuple[str, Path | str | Skipped]  # (source, its path on disk or in an object store)
 
 
 class Input:
@@ -51,16 +51,16 @@ class Input:
         self.files = [] if self.has_records else list(self._files())
 
     def name(self, source: str, title: str) -> str:
-        """A file is known by its path, and one of a file's records by its title."""
+        """The name by which a document is tracked across updates: a file's path, or a record's title."""
         return title if self.has_records else source
 
     def local_paths(self) -> list[Path]:
-        """Of the files whose text the index will hold."""
+        """The local files whose text the index will hold."""
         paths = [Path(self.path)] if self.has_records else [path for _, path in self.files]
         return [path for path in paths if isinstance(path, Path) and os.access(path, os.R_OK)]
 
     def originals(self, sources: list[SourceFile]) -> Iterator[_Found]:
-        """It adds each file that it reads to `sources`."""
+        """Yield each document or the reason that it is left out, and add each file read to `sources`."""
         if self.has_records:
             if not self.is_remote:
                 name, file = storage.base_name(self.path), Path(self.path)
@@ -73,12 +73,13 @@ class Input:
             yield source, "", found
 
     def _exclusions(self, given: Sequence[str], earlier: Sequence[str]) -> tuple[list[str], dict[str, int]]:
-        """The patterns, and how many files each leaves out."""
+        """The exclusion patterns, earlier ones first, and how many files each leaves out."""
         if not (given or earlier):
             return [], {}
         names = [*map(self._source, self.sizes)] if self.is_remote else [*folders.all_names(Path(self.path))]
         lines = as_patterns([*earlier, *given], "--exclude", [self.path], names, known=earlier)
-        patterns = Patterns(list(dict.fromkeys(reversed(lines)))[::-1])  # a repeat counts where it is last
+        # Later patterns override earlier ones, so a repeated pattern keeps its last position.
+        patterns = Patterns(list(dict.fromkeys(reversed(lines)))[::-1])
         files = (name for name in names if not name.endswith("/") and not folders.is_hidden(name))
         counts = Counter(map(patterns.matching, files))
         return patterns.lines, {line: counts[line] for line in patterns.lines if not line.startswith("!")}
@@ -101,7 +102,10 @@ class Input:
                 yield source, Skipped("other_format", documents.why_not_read(source))
 
     def _read(self, file: _File) -> tuple[str, str, Original | Rejected | Skipped]:
-        """With the file's signature, which is taken first, in case it changes meanwhile."""
+        """Return a file's source, signature and contents.
+
+        The signature is taken first, so that a change during the read is noticed later.
+        """
         source, path = file
         if isinstance(path, Skipped):
             return source, "", path

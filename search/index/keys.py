@@ -1,6 +1,6 @@
-"""The keys by which a passage is found: its words, and the names and addresses that edges lead to.
+"""The keys of the inverted index: a passage's terms, and the names and addresses that edges lead to.
 
-Linking sorts every passage's keys into one table. BM25 and the edges are both look-ups in it.
+Every passage's keys are hashed and sorted into one table. Both BM25 and the edges are look-ups in it.
 """
 
 import posixpath
@@ -17,9 +17,17 @@ from ...pipeline.annotate.titles import heading_key, key, title_keys
 from ...pipeline.example import stable_hash
 from .tables import KEYS, Passage
 
-# "place" is an address of this passage, "label" one that holds from any file, and "link" one it links to.
-KeyKind = Literal["term", "length", "title", "heading", "name", "place", "label", "link"]
-HASHES = 1 << 63
+KeyKind = Literal[
+    "term",  # a stemmed word, with its count
+    "length",  # the passage's number of terms, for BM25
+    "title",
+    "heading",
+    "name",  # a name or technical term that the passage mentions
+    "place",  # an address of the passage, as "file#anchor"
+    "label",  # an anchor without its file, since a Sphinx label is valid in every file
+    "link",  # an address that the passage links to
+]
+HASHES = 1 << 63  # every hash is below this
 
 _ADDRESS = re.compile(r"(?P<host>[a-zA-Z][\w+.-]*:|//)?(?P<path>[^?#]*)[^#]*#?(?P<anchor>.*)", re.DOTALL)
 
@@ -30,7 +38,7 @@ def hashed(kind: KeyKind, name: str) -> int:
 
 
 def key_table(passages: Iterable[Passage]) -> pa.Table:
-    """Sorted. A passage's number is its place among these."""
+    """A table of (key, passage, count), sorted by key. Passages are numbered from 0 in the order given."""
     keys, numbers, counts = list[int](), list[int](), list[int]()
     for number, passage in enumerate(passages):
         counted = {hashed("term", term): count for term, count in Counter(passage.terms).items()}
@@ -54,22 +62,24 @@ def _names(passage: Passage) -> dict[KeyKind, Iterable[str]]:
 
 
 def places(passage: Passage) -> list[str]:
-    """Files go without their suffixes, since a link to "b.html" is often written in "a.md"."""
+    """A passage's addresses. File suffixes are dropped, since a link to "b.html" often means "b.md"."""
     page = posixpath.splitext(passage.source)[0]
     return [f"{page}#{anchor}" for anchor in ("", *passage.anchors)]
 
 
 def addresses(source: str, href: str) -> Iterator[str]:
-    """The places that a link may mean, the likeliest first."""
+    """The addresses in the index that a link in `source` may mean, the likeliest first."""
     if not (address := _ADDRESS.fullmatch(href)) or address["host"]:
         return
     path, anchor = unquote(address["path"]), key(unquote(address["anchor"]))
     if not path:
-        yield from [f"{posixpath.splitext(source)[0]}#{anchor}"] * bool(anchor)
+        if anchor:
+            yield f"{posixpath.splitext(source)[0]}#{anchor}"
         return
     folders = source.split("/")[:-1]
     # A site's root, which "/" stands for, can be any folder above the file.
-    for depth in range(len(folders), -1 if path.startswith("/") else len(folders) - 1, -1):
+    depths = range(len(folders), -1, -1) if path.startswith("/") else [len(folders)]
+    for depth in depths:
         target = posixpath.normpath("/".join([*folders[:depth], path.lstrip("/")]))
         for page in (posixpath.splitext(target)[0], target, f"{target}/index", f"{target}/README"):
             yield from dict.fromkeys([f"{page}#{anchor}", f"{page}#"])

@@ -17,12 +17,11 @@ from ...pipeline.beam.versions import versions_of
 from ...pipeline.shards import MANIFEST, REJECTS, checksum
 from ..documents.folders import INDEX_MARKER
 from ..rankers import Embedder
-from . import beam_graph, tables
-from . import migration as old_indexes
+from . import beam_graph, migration, tables
 from .beam_graph import IndexJob
 from .input import Input
 from .staging import StagedDocuments, stage
-from .workspace import Entry, IndexWorkspace
+from .workspace import Entry, IndexWorkspace, table_name
 
 _LIBRARIES = (
     *("hopgraph", "apache-beam", "pyarrow", "bm25s", "pystemmer", "selectolax", "tinycss2", "markdown-it-py"),
@@ -30,7 +29,7 @@ _LIBRARIES = (
     *("pyspellchecker", "rapidfuzz", "ctranslate2", "tokenizers", "numpy"),
 )
 _PART_TABLES = ("documents", "keys", "vectors")
-_IN_PROCESS_CHUNKS = 2  # starting workers takes about as long as these do
+_IN_PROCESS_CHUNKS = 2  # this few are processed in less time than it takes to start workers
 
 Manifest = dict[str, Any]
 Parts = dict[str, dict[str, Entry]]  # each chunk's tables, by its name
@@ -45,23 +44,25 @@ def build_index(
     beam_flags: Sequence[str],
     forget_exclusions: bool = False,
 ) -> Manifest:
-    """An earlier index answers questions until the new one is whole."""
+    """Create or update the index at `output`, and return its manifest.
+
+    An earlier index there stays usable until the new one is complete.
+    """
     launcher = Launcher(path, output, workers, beam_flags)
     workspace = IndexWorkspace(launcher.output)
     if storage.absolute(path) == launcher.output:
         raise UserError("--output is the input. Give the index a folder of its own.")
-    # An unnamed SQLite database spills to disk, so the documents' names take no growing memory.
-    with launcher.holding_output(), closing(sqlite3.connect("")) as known:
+    # An unnamed SQLite database spills to disk, so memory does not grow with the number of documents.
+    with launcher.holding_output(), closing(sqlite3.connect("")) as database:
         earlier = workspace.earlier_manifest()
-        input = Input(
-            path, exclude, [] if forget_exclusions else earlier.get("settings", {}).get("exclude", [])
-        )
+        earlier_exclude = [] if forget_exclusions else earlier.get("settings", {}).get("exclude", [])
+        input = Input(path, exclude, earlier_exclude)
         embedder, libraries = Embedder(device), versions_of(_LIBRARIES, beam_graph.PACKAGES)
         workspace.claim()
-        workspace.restrict_to_readers_of(input.local_paths())  # before any of their text is in it
-        kept = _remember(earlier, workspace, input, known)
-        code = json.dumps([libraries, embedder.identity])
-        staged = stage(input, workspace, code, kept.keys() | workspace.finished("read"), known)
+        workspace.restrict_to_readers_of(input.local_paths())  # before any text is written
+        kept = _load_earlier(earlier, workspace, input, database)
+        versions = json.dumps([libraries, embedder.identity])
+        staged = stage(input, workspace, versions, kept.keys() | workspace.finished("read"), database)
         chunks = {name: {"size": size, "tables": kept.get(name)} for name, size in staged.chunks.items()}
         new = [name for name in chunks if name not in kept]
         job = IndexJob(
@@ -73,14 +74,14 @@ def build_index(
             most_embedders=embedder.most_copies if launcher.is_local else None,
             in_process=launcher.is_local and len(new) <= _IN_PROCESS_CHUNKS,
         )
-        storage.write_json(workspace.note("plan", job.plan), chunks)
+        storage.write_json(workspace.scratch_file("plan", job.plan), chunks)
         links = earlier["tables"]["links"] if earlier.get("plan") == job.plan else []
-        is_linked = not new and links and len(workspace.whole(links)) == len(links)
+        is_linked = not new and links and len(workspace.undamaged(links)) == len(links)
         if not is_linked:
             _run(launcher, job, new)
         parts = job.parts()
         links = links if is_linked else _links(job, parts)
-        manifest, rejects = _describe(job, parts, staged, input, known)
+        manifest, rejects = _describe(job, parts, staged, input, database)
         if not manifest["passages"]:
             if not earlier:
                 workspace.delete_all_but([])
@@ -92,36 +93,40 @@ def build_index(
 
 
 def name_of(entry: dict[str, str]) -> str:
+    """How a line of rejects.jsonl is named in messages: its file, and a record's position in that."""
     return ", ".join(filter(None, [entry["source"], entry["position"]]))
 
 
-def _remember(earlier: Manifest, workspace: IndexWorkspace, input: Input, known: sqlite3.Connection) -> Parts:
-    """Lists the earlier index's documents in `known`, and gives those of its parts that are undamaged."""
-    known.execute(
+def _load_earlier(
+    earlier: Manifest, workspace: IndexWorkspace, input: Input, database: sqlite3.Connection
+) -> Parts:
+    """Load the earlier index's documents into the table `earlier`, and return its undamaged parts."""
+    database.execute(
         "CREATE TABLE earlier (name TEXT, digest TEXT, part TEXT, vectors TEXT, is_indexed INTEGER)"
     )
     stored = earlier.get("tables", {})
-    if old_indexes.is_old(earlier):  # its one table only tells what has been removed
+    if migration.is_old(earlier):  # nothing is reused; its table only shows which documents have gone
         parts = [{"documents": stored["documents"]}]
     else:
         by_kind = zip(*(stored.get(kind, []) for kind in _PART_TABLES), strict=True)
         parts = [dict(zip(_PART_TABLES, entries, strict=True)) for entries in by_kind]
-    whole = workspace.whole(entry for part in parts for entry in part.values())
-    parts, kept = [part for part in parts if part["documents"]["path"] in whole], Parts()
+    undamaged = workspace.undamaged(entry for part in parts for entry in part.values())
+    parts = [part for part in parts if part["documents"]["path"] in undamaged]
+    kept: Parts = {}
     columns = ["source", "title", "digest", "rejected"]
     documents = tables.read_tables(workspace.output, [part["documents"] for part in parts], columns)
     for part, table in zip(parts, documents, strict=True):
         chunk = vectors = ""
-        if "vectors" in part and all(entry["path"] in whole for entry in part.values()):
-            chunk, vectors = (part[kind]["path"][-40:-8] for kind in ("documents", "vectors"))
+        if "vectors" in part and all(entry["path"] in undamaged for entry in part.values()):
+            chunk, vectors = table_name(part["documents"]), table_name(part["vectors"])
             kept[chunk] = part
         rows = [
             (input.name(row["source"], row["title"]), row["digest"], chunk, vectors, not row.get("rejected"))
             for row in table.to_pylist()
         ]
-        known.executemany("INSERT INTO earlier VALUES (?, ?, ?, ?, ?)", rows)
+        database.executemany("INSERT INTO earlier VALUES (?, ?, ?, ?, ?)", rows)
     for column in ("name", "digest"):
-        known.execute(f"CREATE INDEX by_{column} ON earlier ({column})")
+        database.execute(f"CREATE INDEX by_{column} ON earlier ({column})")
     return kept
 
 
@@ -138,7 +143,9 @@ def _run(launcher: Launcher, job: IndexJob, new: list[str]) -> None:
 
 def _links(job: IndexJob, parts: list[dict[str, Entry]]) -> list[Entry]:
     ranges = range(beam_graph.count_ranges(parts))
-    return [storage.read_json(job.workspace.note("linked", job.range_name(number))) for number in ranges]
+    return [
+        storage.read_json(job.workspace.scratch_file("linked", job.range_name(number))) for number in ranges
+    ]
 
 
 def _describe(
@@ -146,10 +153,11 @@ def _describe(
     parts: list[dict[str, Entry]],
     staged: StagedDocuments,
     input: Input,
-    known: sqlite3.Connection,
+    database: sqlite3.Connection,
 ) -> tuple[Manifest, list[dict[str, str]]]:
+    """Build the manifest, except for its `links` and `sources` tables, and list the documents left out."""
     rejects, dropped = list(staged.left_out), dict[str, list[str]]()
-    known.execute("CREATE TABLE current (name TEXT, digest TEXT)")
+    database.execute("CREATE TABLE current (name TEXT, digest TEXT)")
     columns = ["source", "title", "digest", "dropped", "rejected"]
     for table in tables.read_tables(job.workspace.output, [part["documents"] for part in parts], columns):
         for row in table.to_pylist():
@@ -157,22 +165,24 @@ def _describe(
                 place = {"source": row["source"], "position": row["title"], "outcome": "rejected"}
                 rejects.append(place | dict(zip(("reason", "detail"), row["rejected"], strict=True)))
                 continue
-            known.execute(
+            database.execute(
                 "INSERT INTO current VALUES (?, ?)", [input.name(row["source"], row["title"]), row["digest"]]
             )
-            dropped |= {row["source"]: row["dropped"]} if row["dropped"] else {}
-    written, unchanged = known.execute(
+            if row["dropped"]:
+                dropped[row["source"]] = row["dropped"]
+    written, unchanged = database.execute(
         "SELECT count(*), total(digest IN (SELECT digest FROM earlier WHERE is_indexed)) FROM current"
     ).fetchone()
-    gone = known.execute("SELECT name FROM earlier WHERE is_indexed EXCEPT SELECT name FROM current")
-    removed, unchanged = [name for (name,) in gone], int(unchanged) * job.reuses_reading
+    gone = database.execute("SELECT name FROM earlier WHERE is_indexed EXCEPT SELECT name FROM current")
+    removed = [name for (name,) in gone]
+    unchanged = int(unchanged) if job.reuses_reading else 0
     breakdown = {
         outcome: Counter(entry["reason"] for entry in rejects if entry["outcome"] == outcome)
         for outcome in ("rejected", "skipped")
     }
     counts = {"written": written} | {outcome: reasons.total() for outcome, reasons in breakdown.items()}
     assert sum(counts.values()) == staged.read, "a document is unaccounted for"
-    places = [storage.absolute(input.path)]  # a link in it stays, since it may be pointed elsewhere
+    places = [storage.absolute(input.path)]  # symbolic links are not resolved, since they may be repointed
     if not any(map(storage.is_remote, (input.path, job.workspace.output))):
         places.insert(0, os.path.relpath(input.path, job.workspace.output))
     manifest = {
@@ -201,6 +211,7 @@ def _publish(
     staged: StagedDocuments,
     rejects: list[dict[str, str]],
 ) -> None:
+    """Write the manifest, which switches readers to the new index, and delete the files it does not list."""
     workspace = job.workspace
     sources = pa.Table.from_pylist([source._asdict() for source in staged.sources], tables.SOURCES)
     listed = workspace.write("sources", None, sources)

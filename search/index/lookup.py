@@ -1,4 +1,4 @@
-"""An open index. The search reads it through this file and edges.py."""
+"""An index in memory, with the look-ups that the search needs."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,16 +11,15 @@ import pyarrow.compute as pc
 
 from ...pipeline.annotate.titles import TitleFinder, phrases
 from ..rankers import Embedder
-from . import migration as old_indexes
-from . import tables
+from . import migration, tables
 from .keys import KeyKind, hashed, key_table
 from .tables import IndexedDocument, Passage
 
-_K1, _B = 1.5, 0.75  # BM25's
+_K1, _B = 1.5, 0.75  # BM25's parameters
 
 
 class _KeyTable(NamedTuple):
-    """A table of keys, sorted."""
+    """The columns of a table of keys, sorted by key."""
 
     keys: np.ndarray
     passages: np.ndarray
@@ -33,29 +32,29 @@ class _KeyTable(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Index:
-    documents: pa.Table  # a `source` and `passages` for each. A passage's id is its place among all of these.
+    documents: pa.Table  # `source` and `passages`; a passage's id is its position among all the passages
     vectors: np.ndarray  # a unit vector for each passage
-    keys: list[_KeyTable]  # the stored ones, and then those of files that were read again
+    keys: list[_KeyTable]  # the stored table, and then that of any files that have changed since
     embedder: dict[str, str]  # its name and revision
-    is_searched: np.ndarray  # for each passage; not if it is out of date, or filtered out
+    is_searched: np.ndarray  # false for each passage that is out of date or filtered out
 
     @classmethod
     def open(cls, folder: str, manifest: dict[str, Any] | None = None) -> Self:
         manifest = manifest or tables.read_manifest(folder)
-        if old_indexes.is_old(manifest):
-            return cls._of(*old_indexes.migrate_documents(folder, manifest), manifest["embedder"])
+        if migration.is_old(manifest):
+            return cls._of(*migration.migrate_documents(folder, manifest), manifest["embedder"])
 
-        def whole(name: str, columns: list[str]) -> pa.Table:
+        def read_all(name: str, columns: list[str]) -> pa.Table:
             return pa.concat_tables(tables.read_tables(folder, manifest["tables"][name], columns))
 
-        vectors = tables.vectors_of(whole("vectors", ["vector"])).astype(np.float32)
-        keys = _KeyTable.of(whole("links", tables.KEYS.names))
-        documents = whole("documents", ["source", "passages"])
+        vectors = tables.vectors_of(read_all("vectors", ["vector"])).astype(np.float32)
+        keys = _KeyTable.of(read_all("links", tables.KEYS.names))
+        documents = read_all("documents", ["source", "passages"])
         return cls(documents, vectors, [keys], manifest["embedder"], np.ones(len(vectors), bool))
 
     @classmethod
     def of(cls, documents: Sequence[IndexedDocument], embedder: Embedder) -> Self:
-        """In memory, with no Beam job."""
+        """Build an index in memory, without Beam."""
         texts = [passage.labelled for document in documents for passage in document.passages]
         return cls._of(documents, embedder.embed(texts).astype(np.float16), embedder.identity)
 
@@ -66,13 +65,14 @@ class Index:
         return cls(table, vectors.astype(np.float32), [keys], embedder, np.ones(len(vectors), bool))
 
     def only(self, is_wanted: Callable[[str], bool]) -> Self:
-        """With the passages of other sources out of reach."""
+        """A copy that searches only the sources for which `is_wanted` is true."""
         sources = self.documents["source"].to_pylist()
         wanted = {source: is_wanted(source) for source in set(sources)}
         by_document = np.array([wanted[source] for source in sources])
-        return replace(self, is_searched=self.is_searched & by_document[self.owners])
+        return replace(self, is_searched=self.is_searched & by_document[self.document_ids])
 
     def followed_by(self, other: "Index") -> Self:
+        """A copy with the passages of `other` appended."""
         return replace(
             self,
             documents=pa.concat_tables([self.documents, other.documents.cast(self.documents.schema)]),
@@ -85,19 +85,19 @@ class Index:
         return len(self.vectors)
 
     @cached_property
-    def owners(self) -> np.ndarray:
-        """Each passage's document."""
+    def document_ids(self) -> np.ndarray:
+        """For each passage, the row of its document."""
         lengths = pc.list_value_length(self.documents["passages"]).to_numpy()
         return np.repeat(np.arange(len(lengths)), lengths)
 
     def passage(self, id: int) -> Passage:
-        owner = self.owners[id]
-        row = self.documents["passages"][owner][id - int(np.searchsorted(self.owners, owner))]
+        document = self.document_ids[id]
+        row = self.documents["passages"][document][id - int(np.searchsorted(self.document_ids, document))]
         return Passage.of_row(row.as_py(), id)
 
     @cached_property
     def texts(self) -> pa.ChunkedArray:
-        """Each passage's path, title, headings and sentences, a line for each."""
+        """Each passage's path, title, headings and sentences, as one string with a line for each."""
         chunks = []
         for passages in pc.list_flatten(self.documents["passages"]).chunks:
             sentences = passages.field("sentences")
@@ -112,35 +112,37 @@ class Index:
         return np.flatnonzero(pc.match_substring_regex(self.texts, pattern).to_numpy() & self.is_searched)
 
     def is_lead(self, id: int) -> bool:
-        """Whether it opens its document."""
-        return id == 0 or bool(self.owners[id] != self.owners[id - 1])
+        """Whether a passage is the first of its document."""
+        return id == 0 or bool(self.document_ids[id] != self.document_ids[id - 1])
 
     def best(self, scores: np.ndarray, count: int) -> list[int]:
-        """The passages with the highest scores, in that order."""
+        """The ids of the `count` passages with the highest scores, best first."""
         searched = np.flatnonzero(self.is_searched)
         top = searched[np.argpartition(-scores[searched], min(count, len(searched)) - 1)[:count]]
         return top[np.lexsort((top, -scores[top]))].tolist()
 
     def having(self, kind: KeyKind, name: str) -> np.ndarray:
-        """The passages that have a key, in order."""
-        return self._rows(kind, name)[0]
+        """The ids of the passages that have a key, in order."""
+        return self._postings(kind, name)[0]
 
     def bm25(self, term: str) -> tuple[np.ndarray, np.ndarray]:
         """The passages that have a term, and its weight in each."""
-        passages, counts = self._rows("term", term)
+        passages, counts = self._postings("term", term)
         idf = np.log1p((len(self) - len(passages) + 0.5) / (len(passages) + 0.5))
-        return passages, idf * counts / (counts + self._saturation[passages])
+        return passages, idf * counts / (counts + self._length_norms[passages])
 
     def names(self, kind: KeyKind, texts: Iterable[str]) -> TitleFinder:
-        """A finder of the titles, or the headings, that stand in `texts`."""
+        """A finder for those of the index's titles, or headings, that occur in `texts`."""
         candidates = sorted({phrase for text in texts for phrase in phrases(text)})
+        # The cache is bypassed, since most of these phrases occur only once.
         hashes = np.array([hashed.__wrapped__(kind, phrase) for phrase in candidates], np.int64)
         is_known = np.zeros(len(hashes), bool)
         for table in self.keys:
             is_known |= np.searchsorted(table.keys, hashes, "right") > np.searchsorted(table.keys, hashes)
         return TitleFinder(phrase for phrase, known in zip(candidates, is_known, strict=True) if known)
 
-    def _rows(self, kind: KeyKind, name: str) -> tuple[np.ndarray, np.ndarray]:
+    def _postings(self, kind: KeyKind, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The searched passages that have a key, and the key's count in each."""
         key, found = hashed(kind, name), []
         for table in self.keys:
             rows = slice(np.searchsorted(table.keys, key), np.searchsorted(table.keys, key, "right"))
@@ -150,8 +152,9 @@ class Index:
         return passages[kept], counts[kept]
 
     @cached_property
-    def _saturation(self) -> np.ndarray:
-        passages, counts = self._rows("length", "")
+    def _length_norms(self) -> np.ndarray:
+        """BM25's length normalisation for each passage: k1 * (1 - b + b * length / mean length)."""
+        passages, counts = self._postings("length", "")
         lengths = np.zeros(len(self), np.float32)
         lengths[passages] = counts
         return _K1 * (1 - _B + _B * lengths * len(counts) / max(counts.sum(), 1))

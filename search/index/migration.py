@@ -1,4 +1,4 @@
-"""Indexes of format 1. Their keys are made afresh when they open, and their vectors stay."""
+"""Opens indexes of format 1. Their keys are rebuilt on opening, and their stored vectors are used."""
 
 import re
 from typing import Any
@@ -19,7 +19,7 @@ def is_old(manifest: dict[str, Any]) -> bool:
 
 
 def migrate_sources(folder: str, manifest: dict[str, Any]) -> list[dict[str, str]]:
-    """It lists only the files that it read, and not their sizes and times."""
+    """The input files. Format 1 lists only those that it indexed, and stores no signatures."""
     rows = tables.read_table(folder, manifest["tables"]["documents"], ["source", "digest"]).to_pylist()
     return [row | {"signature": ""} for row in rows if suffix(row["source"]) in FORMATS]
 
@@ -51,7 +51,11 @@ def _document(row: dict[str, Any]) -> IndexedDocument:
 
 
 def _sentences(text: str, stored: dict[str, Any]) -> list[Sentence]:
-    """It kept long listings apart from the prose, so other text may stand between two of its sentences."""
+    """Rebuild a passage's sentences from their offsets.
+
+    Format 1 stored long listings apart from the prose, so the text between two paragraphs is not used as a
+    gap.
+    """
     sentences, before = list[Sentence](), 0
     columns = (stored[name] for name in ("starts", "ends", "paragraphs", "numbers", "pages"))
     for start, end, paragraph, number, page in zip(*columns, strict=True):

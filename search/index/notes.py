@@ -3,11 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-_NAMED = 10  # files in one line
+_NAMED = 10  # the most files that one line names
 
 
 def left_out_lines(whole: Iterable[tuple[str, str]], parts: Mapping[str, Sequence[str]]) -> list[str]:
-    """`whole` are documents with their causes, and `parts` has what each other document lost."""
+    """Describe what was not indexed, a line for each omitted document and for each cause of omitted text.
+
+    `whole` pairs each omitted document with the cause. `parts` lists what was left out of each other
+    document.
+    """
     by_cause = defaultdict(list)
     for source, causes in parts.items():
         for cause in causes:
@@ -17,5 +21,6 @@ def left_out_lines(whole: Iterable[tuple[str, str]], parts: Mapping[str, Sequenc
 
 
 def some(names: Sequence[str]) -> str:
+    """List the first few names, and count the rest."""
     more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
     return ", ".join(names[:_NAMED]) + more

@@ -1,4 +1,4 @@
-"""The files that an index was made from: where they are today, and how a change to one is known."""
+"""Finds the files that an index was made from, and detects changes to them."""
 
 import hashlib
 import os
@@ -7,20 +7,19 @@ from typing import Any, NamedTuple
 
 from ...errors import UserError
 from ..documents import FORMATS, MAX_FILE_BYTES, suffix
-from . import migration as old_indexes
-from . import tables
+from . import migration, tables
 
-_SAMPLE = 100  # files by whose names a moved folder is recognised
+_SAMPLE = 100  # how many file names are checked to recognise a moved folder
 
 
 class SourceFile(NamedTuple):
     source: str
     digest: str  # "" if it could not be read
-    signature: str  # its size, times and inode, by which it is known for unchanged without being read
+    signature: str  # while this is the same, the file need not be read again
 
 
 def signature(path: Path) -> str:
-    """Nothing, for a file that is not there."""
+    """A file's size, times and inode as a string, or "" if the file is missing."""
     try:
         status = path.stat()
     except OSError:
@@ -29,7 +28,7 @@ def signature(path: Path) -> str:
 
 
 def file_digest(source: str, path: Path) -> str:
-    """Nothing, for a file that cannot be opened, or a document that is too large to read."""
+    """A hash of a file's name and bytes, or "" if it cannot be opened or is too large a document."""
     try:
         if suffix(source) in FORMATS and path.stat().st_size > MAX_FILE_BYTES:
             return ""
@@ -40,26 +39,31 @@ def file_digest(source: str, path: Path) -> str:
 
 
 def read_sources(folder: str, manifest: dict[str, Any]) -> list[SourceFile]:
-    if old_indexes.is_old(manifest):
-        rows = old_indexes.migrate_sources(folder, manifest)
+    if migration.is_old(manifest):
+        rows = migration.migrate_sources(folder, manifest)
     else:
         rows = tables.read_table(folder, manifest["tables"]["sources"][0]).to_pylist()
     return [SourceFile(**row) for row in rows]
 
 
 def find_input(folder: str, manifest: dict[str, Any], sources: list[SourceFile]) -> Path | None:
-    """Beside the index, if the two were moved or copied together; or else where it was."""
+    """Locate an index's input: beside the index if the two were moved together, or else where it was.
+
+    Returns None if the input is in an object store, or if a format 1 index's input cannot be found.
+    """
     *relative, place = manifest.get("input_places") or [manifest["settings"]["input"]]
     if "://" in place:
         return None
     if not os.path.isabs(place):  # format 1 has the path only as it was typed
-        return Path(place).absolute() if _holds(Path(place), sources) else None
+        return Path(place).absolute() if _is_input(Path(place), sources) else None
     original = Path(place)
-    for start in (os.path.abspath(folder), os.path.realpath(folder)) if relative else ():
+    if not relative:
+        return original
+    for start in (os.path.abspath(folder), os.path.realpath(folder)):
         beside = Path(os.path.normpath(os.path.join(start, relative[0])))
         if os.path.realpath(beside) == os.path.realpath(original):
             break
-        if _holds(beside, sources):
+        if _is_input(beside, sources):
             return beside
         if beside.exists() and beside.name == original.name:
             raise UserError(
@@ -69,10 +73,14 @@ def find_input(folder: str, manifest: dict[str, Any], sources: list[SourceFile])
     return original
 
 
-def _holds(root: Path, sources: list[SourceFile]) -> bool:
-    """Whether this is the index's input. One name in common proves nothing: many folders have a README."""
+def _is_input(root: Path, sources: list[SourceFile]) -> bool:
+    """Whether `root` has most of the index's file names, or any one of its files unchanged.
+
+    One name in common is not enough, since many folders have a README.
+    """
     if not root.is_dir():
         return root.is_file()
-    if 2 * sum((root / name).exists() for name, _, _ in sources[:_SAMPLE]) > len(sources[:_SAMPLE]):
+    sample = sources[:_SAMPLE]
+    if sum((root / file.source).exists() for file in sample) > len(sample) / 2:
         return True
     return any(digest and file_digest(name, root / name) == digest for name, digest, _ in sources)

@@ -18,26 +18,26 @@ from ..documents.blocks import Kind
 
 FORMAT_VERSION = 2
 
-_LABEL_CHARACTERS = 200  # of a path, and of a title, that a model reads
-_CONTENTS_LINKS = 6  # at least
-_WORD_CHARACTERS = 20  # text with few spaces, such as base64, counts as a word for each of these
+_LABEL_CHARACTERS = 200  # how much of a path, and of a title, the models read
+_CONTENTS_LINKS = 6  # the fewest links in a table of contents
+_WORD_CHARACTERS = 20  # in text with few spaces, such as base64, this many characters count as a word
 
 
 class Sentence(NamedTuple):
-    """Or a row of a table, or a listing."""
+    """A sentence, a row of a table, or a code listing."""
 
-    text: str  # as the extracted text has it
-    gap: str  # what stands between it and the sentence before
+    text: str  # exactly as in the extracted text
+    gap: str  # the whitespace between it and the sentence before
     kind: Kind  # of its block
-    is_tied: bool  # it is quoted only with the sentence before it
+    is_tied: bool  # it belongs with the sentence before it; see passages.py
     paragraph: int
     number: int  # within the paragraph
-    start: int  # in the extracted text
+    start: int  # its offset in the extracted text
     page: int | None
 
     @property
     def plain(self) -> str:
-        """On one line, as the models read it."""
+        """The text on one line, as the models read it."""
         return normalise(unwrap(self.text)[0] if "\n" in self.text and self.kind != "code" else self.text)
 
 
@@ -60,10 +60,10 @@ class Passage:
     section: int
     headings: list[str]
     sentences: list[Sentence]
-    anchors: list[str]  # the keys by which links reach it
+    anchors: list[str]  # the normalised ids and headings that links can point to
     links: list[Hyperlink]
     names: list[NameMention]
-    id: int = -1  # its place in an index
+    id: int = -1  # its position in an index
 
     @classmethod
     def of_row(cls, row: dict[str, Any], id: int = -1) -> Self:
@@ -75,6 +75,7 @@ class Passage:
 
     @cached_property
     def label(self) -> str:
+        """Where the passage comes from: its path, its title and its two innermost headings."""
         names = [self.path[-_LABEL_CHARACTERS:], self.title[:_LABEL_CHARACTERS], *self.headings[-2:]]
         return ": ".join(filter(None, names))
 
@@ -84,7 +85,7 @@ class Passage:
 
     @property
     def text(self) -> str:
-        return written(self.sentences)
+        return join_sentences(self.sentences)
 
     @property
     def prefix(self) -> str:
@@ -92,7 +93,7 @@ class Passage:
 
     @property
     def labelled(self) -> str:
-        """What the models read."""
+        """The passage's label and text, as the models read them."""
         return self.prefix + " ".join(self.plain_sentences)
 
     @cached_property
@@ -115,8 +116,8 @@ class IndexedDocument(NamedTuple):
     title: str
     text: str
     passages: list[Passage]
-    dropped: list[str]  # each kind of text that was left out of it
-    digest: str = ""  # of the original
+    dropped: list[str]  # a description of each kind of text that was left out
+    digest: str = ""  # a hash of the original file or record
     rejected: list[str] | None = None  # the reason and the detail, if it could not be read
 
 
@@ -144,8 +145,8 @@ KEYS = pa.schema([("key", pa.int64()), ("passage", _NUMBER), ("count", _NUMBER)]
 SOURCES = pa.schema([("source", _TEXT), ("digest", _TEXT), ("signature", _TEXT)])
 
 
-def written(sentences: Sequence[Sentence]) -> str:
-    """A run of sentences, with its own line breaks and indentation."""
+def join_sentences(sentences: Sequence[Sentence]) -> str:
+    """Join consecutive sentences with their original line breaks and indentation."""
     return "".join(
         (sentence.gap if position else "") + sentence.text for position, sentence in enumerate(sentences)
     )
@@ -170,7 +171,7 @@ def passages_of(documents: pa.Table) -> list[Passage]:
 
 
 def vector_table(digests: list[str], vectors: np.ndarray) -> pa.Table:
-    """`digests` are of what was embedded, so that a passage that stays keeps its vector."""
+    """A table of vectors, each with a digest of its text, so that an update can reuse it."""
     values = pa.array(vectors.astype(np.float16).ravel())
     nested = pa.FixedSizeListArray.from_arrays(values, vectors.shape[1])
     return pa.table({"digest": pa.array(digests, _TEXT), "vector": nested})
@@ -190,7 +191,7 @@ def read_manifest(folder: str) -> dict[str, Any]:
 
 
 def read_table(folder: str, entry: dict[str, Any], columns: list[str] | None = None) -> pa.Table:
-    """`entry` is the manifest's."""
+    """Read the table that an entry of the manifest describes, and verify its checksum."""
     (table,) = read_tables(folder, [entry], columns)
     return table
 

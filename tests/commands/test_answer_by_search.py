@@ -130,10 +130,8 @@ def test_the_next_two_passages_are_shown_by_their_best_sentences(handbook):
 
 
 def test_a_row_is_quoted_with_its_columns_and_without_its_neighbours(runbook):
-    answer = Answerer(documents=runbook.folder, form="quote").answer("What does the Team plan cost?")[
-        "answer"
-    ]
-    assert answer == "Plan: Team; Price: $40"
+    prediction = Answerer(documents=runbook.folder, form="quote").answer("What does the Team plan cost?")
+    assert prediction["answer"] == "Plan: Team; Price: $40"
 
 
 def test_two_hops_are_quoted_with_the_link_between_them(handbook_index):
@@ -151,11 +149,12 @@ def test_it_declines_and_shows_the_nearest_passages(handbook, question):
 
 
 def test_the_threshold_decides_what_is_declined(handbook_index):
-    def answer(question, least):
-        return Answerer(index=handbook_index, min_confidence=least).answer(question)["answer"]
+    def answer(question, min_confidence):
+        return Answerer(index=handbook_index, min_confidence=min_confidence).answer(question)
 
-    assert answer("How do I bake sourdough bread?", 0)
-    assert not answer("How long does a shift last?", 1)
+    off_topic = answer("How do I bake sourdough bread?", 0)  # the default threshold declines this
+    assert off_topic["passages"][0]["text"] in off_topic["answer"]
+    assert answer("How long does a shift last?", 1)["answer"] == ""
 
 
 def test_a_comparison_shows_each_sides_value(handbook):
@@ -188,7 +187,7 @@ def test_a_question_may_be_as_long_as_a_forum_post(handbook):
     assert (
         "one week" in handbook.answer(f"How long does an on-call shift last? {story}")["passages"][0]["text"]
     )
-    assert handbook.retrieve("Which port? " * 333)
+    assert len(handbook.retrieve("Which port? " * 333)) == 5  # just under the limit
     with pytest.raises(UserError, match="the limit is 4,000"):
         handbook.answer("Which port? " * 334)
     assert max(len(passage["text"]) for passage in handbook.retrieve("Why?", "QUJD" * 20_000)) < 3_200
@@ -238,7 +237,8 @@ def test_with_no_question_it_takes_one_from_each_line(handbook_index, monkeypatc
     hopgraph("answer", "--index", handbook_index, "--json")
     printed, errors = capsys.readouterr()
     first, second = (json.loads(line)["answer"] for line in printed.splitlines())
-    assert ("one week" in first, "Tuesday" in second) == (True, True)
+    assert "one week" in first
+    assert "Tuesday" in second
     assert "the question has no words" in errors
 
 
@@ -334,11 +334,12 @@ def test_an_explanation_shows_itself_briefly(handbook, extractive_run):
 
 
 def test_an_answer_needs_neither_beam_nor_torch_and_logs_nothing(handbook_index, handbook):
-    assert handbook._search.reader  # its first use converts it, with torch
+    assert handbook._search.reader  # convert the reader here, since converting it needs torch
     result = python(
         "-c",
         "import logging, sys; logging.basicConfig(); from hopgraph.answer import Answerer\n"
-        f"assert Answerer(index='{handbook_index}').answer('How long does a shift last?')['answer']\n"
+        f"prediction = Answerer(index='{handbook_index}').answer('How long does a shift last?')\n"
+        "assert 'one week' in prediction['answer']\n"
         "print({'apache_beam', 'spacy', 'torch'} & sys.modules.keys())",
     )
     assert (result.stdout, result.stderr) == ("set()\n", "")

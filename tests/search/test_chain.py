@@ -61,7 +61,8 @@ def test_both_models_give_what_transformers_does(system):
         transformers.AutoModelForSequenceClassification, rankers.CROSS_ENCODER, [QUESTION] * 3, texts
     )
     scores = system.cross_encoder.score([(QUESTION, text) for text in texts])
-    assert scores == pytest.approx(ranked.logits[:, 0].numpy(), abs=0.4)  # 8 bits round this much
+    # The rounding error of 8-bit weights.
+    assert scores == pytest.approx(ranked.logits[:, 0].numpy(), abs=0.4)
     embedded, mask = stock(transformers.AutoModel, rankers.EMBEDDER, texts)
     vectors = torch.nn.functional.normalize((embedded.last_hidden_state * mask[..., None]).sum(1))
     assert (system.embedder.embed(texts) * vectors.numpy()).sum(1).min() > 0.99

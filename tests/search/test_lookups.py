@@ -48,7 +48,7 @@ def test_retrieval_offers_no_other_codes_entry(folder):
 
 def test_each_of_two_codes_gets_its_passage(folder):
     answer = folder.answer("What do E4054 and 4020 mean?")["answer"]
-    assert sorted(answer.count(fault) for fault in ("belt sends no", "drain pump is blocked", "Switch")) == [
+    assert [answer.count(words) for words in ("belt sends no", "drain pump is blocked", "Switch")] == [
         1,
         1,
         2,

@@ -18,7 +18,7 @@ def test_a_gpu_is_used_only_with_its_library(monkeypatch, capsys):
     for device, cause in {"cuda": "cuBLAS", "cuda:2": "2 CUDA GPUs", "gpu": "must be auto"}.items():
         with pytest.raises(UserError, match=cause):
             placement(device)
-    monkeypatch.setattr(quantized, "_CUBLAS", None)  # this process, which always loads
+    monkeypatch.setattr(quantized, "_CUBLAS", None)  # CDLL(None) is this process, which always loads
     assert placement("cuda:1") == {"device": "cuda", "device_index": 1, "compute_type": "auto"}
 
 

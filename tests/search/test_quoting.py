@@ -1,4 +1,4 @@
-"""What a quote takes in, with no pretrained model."""
+"""How far a quote extends beyond its passage. These tests need no pretrained model."""
 
 from types import SimpleNamespace
 
@@ -7,7 +7,7 @@ import pytest
 from support.indexes import Lengths, index_of
 
 from hopgraph.search.chain import Route
-from hopgraph.search.index.tables import written
+from hopgraph.search.index.tables import join_sentences
 from hopgraph.search.query import Query
 from hopgraph.search.quoting import quote
 
@@ -19,7 +19,10 @@ def paragraph(word, words):
 
 
 def quoted(text, opening, question="Why?", stop_at=""):
-    """Of the passage that holds `opening`. The ranker prefers sentences with the question's words."""
+    """Return the quote for the passage that contains `opening`, and that passage's own text.
+
+    The stand-in ranker prefers sentences with the question's words.
+    """
     index = index_of({"a.md": text})
     query, passages = Query(question, index, Lengths()), list(map(index.passage, range(len(index))))
     ranker = SimpleNamespace(score=lambda pairs: np.array([len(query.found_in(text)) for _, text in pairs]))
@@ -27,9 +30,8 @@ def quoted(text, opening, question="Why?", stop_at=""):
         Route(next(passage for passage in passages if words in passage.text), question, None)
         for words in (opening, stop_at or opening)
     )
-    return written(
-        [cited.sentence for cited in quote(ranker, query, route, [other.passage.id])]
-    ), route.passage.text
+    cited = quote(ranker, query, route, [other.passage.id])
+    return join_sentences([one.sentence for one in cited]), route.passage.text
 
 
 def test_it_goes_on_to_the_end_of_a_section_that_it_opens_and_no_further():

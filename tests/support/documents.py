@@ -1,4 +1,4 @@
-"""Small files in the binary formats, and a folder of documents."""
+"""Builds small PDF and Word files for tests, and locates the sample documents."""
 
 import io
 import zipfile
@@ -13,7 +13,10 @@ OUTLINE = {f"Heading{level}": f'<w:outlineLvl w:val="{level - 1}"/>' for level i
 
 
 def pdf(*pages):
-    """A page is lines, each with its type size and perhaps its height. With no lines, it is a scan."""
+    """Build a PDF. Each page is a list of (text, font size) or (text, font size, height on the page) lines.
+
+    A page with no lines holds only a picture, as a scan does.
+    """
     with PdfPages(buffer := io.BytesIO()) as document:
         for lines in pages:
             figure, height = Figure(figsize=(8, 11)), 0.8
@@ -28,7 +31,7 @@ def pdf(*pages):
 
 
 def docx(*paragraphs):
-    """Each paragraph is a style and a text."""
+    """Build a Word file from (style, text) paragraphs."""
     body = "".join(
         f"<w:p><w:pPr>{OUTLINE.get(style, '')}</w:pPr><w:r><w:t>{text}</w:t></w:r></w:p>"
         for style, text in paragraphs
@@ -37,6 +40,7 @@ def docx(*paragraphs):
 
 
 def word(body, footnotes=""):
+    """Build a Word file from the XML of its body and footnotes."""
     namespace = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
     return zipped(
         {

@@ -1,4 +1,4 @@
-"""Indexes with an embedder that only counts."""
+"""Builds indexes with a stand-in embedder, so that no pretrained model is needed."""
 
 from unittest import mock
 
@@ -8,10 +8,12 @@ from hopgraph.search.index.launch import build_index
 from hopgraph.search.index.lookup import Index
 from hopgraph.search.index.passages import file_document
 
-EMBEDDED = []  # in this process
+EMBEDDED = []  # the texts embedded in this process since the last `build`
 
 
 class Lengths:
+    """An embedder whose vector for a text is (its length, 1)."""
+
     most_copies = None
 
     def __init__(self, device="cpu"):

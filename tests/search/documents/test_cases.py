@@ -1,4 +1,4 @@
-"""Whole files. Each has words that must be read, in this order, and words that must not."""
+"""Converts whole files. Each case lists text that must be read, in that order, and text that must not."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""What no reader of a file sees is never read."""
+"""Text that a person who opens the file would not see is never extracted."""
 
 import io
 
@@ -67,7 +67,8 @@ def test_a_tracked_deletion_takes_its_footnote_along(tag):
     body = f"<w:p><w:r><w:t>{SEEN}</w:t></w:r><w:{tag}>{cited}</w:{tag}></w:p>"
     note = '<w:footnote w:id="2"><w:p><w:r><w:t>SECRET</w:t></w:r></w:p></w:footnote>'
     assert "[1] SECRET" in extract("a.docx", word(body.replace(tag, "ins"), footnotes=note)).text
-    assert extract("a.docx", word(body, footnotes=note))[1::2] == (SEEN, ("hidden or struck text",))
+    extracted = extract("a.docx", word(body, footnotes=note))
+    assert (extracted.text, extracted.dropped) == (SEEN, ("hidden or struck text",))
 
 
 def drawn(draw):
@@ -88,7 +89,8 @@ def test_a_box_hides_only_the_words_under_it():
 
 def test_white_text_is_read_on_a_dark_ground():
     data = drawn(lambda figure: figure.text(0.1, 0.6, "Keep clear.", color="white", bbox={"color": "navy"}))
-    assert extract("a.pdf", data)[1::2] == (f"{SEEN}\n\nKeep clear.", ())
+    extracted = extract("a.pdf", data)
+    assert (extracted.text, extracted.dropped) == (f"{SEEN}\n\nKeep clear.", ())
 
 
 @pytest.mark.parametrize("turn", [90, 180, 270])

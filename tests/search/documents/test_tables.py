@@ -1,4 +1,4 @@
-"""No value under the wrong name, in any format that has tables."""
+"""In every format that has tables, a cell gets its own column's name or none, and never a wrong one."""
 
 import io
 import re
@@ -13,7 +13,7 @@ from hopgraph.search.documents import extract
 
 
 def sheet(rows, *merged):
-    """A cell that starts with * is bold."""
+    """Build an Excel file. A cell that starts with * is bold."""
     page = (book := openpyxl.Workbook()).active
     for row in rows:
         page.append([cell.lstrip("*") if isinstance(cell, str) else cell for cell in row])

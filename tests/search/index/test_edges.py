@@ -7,7 +7,7 @@ from hopgraph.search.index.edges import MOST_TARGETS, edges_from, edges_to
 
 
 def edges_of(index, kind):
-    """The words of each edge, with the sources of its two ends."""
+    """Each edge of one kind, as (the file that it starts in, its words, the file that it leads to)."""
     passages = [index.passage(id) for id in range(len(index))]
     edges = [edge for passage in passages for edge in edges_from(index, passage) if edge.kind == kind]
     return {
@@ -36,7 +36,8 @@ def test_each_kind_of_edge_crosses_documents(kind, first, second, words):
     index = index_of({"a.md": first, "b.md": second, "c.md": "Nothing here."})
     assert ("a.md", words, "b.md") in edges_of(index, kind)
     is_directed = kind != "name" and "{ref}" not in first
-    assert [edge.words for edge in edges_to(index, index.passage(1), 5)] == [words] * is_directed
+    incoming = [edge.words for edge in edges_to(index, index.passage(1), 5)]
+    assert incoming == ([words] if is_directed else [])
 
 
 def test_a_common_word_or_name_is_no_edge():

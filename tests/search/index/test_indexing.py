@@ -1,4 +1,4 @@
-"""The Beam pipeline, with an embedder that only counts."""
+"""The Beam pipeline that builds an index, run with a stand-in embedder."""
 
 import inspect
 import json
@@ -26,7 +26,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 def files_read(monkeypatch):
-    """With a chunk for each file, in this process, where the work can be watched."""
+    """The names of the files that get converted. Each file is its own chunk, and is read in this process."""
     read = []
     monkeypatch.setattr(staging, "_CHUNK_BYTES", 10)
     monkeypatch.setattr(launch, "_IN_PROCESS_CHUNKS", 99)
@@ -126,7 +126,8 @@ def test_an_interrupted_update_leaves_the_old_index_and_goes_on(
 
     def failing(workspace, kind, *arguments):
         done.append(kind)
-        if done.count("vectors") == 3 if step == "embed_chunk" else kind == "links":
+        fails = done.count("vectors") == 3 if step == "embed_chunk" else kind == "links"
+        if fails:
             raise OSError("The disk is full")
         return write(workspace, kind, *arguments)
 
@@ -137,14 +138,14 @@ def test_an_interrupted_update_leaves_the_old_index_and_goes_on(
     assert len(Index.open(str(output))) == before
     files_read.clear()
     assert (build(folder, output)["passages"], files_read) == (before + 3, [])
-    assert len(EMBEDDED) == (step == "embed_chunk")
+    assert len(EMBEDDED) == (1 if step == "embed_chunk" else 0)  # only the chunk that failed
 
 
 @pytest.mark.parametrize("table", ["documents", "keys", "vectors", "links"])
 def test_indexing_mends_a_damaged_table(folder, tmp_path, table):
     manifest = build(folder, output := tmp_path / "index")
     (output / manifest["tables"][table][0]["path"]).write_bytes(b"cut")
-    if table != "keys":  # which only linking reads
+    if table != "keys":  # a part's keys are read only for linking, and not when the index is opened
         with pytest.raises(UserError, match="is damaged"):
             Index.open(str(output))
     assert build(folder, output)["tables"] == manifest["tables"]
@@ -226,7 +227,7 @@ def test_a_refusal_leaves_nothing_behind(folder, tmp_path):
 
 @pytest.mark.parametrize("library", ["hopgraph", "ctranslate2", "tokenizers"])
 def test_a_worker_with_another_embedder_is_refused(folder, tmp_path, monkeypatch, library):
-    """To the launcher, hopgraph is here what it would be if the check left search/ out."""
+    """For hopgraph, the stale version is one whose hash leaves out search/, which the check must cover."""
     stale = {library: "0.1"} if library != "hopgraph" else launch.versions_of([library])
     versions = launch.versions_of(launch._LIBRARIES, beam_graph.PACKAGES)
     assert library in versions
@@ -275,7 +276,7 @@ def test_a_second_try_at_a_chunk_leaves_the_first_ones_vectors_whole(folder, tmp
     embed = beam_graph.embed_chunk
 
     def twice(chunk, job):
-        """The second try ends its table last, and its receipt never."""
+        """A second attempt writes different vectors after the first, and stops before its receipt."""
         embed(chunk, job)
         with monkeypatch.context() as patch:
             patch.setattr(Lengths, "embed", lambda _, texts: np.zeros((len(texts), 2)))

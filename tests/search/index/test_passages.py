@@ -23,9 +23,8 @@ PIECES = [
 def test_passages_are_bounded_lose_nothing_and_keep_the_documents_order(pieces, name):
     document = file_document(name, "\n\n".join(pieces).encode())
     sentences = [sentence for passage in document.passages for sentence in passage.sentences]
-    assert max(len(passage.text.split()) for passage in document.passages) <= MOST_WORDS + 2 * (
-        name == "a.txt"
-    )
+    slack = 2 if name == "a.txt" else 0  # plain text keeps markup that lies between sentences
+    assert max(len(passage.text.split()) for passage in document.passages) <= MOST_WORDS + slack
     assert all(document.text[sentence.start :].startswith(sentence.text) for sentence in sentences)
     assert all(passage.text in document.text for passage in document.passages)
     kept, whole = (

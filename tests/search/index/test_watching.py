@@ -1,4 +1,4 @@
-"""An index never gives yesterday's text in silence."""
+"""An open index either follows changes to its files, or says that it is out of date."""
 
 import json
 import os

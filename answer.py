@@ -1,6 +1,7 @@
-"""`Answerer`: new questions, through the pipeline's own functions and no Beam job.
+"""`Answerer`, which answers new questions with a trained run, a search of documents, or both.
 
-Heavy libraries are imported where they are first needed, so that bad input is refused without waiting.
+Documents are annotated by the pipeline's own functions, without a Beam job. Heavy libraries are imported
+where they are first needed, so that bad input is refused without waiting.
 """
 
 import sys
@@ -32,16 +33,19 @@ if TYPE_CHECKING:
     from hopgraph.search.index.watching import WatchedIndex
     from hopgraph.search.system import SearchSystem
 
-_ANSWERED_TOGETHER = 256  # records, by a run
-_SURE = 0.85  # the confidence from which an hgn run's few words are given in place of their quote
-_SEARCHED_CHARACTERS = 4_000  # of a question
+_RECORDS_AT_ONCE = 256  # how many records of a file are passed to a run together
+_SHORT_ANSWER_THRESHOLD = 0.85  # below this confidence, HGN's short answer is replaced by its evidence
+_MAX_QUESTION_CHARACTERS = 4_000  # for a search
 
-Sources = Folder | Sequence[Folder] | None  # patterns, as in .gitignore
-_Done = TypeVar("_Done")
+Sources = Folder | Sequence[Folder] | None  # which files to search, as .gitignore patterns
+_Result = TypeVar("_Result")
 
 
 class Answerer:
-    """Models and documents, loaded once. The arguments are the command's flags, such as `top_k=5`."""
+    """Loads the models and the documents once, and answers any number of questions.
+
+    The arguments are the flags of `hopgraph answer`, such as `top_k=5`.
+    """
 
     def __init__(
         self,
@@ -59,20 +63,19 @@ class Answerer:
         require_paths(run=run, index=index, document=documents)
         if index is not None and documents is not None:
             raise UserError("Give an index or documents, not both.")
-        of_search = {"reader": reader, "min_confidence": min_confidence}
-        if run is not None and (given := [name for name, value in of_search.items() if value is not None]):
-            raise UserError(f"A run answers in its own way. Leave out --run or {flag(given[0])}.")
-        if run is None and (settings := [*changes, *(["coreference"] if coreference else [])]):
-            raise UserError(
-                f"{flag(settings[0])} is a setting of a trained run. Give --run, or leave it out."
-            )
+        for name, value in {"reader": reader, "min_confidence": min_confidence}.items():
+            if run is not None and value is not None:
+                raise UserError(f"A run answers in its own way. Leave out --run or {flag(name)}.")
+        if run is None and (changes or coreference):
+            setting = next(iter(changes), "coreference")
+            raise UserError(f"{flag(setting)} is a setting of a trained run. Give --run, or leave it out.")
         if form not in (None, "quote", "short"):
             raise UserError(f"--form must be quote or short, not {form!r}.")
         if min_confidence is not None and not 0 <= min_confidence <= 1:
             raise UserError(f"--min-confidence must be from 0 to 1, not {min_confidence}.")
         self._form, self._min_confidence = form, min_confidence
         self._reader, self._device = str(reader) if reader else None, device
-        self._turn = threading.Lock()  # one question uses every core, and may change the open index
+        self._lock = threading.Lock()  # a question uses every core, and may update the open index
         self._watched: WatchedIndex | None = None
         if index is not None or documents is not None:
             self._watched = self._open(index, documents)
@@ -83,35 +86,39 @@ class Answerer:
     def answer(
         self, question: str, document: Documents | None = None, *, source: Sources = None
     ) -> Prediction:
-        """`document` is a text, texts by their titles, or passages. Without it, the index is searched."""
+        """Answer a question from `document`, or from the index if no document is given.
+
+        `document` is a text, a dictionary from title to text, or a list of passages.
+        """
         return self.explain(question, document, source=source).prediction
 
     def explain(
         self, question: str, document: Documents | None = None, *, source: Sources = None
     ) -> Explanation:
-        with refusing():
+        """Like `answer`, but return the prediction together with the reasoning behind it."""
+        with rejections_as_user_errors():
             return self._explain(question, document, source)
 
     def retrieve(
         self, question: str, document: Documents | None = None, *, k: int = PASSAGES, source: Sources = None
     ) -> list[RetrievedPassage]:
-        """The `k` best passages, as a prediction has them. No reader is loaded."""
+        """Return the `k` best passages, without answering. The reader model is not loaded."""
         return self.explain_retrieval(question, document, k=k, source=source).prediction["passages"]
 
     def explain_retrieval(
         self, question: str, document: Documents | None = None, *, k: int = PASSAGES, source: Sources = None
     ) -> Explanation:
-        with refusing():
+        with rejections_as_user_errors():
             return self._explain(question, document, source, retrieve=_checked_count(k))
 
     def answer_file(self, dataset: str, input: str | Path, **columns: str) -> Iterator[Prediction | Failure]:
-        """Records that have their own documents. Each gives a prediction or an `error`, in order."""
+        """Answer a file of records, each with its own document. Yield a prediction or a failure for each."""
         from hopgraph.pipeline.sources.raw_input import RawInput
 
         raw = RawInput(dataset, str(input), columns, needs_labels=False)
         records, source, run = raw.records("Answering"), raw.source, self._run
-        if run:  # in batches, since nothing is explained
-            rows = _each(records, source.identify, lambda record: run.row(source.question(record)))
+        if run:  # no explanations are needed, so the run can answer in batches
+            rows = _map_records(records, source.identify, lambda record: run.row(source.question(record)))
             return run.answer_rows(rows, is_benchmark=dataset != "custom")
 
         def searched(record: dict[str, Any]) -> Prediction:
@@ -122,14 +129,15 @@ class Answerer:
             texts = {title: "\n\n".join(paragraphs) for title, paragraphs in by_title.items()}
             return self._explain(example.question, texts).prediction | {"id": example.id}
 
-        return _each(records, source.identify, searched)
+        return _map_records(records, source.identify, searched)
 
     def answer_questions(
         self, input: str | Path, *, source: Sources = None, retrieve: int | None = None
     ) -> Iterator[Prediction | Failure]:
-        """Records of a `question`, and perhaps an `id`, for the index. The lines are as `answer_file`'s.
+        """Answer a file of questions from the index. Yield a prediction or a failure for each record.
 
-        With `retrieve`, a line has that many `passages` and no answer.
+        A record has a `question`, and may have an `id`. With `retrieve`, each prediction has that many
+        `passages` and no answer.
         """
         from hopgraph.pipeline.sources.raw_input import read_questions
 
@@ -142,29 +150,30 @@ class Answerer:
             prediction = self._explain(record["question"], None, source, count).prediction
             return prediction | {"id": identify(record) or prediction["id"]}
 
-        return _each(read_questions(str(input)), identify, searched)
+        return _map_records(read_questions(str(input)), identify, searched)
 
     def _explain(
         self, question: str, document: Documents | None, source: Sources = None, retrieve: int | None = None
     ) -> Explanation:
-        with self._turn:
-            explanation = self._reason(question, document, source, retrieve)
+        """Answer one question at a time, and pass on the index's warning if its files are unreachable."""
+        with self._lock:
+            explanation = self._search_and_answer(question, document, source, retrieve)
             if document is None and self._watched and (warning := self._watched.warning):
                 explanation.prediction["warning"] = (
                     f"{warning} {explanation.prediction.get('warning', '')}".strip()
                 )
             return explanation
 
-    def _reason(
+    def _search_and_answer(
         self, question: str, document: Documents | None, source: Sources, retrieve: int | None
     ) -> Explanation:
-        """A question's one path: find what to read, and have the run or the search answer from that."""
+        """A run reads a given document whole. Otherwise, search, and answer from the passages found."""
         run, texts = self._run, None if document is None else texts_of(document)
         if run and texts is not None and not retrieve:
             if source:
                 raise UserError("A run reads the documents whole, so --source cannot choose among them.")
             return run.explain(example_of(question, [(given.title, given.text) for given in texts]))
-        found = self._find(question, texts, source, retrieve or PASSAGES)
+        found = self._find_passages(question, texts, source, retrieve or PASSAGES)
         from hopgraph.report.search import SearchReasoning
         from hopgraph.search.answering import Answer, best_answer
         from hopgraph.search.predicting import answer_of_run, as_example, prediction, retrieved
@@ -172,22 +181,22 @@ class Answerer:
         if retrieve:
             return Explanation(retrieved(found), SearchReasoning(found))
         answer = best_answer(self._search, found, "quote" if run else self._form, self._min_confidence)
-        read = run.explain(as_example(found)) if run and answer.text else None
-        if run:  # it declines where the search would
-            declined = Answer(runners_up=answer.runners_up)
-            answer = answer_of_run(found, read.prediction, run.gives_spans) if read else declined
+        run_reasoning = None
+        if run and answer.text:
+            explained = run.explain(as_example(found))
+            answer = answer_of_run(found, explained.prediction, run.gives_spans)
+            run_reasoning = explained.run
+        elif run:  # the search found nothing relevant, so the run declines too
+            answer = Answer(runners_up=answer.runners_up)
         paths = self._watched.paths if self._watched and texts is None else {}
-        return Explanation(
-            prediction(found, answer), SearchReasoning(found, answer, paths), read.run if read else None
-        )
+        return Explanation(prediction(found, answer), SearchReasoning(found, answer, paths), run_reasoning)
 
     @cached_property
     def _search(self) -> "SearchSystem":
         from hopgraph.search.system import SearchSystem
 
-        return SearchSystem(
-            self._device, self._reader, **(self._watched.stored.embedder if self._watched else {})
-        )
+        embedder_options = self._watched.stored.embedder if self._watched else {}
+        return SearchSystem(self._device, self._reader, **embedder_options)
 
     def _open(
         self, index: str | Path | None, documents: str | Path | Sequence[str | Path] | None
@@ -198,14 +207,16 @@ class Answerer:
         if documents is None:
             return WatchedIndex.open(str(index))
         watched = watch_paths(texts_of_paths(documents), lambda: self._search.embedder)
-        _say(watched.notes)
+        _print_notes(watched.notes)
         return watched
 
-    def _find(self, question: str, texts: list[Text] | None, source: Sources, count: int) -> "SearchResult":
+    def _find_passages(
+        self, question: str, texts: list[Text] | None, source: Sources, count: int
+    ) -> "SearchResult":
         from hopgraph.search.index.in_memory import from_sources, read_texts
         from hopgraph.search.index.lookup import Index
 
-        question = optional_text(checked_question(question), "question", _SEARCHED_CHARACTERS)
+        question = optional_text(checked_question(question), "question", _MAX_QUESTION_CHARACTERS)
         patterns = [] if source is None else texts_of_paths(source)
 
         def search_in(index: Index, roots: Sequence[str] = ()) -> "SearchResult":
@@ -219,16 +230,19 @@ class Answerer:
             raise UserError("There is nothing to answer from. Give a document, or open an index.")
         watched = self._watched.latest()
         if watched.stored.embedder != self._watched.stored.embedder:
-            vars(self).pop("_search", None)  # it is loaded again, with the new index's embedder
+            vars(self).pop("_search", None)  # drop the cached models, to load the new index's embedder
         self._watched = watched
         found = search_in(watched.current(self._search.embedder), watched.roots)
+        # Checks for changed files are rate-limited, so force one if this result may be out of date.
         if found.query.absent or any(watched.has_changed(route.passage.source) for route in found.taken):
             found = search_in(watched.current(self._search.embedder, force=True), watched.roots)
-        _say(watched.notes)
+        _print_notes(watched.notes)
         return found
 
 
 class _TrainedRun:
+    """A loaded run, with what it needs to annotate new documents as its training data was annotated."""
+
     def __init__(
         self, folder: str, coreference: str | None, device: str, form: "Form | None", changes: dict[str, Any]
     ) -> None:
@@ -237,7 +251,8 @@ class _TrainedRun:
         from hopgraph.pipeline.annotate.fitted import Fitted
 
         opened = Run(folder, device)
-        self.form, self.gives_spans = form, opened.model in SYSTEMS and SYSTEMS[opened.model].label == SUPPORT
+        self.form = form
+        self.gives_spans = opened.model in SYSTEMS and SYSTEMS[opened.model].label == SUPPORT
         if form and not self.gives_spans:
             raise UserError(f"A {opened.model} run answers in its own way. Leave out --run or --form.")
         self.system = load_predictor(opened, changes)
@@ -258,23 +273,29 @@ class _TrainedRun:
     def explain(self, example: Example) -> Explanation:
         from hopgraph.report.run import RunReasoning
 
-        prediction, trace = self.system.trace(row := self.row(example))
-        shown = self._as_shown(prediction, row)
+        row = self.row(example)
+        prediction, trace = self.system.trace(row)
+        shown = self._for_display(prediction, row)
         return Explanation(shown, run=RunReasoning(row, shown, trace, self.fitted))
 
     def answer_rows(
         self, rows: Iterator[Row | Failure], is_benchmark: bool
     ) -> Iterator[Prediction | Failure]:
-        """A benchmark's scorer gives nothing for a quote, so there a run answers however unsure it is."""
-        while group := list(islice(rows, _ANSWERED_TOGETHER)):
-            sound = [cast(Row, row) for row in group if "error" not in row]
-            pairs = zip(self.system.predict(sound), sound, strict=True)
-            predictions = (self._as_shown(prediction, row, is_benchmark) for prediction, row in pairs)
+        """Answer the rows in batches. Failures pass through in their original positions."""
+        while group := list(islice(rows, _RECORDS_AT_ONCE)):
+            valid = [cast(Row, row) for row in group if "error" not in row]
+            pairs = zip(self.system.predict(valid), valid, strict=True)
+            predictions = (self._for_display(prediction, row, is_benchmark) for prediction, row in pairs)
             yield from (cast(Failure, row) if "error" in row else next(predictions) for row in group)
 
-    def _as_shown(self, prediction: Prediction, row: Row, is_benchmark: bool = False) -> Prediction:
-        """Without the text that the check refused, which only `evaluate` has a use for."""
+    def _for_display(self, prediction: Prediction, row: Row, is_benchmark: bool = False) -> Prediction:
+        """Turn the model's prediction into what `answer` shows.
+
+        A benchmark's scorer gives no credit for a quote, so on a benchmark a short answer is kept whatever
+        its confidence.
+        """
         shown = prediction.copy()
+        # Only `evaluate` needs the sentences that the check refused.
         shown.pop("generated", None)
         shown.pop("replaced", None)
         if self.gives_spans and shown["answer"] and (self.form or not is_benchmark):
@@ -283,10 +304,15 @@ class _TrainedRun:
             shown.pop("reason", None)
             shown.pop("settled", None)
             shown["answer"] = "\n".join(fact["text"] for fact in shown["evidence"])
-        return shown | {"warning": unread} if (unread := self.system.unread(row)) else shown
+        if warning := self.system.unread(row):
+            shown["warning"] = warning
+        return shown
 
     def _form_of(self, prediction: Prediction) -> "Form":
-        """A verdict that no comparison has settled is quoted. A run before format 5 has no confidence."""
+        """Choose between the short answer and a quote of its evidence.
+
+        A yes, a no or a choice is given only if the comparison rules settled it. Otherwise it is a guess.
+        """
         is_verdict = (
             prediction["answer"] in ("yes", "no")
             or asks_for_verdict(prediction["question"])
@@ -294,7 +320,10 @@ class _TrainedRun:
         )
         if is_verdict and not prediction.get("settled"):
             return "quote"
-        return self.form or ("short" if prediction.get("confidence", 1) >= _SURE else "quote")
+        if self.form:
+            return self.form
+        confidence = prediction.get("confidence", 1)  # runs before format 5 give none
+        return "short" if confidence >= _SHORT_ANSWER_THRESHOLD else "quote"
 
 
 def _checked_count(count: int) -> int:
@@ -303,18 +332,18 @@ def _checked_count(count: int) -> int:
     return count
 
 
-def _say(notes: list[str]) -> None:
-    """Each once."""
+def _print_notes(notes: list[str]) -> None:
+    """Print the notes and empty the list, so that each is printed once."""
     sys.stderr.writelines(f"{printable(note)}\n" for note in notes)
     notes.clear()
 
 
-def _each(
+def _map_records(
     records: Iterator[tuple[str, str, dict[str, Any] | Rejected]],
     identify: Callable[[dict[str, Any]], str],
-    work: Callable[[dict[str, Any]], _Done],
-) -> Iterator[_Done | Failure]:
-    """A bad record costs only itself."""
+    work: Callable[[dict[str, Any]], _Result],
+) -> Iterator[_Result | Failure]:
+    """Apply `work` to each record. A bad record yields a `Failure`, and the rest go on."""
     for file, position, record in records:
         key = None
         try:
@@ -330,7 +359,7 @@ def _each(
 
 
 @contextmanager
-def refusing() -> Iterator[None]:
+def rejections_as_user_errors() -> Iterator[None]:
     try:
         yield
     except Rejected as fault:

@@ -1,4 +1,4 @@
-"""The one error that the command line prints without a traceback."""
+"""`UserError`, which the command line prints without a traceback, and helpers for messages."""
 
 import re
 from collections.abc import Iterator
@@ -12,13 +12,16 @@ class UserError(ValueError):
 
 
 def printable(text: str) -> str:
-    """For a terminal, which would obey the control characters in a user's text."""
+    """Escape the control characters in a user's text, which a terminal would otherwise act on."""
     return _CONTROL.sub(lambda character: repr(character[0])[1:-1], text)
 
 
 @contextmanager
 def explaining_failures() -> Iterator[None]:
-    """Failures that are no fault of our code, from libraries that may not be imported yet."""
+    """Turn Google Cloud errors and out-of-memory errors into a `UserError` that says what to do.
+
+    They are recognised by module name and message, so that their libraries need not be imported here.
+    """
     try:
         yield
     except Exception as error:
@@ -27,11 +30,13 @@ def explaining_failures() -> Iterator[None]:
                 f"Google Cloud refused: {error}\nCheck your access to the bucket, and run "
                 "`gcloud auth application-default login`."
             ) from error
-        is_full = isinstance(error, RuntimeError) and re.search("can't allocate|out of memory", str(error))
-        if is_full or isinstance(error, MemoryError):
+        is_torch_oom = isinstance(error, RuntimeError) and re.search(
+            "can't allocate|out of memory", str(error)
+        )
+        if is_torch_oom or isinstance(error, MemoryError):
             raise UserError(
-                "Memory ran out. For a run, repeat the command with a lower --batch-tokens, or for hgn "
-                "--reader-batch-tokens: training goes on from its last save, with the same batches. "
+                "Memory ran out. For a run, repeat the command with a lower --batch-tokens: "
+                "training goes on from its last save, with the same batches. "
                 "Otherwise use a smaller model or input, or fewer --workers."
             ) from error
         raise

@@ -1,4 +1,4 @@
-"""`hopgraph evaluate`: a system's predictions, and their scores."""
+"""`hopgraph evaluate`: answer one split of the shards, and score the answers."""
 
 import json
 import os
@@ -28,7 +28,7 @@ from hopgraph.pipeline.shards import Shard, ShardFolder, read_rows
 from hopgraph.report.evaluation import Extremes, Log, evaluation_page
 from hopgraph.report.outputs import is_evaluation, refuse_foreign_files, refuse_losing_fields
 
-if TYPE_CHECKING:  # these are imported where they are used, so that a baseline needs no torch
+if TYPE_CHECKING:  # imported where they are used, so that evaluating a baseline needs no torch
     from hopgraph.model.scoring.entailment import SupportScorecard
     from hopgraph.model.scoring.outside import OutsidePredictions
     from hopgraph.model.scoring.reader import ReaderScorecard
@@ -36,11 +36,12 @@ if TYPE_CHECKING:  # these are imported where they are used, so that a baseline 
 
 Predict = Callable[[Iterable[Row]], Iterator[Prediction]]
 
-_WRITTEN = (
+_OUTPUT_FILES = (
     *("metrics.json", "predictions.jsonl", "report.html", "decisions.json"),
     *("hotpot_predictions.json", "2wiki_predictions.json", "musique_predictions.jsonl"),
 )
-_REQUEST = ("preset", "data", "init", "seed", "max_steps", "max_minutes")  # of a run, beside its settings
+# The options of `train` that a run records outside its settings. --against compares these too.
+_RUN_OPTIONS = ("preset", "data", "init", "seed", "max_steps", "max_minutes")
 
 
 def evaluate(
@@ -58,7 +59,10 @@ def evaluate(
     device: str = "auto",
     **changes: Any,
 ) -> dict[str, Any]:
-    """Write predictions.jsonl, metrics.json and report.html, and give the metrics. Takes the flags."""
+    """Write predictions.jsonl, metrics.json and report.html to `output`, and return the metrics.
+
+    The arguments are the command's flags. `changes` overrides a run's settings, as in `top_k=5`.
+    """
     folder, changes = ShardFolder(data), as_text(changes)
     data, entailment = folder.path, None if entailment is None else os.fspath(entailment)
     split = split or folder.reported_split
@@ -70,39 +74,40 @@ def evaluate(
         raise UserError("Give one of a run, a baseline and a file of predictions.")
     if changes and run is None:
         raise UserError(f"{flag(next(iter(changes)))} applies to a run, and there is none. Leave it out.")
-    if predictions and Path(predictions).resolve() in (Path(output, name).resolve() for name in _WRITTEN):
+    if predictions and Path(predictions).resolve() in (
+        Path(output, name).resolve() for name in _OUTPUT_FILES
+    ):
         raise UserError("--output would replace the file in --predictions. Give it another folder.")
     if against and Path(against).resolve() == Path(output).resolve():
         raise UserError("--output would replace the evaluation in --against. Give it another folder.")
     if not is_evaluation(Path(output)):
-        refuse_foreign_files(Path(output), _WRITTEN)
+        refuse_foreign_files(Path(output), _OUTPUT_FILES)
     refuse_losing_fields(Path(output, "predictions.jsonl"))
-    opened = None if run is None else _open(os.fspath(run), device)
+    opened = None if run is None else _open_run(os.fspath(run), device)
     outside = None if predictions is None else _read_outside(os.fspath(predictions), shards, limit)
-    scorecard = _scorecard(
-        folder, opened, baseline in FACT_BASELINES or bool(outside and outside.has_evidence)
-    )
+    gives_facts = baseline in FACT_BASELINES or bool(outside and outside.has_evidence)
+    scorecard = _scorecard(folder, opened, gives_facts)
     comparison = (
         Comparison(os.fspath(against), read_rows(shards, limit=limit), scorecard) if against else None
     )
     if opened:
-        predict, about, log = _from_run(opened, folder, changes)
+        predict, details, log = _from_run(opened, folder, changes)
     else:
         predict, name = _from_outside(outside, scorecard) if outside else _from_baseline(str(baseline))
-        about, log = {"system": name, "settings": {"system": name}}, []
+        details, log = {"system": name, "settings": {"system": name}}, []
 
     support, decisions = _support_scorecard(entailment, scorecard, device), DecisionScorecard()
     reader = _reader_scorecard(folder, device) if reader_test else None
     directory, extremes = Path(output), Extremes()
-    rows, asked = tee(read_rows(shards, limit=limit))
+    rows, rows_to_predict = tee(read_rows(shards, limit=limit))
     examples = min(available, limit or available)
-    about |= {"data": data, "split": split, "examples": examples}
+    details |= {"data": data, "split": split, "examples": examples}
     if split_method := folder.manifest.get("split_method"):
-        about["split_method"] = split_method
+        details["split_method"] = split_method
     with locked(str(directory)), replacing(directory / "predictions.jsonl") as unfinished:
         with unfinished.open("w", encoding="utf-8") as file:
             for row, prediction in tqdm(
-                zip(rows, predict(asked), strict=True), "Evaluating", examples, mininterval=1
+                zip(rows, predict(rows_to_predict), strict=True), "Evaluating", examples, mininterval=1
             ):
                 prediction["reference"] = "\n".join(row["answer"])
                 if support:
@@ -116,20 +121,20 @@ def evaluate(
                 if (score := scorecard.add(row, prediction)) is not None:
                     extremes.add(score, prediction)
         if comparison:
-            about |= comparison.finish(about["settings"])
-        is_whole = examples == available and "past_limit" not in folder.manifest["breakdown"]["skipped"]
-        if isinstance(scorecard, HotpotScorecard) and is_whole:
-            about["rejected"] = scorecard.add_rejected(folder.rejected_questions(split))
+            details |= comparison.finish(details["settings"])
+        is_whole_split = examples == available and "past_limit" not in folder.manifest["breakdown"]["skipped"]
+        if isinstance(scorecard, HotpotScorecard) and is_whole_split:
+            details["rejected"] = scorecard.add_rejected(folder.rejected_questions(split))
 
-        # The reader is slow, so it comes before the scorecards that write files: an interruption leaves none.
-        by_models = (support.finish() if support else {}) | (reader.finish() if reader else {})
-        metrics = scorecard.finish(directory) | decisions.finish(directory) | about | by_models
+        # The reader's test is slow. It runs before anything is written, so an interruption leaves no files.
+        model_scores = (support.finish() if support else {}) | (reader.finish() if reader else {})
+        metrics = scorecard.finish(directory) | decisions.finish(directory) | details | model_scores
         (directory / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
         (directory / "report.html").write_text(evaluation_page(metrics, log, extremes), encoding="utf-8")
     return metrics
 
 
-def _open(run: str, device: str) -> "Run":
+def _open_run(run: str, device: str) -> "Run":
     from hopgraph.model.training.run import Run
 
     return Run(run, device)
@@ -144,13 +149,16 @@ def _read_outside(path: str, shards: list[Shard], limit: int | None) -> "Outside
 
 
 def _scorecard(folder: ShardFolder, run: "Run | None", gives_facts: bool) -> HotpotScorecard | RougeScorecard:
-    """A user's records with support get HotpotQA's scores, from a system that gives facts."""
+    """Choose how to score the answers. A public data set with an official scorer always gets that scorer.
+
+    Other data gets HotpotQA's scores if it has supporting-fact labels and the system predicts supporting
+    facts. Otherwise it gets ROUGE.
+    """
     if folder.scorer in SCORECARDS:
         return SCORECARDS[folder.scorer]()
     if run and run.model in SYSTEMS:
-        gives_facts = SYSTEMS[run.model].label == SUPPORT or run.description["settings"].get(
-            "supporting_facts"
-        )
+        settings = run.description["settings"]
+        gives_facts = SYSTEMS[run.model].label == SUPPORT or settings.get("supporting_facts")
     return CustomScorecard() if gives_facts and SUPPORT in folder.labels else RougeScorecard()
 
 
@@ -179,20 +187,22 @@ def _reader_scorecard(folder: ShardFolder, device: str) -> "ReaderScorecard":
 def _from_run(
     run: "Run", folder: ShardFolder, changes: dict[str, Any]
 ) -> tuple[Predict, dict[str, Any], Log]:
+    """Return the run's predict function, its details for metrics.json, and its training log."""
     from hopgraph.model.training.run import flat_settings, read_log
 
     folder.require_fitted(run.description["fitted"], run.name)
     predictor = load_predictor(run, changes)
     name = run.model if predictor.gives_answers else f"{run.model}'s selector alone"
-    settings = {"system": name} | {key: run.description.get(key) for key in _REQUEST}
+    settings = {"system": name} | {key: run.description.get(key) for key in _RUN_OPTIONS}
     settings |= flat_settings(run.description["settings"])
     settings |= {f"{key} when answering": value for key, value in changes.items()}
-    about = {"system": name, "run": run.name, "changes": changes, "settings": settings}
-    return predictor.predict, about, read_log(run.folder)
+    details = {"system": name, "run": run.name, "changes": changes, "settings": settings}
+    return predictor.predict, details, read_log(run.folder)
 
 
 def _from_baseline(name: str) -> tuple[Predict, str]:
-    if name not in (known := BASELINES | FACT_BASELINES):
+    known = BASELINES | FACT_BASELINES
+    if name not in known:
         raise UserError(f"The baseline must be one of {', '.join(known)}, not {name!r}.")
     return partial(map, known[name]), name
 
@@ -200,7 +210,8 @@ def _from_baseline(name: str) -> tuple[Predict, str]:
 def _from_outside(outside: "OutsidePredictions", scorecard: object) -> tuple[Predict, str]:
     is_prose = isinstance(scorecard, RougeScorecard)
     by_title = not isinstance(scorecard, CustomScorecard | MusiqueScorecard)
-    return partial(map, partial(outside.prediction, is_prose=is_prose, by_title=by_title)), outside.path
+    predict_row = partial(outside.prediction, is_prose=is_prose, by_title=by_title)
+    return partial(map, predict_row), outside.path
 
 
 if __name__ == "__main__":

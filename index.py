@@ -1,4 +1,4 @@
-"""`hopgraph index`: a folder of documents, made ready for questions."""
+"""`hopgraph index`: build or update the search index of a folder of documents."""
 
 import json
 import os
@@ -24,12 +24,13 @@ def index(
     device: str = "auto",
     beam_flags: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Make or update an index, and give its manifest. The arguments are the command's flags."""
-    places, patterns = (os.fspath(input), os.fspath(output)), texts_of_paths(exclude)
-    return build_index(*places, patterns, device, workers, beam_flags, forget_exclusions)
+    """Build or update an index, and return its manifest. The arguments are the command's flags."""
+    input, output, patterns = os.fspath(input), os.fspath(output), texts_of_paths(exclude)
+    return build_index(input, output, patterns, device, workers, beam_flags, forget_exclusions)
 
 
 def describe_index(folder: str, manifest: dict[str, Any]) -> str:
+    """The summary that the command prints: what was left out, and how many documents were indexed."""
     rejects = [json.loads(line) for line in read_file(folder, REJECTS).splitlines()]
     named = [
         entry for number, entry in enumerate(rejects) if number < _RECORDS_NAMED or not entry["position"]
@@ -38,7 +39,7 @@ def describe_index(folder: str, manifest: dict[str, Any]) -> str:
     if len(named) < len(rejects):
         lines.append(f"The other {len(rejects) - len(named):,} are in {folder}/{REJECTS}.")
     for pattern, count in manifest["excluded"].items():
-        lines.append(f"Excluded by {pattern}: {count:,} file{'s' * (count != 1)}.")
+        lines.append(f"Excluded by {pattern}: {count:,} file{'' if count == 1 else 's'}.")
     if manifest["excluded"]:
         lines.append("The index keeps its exclusions until you give --forget-exclusions.")
     if removed := manifest["removed"]:
@@ -46,9 +47,11 @@ def describe_index(folder: str, manifest: dict[str, Any]) -> str:
     counts, changes = manifest["counts"], manifest["changes"]
     dropped = f"{counts['rejected']:,} rejected, {counts['skipped']:,} skipped"
     kept = f"{changes['new']:,} new or changed, {changes['unchanged']:,} unchanged"
+    if removed:
+        kept += f"; {len(removed):,} removed"
     lines += [
         f"{counts['read']:>9,} documents found: {dropped}",
-        f"{counts['written']:>9,} in the index: {kept}" + f"; {len(removed):,} removed" * bool(removed),
+        f"{counts['written']:>9,} in the index: {kept}",
         f"{manifest['passages']:>9,} passages",
     ]
     return "\n".join(map(printable, lines))

@@ -10,7 +10,7 @@ from json import dumps
 from pathlib import Path
 from typing import Any, TextIO
 
-from ..answer import Answerer, refusing
+from ..answer import Answerer, rejections_as_user_errors
 from ..errors import UserError, printable
 from ..pipeline.beam.files import replacing
 from ..pipeline.example import Rejected
@@ -20,32 +20,36 @@ from ..search.documents.given import read_documents
 
 
 def answer_one(*, question: str, **options: Any) -> str:
-    """The command for one question. Gives what it prints."""
-    with refusing():
+    """Answer the question in --question, and return the text to print."""
+    with rejections_as_user_errors():
         checked_question(question)
-    return _asking(question, **options)(question)
+    return _make_asker(question, **options)(question)
 
 
 def answer_repeatedly(**options: Any) -> None:
-    """The command with no question: it takes one from each line of its input."""
-    ask, is_typed = _asking("Why?", **options), sys.stdin.isatty()
-    if is_typed:
+    """Answer a question from each line of standard input. This runs when --question is not given."""
+    ask = _make_asker("Why?", **options)  # any valid question will do to check the documents
+    is_interactive = sys.stdin.isatty()
+    if is_interactive:
         import readline  # noqa: F401  (gives `input` its editing and history)
 
         print("Ask a question, or press Ctrl-D to stop.", file=sys.stderr)
+    ending = "\n" if options.get("json") or is_interactive else "\n\n"
     while True:
         try:
-            if (question := input("\n? " if is_typed else "")).strip():
-                print(ask(question), end="\n" if options.get("json") or is_typed else "\n\n", flush=True)
+            question = input("\n? " if is_interactive else "")
+            if question.strip():
+                print(ask(question), end=ending, flush=True)
         except EOFError:
             return
         except UserError as error:
-            if not isinstance(error.__context__, Rejected):  # the next question would fail as well
+            # Go on after a bad question. Any other error would recur with the next one.
+            if not isinstance(error.__context__, Rejected):
                 raise
             print(printable(str(error)), file=sys.stderr)
 
 
-def _asking(
+def _make_asker(
     first_question: str,
     document: Sequence[str] = (),
     json: bool = False,
@@ -54,14 +58,17 @@ def _asking(
     retrieve: int | None = None,
     **options: Any,
 ) -> Callable[[str], str]:
-    """A run reads files whole. Anything else is searched first."""
+    """Load the models and the documents, and return a function from a question to the text to print.
+
+    With --run, files are read whole. Folders, and files given without a run, are searched first.
+    """
     if explain:
         refuse_replacing(explain, "--explain", document, is_page)
     texts = None
     if document and options.get("run") and not any(map(os.path.isdir, document)):
         from ..pipeline.annotate.tokens import split_example
 
-        with refusing():  # files past a limit are refused before the run is loaded
+        with rejections_as_user_errors():  # files past a limit are refused before the run is loaded
             texts = read_documents(document)
             split_example(example_of(first_question, list(texts.items())))
     answerer = Answerer(**options, documents=document if document and not texts else None)
@@ -72,16 +79,18 @@ def _asking(
             explanation = answerer.explain_retrieval(question, k=retrieve, source=source)
         else:
             explanation = answerer.explain(question, texts, source=source)
-        if "warning" in explanation.prediction and not explanation.search:  # whose text opens with it
+        # A search's explanation already opens with the warning.
+        if "warning" in explanation.prediction and not explanation.search:
             print(explanation.prediction["warning"], file=sys.stderr)
         if explain:
             with _writing(explain) as file:
                 file.write(explanation.page(Path(explain).parent))
         if json:
             return dumps(explanation.prediction)
-        return printable(
-            explanation.text(width) + (f"\n\nWrote the explanation to {explain}." if explain else "")
-        )
+        text = explanation.text(width)
+        if explain:
+            text += f"\n\nWrote the explanation to {explain}."
+        return printable(text)
 
     return ask
 
@@ -89,22 +98,25 @@ def _asking(
 def answer_many(
     *, input: str, output: str, dataset: str | None = None, document: Sequence[str] = (), **options: Any
 ) -> str:
-    """The command for a file of questions."""
+    """Answer the file of questions in --input, write --output, and return a summary to print."""
     inputs = [input, *document, *(Path(input).iterdir() if os.path.isdir(input) else ())]
     refuse_replacing(output, "--output", inputs, is_answers)
     refuse_losing_fields(output)
     columns = {name: options.pop(name) for name in list(options) if name.endswith("_column")}
-    searching = {name: options.pop(name) for name in ("source", "retrieve") if name in options}
+    search_options = {name: options.pop(name) for name in ("source", "retrieve") if name in options}
     answerer, counts = Answerer(**options, documents=document or None), Counter[str]()
     lines = (
         answerer.answer_file(dataset, input, **columns)
         if dataset
-        else answerer.answer_questions(input, **searching)
+        else answerer.answer_questions(input, **search_options)
     )
     with _writing(output) as file:
         for line in lines:
             print(dumps(line), file=file, flush=True)
-            counts.update(["declined"] if line.get("answer") == "" else line.keys())
+            if line.get("answer") == "":
+                counts["declined"] += 1
+            else:  # count by field: only a prediction has a `question`, and only a failure an `error`
+                counts.update(line.keys())
     declined = f", {counts['declined']:,} declined" if counts["declined"] else ""
     outcomes = f"{counts['question']:,} answered{declined}, and {counts['error']:,} with an `error`"
     unread = f" {counts['warning']:,} have a `warning`." if counts["warning"] else ""
@@ -113,7 +125,10 @@ def answer_many(
 
 @contextmanager
 def _writing(output: str) -> Iterator[TextIO]:
-    """An earlier file stays until the new one is whole. After a failure, the part written is kept."""
+    """Open `output` for writing. An existing file is replaced only once the new one is complete.
+
+    After a failure, what was written so far is kept under another name.
+    """
     path = Path(output)
     if path.exists() and not path.is_file():  # a pipe or a device
         with path.open("w", encoding="utf-8") as file:

@@ -1,1 +1,1 @@
-"""Pages and plots, made from predictions, traces and logs."""
+"""What the commands show: explanations, tables of scores, HTML pages and plots."""

@@ -1,4 +1,7 @@
-"""`ablate`'s table, and the paper's three plots. The first outcome is always the full model's."""
+"""The table that `ablate` writes, and the GMQS paper's three plots.
+
+In every list of outcomes, the first is the full model's.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,9 +26,11 @@ _PRONOUN_GROUPS = 5
 
 
 class Ablation(NamedTuple):
+    """One variant of the full model."""
+
     name: str
-    changes: dict[str, Any]  # to the flags of training
-    answering: dict[str, Any] | None = None  # and to those of answering
+    changes: dict[str, Any]  # the settings that it changes for training
+    answering: dict[str, Any] | None = None  # the settings that it changes for answering
 
     @property
     def folder(self) -> str:
@@ -39,12 +44,14 @@ class ScoredRun(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """A variant with its scored runs."""
+
     variant: Ablation
-    runs: list[ScoredRun]  # by seed
+    runs: list[ScoredRun]  # one for each seed
 
     @property
     def scores(self) -> np.ndarray:
-        """[seed, example, measure]."""
+        """The scores of all the runs, as [seed, example, measure]."""
         return np.stack([run.scores for run in self.runs])
 
 
@@ -70,9 +77,10 @@ def describe_intervals(seeds: int, examples: int) -> str:
 def plot_ablation(
     outcomes: list[Outcome], measure: str, settings: Settings, rows: list[Row], folder: Path
 ) -> None:
-    """Those of `PLOTS` that there are variants for. `measure` names the first of the scores."""
-    full, (of_hops, of_curves, of_pronouns) = outcomes[0], (folder / name for name in PLOTS)
-    for earlier in (of_hops, of_pronouns):
+    """Draw each of `PLOTS` that the variants allow. `measure` is the name of the score that is plotted."""
+    full = outcomes[0]
+    hops_path, curves_path, pronouns_path = (folder / name for name in PLOTS)
+    for earlier in (hops_path, pronouns_path):  # these two may not be drawn again
         earlier.unlink(missing_ok=True)
 
     def varying(name: str) -> dict[Any, Outcome]:
@@ -82,24 +90,31 @@ def plot_ablation(
 
     modules = {settings.multi_hop: full} | varying("multi_hop")
     if by_hops := varying("hops"):
-        by_hops |= {settings.hops: full} | ({0: modules["none"]} if "none" in modules else {})
-        with _plot(of_hops, "Hops", f"{measure}, with its interval against the full model") as axes:
+        by_hops[settings.hops] = full
+        if "none" in modules:
+            by_hops[0] = modules["none"]
+        with _plot(hops_path, "Hops", f"{measure}, with its interval against the full model") as axes:
             differences = {str(hops): by_hops[hops].scores - full.scores for hops in sorted(by_hops)}
-            _differences(axes, differences, full.scores[..., 0].mean())
-    with _plot(of_curves, "Step", "Dev score, with the first seed") as axes:
+            _plot_differences(axes, differences, full.scores[..., 0].mean())
+    with _plot(curves_path, "Step", "Dev score, with the first seed") as axes:
         for name, outcome in modules.items():
             curve = outcome.runs[0].curve
             axes.plot(list(curve), list(curve.values()), marker=".", label=name)
         axes.legend()
     for relations, outcome in varying("relations").items():
         if "coreference" in set(settings.relation_names) - set(relations.split(",")):
-            with _plot(of_pronouns, "Pronouns in the document", f"{measure} gained by coreference") as axes:
+            with _plot(pronouns_path, "Pronouns in the document", f"{measure} gained by coreference") as axes:
                 gains = full.scores - outcome.scores
-                _differences(axes, {name: gains[:, among] for name, among in pronoun_groups(rows).items()}, 0)
+                _plot_differences(
+                    axes, {name: gains[:, mask] for name, mask in pronoun_groups(rows).items()}, 0
+                )
 
 
 def pronoun_groups(rows: list[Row]) -> dict[str, np.ndarray]:
-    """Groups of about equal size, by the number of third-person pronouns. Each is a mask of the rows."""
+    """Split the rows into groups of about equal size, by their number of third-person pronouns.
+
+    Returns a boolean mask of the rows for each range of counts, such as "3-7".
+    """
     counts = np.array(
         [sum(t.lower() in _PRONOUNS for node in row["tokens"][1:] for t in node) for row in rows]
     )
@@ -108,8 +123,8 @@ def pronoun_groups(rows: list[Row]) -> dict[str, np.ndarray]:
     return {f"{counts[mask].min()}-{counts[mask].max()}": mask for mask in masks}
 
 
-def _differences(axes: Axes, differences: dict[str, np.ndarray], level: float) -> None:
-    """Differences in the first measure, with their intervals, about a line at `level`."""
+def _plot_differences(axes: Axes, differences: dict[str, np.ndarray], level: float) -> None:
+    """Plot the mean differences in the first measure, with their intervals, around a line at `level`."""
     summaries = [summarise_seeds(scores[..., :1], ["first"]) for scores in differences.values()]
     lows, highs = level + np.array([summary["intervals"]["first"] for summary in summaries]).T
     axes.plot(list(differences), [level + summary["first"] for summary in summaries], marker="o")
@@ -118,7 +133,7 @@ def _differences(axes: Axes, differences: dict[str, np.ndarray], level: float) -
 
 
 @contextmanager
-def _plot(path: Path, across: str, up: str) -> Iterator[Axes]:
+def _plot(path: Path, x_label: str, y_label: str) -> Iterator[Axes]:
     figure = Figure(figsize=(4.4, 3.8), layout="constrained")
-    yield figure.add_subplot(xlabel=across, ylabel=up)
+    yield figure.add_subplot(xlabel=x_label, ylabel=y_label)
     figure.savefig(path, dpi=100)

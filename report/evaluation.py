@@ -8,39 +8,43 @@ from ..model.prediction import Prediction
 from ..model.scoring.hotpotqa import MEASURES, PARTS
 from ..model.scoring.rouge import ROUGE_TYPES
 from .pages import render
-from .scores import groups_of, remarks, systems_of
+from .scores import remarks, scores_by_group, scores_by_system
 
-SHOWN = 5  # examples at each end
+EXAMPLES_SHOWN = 5  # how many of the best examples are shown, and how many of the worst
 _CURVES = {"loss": "training loss", "dev": "dev score"}
 
 Log = list[dict[str, Any]]
 
 
 class Extremes:
+    """Keeps the highest-scoring and the lowest-scoring predictions seen so far."""
+
     def __init__(self) -> None:
         self.kept: list[tuple[float, Prediction]] = []  # best first
 
     def add(self, score: float, prediction: Prediction) -> None:
         self.kept.append((score, prediction))
         self.kept.sort(key=lambda pair: -pair[0])
-        del self.kept[SHOWN:-SHOWN]
+        del self.kept[EXAMPLES_SHOWN:-EXAMPLES_SHOWN]
 
 
 class Curve(NamedTuple):
     title: str
-    points: list[tuple[float, float]]  # each from 0 to 1
+    points: list[tuple[float, float]]  # step and value, both scaled to run from 0 to 1
     last_step: int
     lowest: float
     highest: float
 
 
 def evaluation_page(metrics: dict[str, Any], log: Log, extremes: Extremes) -> str:
-    is_rouge, half = "by_type" not in metrics, -(-len(extremes.kept) // 2)
+    is_rouge = "by_type" not in metrics
+    table_rows = _rouge_rows if is_rouge else _hotpot_rows
+    half = (len(extremes.kept) + 1) // 2
     return render(
         "evaluation",
         metrics=metrics,
         columns=ROUGE_TYPES if is_rouge else MEASURES,
-        rows=list(_rouge_rows(metrics) if is_rouge else _hotpot_rows(metrics)) if metrics["scored"] else [],
+        rows=list(table_rows(metrics)) if metrics["scored"] else [],
         remarks=remarks(metrics),
         curves=list(_curves(log)),
         ranked_by="ROUGE-1" if is_rouge else "joint F1",
@@ -53,12 +57,12 @@ def _cells(scores: dict[str, Any], names: tuple[str, ...], prefix: str = "") -> 
 
 
 def _rouge_rows(metrics: dict[str, Any]) -> Iterator[tuple[str, list]]:
-    for system, scores in systems_of(metrics).items():
+    for system, scores in scores_by_system(metrics).items():
         yield system, _cells(scores, ROUGE_TYPES)
 
 
 def _hotpot_rows(metrics: dict[str, Any]) -> Iterator[tuple[str, list]]:
-    for (group, scores), (part, prefix) in product(groups_of(metrics).items(), PARTS.items()):
+    for (group, scores), (part, prefix) in product(scores_by_group(metrics).items(), PARTS.items()):
         yield f"{group}: {part}", _cells(scores, MEASURES, prefix)
 
 

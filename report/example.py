@@ -1,4 +1,4 @@
-"""`hopgraph inspect --example`: one example of some shards, with its labels and its graph."""
+"""`hopgraph inspect --example`: show one example from the shards, with its labels and its graph."""
 
 from difflib import get_close_matches
 from functools import cached_property
@@ -21,7 +21,7 @@ from .document_graph import DocumentGraph
 from .outputs import is_page, refuse_replacing
 from .pages import render
 
-MEANINGS = {
+LABEL_MEANINGS = {
     "support": "a supporting fact, as the data gives it",
     "label": "what GMQS's extractor learns from this answer by default",
     "oracle": "the paper's label, chosen for its ROUGE against the answer",
@@ -29,14 +29,14 @@ MEANINGS = {
 
 
 def inspect_example(shards: str, example: str, page: str | None = None) -> str:
-    """Gives what the command prints."""
+    """Return the example as text, or write it to the HTML file `page` and return a message."""
     if page:
         refuse_replacing(page, "--page", (), is_page)
     shown = ShownExample(ShardFolder(shards), example)
     if not page:
         return shown.text()
     with replacing(Path(page).resolve()) as temporary:
-        temporary.write_text(render("example", example=shown, meanings=MEANINGS), encoding="utf-8")
+        temporary.write_text(render("example", example=shown, meanings=LABEL_MEANINGS), encoding="utf-8")
     return f"Wrote {example} and its graph to {page}."
 
 
@@ -47,10 +47,10 @@ class ShownExample:
 
     @cached_property
     def labels(self) -> dict[str, list[int]]:
-        """The sentences that have each of `MEANINGS`."""
+        """The indexes of the sentences that have each label of `LABEL_MEANINGS`, for the labels in use."""
         row, count = self.row, len(self.row["sentences"])
         labels = {"support": row["support"]}
-        if self.folder.scorer == "rouge":  # the others' answers are a few words, which label no sentence
+        if self.folder.scorer == "rouge":  # other data has short answers, which give no sentence labels
             settings = Settings(**by_answers(sample_of([self.folder]), {})[0])
             labels |= {"label": sentence_labels(row, settings, count), "oracle": oracle_within(row, count)}
         return {name: sentences for name, sentences in labels.items() if sentences}
@@ -60,7 +60,8 @@ class ShownExample:
         row, count, names = self.row, len(self.row["sentences"]), relation_names()
         pairs = dict(zip(names, map(np.argwhere, adjacency(row, count, names)), strict=True))
         pairs["hyperlink"] = np.array(EDGE_TYPES["hyperlink"].build(row, count))
-        marked = [1 + index for index in next(iter(self.labels.values()), [])]
+        labelled = next(iter(self.labels.values()), [])  # the supporting facts, if there are any
+        marked = [1 + index for index in labelled]
         fitted = Fitted.from_files(self.folder.fitted_files())
         return DocumentGraph(row, fitted, {name: ends.tolist() for name, ends in pairs.items()}, marked)
 
@@ -71,10 +72,13 @@ class ShownExample:
         return {name: text for name, text in facts.items() if text}
 
     def paragraphs(self) -> list[tuple[str, list[tuple[int, list[str]]]]]:
-        """Each one's name, and its sentences' nodes with their labels."""
+        """Each paragraph's heading, with the node number and the labels of each of its sentences."""
         paragraphs = []
         for number, indexes in groupby(range(len(self.row["sentences"])), self.row["paragraphs"].__getitem__):
-            nodes = [(1 + i, [name for name, have in self.labels.items() if i in have]) for i in indexes]
+            nodes = [
+                (1 + index, [name for name, labelled in self.labels.items() if index in labelled])
+                for index in indexes
+            ]
             paragraphs.append((f"P{number + 1} {self.row['plain_titles'][number]}".strip(), nodes))
         return paragraphs
 
@@ -88,7 +92,9 @@ class ShownExample:
                 f"  S{node} {''.join(f'[{label}] ' for label in labels)}{row['sentences'][node - 1]}"
                 for node, labels in nodes
             ]
-        lines += [""] * bool(self.labels) + [f"[{name}] is {MEANINGS[name]}." for name in self.labels]
+        if self.labels:
+            lines.append("")
+            lines += [f"[{name}] is {LABEL_MEANINGS[name]}." for name in self.labels]
         return "\n".join(lines + self.graph.lines())
 
 
@@ -99,5 +105,5 @@ def _find(folder: ShardFolder, id: str) -> tuple[str, Row]:
             if id in (ids := shard.read(["id"])["id"].to_pylist()):
                 return split, shard.read().slice(ids.index(id), 1).to_pylist()[0]
             others += ids
-    like = ", ".join(map(repr, get_close_matches(id, others, cutoff=0.8) or others[:3]))
-    raise UserError(f"{folder.path} has no example with the id {id!r}. It has ids such as {like}.")
+    suggestions = ", ".join(map(repr, get_close_matches(id, others, cutoff=0.8) or others[:3]))
+    raise UserError(f"{folder.path} has no example with the id {id!r}. It has ids such as {suggestions}.")

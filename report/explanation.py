@@ -19,19 +19,22 @@ DECLINED = "The documents do not say."
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """It has the reasoning of a search, of a run, or of both where a run read what a search found."""
+    """A prediction with the reasoning behind it.
+
+    The reasoning is a search's or a run's. It is both when a run read the passages that a search found.
+    """
 
     prediction: Prediction
     search: "SearchReasoning | None" = None
     run: "RunReasoning | None" = None
 
     def text(self, width: int | None = None) -> str:
-        searched_for = self.prediction.get("searched_for")
-        notices = [
-            self.search and self.prediction.get("warning"),
-            searched_for and f"Searched for: {searched_for}",
-        ]
-        heading = "".join(f"{notice}\n\n" for notice in notices if notice)
+        """The explanation for a terminal. Quotes are wrapped to `width`, if it is given."""
+        heading = ""
+        if self.search and self.prediction.get("warning"):
+            heading += f"{self.prediction['warning']}\n\n"
+        if self.prediction.get("searched_for"):
+            heading += f"Searched for: {self.prediction['searched_for']}\n\n"
         if self.search and "answer" not in self.prediction:  # only passages were asked for
             return heading + "\n\n".join(
                 filter(None, [self.prediction.get("reason"), self.search.passages_text(width)])
@@ -54,7 +57,7 @@ class Explanation:
         return heading + "\n\n".join(filter(None, parts))
 
     def page(self, folder: Path | None = None) -> str:
-        """Its links are relative to the `folder` that it is saved in, if that is known."""
+        """The explanation as an HTML page. Links are relative to `folder`, where it is saved, if given."""
         excerpts = self._excerpts(folder)
         return render(
             "explanation",
@@ -73,31 +76,31 @@ class Explanation:
         return printable(self.text())
 
     def _repr_html_(self) -> str:
-        """In a frame, so that the page's styles stay out of the notebook."""
+        """Show the page in a notebook. The iframe keeps the page's styles from leaking into the notebook."""
         style = "width: 100%; height: 640px; border: 0"
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.page())}"></iframe>'
 
     def _excerpts(self, folder: Path | None = None) -> list[Excerpt]:
-        """The chain of hops. GMQS has none."""
+        """The excerpt for each hop of the chain. A GMQS run on its own has no chain."""
         if self.search:
             return self.search.excerpts(folder)
         return self.run.excerpts() if self.run else []
 
     def _is_quote(self, excerpts: list[Excerpt]) -> bool:
-        """Then the chain is the answer, which need not be shown twice."""
+        """Whether the answer is a quote of the chain, in which case it is shown only once."""
         return bool(excerpts) and self.prediction.get("form") == "quote"
 
     def _cited_lines(self) -> list[tuple[str, list[int]]]:
         """The answer's sentences, each with the nodes that it cites."""
         lines = (self.prediction["answer"] or DECLINED).split("\n")
-        # A search adds evidence of its own, so the run's citations are the ones that fit the run's nodes.
+        # A search adds evidence of its own, so take the citations from the run's own prediction.
         written = self.run.prediction if self.run and self.prediction.get("form") != "quote" else Prediction()
         quoted = written.get("quoted") or [False] * len(lines)
         citations = written.get("citations") or [[]] * len(lines)
         nodes = self.run.evidence if self.run else []
         return [
-            (f"“{line}” (quoted)" if is_quoted else line, [nodes[place] for place in places])
-            for line, is_quoted, places in zip(lines, quoted, citations, strict=True)
+            (f"“{line}” (quoted)" if is_quoted else line, [nodes[index] for index in indexes])
+            for line, is_quoted, indexes in zip(lines, quoted, citations, strict=True)
         ]
 
     def _decision(self) -> str:
@@ -111,7 +114,9 @@ class Explanation:
         return f"Decision: {decision}, from the wording of the question and the document."
 
     def _confidence(self) -> str:
-        is_shown = self.prediction["answer"] and "confidence" in self.prediction
-        if is_shown and self.run and self.prediction.get("form") == "quote":
-            return f"quoted in place of a short answer of confidence {self.prediction['confidence']:.2f}"
-        return f"confidence {self.prediction['confidence']:.2f}" if is_shown else ""
+        if not self.prediction["answer"] or "confidence" not in self.prediction:
+            return ""
+        confidence = f"confidence {self.prediction['confidence']:.2f}"
+        if self.run and self.prediction.get("form") == "quote":
+            return f"quoted in place of a short answer of {confidence}"
+        return confidence

@@ -1,4 +1,8 @@
-"""A run's graph for a person: its nodes and edges in words, and a drawing of the paths through it."""
+"""Describes a run's nodes and edges in words, and lays out a drawing of the paths through its graph.
+
+Node 0 is the question. The sentences follow, then the paragraphs, then the entities. Points are complex
+numbers, x + yj.
+"""
 
 import cmath
 from collections.abc import Iterator
@@ -11,11 +15,11 @@ from ..model.trace import Move, Trace
 from ..pipeline.annotate.fitted import Fitted
 from ..pipeline.row import Row
 
-BEST_SENTENCES = 12  # are drawn even if no edge that is drawn touches them
-RIVALS = 2  # of each edge on a path: the others that its target attended to most
-_PARAGRAPH_RING, _SENTENCE_RING, _ENTITY_RING = 180, 270, 325
+BEST_SENTENCES = 12  # this many top-scoring sentences are drawn, even if no drawn edge touches them
+RIVALS = 2  # how many competing edges are drawn beside each edge of a path
+_PARAGRAPH_RING, _SENTENCE_RING, _ENTITY_RING = 180, 270, 325  # radii, in SVG units
 _ENTITY_GAP = 0.04  # radians between the entities of one sentence
-_BEND = 0.55  # of a chord's midpoint, towards the centre
+_BEND = 0.55  # scales an edge's midpoint, so that edges within one ring curve towards the centre
 
 Edge = tuple[str, int, int]  # a relation and its two nodes, the lower first
 
@@ -24,14 +28,14 @@ class Node(NamedTuple):
     kind: str
     label: str
     description: str
-    place: complex
+    position: complex
     score: float
 
 
 class DrawnEdge(NamedTuple):
     relation: str
     start: complex
-    bend: complex
+    bend: complex  # the Bézier control point
     end: complex
     is_on_path: bool
 
@@ -63,7 +67,7 @@ def edge_reason(row: Row, move: Move, fitted: Fitted) -> str:
 
 
 def draw(row: Row, trace: Trace, paths: dict[int, list[Move]]) -> Drawing:
-    """The paths and their nearest rivals, in rings: the question, paragraphs, sentences and entities."""
+    """Lay out the paths and their rivals on rings around the question: paragraphs, sentences, entities."""
     moves = [move for path in paths.values() for move in path]
     walked = {_edge(move.relation, move.source, move.target) for move in moves}
     edges = walked | {edge for path in paths.values() for edge in _rivals(trace, path)}
@@ -73,7 +77,7 @@ def draw(row: Row, trace: Trace, paths: dict[int, list[Move]]) -> Drawing:
     relations = [name for name in dict.fromkeys(trace.relations.tolist()) if name in used]
     lines = []
     for edge in sorted(edges):
-        relation, start, end = edge[0], nodes[edge[1]].place, nodes[edge[2]].place
+        relation, start, end = edge[0], nodes[edge[1]].position, nodes[edge[2]].position
         # Each relation bends differently, so two edges between the same nodes both show.
         sideways = 0.04j * (end - start) * (relations.index(relation) % 3)
         bend = (start + end) / 2 * (_BEND if nodes[edge[1]].kind == nodes[edge[2]].kind else 1) + sideways
@@ -82,6 +86,7 @@ def draw(row: Row, trace: Trace, paths: dict[int, list[Move]]) -> Drawing:
 
 
 def _rivals(trace: Trace, path: list[Move]) -> Iterator[Edge]:
+    """For each hop of a path, the other edges into the same node that got the most attention."""
     for move, weights in zip(path, trace.weights, strict=False):
         is_walked = (trace.sources == move.source) & (trace.relations == move.relation)
         others = np.flatnonzero((trace.targets == move.target) & (trace.sources != move.target) & ~is_walked)
@@ -94,18 +99,19 @@ def _edge(relation: str, source: int, target: int) -> Edge:
 
 
 def _nodes(row: Row, trace: Trace, touched: set[int]) -> dict[int, Node]:
+    """Position the question, the best-scored sentences, and the nodes that drawn edges have `touched`."""
     first_paragraph, first_entity = first_nodes(row)
     is_sentence = (trace.sources > 0) & (trace.sources < first_paragraph)
-    homes = {  # the sentence that an entity is drawn beside
+    anchors = {  # the sentence that an entity is drawn beside
         node: int(trace.sources[is_sentence & (trace.targets == node)].min(initial=len(trace.scores)))
         for node in sorted(touched)
         if node >= first_entity
     }
     best = 1 + np.argsort(-trace.scores, kind="stable")[:BEST_SENTENCES]
     sentences = sorted(
-        {*best.tolist(), *homes.values(), *(node for node in touched if 0 < node < first_paragraph)}
+        {*best.tolist(), *anchors.values(), *(node for node in touched if 0 < node < first_paragraph)}
     )
-    angles = {node: 2 * cmath.pi * (place / len(sentences) - 0.25) for place, node in enumerate(sentences)}
+    angles = {node: 2 * cmath.pi * (index / len(sentences) - 0.25) for index, node in enumerate(sentences)}
     nodes = {0: Node("question", "Q", row["question"], 0j, 0)}
 
     def add(node: int, kind: str, label: str, radius: float, angle: float, score: float = 0) -> None:
@@ -115,25 +121,13 @@ def _nodes(row: Row, trace: Trace, touched: set[int]) -> dict[int, Node]:
     for node, angle in angles.items():
         add(node, "sentence", str(node), _SENTENCE_RING, angle, float(trace.scores[node - 1]))
     for node in range(first_paragraph, min(first_entity, trace.nodes)):  # only HGN's graph has any
-        of_sentences = [
-            angle for s, angle in angles.items() if row["paragraphs"][s - 1] == node - first_paragraph
-        ]
         if node in touched:
-            add(
-                node,
-                "paragraph",
-                f"P{node - first_paragraph + 1}",
-                _PARAGRAPH_RING,
-                float(np.mean(of_sentences or [0])),
-            )
-    for sentence in set(homes.values()):
-        named = [node for node, home in homes.items() if home == sentence]
-        for place, node in enumerate(named):
-            add(
-                node,
-                "entity",
-                "",
-                _ENTITY_RING,
-                angles[sentence] + _ENTITY_GAP * (place - (len(named) - 1) / 2),
-            )
+            paragraph = node - first_paragraph
+            own_angles = [angles[s] for s in sentences if row["paragraphs"][s - 1] == paragraph]
+            add(node, "paragraph", f"P{paragraph + 1}", _PARAGRAPH_RING, float(np.mean(own_angles or [0])))
+    for sentence in set(anchors.values()):
+        entities = [node for node, anchor in anchors.items() if anchor == sentence]
+        for index, node in enumerate(entities):
+            offset = _ENTITY_GAP * (index - (len(entities) - 1) / 2)
+            add(node, "entity", "", _ENTITY_RING, angles[sentence] + offset)
     return nodes

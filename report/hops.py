@@ -1,6 +1,6 @@
-"""A chain of hops, each with its sentences: how both a search and an HGN run show their reasoning.
+"""Formats a chain of hops, each with its quoted sentences, for a terminal.
 
-templates/hops.html draws the same on a page.
+Both a search and an HGN run show their reasoning this way. templates/hops.html is the HTML version.
 """
 
 import re
@@ -13,28 +13,32 @@ _INDENT = "       "
 
 
 class Piece(NamedTuple):
+    """A span of quoted text, with its highlighting."""
+
     text: str
     mark: str = ""  # "answer", or "link" for words that lead to the next hop
-    is_key: bool = False  # it is part of a sentence that bears most on the question
+    is_key: bool = False  # whether it is in one of the sentences most relevant to the question
 
 
 class ShownParagraph(NamedTuple):
-    kind: str  # its block's
-    indent: str  # of an item in a list within a list
-    is_close: bool  # no blank line stands above it
+    kind: str  # the kind of block, such as "paragraph", "item" or "code"
+    indent: str  # leading spaces, for an item of a nested list
+    is_tight: bool  # whether it follows the previous paragraph with no blank line
     pieces: list[Piece]
 
 
 class Excerpt(NamedTuple):
+    """The text quoted from one passage, with where it came from."""
+
     hop: int
-    place: str
+    location: str  # as in "billing.md › Invoices"
     href: str
-    via: str  # what led to it, where that is known
+    via: str  # what led to this passage, or "" if that is not known
     paragraphs: list[ShownParagraph]
 
 
 def marked(text: str, marks: Iterable[tuple[str, str]], is_key: bool = False) -> list[Piece]:
-    """`marks` are some words, each with its kind of mark. The first place where they stand is marked."""
+    """Split `text` into pieces. `marks` are (phrase, mark) pairs, and each marks its phrase's first match."""
     kinds = [""] * len(text)
     for words, kind in marks:
         spaced = r"\s+".join(map(re.escape, words.split()))
@@ -45,27 +49,30 @@ def marked(text: str, marks: Iterable[tuple[str, str]], is_key: bool = False) ->
 
 
 def hop_lines(excerpts: Iterable[Excerpt], width: int | None) -> Iterator[str]:
-    """Prose is wrapped to `width`, if there is one. Code never is."""
+    """The chain as lines of text. Prose is wrapped to `width`, if it is given, and code is never wrapped."""
     for excerpt in excerpts:
-        yield f"Hop {excerpt.hop}  {excerpt.place}"
-        yield from [f"{_INDENT}via {excerpt.via}"] * bool(excerpt.via)
+        yield f"Hop {excerpt.hop}  {excerpt.location}"
+        if excerpt.via:
+            yield f"{_INDENT}via {excerpt.via}"
         yield from quoted_lines(excerpt.paragraphs, width)
 
 
 def quoted_lines(paragraphs: list[ShownParagraph], width: int | None) -> Iterator[str]:
     prefix = f"{_INDENT}> "
-    for number, (kind, indent, is_close, pieces) in enumerate(paragraphs):
-        yield from [prefix.rstrip()] * (number > 0 and not is_close)
-        text = "".join(piece.text for piece in pieces) if kind == "code" else _starred(pieces)
-        for line in text.split("\n"):
-            if kind == "code":
+    for number, (kind, indent, is_tight, pieces) in enumerate(paragraphs):
+        if number > 0 and not is_tight:
+            yield prefix.rstrip()
+        if kind == "code":
+            for line in "".join(piece.text for piece in pieces).split("\n"):
                 yield f"{prefix}    {line}".rstrip()
-            else:
-                yield from wrapped(line, prefix + indent, width, "  " * (kind in ("step", "item")))
+        else:
+            hanging = "  " if kind in ("step", "item") else ""
+            for line in _with_bold(pieces).split("\n"):
+                yield from wrapped(line, prefix + indent, width, hanging)
 
 
-def _starred(pieces: list[Piece]) -> str:
-    """With ** around a short answer, and around each key sentence that does not hold it."""
+def _with_bold(pieces: list[Piece]) -> str:
+    """Join the pieces, with ** around the short answer and around each key sentence that lacks it."""
     text = ""
     for is_key, group in groupby(pieces, key=lambda piece: piece.is_key):
         run = list(group)

@@ -1,4 +1,4 @@
-"""Which existing files a command may write over: only those that the same kind of command made."""
+"""Guards on output files: a command may overwrite only a file that the same kind of command wrote."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -19,6 +19,7 @@ _EVIDENCE_FIELDS = {"title", "paragraph", "sentence", "text", "score"}
 def refuse_replacing(
     output: str | Path, flag: str, inputs: Iterable[str | Path], is_ours: Callable[[Path], bool]
 ) -> None:
+    """Raise if `output` is a folder, one of the inputs, or a non-empty file that `is_ours` rejects."""
     if not (path := Path(output)).exists():
         return
     if path.is_dir():
@@ -32,13 +33,17 @@ def refuse_replacing(
 
 
 def is_page(path: Path) -> bool:
+    """Whether the file starts as templates/base.html does."""
     with path.open("rb") as file:
         start = file.read(400)
     return start.startswith(b'<!doctype html>\n<html lang="en">\n') and _POLICY in start
 
 
 def is_answers(path: Path) -> bool:
-    """Every line is a prediction or an error. Those of `evaluate` have a reference, and are its own."""
+    """Whether `answer` wrote the file: every line is a prediction or a failure.
+
+    The predictions of `evaluate`, which have a `reference`, do not count.
+    """
 
     def is_line(line: dict[str, Any]) -> bool:
         if "answer" not in line:
@@ -54,11 +59,11 @@ def is_answers(path: Path) -> bool:
 
 
 def refuse_losing_fields(output: str | Path) -> None:
-    """A user may have marked up an earlier file of predictions."""
+    """Raise if a user has added fields of their own to an existing file of predictions."""
     if not Path(output).is_file():
         return
     added = None
-    with open(output, "rb") as file, suppress(ValueError, TypeError, AttributeError):  # it is cut or damaged
+    with open(output, "rb") as file, suppress(ValueError, TypeError, AttributeError):  # a damaged file
         lines = (json.loads(line) for line in file if line.strip())
         added = next((name for line in lines for name in _added_fields(line)), None)
     if added is not None:
@@ -76,6 +81,7 @@ def _added_fields(line: dict[str, Any]) -> Iterator[str]:
 
 
 def is_evaluation(folder: Path) -> bool:
+    """Whether `evaluate` has written to the folder before."""
     try:
         return json.loads((folder / "metrics.json").read_bytes()).keys() >= {"system", "split", "scored"}
     except (OSError, ValueError, AttributeError):
@@ -83,6 +89,6 @@ def is_evaluation(folder: Path) -> bool:
 
 
 def refuse_foreign_files(folder: Path, names: Iterable[str]) -> None:
-    """For a folder where the command has not written before. `names` are the files that it may write."""
+    """Raise if any of `names` is already in `folder`. Use this where the command has not written before."""
     for path in (folder / name for name in names):
         refuse_replacing(path, "--output", (), lambda _: False)

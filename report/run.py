@@ -1,4 +1,4 @@
-"""What a trained run did with a document: its evidence, and the paths through the graph that led there."""
+"""Explains a trained run's answer: its evidence, and the paths through the graph that led to it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +17,7 @@ from .graph import Drawing, draw, edge_reason, node_name
 from .hops import Excerpt, ShownParagraph, marked
 
 ON_ITS_OWN = "Chosen on its own."
-_QUOTES = {"``": "“", "''": "”"}  # as NLTK's tokens have them
+_QUOTES = {"``": "“", "''": "”"}  # NLTK's tokens for quotation marks
 
 
 class PathStep(NamedTuple):
@@ -41,12 +41,15 @@ class RunReasoning:
 
     @cached_property
     def paths(self) -> dict[int, list[Move]]:
-        """By the node of each evidence sentence. A comparison looks its facts up, and so has no paths."""
+        """The path from the question to each evidence sentence, by the sentence's node.
+
+        A comparison, which gives a `reason`, finds its facts by rule and so has no paths.
+        """
         if "reason" in self.prediction:
             return {node: [] for node in self.evidence}
         if self.trace.rescore is None:
             return self.trace.strongest_paths(self.evidence)
-        return {node: path for node, (path, _) in self._needed_paths.items()}
+        return {node: path for node, (path, _) in self._tested_paths.items()}
 
     def steps(self, node: int) -> list[PathStep]:
         row = self.row
@@ -61,29 +64,29 @@ class RunReasoning:
         ]
 
     def without_path(self, node: int) -> str:
-        """What cutting the path does, for a model that can be asked."""
+        """Say what the node scores when its path is cut. This is "" if the model cannot rescore."""
         if self.trace.rescore is None:
             return ""
-        path, fall = self._needed_paths[node]
-        return (
-            f"Without this path it scores {self.trace.scores[node - 1] - fall:.2f}." if path else ON_ITS_OWN
-        )
+        path, drop = self._tested_paths[node]
+        if not path:
+            return ON_ITS_OWN
+        return f"Without this path it scores {self.trace.scores[node - 1] - drop:.2f}."
 
     def excerpts(self) -> list[Excerpt]:
-        """The evidence in each paragraph of an HGN run's chain."""
-        excerpts, evidence, answer = [], self.prediction["evidence"], self.prediction["answer"]
-        is_read = answer and "reason" not in self.prediction and self.prediction.get("form") != "quote"
-        source = next((fact for fact in evidence if is_read and answer in fact["text"]), None)
+        """The evidence in each paragraph of an HGN run's chain, with the answer highlighted."""
+        evidence, answer = self.prediction["evidence"], self.prediction["answer"]
+        answer_fact = None
+        if answer and "reason" not in self.prediction and self.prediction.get("form") != "quote":
+            answer_fact = next((fact for fact in evidence if answer in fact["text"]), None)
+        excerpts = []
         for number, hop in enumerate(self.prediction.get("chain", ()), start=1):
-            sentences = [
-                ShownParagraph(
-                    "paragraph", "", True, marked(fact["text"], [(answer, "answer")] * (fact is source))
-                )
-                for fact in evidence
-                if fact["paragraph"] == hop["paragraph"]
-            ]
-            place = self.row["plain_titles"][hop["paragraph"]] or f"paragraph {hop['paragraph'] + 1}"
-            excerpts.append(Excerpt(number, place, "", "", sentences))
+            sentences = []
+            for fact in evidence:
+                if fact["paragraph"] == hop["paragraph"]:
+                    pieces = marked(fact["text"], [(answer, "answer")] if fact is answer_fact else [])
+                    sentences.append(ShownParagraph("paragraph", indent="", is_tight=True, pieces=pieces))
+            location = self.row["plain_titles"][hop["paragraph"]] or f"paragraph {hop['paragraph'] + 1}"
+            excerpts.append(Excerpt(number, location, href="", via="", paragraphs=sentences))
         return excerpts
 
     def evidence_text(self) -> str:
@@ -97,12 +100,14 @@ class RunReasoning:
                 for step in self.steps(node)
                 if step.move.source != step.move.target
             ]
-            lines += [f"        {effect}"] if (effect := self.without_path(node)) else []
+            if effect := self.without_path(node):
+                lines.append(f"        {effect}")
         if nodes := [origin.node for origin in self.trace.origins]:
-            asked, copied = nodes.count(0), sum(map(bool, nodes))
+            from_question = nodes.count(0)
+            from_document = len(nodes) - from_question - nodes.count(None)  # None is the vocabulary
             lines.append(
-                f"\nOf its {len(nodes)} tokens, {copied} were copied from the document "
-                f"and {asked} from the question."
+                f"\nOf its {len(nodes)} tokens, {from_document} were copied from the document "
+                f"and {from_question} from the question."
             )
         return "\n".join(lines)
 
@@ -110,14 +115,14 @@ class RunReasoning:
         return [origin._replace(word=_QUOTES.get(origin.word, origin.word)) for origin in self.trace.origins]
 
     def paragraphs(self) -> list[tuple[int, list[int]]]:
-        """Each with the nodes of its sentences."""
-        owners = self.row["paragraphs"]
-        groups = groupby(range(1, len(owners) + 1), key=lambda node: owners[node - 1])
+        """Each paragraph's index, with the nodes of its sentences."""
+        paragraph_of = self.row["paragraphs"]
+        groups = groupby(range(1, len(paragraph_of) + 1), key=lambda node: paragraph_of[node - 1])
         return [(paragraph, list(nodes)) for paragraph, nodes in groups]
 
     @cached_property
     def scores(self) -> dict[int, float]:
-        """By the node of each sentence that was read."""
+        """The score of each sentence that the run read, by its node."""
         return dict(enumerate(self.trace.scores.tolist(), start=1))
 
     @cached_property
@@ -126,7 +131,7 @@ class RunReasoning:
 
     @cached_property
     def graph(self) -> DocumentGraph | None:
-        """The relations that GMQS read, whether or not they made a difference."""
+        """All the edges that a GMQS run read, whether or not they affected a score."""
         trace, known = self.trace, relation_names()
         ends = np.column_stack([trace.sources, trace.targets])
         read = [name for name in dict.fromkeys(trace.relations.tolist()) if name in known]
@@ -134,5 +139,6 @@ class RunReasoning:
         return DocumentGraph(self.row, self.fitted, pairs, self.evidence) if pairs else None
 
     @cached_property
-    def _needed_paths(self) -> dict[int, tuple[list[Move], float]]:
+    def _tested_paths(self) -> dict[int, tuple[list[Move], float]]:
+        """For each evidence node, a path whose removal lowers its score, and by how much. It may be empty."""
         return {node: self.trace.needed_path(node) for node in self.evidence}

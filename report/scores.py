@@ -8,8 +8,8 @@ from ..model.scoring.hotpotqa import MEASURES, PARTS
 from ..model.scoring.multihop import GROUP_NAMES
 from ..model.scoring.rouge import ROUGE_TYPES
 
-_SHOWN = 200  # characters of an answer that changed
-_JUDGED = {
+_ANSWER_CHARACTERS = 200  # the most that is printed of an answer that changed
+_ENTAILMENT_LABELS = {
     "answers": "of the answers",
     "references": "of the references",
     "wrong_documents": "of the answers, against a wrong document",
@@ -25,14 +25,14 @@ def format_scores(metrics: dict[str, Any]) -> str:
 
 
 def remarks(metrics: dict[str, Any]) -> list[str]:
-    """What follows the table, here and on the page."""
+    """The sentences that follow the table of scores, both in the terminal and in report.html."""
     if not metrics["scored"]:
-        return _beyond_rouge(metrics)
+        return _optional_remarks(metrics)
     return _rouge_remarks(metrics) if "rouge1" in metrics else _multihop_remarks(metrics)
 
 
-def systems_of(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """The rows of the table, by their labels."""
+def scores_by_system(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The rows of the ROUGE table: the system, its answers before the check, and the baselines."""
     generated = {"  as generated": metrics["as_generated"]} if "as_generated" in metrics else {}
     return {metrics["system"]: metrics} | generated | metrics["baselines"]
 
@@ -42,10 +42,8 @@ def _rouge_table(metrics: dict[str, Any]) -> str:
         f"ROUGE F1 with 95% intervals, on {metrics['scored']:,} {metrics['split']} examples",
         f"{'':20}" + "".join(f"{name:>20}" for name in ROUGE_TYPES),
     ]
-    for system, scores in systems_of(metrics).items():
-        cells = (
-            "{:.1f} ({:.1f}-{:.1f})".format(scores[name], *scores["intervals"][name]) for name in ROUGE_TYPES
-        )
+    for system, scores in scores_by_system(metrics).items():
+        cells = (_with_interval(scores, name) for name in ROUGE_TYPES)
         lines.append(f"{system[-20:]:20}" + "".join(f"{cell:>20}" for cell in cells))
     return "\n".join([*lines, ""])
 
@@ -58,7 +56,7 @@ def _rouge_remarks(metrics: dict[str, Any]) -> list[str]:
             f"The check refused {replaced['all']:.1f}% of the written sentences: {reasons}. "
             f"{metrics['keep_written']:.1f}% of the answers keep a written sentence."
         )
-    lines += _beyond_rouge(metrics)
+    lines += _optional_remarks(metrics)
     if split_method := metrics.get("split_method"):
         lines.append(f"Split: {split_method}.")
     if unreadable := metrics.get("unreadable_references"):
@@ -69,10 +67,10 @@ def _rouge_remarks(metrics: dict[str, Any]) -> list[str]:
         layout = "{} {:+.2f} ({:+.2f} to {:+.2f})"
         cells = (layout.format(name, paired[name], *paired["intervals"][name]) for name in ROUGE_TYPES)
         lines.append(f"Paired differences from {paired['folder']}: {', '.join(cells)}.")
-    return lines + _differences(metrics, "ROUGE-1")
+    return lines + _comparison_remarks(metrics, "ROUGE-1")
 
 
-def _differences(metrics: dict[str, Any], measure: str) -> list[str]:
+def _comparison_remarks(metrics: dict[str, Any], measure: str) -> list[str]:
     if not (paired := metrics.get("against")):
         return []
     if (settings := paired["settings"]) is None:
@@ -89,21 +87,28 @@ def _differences(metrics: dict[str, Any], measure: str) -> list[str]:
 
 def _most_changed(metrics: dict[str, Any]) -> list[str]:
     lines = []
-    for end in ("gained_most", "lost_most"):
-        for place, example in enumerate(metrics.get("against", {}).get(end, ())):
-            lines += ["", end.replace("_", " ").capitalize()] * (not place)
+    for direction in ("gained_most", "lost_most"):
+        examples = metrics.get("against", {}).get(direction, ())
+        if examples:
+            lines += ["", direction.replace("_", " ").capitalize()]
+        for example in examples:
             lines.append(f"  {example['change']:+.1f}  {example['question']} ({example['id']})")
-            lines += [f"    {when}: {shorten(example[when], _SHOWN)}" for when in ("before", "after")]
-    return lines + [""] * bool(lines)
+            for when in ("before", "after"):
+                lines.append(f"    {when}: {shorten(example[when], _ANSWER_CHARACTERS)}")
+    return [*lines, ""] if lines else []
 
 
-def _beyond_rouge(metrics: dict[str, Any]) -> list[str]:
-    """The decisions, the reader's test and the entailment score, where there are any."""
-    lines, spread = [], "{:.1f} ({:.1f}-{:.1f})".format
+def _with_interval(scores: dict[str, Any], name: str) -> str:
+    low, high = scores["intervals"][name]
+    return f"{scores[name]:.1f} ({low:.1f}-{high:.1f})"
+
+
+def _optional_remarks(metrics: dict[str, Any]) -> list[str]:
+    """Remarks on the decisions, the reader's test and the entailment score, for those that were measured."""
+    lines = []
     if decisions := metrics.get("decisions"):
-        accuracy, f1 = (
-            spread(metrics[name], *decisions["intervals"][name]) for name in ("accuracy", "macro_f1")
-        )
+        scores = metrics | {"intervals": decisions["intervals"]}
+        accuracy, f1 = _with_interval(scores, "accuracy"), _with_interval(scores, "macro_f1")
         lines.append(
             f"Yes, no or maybe, on {decisions['scored']:,} examples: accuracy {accuracy} and macro-F1 {f1}. "
             "Always yes: {accuracy:.1f} and {macro_f1:.1f}.".format(**decisions["always_yes"])
@@ -119,12 +124,12 @@ def _beyond_rouge(metrics: dict[str, Any]) -> list[str]:
     elif test:
         lines.append(
             f"Reader's test, on {test['scored']:,} examples: by the answer's text alone, {test['model']} "
-            f"tells yes from no with an AUC of {spread(test['auc'], *test['intervals']['auc'])}."
+            f"tells yes from no with an AUC of {_with_interval(test, 'auc')}."
         )
     if support := metrics.get("entailment"):
         shares = (
-            f"{spread(support[texts]['supported'], *support[texts]['intervals']['supported'])} {whose}"
-            for texts, whose in _JUDGED.items()
+            f"{_with_interval(support[texts], 'supported')} {label}"
+            for texts, label in _ENTAILMENT_LABELS.items()
             if texts in support
         )
         lines.append(
@@ -133,13 +138,13 @@ def _beyond_rouge(metrics: dict[str, Any]) -> list[str]:
     return lines
 
 
-def groups_of(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """The rows of a table, by their labels."""
-    of_system = {
+def scores_by_group(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The rows of the multi-hop table: all the questions, each type of question, and the baselines."""
+    by_type = {
         f"{name} ({scores['scored']:,})": scores
         for name, scores in ({"all": metrics} | metrics["by_type"]).items()
     }
-    return of_system | metrics.get("baselines", {})
+    return by_type | metrics.get("baselines", {})
 
 
 def _multihop_table(metrics: dict[str, Any]) -> str:
@@ -147,13 +152,12 @@ def _multihop_table(metrics: dict[str, Any]) -> str:
         f"{metrics['system']} on {metrics['scored']:,} {metrics['split']} questions, and then the baselines",
         f"{'':32}{'EM':>6}{'F1 (95% interval)':>20}{'precision':>11}{'recall':>8}",
     ]
-    for group, scores in groups_of(metrics).items():
+    for group, scores in scores_by_group(metrics).items():
         for number, (part, prefix) in enumerate(PARTS.items()):
-            em, f1, precision, recall = (scores[prefix + measure] for measure in MEASURES)
-            spread = "{:.1f} ({:.1f}-{:.1f})".format(f1, *scores["intervals"][prefix + "f1"])
-            lines.append(
-                f"{'' if number else group:24}{part:8}{em:6.1f}{spread:>20}{precision:11.1f}{recall:8.1f}"
-            )
+            em, _, precision, recall = (scores[prefix + measure] for measure in MEASURES)
+            f1 = _with_interval(scores, prefix + "f1")
+            label = group if number == 0 else ""
+            lines.append(f"{label:24}{part:8}{em:6.1f}{f1:>20}{precision:11.1f}{recall:8.1f}")
     return "\n".join(lines)
 
 
@@ -184,4 +188,4 @@ def _multihop_remarks(metrics: dict[str, Any]) -> list[str]:
             layout.format(part, paired[name], *paired["intervals"][name]) for part, name in names.items()
         )
         lines.append(f"Paired differences from {paired['folder']}: {', '.join(cells)}.")
-    return lines + _differences(metrics, "The mean of answer and support F1")
+    return lines + _comparison_remarks(metrics, "The mean of answer and support F1")

@@ -1,4 +1,4 @@
-"""What a search did: the chain that led to the answer, the passages that it took, and their rivals."""
+"""Explains a search: the chain that led to the answer, the passages retrieved, and the nearest misses."""
 
 import os
 import textwrap
@@ -15,17 +15,19 @@ from ..search.predicting import passages, via
 from ..search.quoting import CitedSentence, whole
 from .hops import Excerpt, Piece, ShownParagraph, marked, quoted_lines, wrapped
 
-_GOES_ON = "[It goes on in the document.]"
-_RIVALS = 3  # that are drawn, besides the passages that were taken
-_LISTED_CHARACTERS = 300  # of a sentence that stands for its passage
+_TRUNCATION_NOTE = "[It goes on in the document.]"
+_RIVALS = 3  # how many passages are drawn that the search considered and did not take
+_LISTED_CHARACTERS = 300  # the most that is printed of a runner-up's best sentence
 
 
 class Box(NamedTuple):
+    """One passage in the drawing of the search."""
+
     route: Route
     column: int
     row: int
     parent_row: int
-    rank: int | None  # among the passages taken
+    rank: int | None  # among the passages that were taken, or None for a rival
     is_on_chain: bool
 
 
@@ -33,7 +35,7 @@ class Box(NamedTuple):
 class SearchReasoning:
     found: SearchResult
     answer: Answer = field(default_factory=Answer)
-    paths: Mapping[str, Path] = field(default_factory=dict)  # of the sources that are in reach
+    paths: Mapping[str, Path] = field(default_factory=dict)  # each source's file, if it can be linked to
 
     def excerpts(self, folder: Path | None = None) -> list[Excerpt]:
         """The evidence, hop by hop. Links are relative to `folder`."""
@@ -48,7 +50,7 @@ class SearchReasoning:
         return "\n\n".join(
             "\n".join(
                 [
-                    f"{rank:<2} {passage['score']:.2f} {excerpt.place}",
+                    f"{rank:<2} {passage['score']:.2f} {excerpt.location}",
                     *quoted_lines(excerpt.paragraphs, width),
                 ]
             )
@@ -59,51 +61,66 @@ class SearchReasoning:
         return [self._excerpt([cited], folder) for cited in self.answer.runners_up]
 
     def runners_up_text(self, width: int | None) -> str:
-        lines = ["Next best" if self.answer.text else "Nearest passages"] if self.answer.runners_up else []
+        if not self.answer.runners_up:
+            return ""
+        lines = ["Next best" if self.answer.text else "Nearest passages"]
         for cited in self.answer.runners_up:
             shortened = textwrap.shorten(cited.sentence.plain, _LISTED_CHARACTERS, placeholder=" …")
-            lines += [f"  {_place(cited)}", *wrapped(shortened, "       > ", width)]
+            lines += [f"  {_location(cited)}", *wrapped(shortened, "       > ", width)]
         return "\n".join(lines)
 
     def boxes(self) -> list[Box]:
-        """A tree with the question at its root, in row 0, and a column for each hop."""
+        """Lay the search out as a tree, with the question at its root in row 0, and a column for each hop."""
         taken, on_chain = self.found.taken, {cited.route for cited in self.answer.evidence}
         rivals = [rival for rival in self.found.rivals if rival.link and rival.link.origin in on_chain]
-        routes, boxes = [*taken, *(rivals or self.found.rivals)[:_RIVALS]], list[Box]()
+        routes = [*taken, *(rivals or self.found.rivals)[:_RIVALS]]
+        boxes: list[Box] = []
 
-        def place(parent: Route | None, parent_row: int) -> None:
-            children = [route for route in routes if (route.link and route.link.origin) is parent]
+        def add_children(parent: Route | None, parent_row: int) -> None:
+            children = [route for route in routes if (route.link.origin if route.link else None) is parent]
             for route in sorted(children, key=lambda child: child not in on_chain):
                 rank = 1 + taken.index(route) if route in taken else None
-                boxes.append(
-                    Box(route, len(route.chain), len(boxes) + 1, parent_row, rank, route in on_chain)
-                )
-                place(route, len(boxes))
+                row = len(boxes) + 1
+                boxes.append(Box(route, len(route.chain), row, parent_row, rank, route in on_chain))
+                add_children(route, row)
 
-        place(None, 0)
+        add_children(None, 0)
         return boxes
 
     def _excerpt(self, sentences: Sequence[CitedSentence], folder: Path | None = None) -> Excerpt:
-        paragraphs, end = list[ShownParagraph](), -1
-        has_others = not all(cited.is_marked for cited in sentences)  # or marks would pick nothing out
+        """Join cited sentences back into the paragraphs and list items that they came from."""
+        paragraphs: list[ShownParagraph] = []
+        previous_end = -1
+        highlights = not all(cited.is_marked for cited in sentences)  # highlighting all would show nothing
         for cited in sentences:
-            sentence, pieces = cited.sentence, self._pieces(cited, cited.is_marked and has_others)
-            if paragraphs and sentence.number and sentence.start - len(sentence.gap) == end:
+            sentence, pieces = cited.sentence, self._pieces(cited, cited.is_marked and highlights)
+            if paragraphs and sentence.number and sentence.start - len(sentence.gap) == previous_end:
                 paragraphs[-1].pieces.extend([Piece(sentence.gap), *pieces])
             else:
-                indent = sentence.gap.rpartition("\n")[2] * (sentence.kind in ("step", "item"))
-                paragraphs.append(ShownParagraph(sentence.kind, indent, sentence.gap.count("\n") < 2, pieces))
-            end = sentence.start + len(sentence.text)
+                indent = sentence.gap.rpartition("\n")[2] if sentence.kind in ("step", "item") else ""
+                is_tight = sentence.gap.count("\n") < 2
+                paragraphs.append(ShownParagraph(sentence.kind, indent, is_tight, pieces))
+            previous_end = sentence.start + len(sentence.text)
         if sentences[-1].is_cut or (len(sentences) > 1 and sentences[-1].sentence.text.endswith(":")):
-            paragraphs.append(ShownParagraph("paragraph", "", False, [Piece(_GOES_ON)]))
-        best, href = max(sentences, key=lambda cited: cited.score), ""  # a passage may span pages
-        if path := self.paths.get(best.passage.source):
-            relative = folder and os.path.relpath(path.resolve(), folder.resolve())
-            href = f"./{quote(os.fsencode(relative))}" if relative else path.resolve().as_uri()
-            href += f"#page={best.sentence.page}" if best.sentence.page else ""
-        return Excerpt(len(best.route.chain), _place(best), href, via(best.route), paragraphs)
+            paragraphs.append(ShownParagraph("paragraph", "", False, [Piece(_TRUNCATION_NOTE)]))
+        # A passage may span pages, so the excerpt points to its best sentence.
+        best = max(sentences, key=lambda cited: cited.score)
+        href = self._href(best, folder)
+        return Excerpt(len(best.route.chain), _location(best), href, via(best.route), paragraphs)
+
+    def _href(self, cited: CitedSentence, folder: Path | None) -> str:
+        """A link to the sentence's file and page, relative to `folder` if that is given."""
+        path = self.paths.get(cited.passage.source)
+        if path is None:
+            return ""
+        if folder:
+            href = f"./{quote(os.fsencode(os.path.relpath(path.resolve(), folder.resolve())))}"
+        else:
+            href = path.resolve().as_uri()
+        return f"{href}#page={cited.sentence.page}" if cited.sentence.page else href
 
     def _pieces(self, cited: CitedSentence, is_key: bool) -> list[Piece]:
+        """Split a sentence into pieces, marking the short answer and the words that link two hops."""
         links = filter(None, (other.route.link for other in self.answer.evidence))
         marks = [
             (link.edge.words, "link")
@@ -115,8 +132,12 @@ class SearchReasoning:
         return marked(cited.sentence.text, marks, is_key)
 
 
-def _place(cited: CitedSentence) -> str:
-    """The file, the page and the section. A record is known by its title, which a file's name may repeat."""
+def _location(cited: CitedSentence) -> str:
+    """Name the sentence's file, page and section.
+
+    The passage's title stands in for a section if there are no headings, unless the file's name already holds
+    that title.
+    """
     passage, sentence = cited.passage, cited.sentence
     page = f", page {sentence.page}" if sentence.page else ""
     title = "" if passage.headings or passage.title in passage.source else passage.title

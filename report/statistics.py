@@ -27,6 +27,7 @@ def describe(path: str) -> str:
 
 
 def describe_counts(folder: ShardFolder) -> str:
+    """How many records were read, written, rejected and skipped, with any warnings."""
     counts, breakdown = folder.manifest["counts"], folder.manifest["breakdown"]
     lines = [f"{counts['read']:>9,} records read"]
     for outcome in ("written", "rejected", "skipped"):
@@ -45,7 +46,10 @@ def describe_counts(folder: ShardFolder) -> str:
 
 
 def _statistics(shards: list[Shard]) -> dict[str, str]:
-    """The paper's Table I, then edges per document, counting a linked pair once and no self-loops."""
+    """The statistics of the GMQS paper's Table I, and the mean number of edges per document.
+
+    An edge is counted once for its pair of nodes, and self-loops are left out.
+    """
     relations = relation_names()
     names = ["Tokens per question (QLen)", "Tokens per document (DLen)", "Tokens per answer (ALen)"]
     names += [

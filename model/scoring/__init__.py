@@ -1,1 +1,1 @@
-"""ROUGE, HotpotQA's scores, and the baselines."""
+"""Scores and baselines. A scorecard is given each prediction by `add`, and returns metrics from `finish`."""

@@ -1,4 +1,4 @@
-"""Answers that need no training. Each takes a shard row and gives a prediction."""
+"""Baselines that need no training. Each takes a row of a shard and returns a prediction."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ from ..prediction import Prediction, extracted
 from ..questions import is_yes_no
 
 _SENTENCES = 3
-_MMR_RELEVANCE = 0.7  # against 0.3 for novelty
+_MMR_RELEVANCE = 0.7  # MMR's λ: the weight of relevance, as against novelty
 
 
 def lead3(row: Row) -> Prediction:
@@ -25,7 +25,7 @@ def question_lead(row: Row) -> Prediction:
 
 
 def mmr(row: Row) -> Prediction:
-    """Maximal marginal relevance by tf-idf. Sentences that are not stored as neighbours count as unlike."""
+    """Maximal marginal relevance by tf-idf. Similarity is 0 unless the row stores the pair as neighbours."""
     redundancy = [0.0] * len(row["sentences"])
     chosen: dict[int, float] = {}
     while len(chosen) < min(_SENTENCES, len(redundancy)):
@@ -42,18 +42,21 @@ def mmr(row: Row) -> Prediction:
 
 
 def oracle(row: Row) -> Prediction:
-    """The paper's training labels. They come from the reference, so this is a ceiling, not a rival."""
+    """The sentences chosen for their ROUGE against the reference. This is a ceiling for extraction."""
     return extracted(row, dict.fromkeys(row["oracles"][0] if row["oracles"] else [], 1.0))
 
 
 def tf_idf_facts(row: Row) -> Prediction:
-    """The two sentences most like the question."""
+    """Take as supporting facts the two sentences most similar to the question."""
     best = sorted(range(len(row["sentences"])), key=lambda sentence: -row["relevance"][sentence])[:2]
-    return _guessed(row, {sentence: row["relevance"][sentence] for sentence in best})
+    return _with_guessed_answer(row, {sentence: row["relevance"][sentence] for sentence in best})
 
 
 def title_link_facts(row: Row) -> Prediction:
-    """The first sentences of the paragraphs that the question names, and of those that they name."""
+    """Take the first sentence of each paragraph whose title is in the question, and follow titles one hop.
+
+    If the question mentions no title, start from the sentence most similar to it.
+    """
 
     def named_in(text: str) -> list[int]:
         return [
@@ -64,11 +67,11 @@ def title_link_facts(row: Row) -> Prediction:
 
     firsts = named_in(row["question"]) or [row["relevance"].index(max(row["relevance"]))]
     linked = [other for first in firsts for other in named_in(row["sentences"][first])]
-    return _guessed(row, dict.fromkeys([*firsts, *linked], 1.0))
+    return _with_guessed_answer(row, dict.fromkeys([*firsts, *linked], 1.0))
 
 
-def _guessed(row: Row, facts: dict[int, float]) -> Prediction:
-    """The answer is yes where that fits the question, and otherwise the last fact's title."""
+def _with_guessed_answer(row: Row, facts: dict[int, float]) -> Prediction:
+    """Answer "yes" to a yes-or-no question, and any other question with the title of the last fact."""
     title = short_title(row["plain_titles"][row["paragraphs"][list(facts)[-1]]])
     return extracted(row, facts) | {"answer": "yes" if is_yes_no(row["question"]) else title}
 

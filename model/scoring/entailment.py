@@ -13,19 +13,23 @@ from ..entailment import Entailment
 from ..prediction import Prediction
 from .intervals import summarise
 
-_APART = 20  # examples back to the wrong document, as neighbours often share a subject
+_WRONG_DOCUMENT_DISTANCE = 20  # adjacent examples often share a subject, so look this far back
 
 
 class SupportScorecard:
-    """It also scores the references, and the answers against wrong documents, as a check on the model."""
+    """Scores how many sentences of each answer are entailed by its document.
+
+    As controls on the entailment model, it also scores the references, and scores each answer against another
+    example's document.
+    """
 
     def __init__(self, name: str, device: torch.device) -> None:
         self.name, self.entailment = name, Entailment(name, device)
         self.shares: dict[str, list[list[float]]] = {"answers": [], "references": [], "wrong_documents": []}
-        self.earlier: deque[list[str]] = deque(maxlen=_APART)
+        self.earlier: deque[list[str]] = deque(maxlen=_WRONG_DOCUMENT_DISTANCE)
 
     def add(self, row: Row, prediction: Prediction) -> list[bool]:
-        """Gives, for each line of the answer, whether it is supported."""
+        """Return, for each line of the answer, whether the document supports it."""
         lines, document = prediction["answer"].split("\n"), row["sentences"]
         judged = {
             "answers": self.supported(lines, document, row["question"]),
@@ -40,7 +44,7 @@ class SupportScorecard:
         return judged["answers"]
 
     def supported(self, sentences: list[str], document: list[str], question: str = "") -> list[bool]:
-        """A sentence's premise is the few of the document's that have most of its words."""
+        """Whether each sentence is entailed by the few document sentences that share most of its words."""
         cite, claims = Citer("", dict(enumerate(document))), []
         for sentence in sentences:
             premise = " ".join(document[index] for index in sorted(cite(sentence)))
@@ -49,7 +53,7 @@ class SupportScorecard:
             )
             claims.append((premise, claim))
         verdicts = self.entailment(claims)
-        return [bool(claim[0]) and verdicts[claim].is_entailed for claim in claims]
+        return [bool(premise) and verdicts[premise, claim].is_entailed for premise, claim in claims]
 
     def finish(self) -> dict[str, Any]:
         shares = {

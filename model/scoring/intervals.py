@@ -10,7 +10,7 @@ RESAMPLES = 1_000
 
 
 def summarise(scores: ArrayLike, names: Sequence[str]) -> dict[str, Any]:
-    """From [example, name] to means and 95% percentile intervals, resampling the examples."""
+    """The mean of each column of `scores` [example, name], with a 95% bootstrap interval over examples."""
     table, random = np.array(scores), np.random.default_rng(0)
     resampled = [table[random.integers(len(table), size=len(table))].mean(axis=0) for _ in range(RESAMPLES)]
     intervals = np.percentile(resampled, [2.5, 97.5], axis=0).T
@@ -21,19 +21,21 @@ def summarise(scores: ArrayLike, names: Sequence[str]) -> dict[str, Any]:
 
 
 def summarise_seeds(scores: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
-    """As `summarise`, from [seed, example, name]. An interval allows for other seeds and other examples.
+    """Like `summarise`, for `scores` [seed, example, name]. The intervals cover both seeds and examples.
 
-    Resampling three seeds would understate their spread, so each of the two errors is Student's.
+    A bootstrap over three seeds would understate their spread. So a Student's t margin is computed over the
+    seeds and another over the examples, and the two are added in quadrature.
     """
-    from scipy.special import stdtrit  # here, so that `evaluate` needs no scipy
+    from scipy.special import stdtrit  # imported here, so that `evaluate` needs no scipy
 
-    def error(means: np.ndarray) -> np.ndarray:
+    def margin_of(means: np.ndarray) -> np.ndarray:
         if (count := len(means)) == 1:
             return np.zeros(len(names))
         return stdtrit(count - 1, 0.975) * means.std(axis=0, ddof=1) / count**0.5
 
-    means, half = scores.mean(axis=(0, 1)), np.hypot(error(scores.mean(axis=1)), error(scores.mean(axis=0)))
-    intervals = np.column_stack([means - half, means + half])
+    means = scores.mean(axis=(0, 1))
+    margin = np.hypot(margin_of(scores.mean(axis=1)), margin_of(scores.mean(axis=0)))
+    intervals = np.column_stack([means - margin, means + margin])
     return {
         **dict(zip(names, means.round(2).tolist(), strict=True)),
         "intervals": dict(zip(names, intervals.round(2).tolist(), strict=True)),

@@ -27,18 +27,18 @@ class HotpotScorecard:
     names = NAMES
 
     def __init__(self) -> None:
-        self.given: dict[str, tuple[str, list]] = {}  # each id's answer and facts, for the leaderboard
+        self.predicted: dict[str, tuple[str, list]] = {}  # each id's answer and facts, for the leaderboard
         self.scores: list[list[float]] = []
         self.kinds: list[str] = []
         self.baselines: dict[str, list[list[float]]] = {name: [] for name in FACT_BASELINES}
         self.yes_no: list[list[float]] = []
-        self.confidences: list[tuple[float, float]] = []  # each with its answer's F1
+        self.confidences: list[tuple[float, float]] = []  # each answer's confidence and F1
 
     def facts(self, prediction: Prediction) -> list:
         return [(fact["title"], fact["sentence"]) for fact in prediction["evidence"]]
 
     def score(self, row: Row, prediction: Prediction) -> list[float] | None:
-        """In the order of `NAMES`, or None if the row has no labels."""
+        """One question's scores, in the order of `NAMES`, or None if the row has no labels."""
         if not row["facts"] and not row["answer"]:
             return None
         support = support_scores(
@@ -47,8 +47,8 @@ class HotpotScorecard:
         return with_joint(best_answer_scores(prediction["answer"], row), support)
 
     def add(self, row: Row, prediction: Prediction) -> float | None:
-        """Gives the question's joint F1, or None if it has no labels."""
-        self.given[row["id"]] = (prediction["answer"], self.facts(prediction))
+        """Record a prediction. Return its joint F1, or None if the row has no labels."""
+        self.predicted[row["id"]] = (prediction["answer"], self.facts(prediction))
         if (scores := self.score(row, prediction)) is None:
             return None
         self.scores.append(scores)
@@ -62,11 +62,14 @@ class HotpotScorecard:
         return scores[NAMES.index("joint_f1")]
 
     def add_rejected(self, questions: Iterable[dict[str, str]]) -> int:
-        """After the others. The official scorer gives a question with no answer 0. Gives their number."""
+        """Score 0 for each question that `preprocess` rejected, as the official scorer would.
+
+        Call this after all the predictions are added. It returns the number of such questions.
+        """
         unanswered = {
-            question["id"]: question["kind"] for question in questions if question["id"] not in self.given
+            question["id"]: question["kind"] for question in questions if question["id"] not in self.predicted
         }
-        self.given |= dict.fromkeys(unanswered, ("", []))
+        self.predicted |= dict.fromkeys(unanswered, ("", []))
         if self.scores:
             self.kinds += unanswered.values()
             for table in (self.scores, *self.baselines.values()):
@@ -74,12 +77,12 @@ class HotpotScorecard:
         return len(unanswered)
 
     def write_leaderboard(self, directory: Path) -> None:
-        (directory / "hotpot_predictions.json").write_text(json.dumps(self._by_id()))
+        (directory / "hotpot_predictions.json").write_text(json.dumps(self._leaderboard()))
 
-    def _by_id(self) -> dict[str, dict[str, Any]]:
+    def _leaderboard(self) -> dict[str, dict[str, Any]]:
         return {
-            part: {id: given[place] for id, given in self.given.items()}
-            for place, part in enumerate(("answer", "sp"))
+            "answer": {id: answer for id, (answer, _) in self.predicted.items()},
+            "sp": {id: facts for id, (_, facts) in self.predicted.items()},
         }
 
     def finish(self, directory: Path) -> dict[str, Any]:
@@ -94,11 +97,16 @@ class HotpotScorecard:
         metrics["baselines"] = {name: _summary(scores, NAMES) for name, scores in self.baselines.items()}
         if self.confidences:
             metrics["confidence"] = calibration(self.confidences)
-        return metrics | ({"yes_no": _summary(self.yes_no, ["accuracy"])} if self.yes_no else {})
+        if self.yes_no:
+            metrics["yes_no"] = _summary(self.yes_no, ["accuracy"])
+        return metrics
 
 
 class CustomScorecard(HotpotScorecard):
-    """A user's paragraphs have no titles to tell them apart, and only some records may name their support."""
+    """HotpotQA's scores for a user's own records. Records with no supporting facts are not scored.
+
+    Facts are matched by sentence index, since a user's paragraphs may not have distinct titles.
+    """
 
     def score(self, row: Row, prediction: Prediction) -> list[float] | None:
         if not row["support"] or not row["answer"]:
@@ -107,24 +115,28 @@ class CustomScorecard(HotpotScorecard):
         return with_joint(best_answer_scores(prediction["answer"], row), support)
 
     def write_leaderboard(self, directory: Path) -> None:
-        """There is none."""
+        """A user's own data has no leaderboard."""
 
 
 class TwoWikiScorecard(HotpotScorecard):
     def write_leaderboard(self, directory: Path) -> None:
-        """Its third task, a list of triples, is not attempted."""
-        content = self._by_id() | {"evidence": dict.fromkeys(self.given, ())}
+        """2Wiki also asks for `evidence` triples. We predict none, so those lists are empty."""
+        content = self._leaderboard() | {"evidence": dict.fromkeys(self.predicted, ())}
         (directory / "2wiki_predictions.json").write_text(json.dumps(content))
 
 
 class MusiqueScorecard(HotpotScorecard):
-    """Support is scored by paragraph. Only the scores of pairs count the unanswerable questions."""
+    """MuSiQue's scores, in which support is scored by paragraph.
+
+    MuSiQue-Full pairs each question with an unanswerable twin. The twins count only in the `unanswerable`
+    rate and the group scores.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        # By id: whether it was answered just if it has an answer, and its scores if it has one.
+        # For each twin of a pair: whether its answerability was predicted rightly, and its scores if any.
         self.pairs: dict[str, list[tuple[bool, list[float] | None]]] = defaultdict(list)
-        self.declined: list[list[float]] = []  # of the unanswerable questions
+        self.declined: list[list[float]] = []  # for each unanswerable question, 100 if it was declined
         self.lines: list[tuple[str, str, list]] = []  # for the leaderboard: an id, an answer and paragraphs
 
     def facts(self, prediction: Prediction) -> list:
@@ -147,7 +159,7 @@ class MusiqueScorecard(HotpotScorecard):
         return super().add(row, prediction)
 
     def add_rejected(self, questions: Iterable[dict[str, str]]) -> int:
-        """The official scorer pairs lines by their place, so each goes back to its line of the gold file."""
+        """Also insert each rejected question at its line of the gold file: the scorer matches by line."""
         questions = sorted(questions, key=_line_number)
         for question in questions:
             self.lines.insert(_line_number(question) - 1, (question["id"], "", []))
@@ -165,19 +177,26 @@ class MusiqueScorecard(HotpotScorecard):
             metrics |= {official: metrics[ours] for official, ours in _MUSIQUE_NAMES.items()}
         if self.declined:
             metrics["unanswerable"] = _summary(self.declined, ["declined"])
-        groups = [
-            [scores[NAMES.index(name)] * (one[0] and other[0]) for name in ("f1", "sp_f1")]
-            for one, other in (pair for pair in self.pairs.values() if len(pair) == 2)
-            if (scores := one[1] or other[1])
-        ]
-        if groups:
+        if groups := self._group_scores():
             means = np.mean(groups, axis=0).round(2).tolist()
             metrics |= dict(zip(GROUP_NAMES, means, strict=True))
         return metrics
 
+    def _group_scores(self) -> list[list[float]]:
+        """Each pair's answer and support F1. Both are 0 unless answerability was right for both twins."""
+        groups = []
+        for pair in self.pairs.values():
+            if len(pair) != 2:
+                continue
+            (first_is_right, first_scores), (second_is_right, second_scores) = pair
+            if scores := first_scores or second_scores:
+                f1s = [scores[NAMES.index("f1")], scores[NAMES.index("sp_f1")]]
+                groups.append(f1s if first_is_right and second_is_right else [0.0, 0.0])
+        return groups
+
 
 def _line_number(rejected: dict[str, str]) -> int:
-    """From a position such as "line 12"."""
+    """The number in a rejected record's position, which reads like "line 12"."""
     return int(rejected["position"].split()[-1])
 
 

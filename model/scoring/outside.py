@@ -1,4 +1,4 @@
-"""Another system's predictions, from a file, so that they are scored exactly as a run's are."""
+"""Reads another system's predictions from a file, so that they can be scored exactly as a run's are."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -29,7 +29,7 @@ class OutsidePredictions:
             try:
                 if isinstance(record, Rejected):
                     raise record
-                for line in _lines(record):
+                for line in _predictions_in(record):
                     self._add(line)
             except Rejected as fault:
                 raise UserError(
@@ -47,10 +47,14 @@ class OutsidePredictions:
         if faults or not isinstance(evidence, list):
             raise Rejected("wrong_type", "a decision is yes, no or maybe, and evidence is a list")
         answer = optional_text(str(answer) if type(answer) is float else answer, "answer", limit=1 << 20)
-        self.by_id[id] = {"answer": answer, "evidence": list(map(_place, evidence)), "decision": decision}
+        self.by_id[id] = {
+            "answer": answer,
+            "evidence": list(map(_parse_evidence, evidence)),
+            "decision": decision,
+        }
 
     def require(self, ids: list[str]) -> None:
-        """A missing answer would have to be scored as 0 or left out, and either would mislead."""
+        """Refuse a file that lacks any of `ids`. Scoring those as 0, or leaving them out, would mislead."""
         if missing := [id for id in ids if id not in self.by_id]:
             raise UserError(
                 f"{self.path} has no answer for {len(missing):,} of the {len(ids):,} examples, such as "
@@ -58,20 +62,28 @@ class OutsidePredictions:
             )
 
     def prediction(self, row: Row, *, is_prose: bool, by_title: bool) -> Prediction:
-        """ROUGE-Lsum needs prose with one sentence a line. Facts scored `by_title` may be of any title."""
+        """The file's prediction for a row.
+
+        With `is_prose`, the answer is split into one sentence a line, which ROUGE-Lsum needs. With
+        `by_title`, facts are scored by their titles, so a fact that is not in the document is simply wrong.
+        With neither, such a fact cannot be scored, and is refused.
+        """
         line = self.by_id[row["id"]]
         answer = line["answer"]
         if is_prose and "\n" not in answer:
             answer = "\n".join(split_sentences(answer))
-        evidence = [_evidence(row, *place) for place in line["evidence"]]
+        evidence = [_evidence(row, *location) for location in line["evidence"]]
         if not (is_prose or by_title or all("text" in fact for fact in evidence)):
             raise UserError(f"{self.path}: some evidence of {row['id']!r} is not in its document. Mend it.")
         evidence = [{"text": "", **fact} for fact in evidence]
-        given = Prediction(id=row["id"], question=row["question"], answer=answer, evidence=evidence)
-        return given | {"decision": line["decision"]} if line["decision"] else given
+        prediction = Prediction(id=row["id"], question=row["question"], answer=answer, evidence=evidence)
+        if line["decision"]:
+            prediction["decision"] = line["decision"]
+        return prediction
 
 
-def _lines(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _predictions_in(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A record is one prediction, or else HotpotQA's leaderboard object, which holds all of them."""
     if "id" in record:
         yield record
     elif isinstance(answers := record["answer"], dict) and isinstance(facts := record["sp"], dict):
@@ -80,8 +92,8 @@ def _lines(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
         raise Rejected("wrong_type", "`answer` and `sp` are not objects by id")
 
 
-def _place(fact: Any) -> tuple[str | None, int | None, int]:
-    """A title or a paragraph, or both, and a sentence within that."""
+def _parse_evidence(fact: Any) -> tuple[str | None, int | None, int]:
+    """The title, paragraph index and sentence index of a fact. One of the first two may be None."""
     match fact:
         case [str(title), int(sentence)]:
             return title, None, sentence
@@ -93,7 +105,7 @@ def _place(fact: Any) -> tuple[str | None, int | None, int]:
 
 
 def _evidence(row: Row, title: str | None, paragraph: int | None, sentence: int) -> Evidence:
-    """It has a `text` only if the document has that sentence."""
+    """Look a fact up in the row. The result has a `text` only if the document has that sentence."""
     titles = dict(enumerate(row["titles"]))
     if paragraph is None:
         paragraph = next((number for number, known in titles.items() if known == title), -1)

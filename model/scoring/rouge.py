@@ -26,7 +26,7 @@ class Rouge:
         self.scorer = RougeScorer(types, tokenizer=SimpleNamespace(tokenize=stems))
 
     def __call__(self, reference: str, answer: str) -> list[float]:
-        """Both texts have one sentence a line, which is what rougeLsum goes by."""
+        """The F1 of each ROUGE type. Both texts must have one sentence a line, which rougeLsum relies on."""
         scores = self.scorer.score(reference, answer)
         return [100 * scores[name].fmeasure for name in self.types]
 
@@ -41,28 +41,31 @@ class RougeScorecard:
         self.scores: list[list[float]] = []
         self.baselines: dict[str, list[list[float]]] = {name: [] for name in BASELINES}
         self.faults: dict[str, list[list[bool]]] = {"answers": [], "references": []}
-        self.unreadable = 0  # references
-        self.as_generated: list[list[float]] = []  # of answers that were checked before they were shown
-        self.sentences: Counter[str] = Counter()  # of those, by why they were refused, or "" if shown
-        self.keep_written = 0  # answers
+        self.unreadable_references = 0  # ROUGE reads only a to z, so it misses text in other scripts
+        # The rest are for runs that check each generated sentence against the source.
+        self.as_generated: list[list[float]] = []  # the answers' scores before the check
+        self.sentences: Counter[str] = Counter()  # generated sentences by reason for refusal, or "" if kept
+        self.keep_written = 0  # the number of answers that keep a generated sentence
 
     def score(self, row: Row, prediction: Prediction) -> list[float] | None:
         return self.rouge("\n".join(row["answer"]), prediction["answer"]) if row["answer"] else None
 
     def add(self, row: Row, prediction: Prediction) -> float | None:
-        """Gives the example's ROUGE-1, or None if it has no reference."""
+        """Record a prediction. Return its ROUGE-1, or None if the row has no reference."""
         if not row["answer"]:
             return None
         reference = "\n".join(row["answer"])
-        self.unreadable += sum(map(len, stems(reference))) < sum(map(str.isalpha, reference)) / 3
+        if sum(map(len, stems(reference))) < sum(map(str.isalpha, reference)) / 3:
+            self.unreadable_references += 1
         self.scores.append(self.rouge(reference, prediction["answer"]))
-        generated = prediction["generated" if "generated" in prediction else "answer"]
+        generated = prediction.get("generated", prediction["answer"])
         if "generated" in prediction:
             self.as_generated.append(self.rouge(reference, generated))
             self.sentences[""] += prediction["quoted"].count(False)
-            self.keep_written += not all(prediction["quoted"])
+            if not all(prediction["quoted"]):
+                self.keep_written += 1
             self.sentences.update(sentence["reason"] for sentence in prediction["replaced"])
-        # Checking removes these faults, so among the shown answers their rates would say nothing.
+        # The check removes these faults, so they are counted in the text from before the check.
         self.faults["answers"].append(find_faults(row, generated))
         self.faults["references"].append(find_faults(row, reference))
         for name, baseline in BASELINES.items():
@@ -75,14 +78,14 @@ class RougeScorecard:
         return {
             **summarise(self.scores, ROUGE_TYPES),
             "scored": len(self.scores),
-            "unreadable_references": self.unreadable,
+            "unreadable_references": self.unreadable_references,
             "faults": {
                 texts: summarise(100 * np.array(found), list(FAULTS)) for texts, found in self.faults.items()
             },
             "baselines": {name: summarise(scores, ROUGE_TYPES) for name, scores in self.baselines.items()},
-        } | self._checking()
+        } | self._check_metrics()
 
-    def _checking(self) -> dict[str, Any]:
+    def _check_metrics(self) -> dict[str, Any]:
         if not self.as_generated:
             return {}
         counts = {reason: self.sentences[reason] for reason in REASONS}

@@ -19,8 +19,11 @@ def ask(run, *flags, documents=(BREAD,)):
     hopgraph("answer", "--run", run, "--question", QUESTION, "--document", *documents, *flags)
 
 
-def without_scores(prediction):
-    """Batch neighbours move a score in its seventh digit, and that can change how it is rounded."""
+def as_answer_gives_it(prediction):
+    """Drop the id and the fields that only `evaluate` gives, and let scores differ by their rounding.
+
+    The other examples in a batch can move a score in its seventh digit.
+    """
     evidence = [fact | {"score": pytest.approx(fact["score"], abs=2e-4)} for fact in prediction["evidence"]]
     kept = {
         key: value
@@ -44,8 +47,8 @@ def test_answer_gives_what_evaluate_gives(shards, fixture, request, tmp_path):
         example = examples[expected["id"]]
         alone = answerer.answer(example.question, "\n\n".join(example.texts))
         del alone["id"]
-        assert alone == without_scores(expected)
-        assert from_file[expected["id"]] == without_scores(expected)
+        assert alone == as_answer_gives_it(expected)
+        assert from_file[expected["id"]] == as_answer_gives_it(expected)
 
 
 def test_several_files_keep_their_titles_however_they_were_saved(extractive_run, tmp_path, capsys):
@@ -86,7 +89,7 @@ def test_the_length_can_be_set(run, extractive_run):
 
 
 def test_a_long_document_is_read_whole_or_the_answer_says_what_was_not(extractive_run, monkeypatch):
-    # Every path counts as needed, so that there is a graph to draw.
+    # Pretend that cutting any path lowers its sentence's score, so that there are paths to draw.
     monkeypatch.setattr(
         "hopgraph.model.trace.Trace.needed_path", lambda trace, end: (trace.strongest_paths([end])[end], 0.1)
     )
@@ -152,7 +155,7 @@ def test_public_layouts_need_no_labels(extractive_run, dataset, content, tmp_pat
 
 
 @pytest.mark.parametrize("flags", [("--question", "Why?"), ("--dataset", "custom", "--input", "a", "--json")])
-def test_half_a_request_is_refused(flags):
+def test_an_incomplete_set_of_flags_is_refused(flags):
     with pytest.raises(SystemExit, match="Give --question and --document"):
         hopgraph("answer", "--run", "run", *flags)
 

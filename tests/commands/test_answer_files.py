@@ -30,7 +30,7 @@ def test_a_file_of_questions_gets_a_line_for_each(handbook_index, tmp_path):
     ]
 
 
-def test_an_output_never_costs_an_earlier_file_an_input_or_a_run(extractive_run, tmp_path):
+def test_a_failed_command_spares_the_earlier_output_the_input_and_the_run(extractive_run, tmp_path):
     source, output = tmp_path / "in.csv", tmp_path / "out.jsonl"
     source.write_text(text := "question,document\n" + "Why?,So.\n" * 30 + 'Why?,"never closed\n')
     output.write_text(earlier := json.dumps({"id": "1", "question": "Why?", "answer": "", "evidence": []}))
@@ -63,22 +63,16 @@ def test_an_output_never_replaces_a_document_an_index_or_another_file(handbook_i
 
 @pytest.mark.parametrize("in_evidence", [False, True])
 def test_a_file_of_answers_keeps_its_permissions_and_a_users_fields(handbook_index, tmp_path, in_evidence):
-    (questions := tmp_path / "in.jsonl").write_text(json.dumps({"question": QUESTION}))
-    command = (
-        "answer",
-        "--index",
-        handbook_index,
-        "--input",
-        questions,
-        "--output",
-        output := tmp_path / "out",
-    )
+    questions, output = tmp_path / "in.jsonl", tmp_path / "out"
+    questions.write_text(json.dumps({"question": QUESTION}))
+    command = ("answer", "--index", handbook_index, "--input", questions, "--output", output)
     hopgraph(*command)
     output.chmod(0o600)
     hopgraph(*command)
     assert output.stat().st_mode & 0o777 == 0o600
     (line,) = read_json_lines(output)
-    (line["evidence"][0] if in_evidence else line)["verdict"] = "right"
+    edited = line["evidence"][0] if in_evidence else line
+    edited["verdict"] = "right"
     output.write_text(json.dumps(line))
     with pytest.raises(SystemExit, match="`verdict` has been added"):
         hopgraph(*command)

@@ -46,7 +46,7 @@ def test_only_the_settings_that_differ_are_listed(shards, extractive_run, tmp_pa
     }
 
     metrics = json.loads((first / "metrics.json").read_text())
-    del metrics["settings"]  # as the last release wrote it
+    del metrics["settings"]  # evaluations from earlier releases lack them
     (first / "metrics.json").write_text(json.dumps(metrics))
     evaluate(shards, tmp_path / "second", *flags)
     assert "does not record its settings" in capsys.readouterr().out
@@ -100,9 +100,8 @@ def test_own_records_refuse_evidence_that_is_not_in_the_document(tmp_path):
 
     def scored(sentence):
         line = {"id": "asked", "answer": "Norvik", "evidence": [["Aldous Works", sentence]]}
-        return evaluate(shards, tmp_path / "out", "--predictions", write_lines(tmp_path / "p.jsonl", [line]))[
-            0
-        ]
+        predictions = write_lines(tmp_path / "p.jsonl", [line])
+        return evaluate(shards, tmp_path / "out", "--predictions", predictions)[0]
 
     assert (scored(1)["sp_prec"], scored(1)["sp_recall"]) == (100, 50)
     with pytest.raises(SystemExit, match="not in its document"):

@@ -118,7 +118,10 @@ def test_the_label_is_not_read_when_answering(trials, deciding_run, extractive_r
 
 
 def noisy_trials(count, seed):
-    """One wording is right 90% of the time, and the other tells nothing. Each trial has a word of its own."""
+    """Rows whose wording either means "no" 90% of the time, or says nothing about the decision.
+
+    Each row also has a unique word, which a model could memorise.
+    """
     random = np.random.default_rng(seed)
     for number in range(count):
         is_clear = number % 2
@@ -127,7 +130,7 @@ def noisy_trials(count, seed):
         yield {"question": "Does it help?", "sentences": [sentence], "relevance": [0.5], "decision": decision}
 
 
-def test_the_probability_is_how_often_it_is_right_whatever_other_labels_it_learns_from():
+def test_the_probability_is_calibrated_on_the_preferred_rows_alone():
     model = DecisionModel()
     model.fit(noisy_trials(400, seed=0), (row | {"decision": "yes"} for row in noisy_trials(100, seed=1)))
     vague, clear = map(model, noisy_trials(2, seed=2))

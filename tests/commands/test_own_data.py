@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import SAMPLE, evaluate, hopgraph, read_json_lines
+from support import SAMPLE, evaluate, hopgraph, read_json_lines, rows_of
 from support.raw import quick_preprocess
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -60,10 +60,9 @@ def test_fine_tuning_refuses_what_would_not_fit_the_weights(extractive_run, own_
 def test_a_record_with_no_answer_is_answered_and_not_scored(extractive_run, own_shards, tmp_path):
     metrics, predictions = evaluate(own_shards, tmp_path, "--run", extractive_run)
     assert (metrics["examples"], metrics["scored"]) == (4, 3)
-    assert [(bool(p["answer"]), bool(p["reference"])) for p in predictions[:2]] == [
-        (True, False),
-        (True, True),
-    ]
+    assert [bool(prediction["reference"]) for prediction in predictions] == [False, True, True, True]
+    for row, prediction in zip(rows_of(own_shards, "test"), predictions, strict=True):
+        assert set(prediction["answer"].split("\n")) <= set(row["sentences"])
     assert evaluate(own_shards, tmp_path, "--run", extractive_run, "--limit", 1)[0]["scored"] == 0
 
 

@@ -33,7 +33,7 @@ def browser():
 
 @pytest.fixture
 def opened(browser, tmp_path):
-    """Shows a page, and checks afterwards that it loaded nothing else and has no foreign element."""
+    """A function that opens a page. Afterwards, check that it fetched nothing and has no script or image."""
     page, path, requests = browser.new_page(), tmp_path / "page.html", []
     page.on("request", lambda request: requests.append(request.url))
 
@@ -60,7 +60,7 @@ def test_the_document_is_shaded_by_the_scores_and_relations_can_be_told_apart(
     )
     alphas = [float(shade.rstrip(")").split(",")[3]) for shade in shades]
     assert alphas == pytest.approx(explanation.run.trace.scores.tolist(), abs=0.006)
-    assert page.locator("#paths li").count() == len(explanation.run.paths) * 2  # evidence sentences and hops
+    assert page.locator("#paths li").count() == len(explanation.run.paths) * 2  # each path has two hops
 
     moves = [move for path in explanation.run.paths.values() for move in path]
     walked = {(move.relation, frozenset(move[1:3])) for move in moves if move.source != move.target}
@@ -118,9 +118,9 @@ def test_users_text_stays_text_in_an_explanation(run, opened):
 def test_a_chain_is_marked_and_drawn_with_a_few_rivals(handbook, opened):
     explanation = handbook.explain("Which team maintains the service that turns invoices into PDF files?")
     page = opened(explanation.page())
-    assert page.locator(".hop mark.link").all_inner_texts() == ["Quillpress"] * 2  # in each hop
+    assert page.locator(".hop mark.link").all_inner_texts() == ["Quillpress"] * 2  # once in each hop
     assert page.locator(".hop mark.answer").all_inner_texts() == [explanation.prediction["answer"]]
-    assert page.locator("svg .on-chain").count() == 3  # with the question
+    assert page.locator("svg .on-chain").count() == 3  # the question and two passages
     assert 1 <= page.locator("svg .passed-over").count() <= 3
 
 
@@ -130,7 +130,7 @@ def test_users_text_stays_text_in_a_chain(handbook, opened):
     assert page.text_content("#passage-1 p") == MARKUP
 
 
-def test_the_report_has_the_scores_the_curves_and_both_ends(shards, run, opened, tmp_path):
+def test_the_report_has_the_scores_the_curves_and_the_examples(shards, run, opened, tmp_path):
     metrics, predictions = evaluate(shards, tmp_path, "--run", run)
     page = opened((tmp_path / "report.html").read_text(encoding="utf-8"))
     assert page.locator("tr > th:first-child").all_inner_texts() == ["", "gmqs-abs-joint", *BASELINES]

@@ -1,4 +1,4 @@
-"""Scores that would silently mislead."""
+"""Inputs on which a score would mislead, unless `evaluate` allowed for them or gave a warning."""
 
 import json
 

@@ -58,10 +58,8 @@ def test_2wiki_scores_sentences_and_aliases(tmp_path):
     }
 
 
-def test_the_baselines():
-    given = {name: baseline(ROW) for name, baseline in FACT_BASELINES.items()}
-    assert given == {
-        "tf-idf-facts": given["tf-idf-facts"] | {"answer": "Tern"},
-        "title-links": predicted("Tern", 0, 2),
-    }
-    assert [fact["title"] for fact in given["tf-idf-facts"]["evidence"]] == ["Tern", "Raven"]
+def test_the_fact_baselines_choose_their_sentences_and_answer_with_a_title():
+    by_tf_idf = FACT_BASELINES["tf-idf-facts"](ROW)
+    assert [fact["title"] for fact in by_tf_idf["evidence"]] == ["Tern", "Raven"]
+    assert by_tf_idf["answer"] == "Tern"
+    assert FACT_BASELINES["title-links"](ROW) == predicted("Tern", 0, 2)

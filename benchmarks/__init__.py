@@ -1,1 +1,1 @@
-"""What `make bench` and `make hgn-table` run. None of it is in the wheel."""
+"""The scripts that measure speed, memory and quality for docs/results.md. They are not in the wheel."""

@@ -1,4 +1,4 @@
-"""`make bench`: run every pair, print the medians, and write the ratios to build/bench.json."""
+"""`make bench`: time our code against its peers, print the medians, and write build/bench.json."""
 
 import argparse
 import json

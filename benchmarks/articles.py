@@ -1,4 +1,4 @@
-"""A sample of WikiHow's articles, as a raw folder of its own."""
+"""Samples WikiHow's articles, and writes the sample as a raw input folder."""
 
 import csv
 import heapq
@@ -9,11 +9,11 @@ from ..pipeline.example import Example, Rejected, Skipped, stable_hash
 from ..pipeline.sources.raw_input import RawInput
 from ..pipeline.sources.records import read_records
 
-_DEV_SHARE = 100  # one article in this many is dev, so that the shards can be trained on
+_DEV_EVERY = 100  # one article in this many is dev, so that the shards can be trained on
 
 
 def sample_articles(folder: Path, articles: int) -> list[dict[str, str]]:
-    """Raw training rows, chosen by hash."""
+    """A repeatable sample of the raw training records, chosen by a hash of their titles."""
     raw = RawInput("wikihow", str(folder))
 
     def is_training(record: Any) -> bool:
@@ -34,5 +34,5 @@ def write_articles(records: list[dict[str, str]], folder: Path) -> Path:
         writer = csv.DictWriter(file, list(records[0]))
         writer.writeheader()
         writer.writerows(records)
-    (folder / "all_val.txt").write_text("".join(f"{r['title']}\n" for r in records[::_DEV_SHARE]), "utf-8")
+    (folder / "all_val.txt").write_text("".join(f"{r['title']}\n" for r in records[::_DEV_EVERY]), "utf-8")
     return folder

@@ -1,4 +1,7 @@
-"""The default writer, against the same model in plain transformers with the same frozen weights and check."""
+"""Times the default pretrained writer against the same model run through plain transformers.
+
+Both sides freeze the same weights, and both check their answers against the source.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -21,9 +24,9 @@ from ..train import train
 from .timing import Work, measure, wait_for_gpu
 
 EXAMPLES = 12
-_FIRST_STEPS = 20  # so that the check is given sentences, as it is in use
-_PLAIN_BATCH = 16  # passages that `generate` is given at once
-_RATE = 1e-5
+_FIRST_STEPS = 20  # enough training for the writer to produce real sentences for the check
+_PLAIN_BATCH = 16  # how many passages `generate` is given at once
+_LEARNING_RATE = 1e-5
 
 
 class Passage(NamedTuple):
@@ -49,9 +52,10 @@ def compare(shards: str, work: Path, repeats: int, run: str | None = None) -> di
             f"Plain {job}": partial(plain, run, shards, is_sorted=False),
             f"Sorted {job}": partial(plain, run, shards, is_sorted=True),
         }
-        results["sides"] |= (measured := measure(sides, repeats))
-        of_ours, of_plain, of_sorted = (side["median"] for side in measured.values())
-        results |= {f"{job}_vs_plain": of_ours / of_plain, f"{job}_vs_sorted": of_ours / of_sorted}
+        measured = measure(sides, repeats)
+        results["sides"] |= measured
+        our_rate, plain_rate, sorted_rate = (side["median"] for side in measured.values())
+        results |= {f"{job}_vs_plain": our_rate / plain_rate, f"{job}_vs_sorted": our_rate / sorted_rate}
     return results
 
 
@@ -62,7 +66,7 @@ def _open(run: str, shards: str, split: str) -> tuple[BackboneTask, list[Row]]:
 
 
 def _timed(work: Callable[[list[Row]], object], rows: list[Row]) -> Work:
-    """Both sides start from text."""
+    """Warm up on one row, and return the work to time. It starts from text, so tokenising is included."""
 
     def run() -> int:
         work(rows)
@@ -87,9 +91,9 @@ def _train_ours(run: str, shards: str) -> Work:
     optimiser = Optimiser(task)
 
     def steps(rows: list[Row]) -> None:
-        for of_step in _batches(rows, task.settings.batch_size, _characters):  # as the loader buckets them
-            batch = task.batcher.training_batch(stack(list(map(task.encode, of_step))))
-            optimiser.step([(to_device(batch, task.device), 1.0)], _RATE)
+        for step_rows in _batches(rows, task.settings.batch_size, _characters):  # as the loader buckets them
+            batch = task.batcher.training_batch(stack(list(map(task.encode, step_rows))))
+            optimiser.step([(to_device(batch, task.device), 1.0)], _LEARNING_RATE)
 
     return _timed(steps, rows)
 
@@ -100,7 +104,7 @@ def _answer_ours(run: str, shards: str) -> Work:
 
 
 def plain_passages(task: BackboneTask, rows: list[Row]) -> list[Passage]:
-    """With no extractor, the plain side writes from every passage."""
+    """Every passage of the rows. The plain side has no extractor to choose among them."""
     passages = []
     for number, row in enumerate(rows):
         steps = steps_by_paragraph(row) if task.settings.by_paragraph else None
@@ -113,7 +117,7 @@ def plain_passages(task: BackboneTask, rows: list[Row]) -> list[Passage]:
 
 
 def plain_inputs(task: BackboneTask, passages: list[Passage]) -> Any:
-    """Cut to one window, as is usual. Ours reads the rest too."""
+    """Tokenise the passages, truncated to one window as is usual. Our side also reads what is beyond it."""
     prefix = task.tokenizer.decode(task.batcher.opening, skip_special_tokens=True)
     texts = [f"{prefix} {one.question}".strip() for one in passages], [one.text for one in passages]
     options = {"truncation": True, "max_length": task.batcher.window, "padding": True}
@@ -121,15 +125,15 @@ def plain_inputs(task: BackboneTask, passages: list[Passage]) -> Any:
 
 
 def _train_plain(run: str, shards: str, is_sorted: bool) -> Work:
-    """Each step takes as many examples as ours, and sorted, it takes the same ones."""
+    """Train with our batch size. With `is_sorted`, each batch also has the same examples as ours."""
     task, rows = _open(run, shards, "train")
     model = task.network.train().backbone
     trained = [weights for weights in model.parameters() if weights.requires_grad]
-    adam = torch.optim.Adam(trained, _RATE, fused=True)
+    adam = torch.optim.Adam(trained, _LEARNING_RATE, fused=True)
 
     def steps(rows: list[Row]) -> None:
-        for of_step in _batches(rows, task.settings.batch_size, _characters if is_sorted else None):
-            passages = [passage for passage in plain_passages(task, of_step) if passage.target]
+        for step_rows in _batches(rows, task.settings.batch_size, _characters if is_sorted else None):
+            passages = [passage for passage in plain_passages(task, step_rows) if passage.target]
             options = {"truncation": True, "max_length": task.settings.max_answer_words + 1, "padding": True}
             labels = task.tokenizer(
                 [one.target for one in passages], return_tensors="pt", **options
@@ -155,15 +159,14 @@ def _answer_plain(run: str, shards: str, is_sorted: bool) -> Work:
         for batch in _batches(passages, _PLAIN_BATCH, (lambda one: len(one.text)) if is_sorted else None):
             with inference():
                 tokens = task.writer.generate(plain_inputs(task, batch))
-            written |= {
-                (one.example, one.sentences[0]): of_one for one, of_one in zip(batch, tokens, strict=True)
-            }
+            for passage, passage_tokens in zip(batch, tokens, strict=True):
+                written[passage.example, passage.sentences[0]] = passage_tokens
         drafts = []
         for number, row in enumerate(rows):
-            own = [one.sentences for one in passages if one.example == number]
-            texts = [(sentences, written[number, sentences[0]]) for sentences in own]
-            lateness = torch.arange(len(row["sentences"])).numpy()  # in place of the extractor's scores
-            drafts.append(task.draft(row, texts, [0], lateness))
+            row_passages = [one.sentences for one in passages if one.example == number]
+            texts = [(sentences, written[number, sentences[0]]) for sentences in row_passages]
+            scores = torch.arange(len(row["sentences"])).numpy()  # a stand-in for the extractor's scores
+            drafts.append(task.draft(row, texts, [0], scores))
         check(drafts, task.entailment)
 
     return _timed(answer, rows)

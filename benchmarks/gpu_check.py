@@ -1,7 +1,7 @@
-"""`make gpu-check`: the GPU tests, and then each preset's training speed and memory, beside BART's.
+"""`make gpu-check`: run the GPU tests, then measure each preset's training speed and memory beside BART's.
 
-One compilation takes most of a minute, and a run has up to 16. So every side is timed on the same few
-batches: those that share a fixed shape with the batch of median size.
+Compiling one batch shape takes most of a minute, and a run has up to 16 shapes. So every measurement uses
+the same few batches, all of which are padded to the median shape.
 """
 
 import argparse
@@ -61,60 +61,55 @@ def _run_tests(shards: str, seconds: float) -> bool:
 
 
 def measure_presets(shards: str, presets: list[str], deadline: float, sides: tuple[str, ...] = SIDES) -> dict:
-    """Examples a second and peak MiB, or why there are none. The slow, compiled sides come last."""
+    """Measure examples a second and peak MiB for each (preset, side), or give "failed" or "out of time".
+
+    The compiled sides are slow to start, so they are measured last.
+    """
     results: dict[tuple[str, str], Any] = {
         (preset, side): "out of time" for preset in presets for side in sides
     }
     context = multiprocessing.get_context("spawn")
     for preset, side in sorted(results, key=lambda key: key[1] == "compiled"):
         if time.monotonic() < deadline:
-            answer = context.SimpleQueue()
-            process = context.Process(target=_measure, args=(shards, preset, side, answer))
+            queue = context.SimpleQueue()
+            process = context.Process(target=_measure, args=(shards, preset, side, queue))
             process.start()
             process.join(deadline - time.monotonic())
             if not process.is_alive():
-                results[preset, side] = "failed" if answer.empty() else answer.get()
+                results[preset, side] = "failed" if queue.empty() else queue.get()
             process.kill()
             print(f"{preset}, {side}: {_cell(results[preset, side])}", flush=True)
     return results
 
 
-def _measure(shards: str, preset: str, side: str, answer: Any) -> None:
+def _measure(shards: str, preset: str, side: str, queue: Any) -> None:
     bench = Bench(shards, replace(PRESETS[preset](), compile=side == "compiled"), _TIMED_STEPS)
-    places = _typical_steps(bench)
+    offsets = _typical_batch_offsets(bench)
     task = bench.bart() if side == "BART" else bench.ours()
     loader = bench.loader(task)
-    batches = (next(loader.batches(torch.device("cpu"), seen)) for seen in places)
+    batches = (next(loader.batches(torch.device("cpu"), seen)) for seen in offsets)
     on_device = [
         LocalBatch([(to_device(part, task.device), share) for part, share in parts], size)
         for parts, size in batches
     ]
     work = steps_on(task, on_device)
-    for _ in range(2 * (choose_device().type == "cuda")):  # a CUDA graph is recorded only after a warm-up
-        work()
+    if choose_device().type == "cuda":
+        for _ in range(2):  # a CUDA graph is recorded only after a warm-up
+            work()
     started, examples = time.perf_counter(), 0
     while time.perf_counter() - started < _TIMED_SECONDS:
         examples += work()
-    answer.put((examples / (time.perf_counter() - started), peak_mib()))
+    queue.put((examples / (time.perf_counter() - started), peak_mib()))
 
 
-def _typical_steps(bench: Bench) -> list[int]:
-    """As the numbers of examples before them."""
+def _typical_batch_offsets(bench: Bench) -> list[int]:
+    """Find batches of the median shape. Each is given as the number of examples that come before it."""
     loader, seen, steps = bench.loader(bench.ours(compile=True)), 0, []
     for batch in islice(loader.batches(torch.device("cpu")), _SAMPLED_STEPS):
         if len(batch.parts) == 1:
-            first = batch.parts[0][0]
-            steps.append(
-                (
-                    (
-                        len(first.words),
-                        len(first.answer_words),
-                        len(first.edges.weights),
-                        first.documents.mask.shape,
-                    ),
-                    seen,
-                )
-            )
+            part = batch.parts[0][0]
+            lengths = len(part.words), len(part.answer_words), len(part.edges.weights)
+            steps.append(((*lengths, part.documents.mask.shape), seen))
         seen += batch.examples
     median, _ = sorted(steps)[len(steps) // 2]
     return [seen for shape, seen in steps if shape == median][: bench.steps]

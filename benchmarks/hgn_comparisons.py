@@ -1,4 +1,4 @@
-"""What each comparison rule earns: answer F1 on the questions that it decides, with it and without it."""
+"""Measures each comparison rule: answer F1 on the questions that it decides, with and without the rule."""
 
 import argparse
 from collections import defaultdict
@@ -14,7 +14,10 @@ from ..pipeline.shards import ShardFolder, read_rows
 
 
 def tabulate(run: str, shards: str, split: str) -> str:
-    """Without a rule, its questions go to the judge. Those that the judge leaves go to the reader."""
+    """A Markdown table with a row for each rule.
+
+    Without a rule, its questions fall back to the judge, and to the reader if the judge gives no answer.
+    """
     system = load(Run(run), None, {})
     reader, rows = system.reader, list(read_rows(ShardFolder(shards).shards(split)))
     assert reader
@@ -25,7 +28,7 @@ def tabulate(run: str, shards: str, split: str) -> str:
             continue
         judged = guess(row["question"], found._replace(answer=""), passages, reader.judge.read)
         if answers := [comparison for comparison in (found, judged) if comparison.answer]:
-            without = answers[1].answer if answers[1:] else reader.read([row], [selection])[0].text
+            without = answers[1].answer if len(answers) > 1 else reader.read([row], [selection])[0].text
             pair = [best_answer_scores(text, row)["f1"] for text in (answers[0].answer, without)]
             scores[answers[0].rule].append(pair)
     lines = [f"| Rule, on {len(rows):,} questions | Decides | F1 with | F1 without |", "|---|---|---|---|"]

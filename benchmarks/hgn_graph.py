@@ -1,4 +1,7 @@
-"""What the selector's edges and rivals are worth, over seeds. Every variant shares one run's search."""
+"""Ablates the HGN selector's edges and rival paragraphs, over several seeds.
+
+Every variant reuses the trained paragraph search of one run.
+"""
 
 import argparse
 from pathlib import Path
@@ -17,13 +20,13 @@ VARIANTS = [
 
 
 def compare_selectors(run: str, shards: str, seeds: int) -> str:
-    """Each trains on the run's data, and is scored on the dev split of `shards`, with no reader."""
+    """Train each variant on the run's data, and score its supporting facts on the dev split of `shards`."""
     rows = [row for row in read_rows(ShardFolder(shards).shards("dev")) if row["support"]]
-    about = Run(run).description
+    description = Run(run).description
     flags = {
         "model": "hgn",
-        "data": about["data"],
-        "preset": about["preset"],
+        "data": description["data"],
+        "preset": description["preset"],
         "ranker": run,
         "stage": "selector",
     }

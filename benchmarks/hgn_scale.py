@@ -1,7 +1,7 @@
 """The disk and memory that HGN's `base` preset takes, on some shards and on ten copies of them.
 
-A one-layer model of the same width stands in for the pretrained ones: what they store of each question is the
-same, and their own size does not grow with the data. That size is counted apart, on the meta device.
+A one-layer model of the same width stands in for the pretrained models, since it caches just as much for each
+question. The real reader's memory does not grow with the data, and is counted separately on the meta device.
 """
 
 import argparse
@@ -18,11 +18,12 @@ from ..model.hgn.passage import MAX_TOKENS, PassageBatch
 from ..model.hgn.reader import SpanReader
 from ..model.hgn.settings import base
 from ..pipeline.shards import FITTED, MANIFEST, ShardFolder, checksum, encode_rows
-from .memory import COPIES, PeakMemory
+from .memory import COPIES_PER_WEIGHT, PeakMemory
 from .timing import Work, measure, run_hopgraph
 
 WORK = Path("build/bench/hgn_scale").resolve()
-SCALE, FULL_SIZE = 10, 90_447
+SCALE = 10
+FULL_SIZE = 90_447  # the questions in HotpotQA's training set
 
 
 def main() -> None:
@@ -34,7 +35,8 @@ def main() -> None:
     _save_stand_in(base().selector.encoder, WORK / "model")
     table = []
     for copies in (1, SCALE):
-        questions = _write_copies(source, copies, (folder := WORK / str(copies)) / "shards")
+        folder = WORK / str(copies)
+        questions = _write_copies(source, copies, folder / "shards")
         (measured,) = measure({f"{questions:,} questions": partial(_train, folder, questions)}, 1).values()
         table.append([questions, _mib(folder / "shards"), _mib(folder / "cache"), measured["peak_mib"]])
     few, many = table
@@ -46,19 +48,18 @@ def main() -> None:
 
 
 def _largest_step_gib() -> float:
-    """In fp32 and with unfused attention, so a GPU in bf16 needs less."""
+    """The memory of the reader's largest step, in fp32 with unfused attention. A GPU in bf16 needs less."""
     settings = base().reader
     config = transformers.AutoConfig.from_pretrained(settings.encoder)
     with torch.device("meta"):
         reader = SpanReader(settings, transformers.AutoModelForQuestionAnswering.from_config(config), False)
         ids = torch.zeros(settings.batch_tokens // MAX_TOKENS, MAX_TOKENS, dtype=torch.long)
         spans, facts = ids[:, None] > ids[:, :, None], ids[:, : settings.sentences].float()
-        mask = ~spans[:, None]  # a mask of two dimensions would be read, which the meta device cannot do
+        mask = ~spans[:, None]  # transformers would read a 2-D mask's values, and meta tensors have none
         with PeakMemory() as counted:
-            reader(PassageBatch(ids, ids, mask, ids, spans, ids[:, 0], ids, facts, spans[:, 0, 0]))[
-                "loss"
-            ].backward()
-    return (counted.peak + COPIES * sum(weights.nbytes for weights in reader.parameters())) / 2**30
+            batch = PassageBatch(ids, ids, mask, ids, spans, ids[:, 0], ids, facts, spans[:, 0, 0])
+            reader(batch)["loss"].backward()
+    return (counted.peak + COPIES_PER_WEIGHT * sum(weights.nbytes for weights in reader.parameters())) / 2**30
 
 
 def _save_stand_in(name: str, folder: Path) -> None:
@@ -68,7 +69,10 @@ def _save_stand_in(name: str, folder: Path) -> None:
 
 
 def _write_copies(source: ShardFolder, copies: int, folder: Path) -> int:
-    """Of the training split. Each copy's questions differ, so that no cache serves two."""
+    """Write `copies` copies of the training split, and return the number of questions.
+
+    Each copy's questions are changed slightly, so that copies cannot share a cache entry.
+    """
     shutil.copytree(Path(source.path, FITTED), folder / FITTED)
     entries: list[dict] = []
     for copy in range(copies):
@@ -77,7 +81,8 @@ def _write_copies(source: ShardFolder, copies: int, folder: Path) -> int:
             data = encode_rows(
                 [row | {name: f"{row[name]} {copy}" for name in ("id", "question")} for row in rows]
             )
-            (folder / (path := f"{len(entries)}.parquet")).write_bytes(data)
+            path = f"{len(entries)}.parquet"
+            (folder / path).write_bytes(data)
             entries.append(
                 {
                     "path": path,
@@ -95,8 +100,8 @@ def _train(folder: Path, questions: int) -> Work:
     def work() -> int:
         os.environ["HOPGRAPH_CACHE"] = str(folder / "cache")
         models = [f"--{stage}-encoder={WORK / 'model'}" for stage in ("selector", "reader")]
-        places = [f"--data={folder / 'shards'}", f"--output={folder / 'run'}"]
-        run_hopgraph("train", "--model=hgn", "--preset=base", "--max-steps=2", *models, *places)
+        paths = [f"--data={folder / 'shards'}", f"--output={folder / 'run'}"]
+        run_hopgraph("train", "--model=hgn", "--preset=base", "--max-steps=2", *models, *paths)
         return questions
 
     return work

@@ -1,4 +1,7 @@
-"""`make hgn-table TABLE=…`: the HGN paper's Tables 2 and 3, and its ablation of edge types, as Markdown."""
+"""`make hgn-table TABLE=…`: run an HGN experiment, and write its results as a Markdown table.
+
+`top_n` and `reader` are the experiments of the paper's Tables 2 and 3. `edges` ablates the edge types.
+"""
 
 import argparse
 from collections.abc import Iterator
@@ -25,7 +28,7 @@ STRATEGIES: dict[str, dict[str, Any]] = {
 }
 WORK = Path("build/hgn_table")
 
-Variants = Iterator[tuple[str, Ablation]]  # each with its run's folder
+Variants = Iterator[tuple[str, Ablation]]  # the name of each variant's run folder, and the variant
 
 
 def top_n(arguments: argparse.Namespace) -> Variants:
@@ -60,18 +63,19 @@ TABLES = {table.__name__: table for table in (top_n, reader, edges)}
 
 
 def tabulate(arguments: argparse.Namespace) -> Iterator[str]:
-    """The readers' table scores answers, and the others supporting facts."""
+    """Yield the table's lines. The `reader` table scores answers, and the others score supporting facts."""
     rows = [
         row
         for row in read_rows(ShardFolder(arguments.shards).shards("dev"), limit=arguments.limit)
         if row["facts"]
     ]
     flags = {"model": "hgn", "data": [arguments.shards], "max_steps": arguments.max_steps}
-    trained: set[str] = set()  # by this command; an earlier command's runs are replaced
+    trained: set[str] = set()  # folders trained by this command; an earlier command's runs are replaced
     prefix = "" if arguments.table == "reader" else "sp_"
     yield "| | EM | Precision | Recall | F1 (95% interval) |\n|---|---|---|---|---|"
     for folder, variant in TABLES[arguments.table](arguments):
-        is_first, trained = folder not in trained, {*trained, folder}
+        is_first = folder not in trained
+        trained.add(folder)
         outcome = run_ablation(
             variant, WORK / folder, flags | {"overwrite": is_first}, rows, HotpotScorecard().score
         )
@@ -95,7 +99,8 @@ def main() -> None:
         table = "\n".join(tabulate(arguments))
     except UserError as error:
         parser.exit(1, f"{error}\n")
-    (path := WORK / f"{arguments.table}.md").write_text(f"{table}\n")
+    path = WORK / f"{arguments.table}.md"
+    path.write_text(f"{table}\n")
     print(f"\n{table}\n\nWritten to {path}.")
 
 

@@ -1,4 +1,4 @@
-"""The time and memory of `hopgraph index`: beside a peer, at scale, and for one changed file."""
+"""Times `hopgraph index`: against sentence-transformers, at ten times the size, and after one edit."""
 
 import json
 import shutil
@@ -25,15 +25,16 @@ _FILES = 1_000
 _PEER = "sentence-transformers, embedding alone"
 
 
-class _Idle(Embedder):
-    """It gives vectors of noise, so that the rest of the work can be timed at scale."""
+class _RandomEmbedder(Embedder):
+    """Returns random vectors, so that the rest of the indexing can be timed at scale."""
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         return np.random.default_rng(0).normal(size=(len(texts), 384))
 
 
 def indexing(collections: Path) -> None:
-    records = read_records(whole := collections / "2wiki/corpus.jsonl")
+    whole = collections / "2wiki/corpus.jsonl"
+    records = read_records(whole)
     WORK.mkdir(parents=True, exist_ok=True)
     copies = [
         {name: f"{text} {copy}" for name, text in record.items()}
@@ -41,19 +42,20 @@ def indexing(collections: Path) -> None:
         for record in records
     ]
     runs = {
-        "tenth": (_write("tenth", records[::SCALE]), True),
+        "tenth": (_write_records("tenth", records[::SCALE]), True),
         "2wiki": (whole, True),
         "2wiki, not embedded": (whole, False),
-        "tenfold, not embedded": (_write("tenfold", copies), False),
+        "tenfold, not embedded": (_write_records("tenfold", copies), False),
     }
-    sides = {name: partial(_side, input, WORK / name, embeds) for name, (input, embeds) in runs.items()}
+    sides = {name: partial(_ours, input, WORK / name, embeds) for name, (input, embeds) in runs.items()}
     results = measure(sides | {_PEER: partial(_peer, WORK / "2wiki")}, 1)
-    row("Indexing", "Passages", "Seconds", "Peak MiB of a process")
+    print_row("Indexing", "Passages", "Seconds", "Peak MiB of a process")
     for name, result in results.items():
         passages = read_manifest(str(WORK / ("2wiki" if name == _PEER else name)))["passages"]
-        row(name, f"{passages:,}", f"{1 / result['median']:.0f}", f"{result['peak_mib']:,}")
+        print_row(name, f"{passages:,}", f"{1 / result['median']:.0f}", f"{result['peak_mib']:,}")
 
-    shutil.rmtree(folder := WORK / "files", ignore_errors=True)
+    folder = WORK / "files"
+    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     for number, record in enumerate(records[:_FILES]):
         (folder / f"{number}.md").write_text(f"# {record['title']}\n\n{record['text']}", encoding="utf-8")
@@ -63,17 +65,18 @@ def indexing(collections: Path) -> None:
     print(f"One changed file among {_FILES:,}: {seconds(update):.1f} s")
 
 
-def _write(name: str, records: list[dict[str, Any]]) -> Path:
-    (path := WORK / f"{name}.jsonl").write_text("".join(f"{json.dumps(record)}\n" for record in records))
+def _write_records(name: str, records: list[dict[str, Any]]) -> Path:
+    path = WORK / f"{name}.jsonl"
+    path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
     return path
 
 
-def _side(input: Path, output: Path, embeds: bool) -> Work:
+def _ours(input: Path, output: Path, embeds: bool) -> Work:
     def work() -> int:
         if embeds:
             run_hopgraph("index", f"--input={input}", f"--output={output}")
         else:
-            with mock.patch.object(launch, "Embedder", _Idle):
+            with mock.patch.object(launch, "Embedder", _RandomEmbedder):
                 launch.build_index(str(input), str(output), (), "auto", None, ())
         return 1
 
@@ -82,7 +85,7 @@ def _side(input: Path, output: Path, embeds: bool) -> Work:
 
 
 def _peer(folder: Path) -> Work:
-    """With its defaults, on the same passages. Its start-up is not timed, though ours is."""
+    """Embed the same passages with sentence-transformers' defaults. Its start-up is not timed; ours is."""
     from sentence_transformers import SentenceTransformer
 
     index, model = Index.open(str(folder)), SentenceTransformer(EMBEDDER, revision=REVISIONS[EMBEDDER])
@@ -101,5 +104,5 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def row(*cells: object) -> None:
+def print_row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)

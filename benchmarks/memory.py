@@ -23,10 +23,12 @@ from ..model.systems import SYSTEMS
 from ..pipeline.row import Row
 from ..pipeline.shards import END, Vocabulary
 
-COPIES = 4  # of each weight: itself, its gradient, and Adam's two moments
+COPIES_PER_WEIGHT = 4  # the weight itself, its gradient, and Adam's two moments
 
 
 class PeakMemory(TorchDispatchMode):
+    """While active, records the largest total size in bytes of the live tensors that operations return."""
+
     def __init__(self) -> None:
         super().__init__()
         self.alive: weakref.WeakSet = weakref.WeakSet()
@@ -41,8 +43,11 @@ class PeakMemory(TorchDispatchMode):
         return result
 
 
-def dense_row(settings: Settings, words: int) -> Row:
-    """Every sentence has `words` but the first. That one, the question and the answer fill their caps."""
+def worst_case_row(settings: Settings, words: int) -> Row:
+    """A row with as many sentences as the settings allow, each of `words` tokens.
+
+    The question, the answer and the first sentence are as long as the settings allow.
+    """
     count, longest = settings.max_sentences, [END + 1] * settings.max_sentence_words
     return {
         "word_ids": [longest, longest, *[longest[:words]] * (count - 1)],
@@ -61,12 +66,14 @@ def peak_gib(settings: Settings, words: int) -> float:
     spellings, meta = list(map(str, range(settings.vocabulary_size))), torch.device("meta")
     vocabulary = Vocabulary(spellings, spellings, [settings.min_word_examples] * len(spellings))
     task = WordTask(SYSTEMS["gmqs-abs-joint"].variant, settings, vocabulary, meta)
-    example = task.batcher.encode(dense_row(settings, words))
+    example = task.batcher.encode(worst_case_row(settings, words))
     sizes = example["size"].repeat(settings.batch_size, axis=0)
     largest = max(map(len, micro_batches(np.arange(len(sizes)), sizes, task.batcher.fits)))
     with PeakMemory() as counted:
         task.network(to_device(collate(stack([example] * largest)), meta))["loss"].backward()
-    return (counted.peak + COPIES * sum(weights.nbytes for weights in task.network.parameters())) / 2**30
+    return (
+        counted.peak + COPIES_PER_WEIGHT * sum(weights.nbytes for weights in task.network.parameters())
+    ) / 2**30
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Training, search and RGAT against their peers. Needs no Beam, spaCy or gensim."""
+"""Times GMQS's training, beam search and RGAT layer against their peers. Needs no Beam, spaCy or gensim."""
 
 import importlib.util
 from collections.abc import Callable
@@ -29,14 +29,16 @@ ANSWER_WORDS = 60  # WikiHow's average. Both searches are made to write exactly 
 SEARCH_BATCH = 16
 RGAT_PASSES = 10
 RGATCONV_BATCH = 4  # a whole batch does not fit in 23 GB
-_SHARDS = 40  # of the training split, evenly spaced: 10,000 examples
+_SHARDS = 40  # how many evenly spaced training shards are used, which is 10,000 examples
 
 
 @dataclass(frozen=True)
 class Bench:
+    """Builds our model and BART from the same settings, and loads the same data for both."""
+
     shards: str
     settings: Settings
-    steps: int  # in one timing
+    steps: int  # training steps in one timing
 
     def ours(self, **changes: Any) -> WordTask:
         vocabulary = Vocabulary.from_json(ShardFolder(self.shards).fitted_files()[VOCABULARY])
@@ -110,7 +112,7 @@ def steps_on(task: Task, batches: list[LocalBatch]) -> Work:
 
 
 def _training(bench: Bench, side: Callable[[Bench], Task]) -> Work:
-    """New batches from the loader, as in a run. Both sides get the same examples in the same batches."""
+    """Train on fresh batches from the loader, as a run does. Both sides get the same batches."""
     task = side(bench)
     loader, optimiser, turns = bench.loader(task), Optimiser(task), count()
 
@@ -146,7 +148,7 @@ def _search_bart(bench: Bench) -> Work:
 
     def search(examples: Any) -> None:
         batch = to_device(task.batcher.training_batch(stack(examples)), task.device)
-        with inference():  # so that it has our attention kernels
+        with inference():  # so that BART uses the same attention kernels as our model
             answers = task.network.eval().bart.generate(batch.words, attention_mask=batch.mask, **options)
         assert answers.size(1) == ANSWER_WORDS + 1
 

@@ -1,4 +1,4 @@
-"""The models' peers: transformers' BART and PyTorch Geometric's attention layers."""
+"""The models that ours are timed against: transformers' BART and PyTorch Geometric's attention layers."""
 
 from typing import Any, NamedTuple
 
@@ -16,8 +16,8 @@ from ..model.training.optimiser import Task
 from ..pipeline.row import Row
 from ..pipeline.shards import END, PAD, START, UNKNOWN
 
-_IGNORED = -100  # torch's mark for a target without a loss
-_COMPILED_STEP = 32  # tokens
+_IGNORED = -100  # cross-entropy's ignore_index
+_PAD_MULTIPLE = 32  # when compiling, lengths are padded to a multiple of this
 
 
 class BartBatch(NamedTuple):
@@ -27,7 +27,7 @@ class BartBatch(NamedTuple):
 
 
 class BartBatcher(Batcher):
-    """Our examples, in our batches, padded to the longest."""
+    """Gives BART the same examples in the same batches as our model, padded to the longest."""
 
     def __init__(self, ours: WordBatcher) -> None:
         self.ours, self.columns, self.key = ours, ours.columns, ours.key
@@ -47,8 +47,8 @@ class BartBatcher(Batcher):
         def padded(name: str, padding: int) -> Tensor:
             values, counts = examples[name]
             ids = pad_sequence(list(torch.from_numpy(values).long().split(counts.tolist())), True, padding)
-            if self.ours.settings.compile:  # it too gets a few fixed shapes
-                ids = nn.functional.pad(ids, (0, -ids.size(1) % _COMPILED_STEP), value=padding)
+            if self.ours.settings.compile:  # like our model, BART is compiled for only a few shapes
+                ids = nn.functional.pad(ids, (0, -ids.size(1) % _PAD_MULTIPLE), value=padding)
             return ids.masked_fill(ids >= self.ours.vocabulary_size, UNKNOWN)
 
         words = padded("words", PAD)
@@ -65,7 +65,7 @@ class BartNetwork(nn.Module):
 
 
 class BartTask(Task):
-    """Through our own loader and step, so it has the same optimiser, precision and attention kernels."""
+    """Trains BART through our loader and step, with the same optimiser, precision and attention kernels."""
 
     network: BartNetwork
     batcher: BartBatcher
@@ -92,7 +92,7 @@ def bart(settings: Settings, vocabulary_size: int) -> Any:
         decoder_ffn_dim=settings.feed_forward,
         activation_function="relu",
         dropout=settings.dropout,
-        max_position_embeddings=(settings.max_sentences + 1) * settings.max_sentence_words + _COMPILED_STEP,
+        max_position_embeddings=(settings.max_sentences + 1) * settings.max_sentence_words + _PAD_MULTIPLE,
         pad_token_id=PAD,
         bos_token_id=START,
         eos_token_id=END,
@@ -104,7 +104,7 @@ def bart(settings: Settings, vocabulary_size: int) -> Any:
 
 
 class GatPerRelation(nn.Module):
-    """The same parameters and shapes as eq. 16: each head is as wide as the node, and heads are averaged."""
+    """A `GATConv` for each relation, shaped as in eq. 16: heads are as wide as the node, and are averaged."""
 
     def __init__(self, settings: Settings, edges: Edges) -> None:
         from torch_geometric.nn import GATConv
@@ -118,15 +118,15 @@ class GatPerRelation(nn.Module):
         self.ends = [ends[:, edges.relations == relation] for relation in range(len(self.layers))]
 
     def forward(self, nodes: Tensor, _edges: Edges) -> Tensor:
-        return (
-            torch.stack([layer(nodes, e) for layer, e in zip(self.layers, self.ends, strict=True)])
-            .sum(0)
-            .relu()
-        )
+        by_relation = [layer(nodes, ends) for layer, ends in zip(self.layers, self.ends, strict=True)]
+        return torch.stack(by_relation).sum(0).relu()
 
 
 class NarrowRgatConv(nn.Module):
-    """`RGATConv` copies a matrix for every edge. Its heads share the width, to fit in memory."""
+    """`RGATConv` with the width divided among its heads.
+
+    Full-width heads would not fit in memory, because it copies a weight matrix for every edge.
+    """
 
     def __init__(self, settings: Settings, edges: Edges) -> None:
         from torch_geometric.nn import RGATConv

@@ -1,8 +1,8 @@
-"""The pipeline's peer: one loop over stock NLTK, gensim, spaCy, coreferee's rules and rouge-score.
+"""The baseline for preprocessing speed: a plain loop over NLTK, gensim, spaCy, coreferee and rouge-score.
 
-It shares what defines the annotations (the reader, the sentence splitter, the fitting, the ranking of
-antecedents, the terms and the hierarchy) and none of what makes them fast. It does cache stems, or
-stemming would be most of its time.
+It shares the pipeline's code that defines the annotations: the reader, the sentence splitter, the fitting,
+the ranking of antecedents, the terms and the hierarchy. It shares none of the pipeline's optimisations but
+the cache of stems, without which stemming would take most of its time.
 """
 
 from collections.abc import Iterator
@@ -84,7 +84,10 @@ def plain_loop(path: str) -> Iterator[Row]:
 
 
 def agreement(plain: list[Row], ours: list[Row]) -> dict[str, float]:
-    """The share of sentences, or of articles for the last three, whose annotation is the same."""
+    """For each annotation, the share on which the plain loop and the pipeline agree.
+
+    Tokens, neighbours and topics are compared by sentence, and the rest by article.
+    """
     by_id = {row["id"]: row for row in ours}
     same: dict[str, list[bool]] = {}
     for theirs in plain:

@@ -1,4 +1,4 @@
-"""`hopgraph preprocess` against the plain loop, and against itself on two workers."""
+"""Times `hopgraph preprocess` against the plain loop, and on two workers against one."""
 
 import json
 from collections.abc import Callable
@@ -12,14 +12,15 @@ from ..pipeline.shards import ShardFolder, read_rows
 from .articles import sample_articles, write_articles
 from .timing import Work, measure, run_hopgraph
 
-LEXICAL_SCALE = 10  # times as many articles
+LEXICAL_SCALE = 10  # `lexical` coreference is fast, so it gets this many times the articles
 STARTING_ARTICLES = 2  # one of train and one of dev, so that two workers both start
 
 
 def compare(data: Path, work: Path, articles: int, repeats: int) -> dict[str, Any]:
-    """Leaves the lexical shards in `work`, for the model benchmarks.
+    """Time each way of preprocessing. The `lexical` shards stay in `work`, for the model benchmarks.
 
-    A side's start-up is its time on a few articles, which is taken off its time on them all.
+    Start-up is measured as the time on `STARTING_ARTICLES`, and is subtracted from the time on all the
+    articles.
     """
     sample = sample_articles(data / "wikihow", articles * LEXICAL_SCALE)
     counts = {"start": STARTING_ARTICLES, "rules": articles, "lexical": len(sample)}
@@ -58,7 +59,7 @@ def compare(data: Path, work: Path, articles: int, repeats: int) -> dict[str, An
 
 
 def _ours(input: Path, output: Path, coreference: str, workers: int) -> Work:
-    """The whole command, with its start-up."""
+    """Run the whole command, so that its start-up is timed too."""
     paths = f"--input={input}", f"--output={output}", "--overwrite"
 
     def run() -> int:

@@ -9,7 +9,7 @@ from .articles import sample_articles, write_articles
 from .timing import Work, measure, run_hopgraph
 
 SCALE = 10
-MOST_TIME, MOST_MEMORY = 11, 1.5
+MOST_TIME, MOST_MEMORY = 11, 1.5  # how many times the time and the memory may grow
 
 
 def main() -> None:
@@ -41,15 +41,15 @@ def main() -> None:
 
 def _preprocess(folder: Path) -> Work:
     flags = ["--dataset=wikihow", "--coreference=lexical", f"--input={folder / 'raw'}"]
-    return partial(_examples_after, folder, "preprocess", *flags, f"--output={folder / 'shards'}")
+    return partial(_run_and_count_examples, folder, "preprocess", *flags, f"--output={folder / 'shards'}")
 
 
 def _train(folder: Path) -> Work:
     flags = ["--model=gmqs-ext", "--preset=tiny", "--epochs=1", f"--data={folder / 'shards'}"]
-    return partial(_examples_after, folder, "train", *flags, f"--output={folder / 'run'}")
+    return partial(_run_and_count_examples, folder, "train", *flags, f"--output={folder / 'run'}")
 
 
-def _examples_after(folder: Path, *command: str) -> int:
+def _run_and_count_examples(folder: Path, *command: str) -> int:
     run_hopgraph(*command, "--overwrite")
     return ShardFolder(str(folder / "shards")).manifest["counts"]["written"]
 

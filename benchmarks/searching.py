@@ -1,4 +1,4 @@
-"""`make bench-search`: the search's answers, beside simpler ways; its speed; and the speed of indexing."""
+"""`make bench-search`: score the search against simple baselines, and time searching and indexing."""
 
 import argparse
 import re
@@ -27,7 +27,7 @@ from ..search.fitting.questions import (
 )
 from ..search.index.edges import EDGE_KINDS
 from ..search.index.lookup import Index
-from .indexing import WORK, indexing, row, seconds
+from .indexing import WORK, indexing, print_row, seconds
 from .timing import run_hopgraph
 
 CASES = Path(__file__).parents[1] / "tests/cases"
@@ -52,8 +52,8 @@ def main() -> None:
 
 
 def quotes(collections: Path) -> None:
-    """On the half of each collection that nothing is fitted to. A declined question holds nothing."""
-    row(
+    """How often the quote holds the answer, on the held-out half of each collection. Declining is a miss."""
+    print_row(
         *("Holds the answer", "Questions", "Ours", "Best passage", "Best three", "BM25's best"),
         *("Words", "Declined: with an answer", "Without", "Confidence"),
     )
@@ -65,8 +65,8 @@ def quotes(collections: Path) -> None:
         ]
         held = [
             (
-                question.is_answered_by(_quote(found)),
-                *(any(map(question.is_answered_by, _best(found, count))) for count in (1, 3)),
+                question.is_answered_by(_quoted_text(found)),
+                *(any(map(question.is_answered_by, _top_passages(found, count))) for count in (1, 3)),
                 question.is_answered_by(plain_search(question.text)),
             )
             for question, found in given
@@ -76,33 +76,31 @@ def quotes(collections: Path) -> None:
             [not found["answer"] for question, found in given if bool(question.answers) == has_answer]
             for has_answer in (True, False)
         ]
-        judged = [
-            (
-                found["confidence"],
-                (question.is_short_answer if found["form"] == "short" else question.is_answered_by)(
-                    found["answer"]
-                ),
-            )
-            for question, found in given
-            if found["answer"]
-        ]
-        row(
+        judged = []
+        for question, found in given:
+            if found["answer"]:
+                is_right = question.is_short_answer if found["form"] == "short" else question.is_answered_by
+                judged.append((found["confidence"], is_right(found["answer"])))
+        print_row(
             name,
             len(given),
             *(f"{100 * statistics.mean(side):.0f}" for side in zip(*held, strict=True)),
-            statistics.median(len(_quote(found).split()) for _, found in given if found["answer"]),
+            statistics.median(len(_quoted_text(found).split()) for _, found in given if found["answer"]),
             *(f"{sum(group)} of {len(group)}" for group in declined),
             calibration(judged),
         )
 
 
 def manuals(collections: Path) -> None:
+    """How many answers are useful on the `manuals` collection, by kind of question."""
     answerer, plain_search = _answerer(collections, "manuals"), _bm25(_indexed(collections, "manuals"))
     given = [
         (record, answerer.answer(record["question"]))
         for record in read_records(collections / "manuals/questions.jsonl")
     ]
-    row("manuals", "Questions", "Useful", "Declined", "Wrong short answers", "Best passage", "BM25's best")
+    print_row(
+        "manuals", "Questions", "Useful", "Declined", "Wrong short answers", "Best passage", "BM25's best"
+    )
     for kind in (*dict.fromkeys(record["kind"] for record, _ in given), "all"):
         counts = [
             (
@@ -115,7 +113,7 @@ def manuals(collections: Path) -> None:
             for record, found in given
             if kind in (record["kind"], "all")
         ]
-        row(kind, len(counts), *map(sum, zip(*counts, strict=True)))
+        print_row(kind, len(counts), *map(sum, zip(*counts, strict=True)))
     judged = [
         (found["confidence"], _is_useful(found["answer"], record))
         for record, found in given
@@ -125,19 +123,21 @@ def manuals(collections: Path) -> None:
 
 
 def lookups(_collections: Path) -> None:
+    """How many questions about ids, codes and versions are answered rightly, or rightly declined."""
     answerer, outcomes = Answerer(documents=CASES / "lookups/folder"), defaultdict(list)
     for record in read_records(CASES / "lookups/questions.jsonl"):
         answer, right = answerer.answer(record["question"])["answer"], record["right"]
         outcomes[record["kind"]].append(right in answer if right else not answer)
-    row("Lookups", *outcomes)
-    row("Right", *(f"{sum(kind)} of {len(kind)}" for kind in outcomes.values()))
+    print_row("Lookups", *outcomes)
+    print_row("Right", *(f"{sum(kind)} of {len(kind)}" for kind in outcomes.values()))
 
 
 def cases(_collections: Path) -> None:
-    row("Question", "Right", "Form", "Given")
+    """Print the answer to each question in tests/cases/answers, beside the right one."""
+    print_row("Question", "Right", "Form", "Given")
     for record in read_records(CASES / "answers/questions.jsonl"):
         found = Answerer(documents=CASES / "answers" / record["folder"]).answer(record["question"])
-        row(
+        print_row(
             record["question"],
             record["right"],
             found["form"],
@@ -146,8 +146,9 @@ def cases(_collections: Path) -> None:
 
 
 def multihop(collections: Path) -> None:
+    """Passage recall and answer scores on 2WikiMultiHopQA, with and without --form short."""
     records = read_records(collections / "2wiki/questions.jsonl")
-    row(
+    print_row(
         "2wiki",
         "Recall@2",
         "Recall@5",
@@ -179,10 +180,10 @@ def multihop(collections: Path) -> None:
             for found, score in zip(given, scores, strict=True)
             if found["form"] == "short"
         ]
-        row(
+        print_row(
             name,
             *(_recall(titles, records, top) for top in (2, 5)),
-            f"{100 * statistics.mean(map(_is_shown, given, records)):.1f}",
+            f"{100 * statistics.mean(map(_shows_answer, given, records)):.1f}",
             *(f"{statistics.mean(score[measure] for score in scores):.1f}" for measure in ("em", "f1")),
             *(len(verdicts), verdicts.count(False), len(judged) - len(verdicts)),
             sum(not found["answer"] for found in given),
@@ -191,6 +192,7 @@ def multihop(collections: Path) -> None:
 
 
 def edges(collections: Path) -> None:
+    """Retrieval with all the kinds of edge, with none, and with each kind left out."""
     wiki, manual = (read_records(collections / name / "questions.jsonl") for name in ("2wiki", "manuals"))
     two_hop = [record for record in manual if record["kind"] == "two-hop"]
     system = CachedSearchSystem(WORK / "outputs-int8.sqlite")
@@ -198,7 +200,7 @@ def edges(collections: Path) -> None:
     choices = {"All": {*EDGE_KINDS}, "None": set()} | {
         f"All but {kind}": {*EDGE_KINDS} - {kind} for kind in EDGE_KINDS
     }
-    row("Edges", "2wiki, recall@2", "Recall@5", "manuals, both quotes in the 5 passages")
+    print_row("Edges", "2wiki, recall@2", "Recall@5", "manuals, both quotes in the 5 passages")
     for name, kinds in choices.items():
         in_wiki, in_manuals = (system.over(index, kinds) for index in indexes)
         titles = [
@@ -207,12 +209,12 @@ def edges(collections: Path) -> None:
         found = (in_manuals.search(record["question"]).taken for record in two_hop)
         texts = (" ".join(route.passage.labelled for route in routes) for routes in found)
         both = sum(map(_has_evidence, texts, two_hop))
-        row(name, *(_recall(titles, wiki, top) for top in (2, 5)), f"{both} of {len(two_hop)}")
+        print_row(name, *(_recall(titles, wiki, top) for top in (2, 5)), f"{both} of {len(two_hop)}")
 
 
 def speed(collections: Path) -> None:
-    """Medians. A cold start is the whole command, with the models already downloaded."""
-    row(
+    """Median seconds per question. A cold start is the whole command, with the models already downloaded."""
+    print_row(
         "Seconds",
         "A warm search",
         "A warm answer",
@@ -236,7 +238,7 @@ def speed(collections: Path) -> None:
             (reading.answer, texts),
             *((partial(cold, f"--form={form}", "--question"), texts[:5]) for form in ("quote", "short")),
         ]
-        row(
+        print_row(
             name,
             *(
                 f"{statistics.median(seconds(partial(work, text)) for text in asked):.2f}"
@@ -245,17 +247,17 @@ def speed(collections: Path) -> None:
         )
 
 
-def _quote(found: Prediction) -> str:
-    """The passages that are quoted, whether or not a few words stand above them."""
+def _quoted_text(found: Prediction) -> str:
+    """The text of the quoted passages, whether or not there is also a short answer."""
     return " ".join(fact["text"] for fact in found["evidence"])
 
 
-def _best(found: Prediction, count: int) -> list[str]:
+def _top_passages(found: Prediction, count: int) -> list[str]:
     return [passage["text"] for passage in found["passages"][:count]]
 
 
 def _is_useful(answer: str, record: Record) -> bool:
-    """It holds an accepted answer, or settles a yes or a no, or declines a question that has no answer."""
+    """Whether the answer holds an accepted one, quotes the evidence for a yes or no, or rightly declines."""
     if not record["answers"]:
         return not answer
     if {accepted.lower() for accepted in record["answers"]} & set(YES_NO) and answer not in YES_NO:
@@ -263,8 +265,12 @@ def _is_useful(answer: str, record: Record) -> bool:
     return holds_answer(answer, record["answers"])
 
 
-def _is_shown(found: Prediction, record: Record) -> bool:
-    """A yes, a no or a choice must be the verdict, since any passage on either side would name it."""
+def _shows_answer(found: Prediction, record: Record) -> bool:
+    """Whether the right answer is in the text that the user sees.
+
+    For a yes, a no or a choice, the short answer itself must be right, because the passages name both
+    options.
+    """
     if asks_for_verdict(record["question"]):
         return found["form"] == "short" and holds_answer(found["answer"], record["answers"])
     shown = [*found["evidence"], *found["runners_up"]] if found["answer"] else []
@@ -285,21 +291,21 @@ def _recall(titles: list[list[str]], records: list[Record], top: int) -> str:
 
 
 def _bm25(folder: str) -> Callable[[str], str]:
-    """Stock bm25s, over our passages. It gives the best one whole."""
-    index, search, stemmer = Index.open(folder), bm25s.BM25(), Stemmer.Stemmer("english")
-    passages, quietly = [index.passage(id) for id in range(len(index))], {"show_progress": False}
-    search.index(
-        bm25s.tokenize([passage.labelled for passage in passages], stemmer=stemmer, **quietly), **quietly
-    )
-    return lambda text: (
-        passages[
-            search.retrieve(bm25s.tokenize(text, stemmer=stemmer, **quietly), k=1, **quietly)[0][0, 0]
-        ].text
-    )
+    """Return a search by stock bm25s over the index's passages, which gives the best passage's text."""
+    index, retriever, stemmer = Index.open(folder), bm25s.BM25(), Stemmer.Stemmer("english")
+    passages = [index.passage(id) for id in range(len(index))]
+    tokenize = partial(bm25s.tokenize, stemmer=stemmer, show_progress=False)
+    retriever.index(tokenize([passage.labelled for passage in passages]), show_progress=False)
+
+    def best_passage(question: str) -> str:
+        ids, _ = retriever.retrieve(tokenize(question), k=1, show_progress=False)
+        return passages[ids[0, 0]].text
+
+    return best_passage
 
 
 def _answerer(collections: Path, name: str, **options: Any) -> Answerer:
-    """Its models' outputs are kept, so that the parts of the benchmark share them."""
+    """An `Answerer` whose models' outputs are cached on disk, so that the benchmark's parts share them."""
     answerer = Answerer(index=_indexed(collections, name), **options)
     vars(answerer)["_search"] = CachedSearchSystem(WORK / "outputs-int8.sqlite")
     return answerer

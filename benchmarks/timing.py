@@ -1,4 +1,7 @@
-"""Time several sides in turn, each in a process of its own, so that each has its own peak memory."""
+"""Times the sides of a comparison, such as our code and a peer library.
+
+Each side runs in a process of its own, so that its peak memory can be measured separately.
+"""
 
 import multiprocessing
 import resource
@@ -12,10 +15,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-Work = Callable[[], int]  # does the timed work, and gives the number of examples in it
-Side = Callable[[], Work]  # sets up and warms up, untimed
+Work = Callable[[], int]  # does the timed work, and returns the number of examples processed
+Side = Callable[[], Work]  # sets up and warms up, untimed, and returns the work to time
 
-_work: Work | None = None
+_work: Work | None = None  # in a side's process, kept between turns so that it is set up only once
 
 
 def measure(sides: Mapping[str, Side], repeats: int) -> dict[str, dict[str, Any]]:
@@ -59,8 +62,8 @@ def _run_once(side: Side) -> tuple[float, int]:
 
 
 def peak_mib() -> int:
-    """On the GPU if one was used, and otherwise the largest of this process and those that it started."""
+    """Peak GPU memory if a GPU was used. Otherwise, the largest peak RSS of this process or a child of it."""
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-        return torch.cuda.max_memory_reserved() >> 20  # with what CUDA graphs hold
+        return torch.cuda.max_memory_reserved() >> 20  # reserved memory includes that of CUDA graphs
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return peak >> (20 if sys.platform == "darwin" else 10)

@@ -1,4 +1,4 @@
-"""A speed ratio means something only if both sides do the same work."""
+"""Checks that the two sides of each benchmark do the same work, or their speed ratio would mean nothing."""
 
 import time
 from functools import partial
@@ -32,7 +32,7 @@ def test_the_plain_loop_gives_the_pipelines_annotations(tmp_path):
     assert agreement(plain, ours)["oracles"] == 27 / 28
 
 
-def test_a_sides_peak_memory_leaves_out_the_launchers():
+def test_peak_memory_leaves_out_that_of_the_parent_process():
     ballast = b"x" * (512 << 20)
     does_nothing = partial(partial, int, 1)
     assert measure({"idle": does_nothing}, repeats=1)["idle"]["peak_mib"] < len(ballast) >> 20

@@ -1,4 +1,4 @@
-"""Raw files to Parquet shards. Imports neither `model` nor torch."""
+"""Preprocessing: turns raw files into Parquet shards. It imports neither `model` nor torch."""
 
 import logging
 

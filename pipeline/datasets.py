@@ -1,4 +1,4 @@
-"""The table of data sets. It imports no library, so that the command line can list them at once."""
+"""The table of data sets. It imports no third-party library, so that `--help` can list them quickly."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -11,15 +11,17 @@ DECISIONS = ("yes", "no", "maybe")
 
 @dataclass(frozen=True)
 class Dataset:
+    """How a data set is read, scored and downloaded."""
+
     reader: str  # "module:class" of its `Source`
     labels: tuple[str, ...] = (ANSWER,)
-    reported_split: str = "test"  # where that is dev, a slice of train chooses the checkpoints
-    scorer: str = ""  # whose official scores it gets; by default HotpotQA's if it has support, or else ROUGE
+    reported_split: str = "test"  # if this is dev, checkpoints are chosen on a held-out part of train
+    scorer: str = ""  # the official scorer to use; "" means `default_scorer`
     hub_repository: str = ""  # the Hugging Face data set that `hopgraph download` fetches
     hub_files: tuple[str, ...] = ()
-    addresses: tuple[str, ...] = ()  # of more files to fetch
-    unzipped: tuple[str, ...] = ()  # the names to take out of a zip archive among those
-    manual_download: str = ""  # or what to get by hand
+    addresses: tuple[str, ...] = ()  # URLs of files that are not on Hugging Face
+    unzipped: tuple[str, ...] = ()  # the files to extract, if an address is a zip archive
+    manual_download: str = ""  # instructions, for a data set that cannot be fetched automatically
 
 
 DATASETS = {
@@ -75,7 +77,10 @@ DATASETS = {
 
 
 def describe_labels(dataset: str, found: Collection[str] = ()) -> dict[str, Any]:
-    """What a manifest says of its labels. `found` are those that records may lack, and some have."""
+    """The manifest's `labels`, `reported_split` and `scorer` for a data set.
+
+    `found` names the optional labels, such as support, that at least one record of the input had.
+    """
     entry = DATASETS[dataset]
     return {
         "labels": list(dict.fromkeys([*entry.labels, *found])),

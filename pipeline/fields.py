@@ -7,10 +7,11 @@ from .datasets import DECISIONS
 from .example import Rejected
 
 MAX_DOCUMENT_CHARACTERS = 200_000
-MAX_FIELD_CHARACTERS = 20_000  # any other field
+MAX_FIELD_CHARACTERS = 20_000  # for any field but the document
 
 
 def optional_text(value: Any, name: str, limit: int | None = None) -> str:
+    """Returns `value` as text, or "" for None. Rejects other types, overlong text and invalid Unicode."""
     if value is None:
         return ""
     if not isinstance(value, str):
@@ -41,17 +42,23 @@ def text_list(value: Any, name: str) -> list[str]:
 
 
 def decision_label(value: Any) -> tuple[str, list[str]]:
-    """The decision or "", and its label faults. Spreadsheets and pandas write yes and no as booleans."""
+    """Parses a yes/no/maybe label. Returns the decision ("" if there is none) and any label faults."""
     text = "" if value is None else str(value).strip().rstrip(".").lower()
-    text = {"true": "yes", "false": "no"}.get(text, text)
-    return (text, []) if text in ("", *DECISIONS) else ("", ["unknown_decision"])
+    text = {"true": "yes", "false": "no"}.get(text, text)  # spreadsheets and pandas write booleans
+    if text and text not in DECISIONS:
+        return "", ["unknown_decision"]
+    return text, []
 
 
 def identifier(record: dict[str, Any], names: tuple[str, ...]) -> str:
+    """The record's id, from the first of the fields `names` that has a value, or else ""."""
     value = next((record[name] for name in names if record.get(name) is not None), None)
     return optional_text(whole_number(value), "id").strip()
 
 
 def whole_number(value: Any) -> Any:
-    """As text, if it is one. pandas writes 123 as 123.0 when the column has a gap."""
-    return str(int(value)) if type(value) is int or (type(value) is float and value.is_integer()) else value
+    """Turns a whole number into text, and returns any other value unchanged."""
+    # pandas writes 123 as 123.0 when the column has a missing value.
+    if type(value) is int or (type(value) is float and value.is_integer()):
+        return str(int(value))
+    return value

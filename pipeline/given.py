@@ -1,4 +1,4 @@
-"""A user's own question and texts, as an example. It needs no Beam, so `answer` can use it alone."""
+"""Builds an `Example` from a user's own question and texts. `answer` uses it too, so it imports no Beam."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,26 +16,32 @@ def checked_question(question: object) -> str:
 
 
 def example_of(question: object, documents: Sequence[tuple[str, object]]) -> Example:
-    """`documents` are titles with their texts. The id is a hash of the content, whatever file it came in."""
-    asked = checked_question(question)
+    """Checks a question and its (title, text) pairs, and splits the texts into paragraphs.
+
+    The example's id is a hash of its content, so it does not depend on the file that the record came from.
+    """
+    question_text = checked_question(question)
     checked = [(optional_text(title, "title"), optional_text(text, "document")) for title, text in documents]
     required_text("".join(text for _, text in checked), "document")
     titled = [paragraph for title, text in checked for paragraph in _titled_paragraphs(title, text)]
-    texts = [text for _, text in titled]
-    digest = stable_hash("\n\n".join([asked, *texts]), "id")
-    return Example(id=f"{digest:016x}", question=asked, titles=[title for title, _ in titled], texts=texts)
+    titles, texts = [title for title, _ in titled], [text for _, text in titled]
+    digest = stable_hash("\n\n".join([question_text, *texts]), "id")
+    return Example(id=f"{digest:016x}", question=question_text, titles=titles, texts=texts)
 
 
 def _titled_paragraphs(title: str, text: str) -> Iterator[tuple[str, str]]:
-    """In a text with no title of its own, a Markdown heading is the title of the paragraphs under it."""
-    sections = _under_headings(text) if not title and _MAY_BE_HEADING.search(text) else [(title, text)]
+    """Yields (title, paragraph) pairs. In an untitled text, Markdown headings serve as the titles."""
+    sections = _markdown_sections(text) if not title and _MAY_BE_HEADING.search(text) else [(title, text)]
     for heading, body in sections:
-        for paragraph in split_paragraphs(body) or [""] * bool(heading and not title):
+        paragraphs = split_paragraphs(body)
+        if not paragraphs and heading and not title:
+            paragraphs = [""]  # keep a Markdown heading that has no text under it
+        for paragraph in paragraphs:
             yield heading, paragraph
 
 
-def _under_headings(text: str) -> Iterator[tuple[str, str]]:
-    """A parser finds them, since a line of code may start with # too."""
+def _markdown_sections(text: str) -> Iterator[tuple[str, str]]:
+    """Yields (heading, body) pairs. It uses a Markdown parser, since a line of code may also start with #."""
     from markdown_it import MarkdownIt
 
     lines, heading, start = re.split(r"\r\n?|\n", text), "", 0

@@ -77,18 +77,24 @@ def preprocess(
             reused=files,
             description=description | {"plan": plan},
         )
-        _finish(launcher, job, finished_plan, overwrite)
+        _run_if_needed(launcher, job, finished_plan, overwrite)
     return ShardFolder(output)
 
 
-def _finish(launcher: Launcher, job: Job, finished_plan: str | None, overwrite: bool) -> None:
+def _run_if_needed(launcher: Launcher, job: Job, finished_plan: str | None, overwrite: bool) -> None:
+    """Runs the job unless its shards are already there and undamaged, and then deletes the working files.
+
+    `finished_plan` is the plan checksum of the finished shards in the output folder. It is None if there are
+    none, or if they may be overwritten.
+    """
     workspace = job.workspace
     if finished_plan is None:
         if not overwrite:
             workspace.require_no_other_work()
         _run(launcher, job)
     elif finished_plan != workspace.plan:
-        if not storage.is_remote(workspace.output):  # there, a job that is starting may have staged its input
+        # An object store has no lock, so the staged files may belong to another job that is starting.
+        if not storage.is_remote(workspace.output):
             workspace.delete_work()
         raise workspace.refusal("shards made from other input, or by other code")
     elif damaged := ShardFolder(workspace.output).damaged_file():
@@ -96,13 +102,17 @@ def _finish(launcher: Launcher, job: Job, finished_plan: str | None, overwrite: 
         _run(launcher, job)
     else:
         print(f"{workspace.output} holds these shards, finished. --overwrite makes them again.")
-    ShardFolder(workspace.output)  # a job that was cancelled has written no manifest
+    ShardFolder(workspace.output)  # raises if the job was cancelled, and so wrote no manifest
     workspace.delete_work()
 
 
 def _run(launcher: Launcher, job: Job) -> None:
-    if job.workspace.is_resumed() and (done := len(job.workspace.progress()[1])):
-        print(f"Resuming, with {done:,} of {len(job.staged.chunks):,} shards written.", flush=True)
+    written = 0
+    if job.workspace.is_resumed():
+        _, annotated = job.workspace.progress()
+        written = len(annotated)
+    if written:
+        print(f"Resuming, with {written:,} of {len(job.staged.chunks):,} shards written.", flush=True)
     else:
         print(time_estimate(job.staged, job.coreference, launcher.workers), flush=True)
     beam_graph.build(launcher.pipeline, job)

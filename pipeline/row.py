@@ -1,4 +1,7 @@
-"""A shard's row. It imports no library, so that anything may name it. docs/shards.md explains each column."""
+"""The type of a shard's row. docs/shards.md explains each column.
+
+It imports no third-party library, so any module can use it in annotations.
+"""
 
 from typing import TypedDict
 
@@ -15,7 +18,10 @@ class StoredFact(TypedDict):
 
 
 class Row(TypedDict, total=False):
-    """A reader may ask for only some of the columns. Node 0 is the question, and node n + 1 is sentence n."""
+    """One preprocessed example. Node 0 is the question, and node n + 1 is sentence n.
+
+    Every key is optional, because a reader may ask for only some of the columns.
+    """
 
     id: str
     question: str

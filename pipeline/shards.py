@@ -1,6 +1,6 @@
-"""The shard format: schema, manifest and reading. The one door between `pipeline` and `model`.
+"""The shard format: its schema, its manifest, and the code that reads them. See docs/shards.md.
 
-Node 0 of an example is its question, and node n + 1 is sentence n. See docs/shards.md.
+Node 0 of an example is its question, and node n + 1 is sentence n.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ FORMAT_VERSION = 4
 SPLITS = ("train", "dev", "test")
 MANIFEST = "manifest.json"
 REJECTS = "rejects.jsonl"
-PIECE = "-"  # in a shard's name, as in train/00000-03, after the chunk that it is a piece of
+PIECE_SEPARATOR = "-"  # train/00000-03 is piece 3 of the chunk train/00000
 FITTED = "fitted"
 VOCABULARY, IDF, LDA = FITTED_FILES = ("vocabulary.json", "idf.npy", "lda.npy")
 
@@ -32,8 +32,8 @@ VOCABULARY, IDF, LDA = FITTED_FILES = ("vocabulary.json", "idf.npy", "lda.npy")
 SPECIAL_WORDS = ("<pad>", "<unk>", "<s>", "</s>")
 PAD, UNKNOWN, START, END = range(len(SPECIAL_WORDS))
 NO_TOPIC = -1
-NO_ANSWER = "no_answer"  # the label fault of a user's record that can be answered, but not learned from
-TWIN = "#2"  # ends the id of the second of two examples that MuSiQue-Full gives one id
+NO_ANSWER = "no_answer"  # the label fault of a custom record with no answer, which training leaves out
+TWIN = "#2"  # MuSiQue-Full uses each id twice, so this is appended to the second one
 YES_NO = ("yes", "no")
 EDGE_TYPES = (  # (i) to (vii) of the HGN paper
     "question-paragraph",
@@ -46,9 +46,9 @@ EDGE_TYPES = (  # (i) to (vii) of the HGN paper
 )
 
 _MANIFEST_FIELDS = {"settings": dict, "fitted": str, "counts": dict, "breakdown": dict, "shards": list}
-_RETRY_LIMIT = timedelta(seconds=30)  # with no credentials, the default is 15 silent minutes
+_RETRY_LIMIT = timedelta(seconds=30)  # by default, pyarrow retries silently for 15 minutes
 
-Located = tuple[pyarrow.fs.FileSystem, str]  # with the folder's path in it
+Location = tuple[pyarrow.fs.FileSystem, str]  # a file system, and a folder's path within it
 
 _MENTION = pa.struct([("node", pa.int32()), ("start", pa.int32()), ("end", pa.int32())])
 _FACT = pa.struct([("title", pa.string()), ("sentence", pa.int32())])
@@ -91,10 +91,10 @@ class _MissingFile(UserError):
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Lower-cased words, those in the most training examples first. A word's id is its index."""
+    """Lower-cased words, ordered by how many training examples contain them. A word's id is its index."""
 
     words: list[str]
-    spellings: list[str]  # the usual letter case in the middle of a sentence
+    spellings: list[str]  # each word in its commonest letter case in the middle of a sentence
     example_counts: list[int]
 
     @classmethod
@@ -104,6 +104,8 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Shard:
+    """One Parquet file of examples, as the manifest lists it."""
+
     folder: str
     path: str
     split: str
@@ -113,8 +115,8 @@ class Shard:
 
     @property
     def chunk(self) -> tuple[str, str]:
-        """A small input's chunks are stored in pieces, and a chunk's pieces have this in common."""
-        return self.folder, self.path.partition(PIECE)[0]
+        """Identifies the chunk that this shard came from. A small input's chunks span several shards."""
+        return self.folder, self.path.partition(PIECE_SEPARATOR)[0]
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         data = read_file(self.folder, self.path)
@@ -145,7 +147,7 @@ class ShardFolder:
         return [Shard(self.path, **entry) for entry in self.manifest["shards"] if entry["split"] == split]
 
     def damaged_file(self) -> str | None:
-        """The first that is missing, or has changed."""
+        """The path of the first file that is missing or fails its checksum, or None."""
         for shard in self.manifest["shards"]:
             try:
                 if checksum(read_file(self.path, shard["path"])) != shard["sha256"]:
@@ -172,6 +174,7 @@ class ShardFolder:
         return read_fitted(self.path, self.manifest["fitted"])
 
     def require_fitted(self, fingerprint: str, owner: str) -> None:
+        """Refuses these shards unless their fitted files match those of `owner`, a run or other shards."""
         if self.manifest["fitted"] != fingerprint:
             raise UserError(
                 f"{self.path} was made with another vocabulary, tf-idf and LDA than {owner}. "
@@ -188,7 +191,7 @@ def shard_folders(data: Folder | Sequence[Folder]) -> list[ShardFolder]:
 def read_rows(
     shards: Sequence[Shard], columns: Sequence[str] | None = None, limit: int | None = None
 ) -> Iterator[Row]:
-    """All rows in order, or `limit` of them evenly spaced, since sources are often sorted by subject."""
+    """Yields all rows in order, or `limit` evenly spaced ones, since data is often sorted by subject."""
     total = sum(shard.rows for shard in shards)
     wanted = total if limit is None else min(limit, total)
     first = 0
@@ -200,12 +203,12 @@ def read_rows(
 
 
 def oracle_within(row: Row, sentences: int) -> list[int]:
-    """The oracle's choice among the first `sentences` sentences."""
+    """The oracle labels of a document that is truncated to its first `sentences` sentences."""
     return next((chosen for chosen in row["oracles"] if max(chosen) < sentences), [])
 
 
 def as_stored(rows: list[Row]) -> list[Row]:
-    """As they would be read from a shard, down to the rounding of their numbers."""
+    """The rows as they would be read back from a shard, with their numbers rounded to float32."""
     return pa.Table.from_pylist(rows, SCHEMA).to_pylist()
 
 
@@ -228,6 +231,7 @@ def fitted_fingerprint(files: dict[str, bytes]) -> str:
 
 
 def read_fitted(folder: str, fingerprint: str | None = None) -> dict[str, bytes]:
+    """The contents of a folder's vocabulary, idf and LDA files, by name. Checks `fingerprint`, if given."""
     files = {name: read_file(folder, f"{FITTED}/{name}") for name in FITTED_FILES}
     if fingerprint not in (None, fitted_fingerprint(files)):
         raise UserError(f"{folder}/{FITTED} is damaged: its checksum has changed. Copy it again.")
@@ -237,7 +241,11 @@ def read_fitted(folder: str, fingerprint: str | None = None) -> dict[str, bytes]
 def read_versioned(
     folder: str, name: str, newest: int, command: str, fields: Mapping[str, type]
 ) -> dict[str, Any]:
-    """Read the JSON file that describes shards, a run or an index. It must have `fields`, of those types."""
+    """Reads and checks the JSON file that describes shards, a run or an index.
+
+    Its format version must be at most `newest`, and it must have `fields`, with those types. `command` is the
+    command that writes the file, for error messages.
+    """
     try:
         description = json.loads(read_file(folder, name))
         is_newer = description["format_version"] > newest
@@ -259,10 +267,14 @@ def read_versioned(
     return description
 
 
-def read_file(folder: str, name: str, located: Located | None = None) -> bytes:
-    """For many files, `locate` their folder once: each new client of an object store logs in again."""
+def read_file(folder: str, name: str, location: Location | None = None) -> bytes:
+    """Reads a file from a local folder or an object store.
+
+    To read many files, call `locate` once and pass its result: each new client of an object store logs in
+    again.
+    """
     try:
-        filesystem, root = located or locate(folder)
+        filesystem, root = location or locate(folder)
         with filesystem.open_input_stream(f"{root}/{name}", compression=None) as file:
             return file.read()
     except (FileNotFoundError, NotADirectoryError) as error:
@@ -271,7 +283,7 @@ def read_file(folder: str, name: str, located: Located | None = None) -> bytes:
         raise UserError(f"{folder}/{name} cannot be read: {error}") from error
 
 
-def locate(folder: str) -> Located:
+def locate(folder: str) -> Location:
     if folder.startswith("gs://"):
         return pyarrow.fs.GcsFileSystem(retry_time_limit=_RETRY_LIMIT), folder[len("gs://") :].rstrip("/")
     return pyarrow.fs.FileSystem.from_uri(folder if "://" in folder else os.path.abspath(folder))

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Install a worker, from the folder that gather.sh filled, into the Python on the path.
+# Installs a worker's packages into the Python on the path. Run it in the folder that gather.sh filled.
 set -eu
 pip install --quiet --constraint requirements.lock --requirement requirements.txt --requirement requirements-dataflow.lock
 pip install --quiet --no-deps hopgraph-*.whl

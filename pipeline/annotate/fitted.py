@@ -1,4 +1,4 @@
-"""What is learned from the training split: vocabulary, tf-idf and LDA. Stored as JSON and arrays."""
+"""The "fitted files": the vocabulary, idf weights and LDA models that are learned from the training split."""
 
 import io
 import json
@@ -17,8 +17,9 @@ from .tokens import is_content
 from .topics import Bag, fit_lda
 from .vocabulary import WordCounts
 
-# LDA gives most sentences of a document that it was fitted on the same topic, and those of a new one several.
-# So each half of the documents takes its topics from a model of the other half, and all splits look alike.
+# LDA gives nearly every sentence the same topic in a document that it was fitted on, but several topics in an
+# unseen one. So the documents are hashed into two halves, and each half takes its topics from a model fitted
+# on the other. Training and test documents then get similar topical edges.
 _LDA_MODELS = 2
 
 
@@ -33,7 +34,7 @@ class Fitted:
         return {word: index for index, word in enumerate(self.vocabulary.words)}
 
     def lda_for(self, sentences: list[str]) -> np.ndarray:
-        """[topic, word], of the model that cannot have been fitted on this document."""
+        """The [topic, word] weights of the LDA model that was not fitted on this document's half."""
         return self.lda[_model_for(sentences, len(self.lda))]
 
     @staticmethod
@@ -71,7 +72,7 @@ def _model_for(sentences: list[str], models: int) -> int:
 
 
 def _paragraph_bags(document: Document, ids: dict[str, int]) -> list[Bag]:
-    """Paragraphs are LDA's documents: a sentence has too few words to show which ones go together."""
+    """A bag of words for each paragraph. LDA is fitted on these, as a sentence has too few words."""
     bags: dict[int, Counter[int]] = defaultdict(Counter)
     for paragraph, tokens in zip(document.paragraphs, document.tokens[1:], strict=True):
         bags[paragraph].update(ids[word] for word in map(str.lower, tokens) if word in ids)

@@ -14,39 +14,48 @@ from .coreference import Mention
 from .sentences import has_word, normalise
 from .titles import holds_phrase, short_title
 
-REACH = 32  # paragraphs, or sentences of one paragraph, further apart than this are not joined
+MAX_DISTANCE = 32  # paragraphs, or sentences of one paragraph, further apart than this are not joined
 
-_AROUND_NAME = re.compile(r"^the |['’]s$")  # spaCy counts these as part of an entity
+_ARTICLE_OR_POSSESSIVE = re.compile(r"^the |['’]s$")  # spaCy counts these as part of an entity
 
 
 def build_hierarchy(document: Document, names: Iterable[Mention]) -> Row:
-    """`names` are the named entities that the parser, or its lexical stand-in, found."""
+    """The row's columns for plain titles, entities and edges.
+
+    `names` are the named entities that spaCy found, or the capitalised phrases under `lexical` coreference.
+    """
     titles = [normalise(html.unescape(title).replace("_", " ")) for title in document.titles]
     texts = [document.question, *document.sentences]
-    owners = [-1, *document.paragraphs]  # per node
+    paragraph_of = [-1, *document.paragraphs]  # per node; the question is in no paragraph
     first_paragraph = len(texts)
     first_entity = first_paragraph + len(titles)
 
-    found = [(node, _AROUND_NAME.sub("", texts[node][start:end])) for node, start, end in names if node]
-    found = [(node, text) for node, text in found if has_word(text)]
+    found = []  # the node and text of each entity mention in a sentence
+    for node, start, end in names:
+        text = _ARTICLE_OR_POSSESSIVE.sub("", texts[node][start:end])
+        if node > 0 and has_word(text):
+            found.append((node, text))
+
+    # A mention of a title is an entity too, and links its sentence to the paragraphs with that title.
     links = []
-    by_name: dict[str, list[int]] = {}  # all the paragraphs of a user's file have its title
+    paragraphs_by_title: dict[str, list[int]] = {}  # several paragraphs may share a title
     for paragraph, title in enumerate(titles):
-        by_name.setdefault(short_title(title), []).append(paragraph)
-    for name, named in by_name.items():
+        paragraphs_by_title.setdefault(short_title(title), []).append(paragraph)
+    for name, titled in paragraphs_by_title.items():
         for node in _nodes_mentioning(name, document.sentences):
             found.append((node, name))
             links += [
                 (node, first_paragraph + paragraph)
-                for paragraph in named[:REACH]
-                if paragraph != owners[node]
+                for paragraph in titled[:MAX_DISTANCE]
+                if paragraph != paragraph_of[node]
             ]
 
-    entities: dict[tuple[int, str], int] = {}  # an entity belongs to a paragraph, as its features do
-    mentions = [
-        (node, entities.setdefault((owners[node], text), first_entity + len(entities)))
-        for node, text in sorted(set(found))
-    ]
+    # The node of each (paragraph, text): the same name in two paragraphs is two entities.
+    entities: dict[tuple[int, str], int] = {}
+    mentions = []
+    for node, text in sorted(set(found)):
+        entity = entities.setdefault((paragraph_of[node], text), first_entity + len(entities))
+        mentions.append((node, entity))
     question = document.question.lower()
     paragraphs = range(first_paragraph, first_entity)
     edges = {
@@ -54,7 +63,7 @@ def build_hierarchy(document: Document, names: Iterable[Mention]) -> Row:
         "question-entity": [
             (0, node) for (_, text), node in entities.items() if holds_phrase(question, text.lower())
         ],
-        "paragraph-sentence": [(first_paragraph + owners[node], node) for node in range(1, len(texts))],
+        "paragraph-sentence": [(first_paragraph + paragraph_of[node], node) for node in range(1, len(texts))],
         "hyperlink": sorted(links),
         "sentence-entity": mentions,
         "paragraph-paragraph": list(_nearby_pairs([0] * len(titles), first_paragraph)),
@@ -70,7 +79,7 @@ def build_hierarchy(document: Document, names: Iterable[Mention]) -> Row:
 
 
 def _nodes_mentioning(name: str, sentences: list[str]) -> list[int]:
-    """Wikipedia capitalises every title, so the first letter may be in either case."""
+    """The sentence nodes that contain `name`. Its first letter may be lower case: titles are capitalised."""
     if not has_word(name):
         return []
     lowered = name[0].lower() + name[1:]
@@ -82,8 +91,9 @@ def _nodes_mentioning(name: str, sentences: list[str]) -> list[int]:
 
 
 def _nearby_pairs(groups: list[int], first: int) -> Iterator[tuple[int, int]]:
+    """Node pairs for items in the same group and within `MAX_DISTANCE`. Item 0 is node `first`."""
     for one, group in enumerate(groups):
-        for other in range(one + 1, min(one + REACH + 1, len(groups))):
+        for other in range(one + 1, min(one + MAX_DISTANCE + 1, len(groups))):
             if groups[other] != group:
                 break
             yield first + one, first + other

@@ -1,4 +1,4 @@
-"""From a split document to a shard row."""
+"""Runs every annotator on a tokenised document, to make its shard row."""
 
 from itertools import chain
 
@@ -20,7 +20,7 @@ from .vocabulary import number_words
 
 
 def annotate(documents: list[Document], fitted: Fitted, resolve: Resolver) -> list[Row]:
-    """Several at once, because spaCy parses a batch faster."""
+    """One row for each document. It takes a batch, because spaCy parses a batch faster."""
     nodes = [[document.question, *document.sentences] for document in documents]
     resolved = resolve(nodes, with_terms=had_terms(fitted.lda))
     return [_row(document, found, fitted) for document, found in zip(documents, resolved, strict=True)]
@@ -56,7 +56,10 @@ def _row(document: Document, resolved: Resolved, fitted: Fitted) -> Row:
 def _count_content_words(
     word_ids: list[list[int]], unknown: list[str], fitted: Fitted
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Counts as [node, word], and each column's id in the vocabulary. Unknown words get a column each."""
+    """A [node, word] matrix of content-word counts, and the vocabulary id of each of its columns.
+
+    Each out-of-vocabulary word gets a column of its own, with the id `UNKNOWN`.
+    """
     nodes = np.repeat(np.arange(len(word_ids)), [len(ids) for ids in word_ids])
     ids = np.fromiter(chain.from_iterable(word_ids), np.int64)
     is_kept = np.concatenate([fitted.idf > 0, np.array([is_content(word) for word in unknown], bool)])[ids]

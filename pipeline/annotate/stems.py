@@ -1,4 +1,4 @@
-"""ROUGE's view of a text, shared by the oracle labels and the scores so that they cannot disagree."""
+"""ROUGE's tokenising and stemming, shared by the oracle labels and the scores so that they agree."""
 
 from functools import lru_cache
 from itertools import chain

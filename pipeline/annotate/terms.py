@@ -1,4 +1,4 @@
-"""BM25's terms, the same when indexing and when asking."""
+"""Tokenising for BM25, shared by indexing and searching."""
 
 import re
 from functools import lru_cache
@@ -7,17 +7,18 @@ import Stemmer
 
 from .titles import WORD, fold, stopwords
 
-_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")  # of "HTTPSRedirect" or "max_age"
+_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")  # the parts of "HTTPSRedirect" or "max_age"
 _STEMMER = Stemmer.Stemmer("english")
 
 
 @lru_cache(maxsize=1 << 17)
 def _word_terms(word: str) -> list[str]:
     parts = _PART.findall(word) if word.isascii() else []
-    words = map(fold, [word, *parts] if len(parts) > 1 and not word[0].isdigit() else [word])
+    is_identifier = len(parts) > 1 and not word[0].isdigit()
+    words = map(fold, [word, *parts] if is_identifier else [word])
     return _STEMMER.stemWords([part for part in words if part not in stopwords()])
 
 
 def terms(text: str) -> list[str]:
-    """Stemmed content words. An identifier counts whole, and as its parts."""
+    """The stemmed content words of a text. An identifier gives both itself and its parts."""
     return [term for word in WORD.findall(text) for term in _word_terms(word)]

@@ -1,7 +1,8 @@
-"""Whether a text mentions a title.
+"""Finding mentions of titles in text.
 
-Shards and trained runs match its exact words, as their stored edges and weights were made. An index has the
-titles of people's own files, so `TitleFinder` also looks past accents and punctuation.
+Shards and trained runs match a title's exact words, because their stored edges and weights were made that
+way. The titles in a search index come from people's own files, so `TitleFinder` also ignores accents and
+punctuation.
 """
 
 import logging
@@ -12,25 +13,25 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-WORD = re.compile(r"[^\W²³¹⁰-ₜ]+")  # a superscript is no part of its word
+WORD = re.compile(r"[^\W²³¹⁰-ₜ]+")  # superscripts and subscripts are not part of a word
 _QUALIFIER = re.compile(r" \([^()]*\)$")
-_BRACKETS = re.compile(r"\([^()]*\)$")  # of a heading such as "open(path)"
+_BRACKETS = re.compile(r"\([^()]*\)$")  # as in the heading "open(path)"
 _NUMBERING = re.compile(r"^\d+(?:\.\d+)*\.? +")
 _LONGEST_NAME = 16  # words
 
 
 def short_title(title: str) -> str:
-    """A text calls "Heat (film)" Heat."""
+    """The title without its bracketed qualifier: "Heat (film)" becomes "Heat"."""
     return _QUALIFIER.sub("", title)
 
 
 def mentions_title(text: str, title: str) -> bool:
-    """In any letter case."""
+    """Whether `text` contains the short form of `title`, in any letter case."""
     return holds_phrase(text.lower(), short_title(title).lower())
 
 
 def holds_phrase(text: str, phrase: str) -> bool:
-    """As whole words."""
+    """Whether `text` contains `phrase` as whole words."""
     start = text.find(phrase) if phrase else -1
     while start >= 0:
         end = start + len(phrase)
@@ -44,33 +45,39 @@ def holds_phrase(text: str, phrase: str) -> bool:
 def stopwords() -> frozenset[str]:
     from bm25s.stopwords import STOPWORDS_EN_PLUS  # here, so that --help and GMQS need no bm25s
 
-    logging.getLogger("bm25s").setLevel(logging.NOTSET)  # it asks for debug lines, whatever the user's level
+    logging.getLogger("bm25s").setLevel(logging.NOTSET)  # bm25s sets its own logger to DEBUG on import
     return frozenset(STOPWORDS_EN_PLUS)
 
 
 @lru_cache(maxsize=1 << 17)
 def fold(word: str) -> str:
+    """The word in lower case and without accents."""
     return "".join(c for c in unicodedata.normalize("NFKD", word.casefold()) if not unicodedata.combining(c))
 
 
 def key(phrase: str) -> str:
-    """Without case, accents, punctuation or spacing."""
+    """A phrase's lookup key: its words without case or accents, joined by single spaces."""
     return " ".join(map(fold, WORD.findall(phrase)))
 
 
 def title_keys(title: str) -> set[str]:
-    """Text calls "Heat (1995 film)" Heat, and "Anne Howard, Countess of Arundel" Anne Howard."""
+    """The keys by which a text may refer to a title.
+
+    "Heat (1995 film)" may be called "Heat", and "Anne Howard, Countess of Arundel" may be called "Anne
+    Howard".
+    """
     plain = short_title(title)
     short = plain.partition(", ")[0]
     return {key(title), key(plain), key(short if " " in short else plain)}
 
 
 def heading_key(heading: str) -> str:
+    """A heading's key, without its section number or trailing brackets."""
     return key(_BRACKETS.sub("", _NUMBERING.sub("", heading)))
 
 
 def phrases(text: str) -> set[str]:
-    """The key of every run of words that could be a name."""
+    """The keys of all the word n-grams in `text` that are short enough to be a name."""
     words = key(text).split()
     return {
         " ".join(words[start:end])
@@ -81,15 +88,15 @@ def phrases(text: str) -> set[str]:
 
 class TitleMention(NamedTuple):
     key: str
-    words: str  # as the text has them
+    words: str  # as written in the text
 
 
 class TitleFinder:
-    """Finds titles or headings, by their keys, in a text: the longest at each place."""
+    """Finds mentions of titles or headings in a text, given their keys. The longest match wins."""
 
     def __init__(self, keys: Iterable[str]) -> None:
         self.keys = {name for name in keys if name.count(" ") < _LONGEST_NAME and not name.isdigit()}
-        lengths = defaultdict(set)
+        lengths = defaultdict(set)  # for each first word, the lengths in words of the keys that start with it
         for name in self.keys:
             lengths[name.partition(" ")[0]].add(name.count(" ") + 1)
         self.lengths = {first: sorted(counts, reverse=True) for first, counts in lengths.items()}
@@ -110,7 +117,10 @@ class TitleFinder:
 
 
 def _is_name(written: str, words: list[str]) -> bool:
-    """One plain word in lower case, such as "state", is no mention of the section called State."""
-    content = sum(word not in stopwords() for word in words)
-    is_plain = written.islower() and written.replace(" ", "").isalpha()
-    return content > 1 or (not is_plain and (content == 1 or (written.istitle() and len(words) > 1)))
+    """Whether a match reads as a name. The plain word "state" does not mention a section called State."""
+    content_words = sum(word not in stopwords() for word in words)
+    if content_words > 1:
+        return True
+    if written.islower() and written.replace(" ", "").isalpha():
+        return False
+    return content_words == 1 or (written.istitle() and len(words) > 1)

@@ -1,4 +1,4 @@
-"""An example's sentences and tokens. Nothing here needs NLTK's downloadable data."""
+"""Splits an example into sentences and tokens. Nothing here needs NLTK's downloadable data."""
 
 from collections.abc import Callable
 from dataclasses import fields
@@ -20,14 +20,20 @@ _FUSED_WORDS = frozenset({"cannot", "gimme", "gonna", "gotta", "lemme", "wanna"}
 
 @lru_cache(maxsize=1 << 17)
 def _word_tokens(word: str, ends_sentence: bool = False) -> list[str]:
+    """NLTK's tokens for one space-delimited word. A plain word takes a fast path that avoids NLTK."""
     letters = word.removesuffix("." if ends_sentence else ",")
     if letters.isalnum() and letters.lower() not in _FUSED_WORDS:
         return [letters] if letters == word else [letters, word[-1]]
-    return _WORD_TOKENIZER.tokenize(word) if ends_sentence else _WORD_TOKENIZER.tokenize(f"{word} x")[:-1]
+    if ends_sentence:
+        return _WORD_TOKENIZER.tokenize(word)
+    return _WORD_TOKENIZER.tokenize(f"{word} x")[:-1]  # the dummy word stops NLTK splitting off a full stop
 
 
 def tokenize(sentence: str) -> list[str]:
-    """NLTK's tokens. Its rules look no further than a word and the sentence's end, so they can be cached."""
+    """NLTK's tokens for a sentence.
+
+    NLTK's rules depend only on a word and on whether it ends the sentence, so results are cached by word.
+    """
     if not sentence:
         return []
     *inner, last = sentence.translate(STRAIGHT_QUOTES).split()
@@ -35,7 +41,7 @@ def tokenize(sentence: str) -> list[str]:
 
 
 def is_content(word: str) -> bool:
-    """Whether a lower-cased token says what a sentence is about."""
+    """Whether a lower-cased token is a content word: it has a letter, and is no stop word or clitic."""
     return word not in STOPWORDS and "'" not in word[:2] and any(map(str.isalpha, word))
 
 

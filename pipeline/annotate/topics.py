@@ -1,4 +1,4 @@
-"""The latent topic of each node: LDA of eq. 11."""
+"""The latent topic of each node: LDA of GMQS eq. 11."""
 
 import numpy as np
 from gensim.matutils import dirichlet_expectation
@@ -8,11 +8,11 @@ from ..shards import NO_TOPIC
 
 ITERATIONS = 20
 
-Bag = list[tuple[int, int]]  # of word ids, with their counts
+Bag = list[tuple[int, int]]  # a bag of words: (word id, count)
 
 
 def fit_lda(paragraphs: list[Bag], words: int, topics: int) -> np.ndarray:
-    """Gives exp E[log β] as [topic, word], with 0 for unseen words."""
+    """Fits LDA, and returns exp E[log β] as [topic, word], with 0 for unseen words."""
     weights = np.zeros((topics, words), np.float32)
     seen = sorted({word for bag in paragraphs for word, _ in bag})
     if seen:

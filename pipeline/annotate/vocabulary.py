@@ -14,16 +14,19 @@ MAX_COUNTED = 1_000_000  # past this many distinct words the rarer half is dropp
 
 @dataclass
 class WordCounts:
+    """Document frequencies of words, where a document is one training example."""
+
     examples: int = 0
-    words: Counter[str] = field(default_factory=Counter)  # examples that hold a lower-cased word
-    spellings: Counter[str] = field(default_factory=Counter)  # examples that spell it so, mid-sentence
+    words: Counter[str] = field(default_factory=Counter)  # by lower-cased word
+    spellings: Counter[str] = field(default_factory=Counter)  # by exact spelling, in mid-sentence only
 
     def add(self, document: Document) -> None:
         question, *sentences = document.tokens + document.answer_tokens
-        inner = set(chain.from_iterable(tokens[1:] for tokens in sentences))
+        mid_sentence = set(chain.from_iterable(tokens[1:] for tokens in sentences))
+        first_words = {tokens[0] for tokens in sentences if tokens}
         self.examples += 1
-        self.spellings.update(inner)  # questions are left out: they are often in title case
-        self.words.update(set(map(str.lower, inner.union(question, *(tokens[:1] for tokens in sentences)))))
+        self.spellings.update(mid_sentence)  # questions are left out: they are often in title case
+        self.words.update({word.lower() for word in mid_sentence.union(question, first_words)})
 
     def merge(self, other: "WordCounts") -> None:
         self.examples += other.examples
@@ -44,17 +47,19 @@ class WordCounts:
 
 
 def _commonest_first(counts: Counter[str]) -> list[str]:
+    """The words by falling count. Ties are broken by spelling, so the input's order has no effect."""
     return sorted(sorted(counts, reverse=True), key=counts.__getitem__, reverse=True)
 
 
 def number_words(sentences: Iterable[list[str]], ids: dict[str, int]) -> tuple[list[list[int]], list[str]]:
-    """Word ids, and the words outside the vocabulary. Those get ids past its end, so they can be copied."""
+    """Returns each sentence's word ids, and the list of out-of-vocabulary words.
+
+    Those words get temporary ids past the end of the vocabulary, so that a pointer generator can copy them.
+    """
     unknown: dict[str, int] = {}
-    numbered = [
-        [
-            ids.get(word) or unknown.setdefault(word, len(ids) + len(unknown))
-            for word in map(str.lower, tokens)
-        ]
-        for tokens in sentences
-    ]
+
+    def word_id(word: str) -> int:
+        return ids.get(word) or unknown.setdefault(word, len(ids) + len(unknown))
+
+    numbered = [[word_id(token.lower()) for token in tokens] for tokens in sentences]
     return numbered, list(unknown)

@@ -1,4 +1,4 @@
-"""Local files: one command at a time in a folder, and the one atomic write. It imports no Beam."""
+"""Locking a local folder, and replacing a local file atomically. This module imports no Beam."""
 
 import fcntl
 import os
@@ -10,23 +10,26 @@ from pathlib import Path
 
 from ...errors import UserError
 
-TEMPORARY_FILES = ".hopgraph-*.tmp"  # what a killed `replacing` leaves
+TEMPORARY_FILES = ".hopgraph-*.tmp"  # left behind if the process is killed inside `replacing`
 
-_held: set[int] = set()
-
-
-def _let_go() -> None:
-    """A forked loader would otherwise keep a killed command's lock."""
-    while _held:
-        os.close(_held.pop())
+_lock_descriptors: set[int] = set()
 
 
-os.register_at_fork(after_in_child=_let_go)
+def _close_inherited_locks() -> None:
+    """Runs after a fork. Otherwise a data loader's process could keep the lock of a killed command."""
+    while _lock_descriptors:
+        os.close(_lock_descriptors.pop())
+
+
+os.register_at_fork(after_in_child=_close_inherited_locks)
 
 
 @contextmanager
 def locked(folder: str) -> Iterator[None]:
-    """The lock is the system's, on the folder itself, so it leaves no file and ends when the process does."""
+    """Holds an exclusive lock on a folder, creating the folder if needed. Refuses one that is in use.
+
+    It uses `flock` on the folder itself, so there is no lock file, and the lock ends with the process.
+    """
     if "://" in folder:  # an object store has no such lock
         yield
         return
@@ -42,22 +45,23 @@ def locked(folder: str) -> Iterator[None]:
         ) from None
     except OSError:  # some network file systems have no locks
         pass
-    _held.add(descriptor)
+    _lock_descriptors.add(descriptor)
     try:
         yield
     finally:
-        _held.discard(descriptor)
+        _lock_descriptors.discard(descriptor)
         if is_new:
-            with suppress(OSError):  # it stays unless a refusal has left it empty
+            with suppress(OSError):  # succeeds only if nothing was written, as after a refusal
                 os.rmdir(folder)
         os.close(descriptor)
 
 
 @contextmanager
 def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
-    """Gives a file to write, which then takes the place of `path`. A reader sees all of it or none.
+    """Yields a temporary path to write to, and then renames it to `path`, so no reader sees half a file.
 
-    That file is in the folder `scratch`, or else beside `path`, and has the permissions that `path` had.
+    The temporary file is in the folder `scratch`, or else beside `path`. The new file keeps the permissions
+    of the one that it replaces.
     """
     temporary = (scratch or path.parent) / TEMPORARY_FILES.replace("*", uuid.uuid4().hex)
     temporary.parent.mkdir(parents=True, exist_ok=True)
@@ -74,7 +78,10 @@ def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
 
 
 def _create_like(new: Path, earlier: Path) -> int:
-    """Gives the mode for the finished file. Meanwhile, only its owner can read one that replaces another."""
+    """Creates the file `new`, with the group of `earlier`, and returns the mode that it should end up with.
+
+    If `earlier` exists, only the owner can read `new` until that mode is applied.
+    """
     if not earlier.exists():
         new.touch()
         return new.stat().st_mode
@@ -83,6 +90,7 @@ def _create_like(new: Path, earlier: Path) -> int:
     try:
         if status.st_gid != new.stat().st_gid:
             os.chown(new, -1, status.st_gid)
-    except PermissionError:  # what one group was allowed must not pass to another
-        return status.st_mode & ~stat.S_IRWXG | (status.st_mode & stat.S_IRWXO) << 3
+    except PermissionError:  # the file has a different group, which must get only what everyone else has
+        others = status.st_mode & stat.S_IRWXO
+        return (status.st_mode & ~stat.S_IRWXG) | (others << 3)
     return status.st_mode

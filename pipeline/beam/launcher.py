@@ -1,4 +1,4 @@
-"""The one launcher: it checks the options, locks the output, runs a Beam graph and shows its progress."""
+"""Launching a Beam job: check the options, lock the output, run the graph and show its progress."""
 
 import shutil
 import threading
@@ -39,17 +39,18 @@ class Launcher:
 
     @property
     def workers(self) -> int | None:
-        """Another runner chooses their number itself."""
+        """The number of local worker processes, or None for a runner that chooses the number itself."""
         return max(1, self.options.view_as(DirectOptions).direct_num_workers) if self.is_local else None
 
     @contextmanager
     def holding_output(self) -> Iterator[None]:
+        """Locks the output folder, and turns cloud and memory failures into messages for the user."""
         storage.require_no_pattern(self.output)
         with explaining_failures(), locked(self.output):
             yield
 
     def stay_in_process(self) -> None:
-        """For a local job that is too small to be worth starting workers for."""
+        """Runs the job in this process. Use it for a local job that is too small to need workers."""
         self.options.view_as(DirectOptions).direct_num_workers = 1
         self.pipeline.runner = FnApiRunner()
 
@@ -70,17 +71,18 @@ class Launcher:
 
 
 def _cause(error: Exception) -> str:
-    """A worker's error arrives as the text of its traceback."""
+    """A short message for a failed job. A worker's error arrives as the text of its traceback."""
     before, traceback, rest = str(error).rpartition("Traceback (most recent call last):")
     if not traceback:
         return str(error)
-    last = next((line for line in rest.splitlines() if line[:1].strip()), before)
-    return f"A worker failed: {last.partition(' [while running')[0].removeprefix('RuntimeError: ')}"
+    # The frames are indented, so the first line that is not has the exception.
+    message = next((line for line in rest.splitlines() if line[:1].strip()), before)
+    return f"A worker failed: {message.partition(' [while running')[0].removeprefix('RuntimeError: ')}"
 
 
 @contextmanager
 def _showing_progress(steps: Sequence[str], total: int, progress: Progress, unit: str) -> Iterator[None]:
-    """Workers are other processes or machines, so progress is read off the files that they write."""
+    """Shows a progress bar for each step. It polls the workers' files, since they run in other processes."""
     finished = threading.Event()
 
     def watch() -> None:

@@ -17,11 +17,12 @@ from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 
 def local_runner() -> fn_runner.FnApiRunner:
-    """What `direct_running_mode=multi_processing` gives, but that fails when Python's path has a space.
+    """A runner that starts its workers as subprocesses.
 
+    Beam's `direct_running_mode=multi_processing` does the same, but fails when Python's path has a space.
     Plain `DirectRunner` would first try to download a binary.
     """
-    # The runner goes by that option alone when it warns that its workers will not be parallel.
+    # Without `direct_running_mode`, Beam wrongly warns that the workers will not run in parallel.
     logging.getLogger(fn_runner.__name__).addFilter(
         lambda record: "direct_num_workers" not in str(record.msg)
     )
@@ -33,7 +34,10 @@ def local_runner() -> fn_runner.FnApiRunner:
 
 @worker_handlers.WorkerHandler.register_environment(python_urns.SUBPROCESS_SDK, bytes)
 class _WatchedWorker(worker_handlers.SubprocessSdkWorkerHandler):
-    """Beam's own handler waits for ever if its process dies while starting, or in a step with no output."""
+    """A worker handler that fails the job when its process dies.
+
+    Beam's own handler waits for ever if the process dies while starting, or in a step with no output.
+    """
 
     def start_worker(self) -> None:
         super().start_worker()
@@ -41,22 +45,25 @@ class _WatchedWorker(worker_handlers.SubprocessSdkWorkerHandler):
         threading.Thread(target=self._fail_requests_after_exit, daemon=True).start()
 
     def _fail_requests_after_exit(self) -> None:
-        self.worker_thread.join()  # it ends with the process
-        while not self._closing.wait(0.2):  # the runner may still send more
+        self.worker_thread.join()  # this thread ends when the worker's process does
+        while not self._closing.wait(0.2):  # keep going, since the runner may send more requests
             with suppress(Exception):  # a broken channel raises its error here, and in the runner too
                 self.control_conn.abort(RuntimeError("A worker ended early."))
                 self.data_conn.close()
 
     def close(self) -> None:
         self._closing.set()
-        # Beam sends this only to a worker that has connected, and then waits for the others to end too.
+        # Beam sends the stop marker only to workers that have connected, but waits for all of them to end.
         self.control_conn.push(worker_handlers.BeamFnControlServicer._DONE_MARKER)
         super().close()
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """When a worker fails, each of the runner's threads would print a traceback. The error is raised too."""
+    """Silences the local runner's threads, which would each print a traceback when a worker fails.
+
+    The failure is still raised as an exception.
+    """
     failures: list[str] = []
     hook, disabled = threading.excepthook, logging.root.manager.disable
     threading.excepthook = lambda failure: failures.append(str(failure.exc_value))
@@ -72,15 +79,15 @@ def quietly() -> Iterator[None]:
         logging.disable(disabled)
 
 
-def _end_with(launcher: int) -> None:
-    """Or a killed launcher's workers would go on writing into the folder."""
+def _exit_with_parent(launcher: int) -> None:
+    """Exits once the launcher has died. Otherwise its workers would go on writing to the output folder."""
     while os.getppid() == launcher:
         time.sleep(0.2)
     os._exit(1)
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with, args=[int(sys.argv.pop())], daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=[int(sys.argv.pop())], daemon=True).start()
     logging.disable(logging.ERROR)  # the runner passes no log level on, and the default buries progress
     with redirect_stderr(StringIO()):  # a failure is sent to the runner, and would be printed as well
         sdk_worker_main.main(sys.argv)

@@ -17,8 +17,9 @@ DATAFLOW_OPTIONS = ("project", "region", "temp_location", "sdk_container_image")
 
 def pipeline_options(flags: Sequence[str], workers: int | None, output: str) -> PipelineOptions:
     # Beam only warns about what it does not know. That would hide a misspelt flag, or a second input file.
-    for before, word in pairwise(["=", *flags]):
-        if not word.startswith("--") and ("=" in before or not before.startswith("--")):
+    for previous, word in pairwise(["", *flags]):
+        is_value = previous.startswith("--") and "=" not in previous
+        if not word.startswith("--") and not is_value:
             raise UserError(f"{word} belongs to no option. For several files, give --input their folder.")
     options = PipelineOptions(list(flags))
     given, known = options.get_all_options(retain_unknown_options=True), PipelineOptions([]).get_all_options()
@@ -34,8 +35,9 @@ def pipeline_options(flags: Sequence[str], workers: int | None, output: str) -> 
 
 
 def _dataflow_defaults(given: dict[str, Any], workers: int | None, output: str) -> list[str]:
+    """Checks the options that Dataflow needs, and returns the flags that hopgraph adds to them."""
     missing = [f"--{name}" for name in DATAFLOW_OPTIONS if not given[name]]
-    # Workers cannot reach this disk. And for a local --temp_location, Beam would create a bucket unasked.
+    # Workers cannot reach this disk. Given a local --temp_location, Beam would silently create a bucket.
     paths = {"--temp_location": given["temp_location"] or "gs://", "--output": output}
     missing += [f"{flag} in gs://" for flag, path in paths.items() if not path.startswith("gs://")]
     if missing:
@@ -44,7 +46,7 @@ def _dataflow_defaults(given: dict[str, Any], workers: int | None, output: str) 
         raise UserError(
             "--workers counts local processes. On Dataflow, use --num_workers or --max_num_workers."
         )
-    # Dataflow refuses a second running job of one name, and so a second one that writes to this folder.
+    # Dataflow refuses two running jobs with the same name, so naming a job after its output acts as a lock.
     return ["--sdk_location=container", f"--job_name=hopgraph-{checksum(output.rstrip('/').encode())[:12]}"]
 
 

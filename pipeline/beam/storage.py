@@ -1,4 +1,4 @@
-"""Paths, reached through Beam's `FileSystems` so that any of them can be in an object store."""
+"""File operations through Beam's `FileSystems`, so that any path can be local or in an object store."""
 
 import gzip
 import json
@@ -18,12 +18,12 @@ from .files import replacing
 PATTERN_CHARACTER = re.compile(r"[*?\[]")
 
 join = FileSystems.join
-_GZIP_START = b"\x1f\x8b"
+_GZIP_MAGIC = b"\x1f\x8b"
 _BUCKET = re.compile(r"\w+://[^/]+/?")
 
 
 def exists(path: str) -> bool:
-    """A bucket's root is no file, and Beam refuses to be asked."""
+    """Whether a path exists. It is false for a bucket's root, on which Beam would raise an error."""
     return not _BUCKET.fullmatch(path) and FileSystems.exists(path)
 
 
@@ -44,12 +44,12 @@ def parent(path: str) -> str:
 
 
 def list_files(folder: str, pattern: str = "*") -> list[str]:
-    """`*` stays within one folder, and `**` goes below it."""
+    """The sorted paths of the files that match `pattern`. `**` also matches in subfolders; `*` does not."""
     return list(file_sizes(folder, pattern))
 
 
 def file_sizes(folder: str, pattern: str) -> dict[str, int]:
-    """By their paths, in order."""
+    """The size of each file that matches `pattern`, by path, in sorted order."""
     # Beam cannot quote a pattern character in the folder's own name, so "?" stands in for it.
     (match,) = FileSystems.match([join(PATTERN_CHARACTER.sub("?", folder), pattern)])
     sizes = sorted((file.path, file.size_in_bytes) for file in match.metadata_list)
@@ -71,11 +71,14 @@ def open_bytes(path: str) -> BinaryIO:
 
 
 def open_input(path: str) -> BinaryIO:
-    """A user's file. Beam gives an object with gzip encoding as it is stored, and hides that header."""
+    """Opens a user's input file, decompressing an object that is stored with `Content-Encoding: gzip`.
+
+    Beam returns such an object's compressed bytes and hides the header, so we check for gzip's magic number.
+    """
     file = open_bytes(path)
     if not is_remote(path) or path.lower().endswith(".gz"):
         return file
-    is_encoded = file.read(len(_GZIP_START)) == _GZIP_START
+    is_encoded = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
     file.seek(0)
     return cast(BinaryIO, gzip.GzipFile(fileobj=file, mode="rb")) if is_encoded else file
 
@@ -109,10 +112,11 @@ def write_json(path: str, value: Any, indent: int | None = None) -> None:
 
 def delete(*paths: str) -> None:
     def delete_one(path: str) -> None:
-        if is_remote(path) or exists(path):  # in an object store, Beam itself looks first
+        if is_remote(path) or exists(path):  # in an object store, Beam checks existence itself
             FileSystems.delete([path])
 
-    list(map_requests(delete_one, paths, "".join(paths[:1]), "Tidying"))
+    if paths:
+        list(map_requests(delete_one, paths, paths[0], "Tidying"))
 
 
 def delete_if_empty(folder: str) -> None:
@@ -121,7 +125,7 @@ def delete_if_empty(folder: str) -> None:
 
 
 def delete_folder(path: str) -> None:
-    if is_remote(path):  # there only the files exist, and a final slash asks Beam for all of them
+    if is_remote(path):  # an object store has no folders; a final slash deletes all files under the prefix
         FileSystems.delete([f"{path}/"])
     else:
         delete(path)

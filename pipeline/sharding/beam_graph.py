@@ -64,14 +64,14 @@ class _Annotate(beam.DoFn):
     def process(self, chunk: str) -> Iterator[str]:
         # Not in `setup`, which a runner may call before Fit has written the files.
         self.fitted = self.fitted or Fitted.from_files(self.job.workspace.read_fitted())
-        with threadpool_limits(1), _collecting_rarely():  # there is a worker for every core already
+        with threadpool_limits(1), _rare_garbage_collection():  # each core already has a worker
             steps.annotate_chunk(chunk, self.job, self.fitted, self.resolve)
         yield chunk
 
 
 @contextmanager
-def _collecting_rarely() -> Iterator[None]:
-    """A parse is thousands of small objects, and Python would search them for garbage after every 700."""
+def _rare_garbage_collection() -> Iterator[None]:
+    """Runs the garbage collector less often, because parsing allocates very many small objects."""
     thresholds = gc.get_threshold()
     gc.set_threshold(100_000)
     try:

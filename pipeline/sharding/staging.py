@@ -1,4 +1,7 @@
-"""Stream raw files into bounded chunks, accounting for every record. Each chunk becomes one shard."""
+"""Staging: streams the raw files into chunks in the output folder, and accounts for every record.
+
+Each chunk later becomes one shard.
+"""
 
 import heapq
 import json
@@ -6,20 +9,20 @@ import sqlite3
 from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import compress, count, pairwise, product
+from itertools import count, pairwise, product
 from typing import Any
 
 from ..beam import storage
 from ..datasets import DECISION, SUPPORT
 from ..example import Example, Rejected, Skipped, document_hash, stable_hash
-from ..shards import PIECE, SPLITS
+from ..shards import PIECE_SEPARATOR, SPLITS
 from ..sources.raw_input import RawInput
 from .workspace import Workspace
 
 CHUNK_SIZE = 250
 _FEWEST_CHUNKS, _SMALLEST_CHUNK = 32, 8  # a small input's chunks are cut, so that every worker gets some
 TOPIC_SAMPLE = 2_000  # training examples that LDA is fitted on
-_REJECTS_TOGETHER = 10_000
+_REJECTS_PER_FILE = 10_000
 _EXPERT_RANK = 1 << 63  # above every hash
 _ALSO_IN_TRAIN = """
     SELECT split, count(*) FROM documents
@@ -32,20 +35,21 @@ Entry = tuple[str, str, dict[str, Any]]  # a record's file and position, and the
 
 @dataclass(frozen=True)
 class Staged:
-    """Files are given by their digests in the workspace."""
+    """A summary of the staged input. It names each file by its digest: see `Workspace.staged`."""
 
-    chunks: dict[str, int]  # examples, by a name such as "train/00000"
+    chunks: dict[str, int]  # the number of examples in each chunk, by a name such as "train/00000"
     examples: dict[str, str]  # each chunk's file
-    rejects: list[str]
-    topic_sample: str
-    read: int
+    rejects: list[str]  # the files that list the rejected records
+    topic_sample: str  # the file of the examples that LDA is fitted on
+    read: int  # the number of records read
     skipped: dict[str, int]  # by reason
     also_in_train: dict[str, int]  # examples whose document is a training example's too, by split
-    labels: list[str]  # of those that a record may lack, the ones that any has
-    characters: dict[str, int]  # of each chunk's documents
-    expert_labelled: dict[str, int]  # examples, by split
+    labels: list[str]  # the optional labels (support, decision) that at least one example has
+    characters: dict[str, int]  # the total length of each chunk's documents
+    expert_labelled: dict[str, int]  # the number of expert-labelled examples, by split
 
     def kept_by_limit(self, limit: int) -> int:
+        """How many examples `--limit` would keep."""
         by_split = Counter[str]()
         for chunk, examples in self.chunks.items():
             by_split[chunk.partition("/")[0]] += examples
@@ -55,7 +59,7 @@ class Staged:
         )
 
     def largest_first(self) -> list[str]:
-        """The local runner deals chunks out in turn, so in this order its workers get equal shares."""
+        """The chunks by falling size. The local runner assigns them in turn, so this balances its workers."""
         return sorted(self.chunks, key=self.characters.__getitem__, reverse=True)
 
 
@@ -64,35 +68,43 @@ def is_training(chunk: str) -> bool:
 
 
 def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
+    """Reads the input, and writes its examples, its rejects and LDA's sample to the workspace."""
     cutoffs = _limit_cutoffs(raw, limit) if limit else {}
-    # Experts' labels get shards of their own, which the trainer then prefers to those made by rule.
+    # The unwritten examples, by (split, is_expert_labelled). Expert-labelled examples get shards of their
+    # own, so that the trainer can prefer them to those labelled by rule.
     pending = defaultdict[tuple[str, bool], list[Entry]](list)
     numbers = {split: count() for split in SPLITS}
-    chunks, examples, rejects, entries = dict[str, int](), dict[str, str](), list[str](), list[dict]()
+    chunks: dict[str, int] = {}
+    examples: dict[str, str] = {}
+    characters: dict[str, int] = {}
+    rejects: list[str] = []
+    pending_rejects: list[dict] = []
     sample: list[tuple[int, str, Example]] = []
-    read, skipped, found = 0, Counter[str](), set[str]()
-    characters, expert_labelled = dict[str, int](), Counter[str]()
+    labels: set[str] = set()
+    skipped, expert_labelled = Counter[str](), Counter[str]()
+    read = 0
 
-    def staged(values: list) -> str:
+    def write_and_clear(values: list) -> str:
         digest = workspace.stage(json.dumps(values, default=vars).encode())
         values.clear()
         return digest
 
     def add(name: str, chunk: list[Entry]) -> None:
         characters[name] = sum(len(text) for _, _, fields in chunk for text in fields["texts"])
-        chunks[name], examples[name] = len(chunk), staged(chunk)
+        chunks[name] = len(chunk)
+        examples[name] = write_and_clear(chunk)
 
     def flush(split: str, chunk: list[Entry]) -> None:
         add(f"{split}/{next(numbers[split]):05d}", chunk)
 
-    with closing(sqlite3.connect("")) as seen:  # it spills to disk
+    with closing(sqlite3.connect("")) as seen:  # an unnamed database spills to disk, so memory is bounded
         seen.execute("CREATE TABLE documents (hash INTEGER, split TEXT)")
         for file, position, outcome in raw.outcomes("Reading"):
             read += 1
             if isinstance(outcome, Rejected):
-                entries.append(outcome.entry(file, position))
-                if len(entries) == _REJECTS_TOGETHER:
-                    rejects.append(staged(entries))
+                pending_rejects.append(outcome.entry(file, position))
+                if len(pending_rejects) == _REJECTS_PER_FILE:
+                    rejects.append(write_and_clear(pending_rejects))
             elif isinstance(outcome, Skipped):
                 skipped[str(outcome)] += 1
             elif cutoffs and _limit_rank(outcome) < cutoffs[outcome.split]:
@@ -101,7 +113,10 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
                 seen.execute(
                     "INSERT INTO documents VALUES (?, ?)", [document_hash(outcome.texts), outcome.split]
                 )
-                found.update(compress((SUPPORT, DECISION), (outcome.quotes, outcome.decision)))
+                if outcome.quotes:
+                    labels.add(SUPPORT)
+                if outcome.decision:
+                    labels.add(DECISION)
                 expert_labelled[outcome.split] += outcome.is_expert_labelled
                 chunk = pending[outcome.split, outcome.is_expert_labelled]
                 chunk.append((file, position, vars(outcome)))
@@ -113,15 +128,19 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
     for split, is_expert_labelled in product(SPLITS, (False, True)):
         if chunk := pending[split, is_expert_labelled]:
             flush(split, chunk)
+
+    # Cut a small input's chunks into pieces.
     size = max(_SMALLEST_CHUNK, sum(chunks.values()) // _FEWEST_CHUNKS)
     for name in [name for name, length in chunks.items() if length >= 2 * size]:
-        whole, pieces = storage.read_json(workspace.staged(examples.pop(name))), chunks.pop(name) // size
+        whole = storage.read_json(workspace.staged(examples.pop(name)))
+        pieces = chunks.pop(name) // size
         del characters[name]
         bounds = pairwise(piece * len(whole) // pieces for piece in range(pieces + 1))
         for piece, (start, end) in enumerate(bounds):
-            add(f"{name}{PIECE}{piece:02d}", whole[start:end])
-    topic_sample = staged([example for _, _, example in sorted(sample)])
-    rejects.append(staged(entries))
+            add(f"{name}{PIECE_SEPARATOR}{piece:02d}", whole[start:end])
+
+    topic_sample = write_and_clear([example for _, _, example in sorted(sample)])
+    rejects.append(write_and_clear(pending_rejects))
     return Staged(
         chunks=chunks,
         examples=examples,
@@ -130,14 +149,17 @@ def stage(raw: RawInput, workspace: Workspace, limit: int | None) -> Staged:
         read=read,
         skipped=dict(skipped),
         also_in_train=also_in_train,
-        labels=sorted(found),
+        labels=sorted(labels),
         characters=characters,
         expert_labelled=dict(expert_labelled),
     )
 
 
 def _limit_cutoffs(raw: RawInput, limit: int) -> dict[str, int]:
-    """The lowest rank that each split keeps. The first N would not do: sources are sorted by subject."""
+    """For each split, the lowest rank that `--limit` keeps.
+
+    Examples are ranked by a hash. Taking the first N would be biased, since data is often sorted by subject.
+    """
     highest: dict[str, list[int]] = {split: [] for split in SPLITS}
     for _, _, outcome in raw.outcomes("Sampling"):
         if isinstance(outcome, Example):
@@ -146,7 +168,10 @@ def _limit_cutoffs(raw: RawInput, limit: int) -> dict[str, int]:
 
 
 def _limit_rank(example: Example) -> int:
-    """Experts' labels are few, and the test set and the decision need them all. So no limit cuts them."""
+    """Expert-labelled examples outrank all others, so `--limit` never drops one.
+
+    They are few, and both the official test set and the yes/no/maybe classifier need all of them.
+    """
     return _EXPERT_RANK if example.is_expert_labelled else sample_rank(example)
 
 
@@ -155,4 +180,8 @@ def sample_rank(example: Example) -> int:
 
 
 def _keep_highest(heap: list, item: object, size: int) -> None:
-    (heapq.heappush if len(heap) < size else heapq.heappushpop)(heap, item)
+    """Adds `item` to a min-heap that keeps only the `size` highest items."""
+    if len(heap) < size:
+        heapq.heappush(heap, item)
+    else:
+        heapq.heappushpop(heap, item)

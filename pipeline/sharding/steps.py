@@ -1,6 +1,7 @@
-"""The pipeline's steps, as plain functions from file names to file names.
+"""The pipeline's steps, as plain functions that read and write files in the workspace.
 
-Each writes its proof of work last, and does nothing if that is there. So any can be killed, and run again.
+The last file that a step writes marks it as done, and a step whose marker exists is skipped. So any step can
+be killed and run again.
 """
 
 import json
@@ -26,11 +27,13 @@ PARSE_BATCH = 16
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """Everything that a worker needs to know. Beam pickles it and sends it to each worker."""
+
     workspace: Workspace
     staged: Staged
     coreference: str
     topics: int | None  # None when the fitted files are reused
-    reused: dict[str, str]  # those files, as staged
+    reused: dict[str, str]  # the digest of each reused fitted file, by name
     description: dict[str, Any]  # settings, library versions and the plan, for the manifest
 
     def read_staged(self, digest: str) -> Any:
@@ -38,12 +41,13 @@ class Job:
 
 
 def begin(job: Job) -> list[str]:
-    """Gives the chunks."""
+    """Clears any other job's work from the output folder, and returns the names of the chunks."""
     job.workspace.begin(job.staged.chunks)
     return job.staged.largest_first()
 
 
 def split_chunk(chunk: str, job: Job) -> None:
+    """Splits a chunk's examples into sentences and tokens, and counts the words of a training chunk."""
     if storage.exists(job.workspace.documents(chunk)):
         return
     documents, rejects, counts = [], [], WordCounts()
@@ -68,6 +72,7 @@ def _reject(error: Exception, chunk: str, file: str, position: str, fields: dict
 
 
 def fit(job: Job) -> None:
+    """Writes the fitted files: either copies of the reused ones, or new ones from the training split."""
     if job.topics is None:
         job.workspace.write_fitted(
             {name: storage.read(job.workspace.staged(file)) for name, file in job.reused.items()}
@@ -79,7 +84,7 @@ def fit(job: Job) -> None:
     for chunk in filter(is_training, job.staged.chunks):
         counts.merge(WordCounts(**storage.read_json(job.workspace.word_counts(chunk))))
     for fields in job.read_staged(job.staged.topic_sample):
-        with suppress(Exception):  # `split_chunk` has reported it
+        with suppress(Exception):  # `split_chunk` has already rejected such an example
             sample.append(split_example(Example(**fields)))
     job.workspace.write_fitted(Fitted.fit(counts, sample, job.topics).to_files())
     storage.write(job.workspace.fit_receipt, b"")
@@ -95,6 +100,7 @@ def is_annotated(chunk: str, job: Job) -> bool:
 
 
 def annotate_chunk(chunk: str, job: Job, fitted: Fitted, resolve: Resolver) -> None:
+    """Writes a chunk's shard, and then a receipt with its manifest entry, label faults and rejects."""
     content = storage.read_json(job.workspace.documents(chunk))
     rows, rejects = [], content["rejects"]
 
@@ -104,7 +110,7 @@ def annotate_chunk(chunk: str, job: Job, fitted: Fitted, resolve: Resolver) -> N
         except Exception as error:
             if len(batch) == 1:
                 rejects.append(_reject(error, chunk, *batch[0]))
-            else:  # find the document that is to blame
+            else:  # retry one at a time, to find the document that failed
                 for entry in batch:
                     add([entry])
 
@@ -143,6 +149,7 @@ def write_manifest(job: Job) -> None:
 
 
 def _gather_rejects(job: Job, by_workers: list[dict[str, str]]) -> dict[str, int]:
+    """Writes rejects.jsonl from the launcher's and the workers' rejects, and counts them by reason."""
     reasons: Counter[str] = Counter()
     with storage.create(job.workspace.path(REJECTS)) as out:
         for entry in chain(chain.from_iterable(map(job.read_staged, job.staged.rejects)), by_workers):

@@ -9,29 +9,40 @@ from ...errors import UserError
 from ..beam import storage
 from ..beam.files import TEMPORARY_FILES
 from ..migrations.shards import STAGED_FILES
-from ..shards import FITTED, FITTED_FILES, MANIFEST, PIECE, SPLITS, ShardFolder, checksum
+from ..shards import FITTED, FITTED_FILES, MANIFEST, PIECE_SEPARATOR, SPLITS, ShardFolder, checksum
 
 _WORK = "unfinished"
 _MARKER = "hopgraph-preprocess"
 _PLANS, _STAGED = "plans", "examples"
 _SHARD_LIST = "shards.json"  # every shard that an unfinished command may have written
-_SHARD = re.compile(rf"(?:{'|'.join(SPLITS)})/\d+(?:{PIECE}\d+)?\.parquet")
+_SHARD = re.compile(rf"(?:{'|'.join(SPLITS)})/\d+(?:{PIECE_SEPARATOR}\d+)?\.parquet")
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """The paths in an output folder. Working files are under unfinished/ until the job ends.
+
+    A *plan* is a checksum of the input, settings and code. Each plan's working files have their own folder,
+    so a job resumes only from identical work. A *receipt* is a file that marks a step as done.
+    """
+
     output: str
-    plan: str = ""  # a checksum of the input, settings and code. Each plan's work has a folder of its own.
+    plan: str = ""  # unknown until the input has been staged
 
     def path(self, *parts: str) -> str:
         return storage.join(self.output, *parts)
 
     def staged(self, digest: str) -> str:
-        """Named by its content, so that a second command cannot change what a running job reads."""
+        """The path of a staged file.
+
+        Files are named by their content, so a second command cannot change what a running job reads.
+        """
         return self.path(_WORK, _STAGED, digest)
 
     def stage(self, data: bytes) -> str:
-        storage.write(self.staged(digest := checksum(data)), data)
+        """Writes a staged file, and returns its digest."""
+        digest = checksum(data)
+        storage.write(self.staged(digest), data)
         return digest
 
     def documents(self, chunk: str) -> str:
@@ -62,13 +73,16 @@ class Workspace:
         return {name: storage.read(self.path(FITTED, name)) for name in FITTED_FILES}
 
     def claim(self, settings: dict[str, Any], *, overwrite: bool) -> str | None:
-        """Take a folder that is empty, unfinished or finished. Gives the plan of shards that must stay."""
+        """Marks the folder as in use. It must be empty, or hold finished or unfinished shards.
+
+        Returns the plan of the finished shards in it, or None if there are none or `overwrite` is set.
+        """
         kept = None
         if storage.exists(self.path(MANIFEST)):
             manifest = ShardFolder(self.output).manifest
             if not overwrite and manifest["settings"] != settings:
                 raise self.refusal(
-                    f"shards made with other settings ({_differing(manifest['settings'], settings)})"
+                    f"shards made with other settings ({_differing_flags(manifest['settings'], settings)})"
                 )
             kept = None if overwrite else manifest.get("plan", "unknown")
         elif not storage.exists(self.path(_WORK, _MARKER)) and storage.list_files(self.output, "**"):
@@ -77,25 +91,27 @@ class Workspace:
         return kept
 
     def is_resumed(self) -> bool:
-        """Whether the folder's work is this plan's, and unfinished."""
+        """Whether the folder holds unfinished work of this same plan."""
         return storage.exists(self._planned("begun")) and not storage.exists(self.path(MANIFEST))
 
     def require_no_other_work(self) -> None:
-        if not self.is_resumed() and any(map(storage.exists, map(self.path, self._shards()))):
+        if not self.is_resumed() and any(storage.exists(self.path(shard)) for shard in self._own_shards()):
             raise self.refusal("an unfinished run of other input, settings or code")
 
     def begin(self, chunks: Iterable[str]) -> None:
-        """Delete all other work. The job does this itself, so one that Dataflow refuses deletes nothing."""
+        """Deletes the work of any other plan, and marks this one as begun.
+
+        The job calls this, and not the launcher, so a job that Dataflow refuses deletes nothing.
+        """
         if self.is_resumed():
             return
-        earlier = self._shards()
+        earlier = self._own_shards()
         storage.write_json(
             self.path(_WORK, _SHARD_LIST), sorted({*earlier, *(f"{chunk}.parquet" for chunk in chunks)})
         )
         storage.delete_folder(self.path(_WORK, _PLANS))
-        storage.delete(
-            self.path(MANIFEST)
-        )  # before its shards, so that a half-deleted folder never looks finished
+        # The manifest goes before its shards, so that a half-deleted folder never looks finished.
+        storage.delete(self.path(MANIFEST))
         storage.delete(*map(self.path, earlier))
         storage.write(self._planned("begun"), b"")
 
@@ -113,8 +129,8 @@ class Workspace:
     def _planned(self, *parts: str) -> str:
         return self.path(_WORK, _PLANS, self.plan, *parts)
 
-    def _shards(self) -> set[str]:
-        """Those that we wrote, by our own records. Nothing else is ever deleted."""
+    def _own_shards(self) -> set[str]:
+        """The paths of the shards that our own records say we wrote. No other shard is ever deleted."""
         listed = self.path(_WORK, _SHARD_LIST)
         paths = set(storage.read_json(listed) if storage.exists(listed) else ())
         if storage.exists(self.path(MANIFEST)):
@@ -124,8 +140,8 @@ class Workspace:
         return set(filter(_SHARD.fullmatch, paths))
 
 
-def _differing(earlier: dict[str, Any], asked: dict[str, Any]) -> str:
-    """The earlier flags, where they are not the ones asked for."""
+def _differing_flags(earlier: dict[str, Any], asked: dict[str, Any]) -> str:
+    """The earlier settings that differ from the requested ones, as flags: "--topics 10, no --limit"."""
     values = {name: earlier.get(name) for name in earlier | asked if earlier.get(name) != asked.get(name)}
     flags = {f"--{name.replace('_', '-')}": value for name, value in values.items()}
     return ", ".join(f"no {flag}" if value is None else f"{flag} {value}" for flag, value in flags.items())

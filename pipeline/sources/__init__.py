@@ -11,27 +11,28 @@ from .layout import Layout
 
 
 class Source(Protocol):
-    """It is made from the path of the input's folder, where any `side_files` are.
+    """A data set's reader. Its constructor takes the input's folder, where any `side_files` are.
 
-    It may also have `survey` and `split_method`, as `PubMedQA` has, and `unanswered`, as `HotpotQA` has.
-    With `expand`, which gives several records for one, its other methods are given each of those.
+    A reader may also have `survey` and `split_method` (see `PubMedQA`), and `describe_rejected` (see
+    `HotpotQA`). If one record holds several examples, the reader has `expand(record)`, which yields a record
+    for each. Its other methods then receive those records.
     """
 
     layout: Layout
-    side_files: tuple[str, ...]  # files beside the data that are not data
+    side_files: tuple[str, ...]  # the names of other files in the folder, such as split lists
 
     def identify(self, record: dict[str, Any]) -> str:
-        """The record's own id, or "". Raises `Rejected`."""
+        """The id that the record gives, or "". May raise `Rejected`."""
 
     def question(self, record: dict[str, Any]) -> Example:
-        """Without labels, a split or any filter. Raises `Rejected`."""
+        """The question and document alone, with no labels, split or filtering. May raise `Rejected`."""
 
     def example(self, record: dict[str, Any], file: str) -> Example:
-        """Raises `Rejected` or `Skipped`."""
+        """The whole example, with its labels and split. May raise `Rejected` or `Skipped`."""
 
 
 def open_source(dataset: str, folder: str, columns: dict[str, str]) -> Source:
-    """`columns` are named as the flags are, such as `question_column`."""
+    """Creates a data set's reader. The keys of `columns` are flags' names, such as `question_column`."""
     renamed = {name.removesuffix("_column"): value for name, value in columns.items()}
     for name, column in zip(columns, renamed, strict=True):
         if column not in COLUMNS or name == column:

@@ -1,4 +1,4 @@
-"""Values as data frames really save them: NaN for a gap, 1932.0 for a year, and lists as their own text."""
+"""Parses cells as data frames save them: NaN for a missing value, 1932.0 for a year, lists as text."""
 
 import ast
 import json
@@ -10,34 +10,46 @@ from ..example import Rejected
 from ..fields import MAX_DOCUMENT_CHARACTERS, optional_text, text_list
 
 _OPENS_COLLECTION = re.compile(r"""\[\s*(?:['"{\]]|(?:[\[(]|array\(\[)\s*['"])|\{\s*['"]""")
-# numpy writes its arrays with no commas, or as array([…], dtype=object).
+# numpy prints an array with no commas, or as array([…], dtype=object). Group 1 is a quoted string, and
+# group 2 is the space after it where a comma is missing.
 _NUMPY = re.compile(
     r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s+(?=['".]))?|\barray(?=\()|,\s*dtype=[\w'<]+|\.\.\."""
 )
-_GAPS = ("nan", "NaN", "<NA>", "#N/A")
+_MISSING = ("nan", "NaN", "<NA>", "#N/A")
 _WHOLE_NUMBER = re.compile(r"-?\d+\.0")
 
 
 def unpacked(value: Any) -> Any:
-    """The list or dictionary that a cell spells, in JSON or as Python prints it. Anything else stays."""
+    """Parses a cell that holds a list or a dictionary as JSON or Python text. Other values pass through."""
     if not isinstance(value, str) or len(value) > 2 * MAX_DOCUMENT_CHARACTERS:
         return value
-    if not (_OPENS_COLLECTION.match(text := value.strip()) and text.endswith(("]", "}"))):
+    text = value.strip()
+    if not (_OPENS_COLLECTION.match(text) and text.endswith(("]", "}"))):
         return value
-
-    def as_python(found: re.Match) -> str:
-        return found[1] + ("," if found[2] else "") if found[1] else "...," if found[0] == "..." else ""
-
-    for parse in (json.loads, lambda text: ast.literal_eval(_NUMPY.sub(as_python, text))):
+    for parse in (json.loads, _parse_printed):
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             return parse(text)
     return value
 
 
-def truth(value: Any, name: str) -> bool | None:
-    """A flag, which a CSV file or a careless export spells as text. None is a gap."""
+def _parse_printed(text: str) -> Any:
+    """Parses a collection as Python or numpy prints it."""
+
+    def as_python(found: re.Match) -> str:
+        string, missing_comma = found.groups()
+        if string:
+            return f"{string}," if missing_comma else string
+        if found[0] == "...":  # numpy left out the middle of a long array
+            return "...,"
+        return ""  # "array", or the dtype
+
+    return ast.literal_eval(_NUMPY.sub(as_python, text))
+
+
+def parse_boolean(value: Any, name: str) -> bool | None:
+    """Parses a boolean, which a CSV file may hold as text. Returns None for a missing value."""
     text = "" if value is None else str(value).strip().removesuffix(".0")
-    if not text or text in _GAPS:
+    if not text or text in _MISSING:
         return None
     if text.lower() not in ("true", "1", "yes", "false", "0", "no"):
         raise Rejected("wrong_type", f"`{name}` is neither true nor false")
@@ -45,15 +57,18 @@ def truth(value: Any, name: str) -> bool | None:
 
 
 def quoted_lines(value: Any) -> list[str]:
-    """A list of texts, or a text with one on each line."""
+    """Parses a `support` cell, which is a list of quotes or a text with one quote on each line."""
     value = unpacked(value)
     if isinstance(value, list):
         return text_list(value, "support")
-    return [] if str(value) in _GAPS else optional_text(value, "support").splitlines()
+    return [] if str(value) in _MISSING else optional_text(value, "support").splitlines()
 
 
 def answer_text(value: Any, document: str) -> str:
-    """SQuAD's answers are alternatives, and the first is taken. What the document spells so is left alone."""
+    """Parses an `answer` cell. Of SQuAD's alternative answers, it takes the first.
+
+    "NaN" becomes "", and "1932.0" becomes "1932", unless the document contains that very text.
+    """
     value = unpacked(value)
     if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         value = value[0]
@@ -64,8 +79,7 @@ def answer_text(value: Any, document: str) -> str:
             raise Rejected("wrong_type", f"the answer is a list of {len(value)}. Keep one, or join them")
         value = value[0] if value else None
     text = optional_text(str(value) if type(value) in (int, float) else value, "answer")
-    if (text in _GAPS or _WHOLE_NUMBER.fullmatch(text)) and not re.search(
-        rf"\b{re.escape(text)}\b", document
-    ):
-        return "" if text in _GAPS else text.removesuffix(".0")
+    may_be_artefact = text in _MISSING or _WHOLE_NUMBER.fullmatch(text)
+    if may_be_artefact and not re.search(rf"\b{re.escape(text)}\b", document):
+        return "" if text in _MISSING else text.removesuffix(".0")
     return text

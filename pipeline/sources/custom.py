@@ -1,4 +1,4 @@
-"""A user's own records."""
+"""The reader for a user's own records: `--dataset custom`."""
 
 from dataclasses import replace
 from typing import Any
@@ -22,7 +22,7 @@ class Custom:
     side_files: tuple[str, ...] = ()
 
     def __init__(self, renamed: dict[str, str]) -> None:
-        """`renamed` gives the user's names for any of `COLUMNS`. A column that is named has to be there."""
+        """`renamed` maps any of `COLUMNS` to the user's name for it. A renamed column becomes required."""
         self.names = {column: field_name(renamed.get(column, column)) for column in COLUMNS}
         if self.names["question"] == self.names["document"]:
             raise UserError("The question and the document must be different columns.")
@@ -39,7 +39,7 @@ class Custom:
         sections = sections_of(record[self.names["document"]])
         texts = [(title, "\n\n".join(text) if isinstance(text, list) else text) for title, text in sections]
         example = example_of(record[self.names["question"]], texts)
-        if lists_sentences(sections):  # they stay as they are given, so their numbers do too
+        if lists_sentences(sections):  # keep the user's sentences, so that their indexes stay valid
             titles, lines = [title for title, _ in sections], [sentence_lines(text) for _, text in sections]
             example = replace(example, titles=titles, texts=lines, is_split=True)
         return replace(example, id=self.identify(record) or example.id)
@@ -53,17 +53,22 @@ class Custom:
         if split and split not in _SPLITS:
             raise Rejected("unknown_split", f"the split is {split[:40]!r}, not train, dev or test")
         answer = "\n".join(split_paragraphs(answer_text(answer, " ".join(example.texts))))
-        try:
-            is_taken = self.names["support"] == self.names["document"]  # as SciQ names its documents
-            quotes, faults = [] if is_taken else quoted_lines(record.get(self.names["support"])), []
-        except Rejected:  # the record still has a use, and the field may mean something else
-            quotes, faults = [], ["malformed_support"]
-        decision, unknown = decision_label(record.get(self.names["decision"]))
+        quotes: list[str] = []
+        faults = []
+        if self.names["support"] != self.names["document"]:  # SciQ's documents are in a `support` column
+            try:
+                quotes = quoted_lines(record.get(self.names["support"]))
+            except Rejected:  # keep the record: the user's column may mean something else
+                faults.append("malformed_support")
+        decision, decision_faults = decision_label(record.get(self.names["decision"]))
+        faults += decision_faults
+        if not has_word(answer):
+            faults.append(NO_ANSWER)
         return replace(
             example,
             split=_SPLITS[split] if split else split_by_document(example.texts),
             answer=sentence_lines(answer) if example.is_split else answer,
             quotes=[(None, quote) for quote in quotes if has_word(quote)],
             decision=decision,
-            label_faults=faults + unknown + ([] if has_word(answer) else [NO_ANSWER]),
+            label_faults=faults,
         )

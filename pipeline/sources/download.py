@@ -18,7 +18,7 @@ SPACY_MODEL_VERSION = "3.8.0"
 
 
 def download(name: str, output: str | None = None) -> str:
-    """Gives a line on what it did."""
+    """Downloads a data set or spaCy's model, and returns a message for the user."""
     if name == "spacy-model":
         if output:
             raise UserError("spacy-model goes into this Python environment. Leave --output out.")
@@ -37,9 +37,9 @@ def download(name: str, output: str | None = None) -> str:
 
 
 def _fetch(dataset: Dataset, folder: Path) -> None:
-    """The folder appears only when it is whole, or half a data set would be taken for all of it.
+    """Downloads a data set's files into `folder`. In a Hugging Face file's name, "/" becomes "-".
 
-    A file of the Hub is saved with "-" for "/".
+    The folder appears only once it is complete, so a partial download is never mistaken for the whole.
     """
     from huggingface_hub import hf_hub_download
 
@@ -54,9 +54,10 @@ def _fetch(dataset: Dataset, folder: Path) -> None:
     except Exception as error:  # the hub's client lets its HTTP library's own errors through
         cause = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0].rstrip(".")
         raise UserError(
-            f"The download failed ({cause}). Get these, and put them in {folder}:{_wanted(dataset)}"
+            f"The download failed ({cause}). Get these, and put them in {folder}:{_file_list(dataset)}"
         ) from error
-    (whole := partial / "whole").mkdir(exist_ok=True)
+    whole = partial / "whole"
+    whole.mkdir(exist_ok=True)
     for name, path in fetched.items():
         path.replace(whole / name)
     whole.replace(folder)
@@ -64,7 +65,7 @@ def _fetch(dataset: Dataset, folder: Path) -> None:
 
 
 def _fetch_address(address: str, unzipped: tuple[str, ...], folder: Path) -> dict[str, Path]:
-    """The file, or those of an archive that are named in `unzipped`, by their names."""
+    """Downloads a URL, and returns its path by name. For a zip archive, returns the files in `unzipped`."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / Path(urlsplit(address).path).name
     urlretrieve(address, path)  # it raises if the file is cut short
@@ -75,16 +76,17 @@ def _fetch_address(address: str, unzipped: tuple[str, ...], folder: Path) -> dic
         return {name: Path(archive.extract(members[name], folder)) for name in unzipped}
 
 
-def _wanted(dataset: Dataset) -> str:
+def _file_list(dataset: Dataset) -> str:
     hub = f"https://huggingface.co/datasets/{dataset.hub_repository}/resolve/main"
     lines = [f"{hub}/{file}  as  {file.replace('/', '-')}" for file in dataset.hub_files]
     lines += dataset.addresses
-    lines += [f"  and from that archive, {', '.join(dataset.unzipped)}"] if dataset.unzipped else []
+    if dataset.unzipped:
+        lines.append(f"  and from that archive, {', '.join(dataset.unzipped)}")
     return "".join(f"\n  {line}" for line in lines)
 
 
 def _install_spacy_model() -> None:
-    """It is not on PyPI. conda-forge has it, and so has spaCy's own download from GitHub."""
+    """Installs spaCy's model, which is not on PyPI, from conda-forge or else from spaCy's GitHub releases."""
     if shutil.which("micromamba"):
         with tempfile.TemporaryDirectory() as work:
             options = ["--quiet", "--yes", "--no-deps", "--override-channels", "--channel", "conda-forge"]

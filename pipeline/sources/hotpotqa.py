@@ -31,13 +31,13 @@ class HotpotQA:
             id=self.identify(record) or normalise(question),
             question=question,
             titles=titles,
-            # Only distractors have non-breaking spaces, so plain ones are needed to hide the labels.
+            # Only distractor paragraphs have non-breaking spaces, so keeping those would leak the labels.
             texts=["".join(f"{normalise(sentence)}\n" for sentence in sentences) for sentences in paragraphs],
             is_split=True,
         )
 
-    def unanswered(self, record: dict[str, Any], file: str) -> dict[str, str]:
-        """What the leaderboard needs of a record that is rejected."""
+    def describe_rejected(self, record: dict[str, Any], file: str) -> dict[str, str]:
+        """A rejected record's id, split and kind, so that scores and leaderboard files include it."""
         kind = record.get("type")
         return {
             "id": self.identify(record),
@@ -55,11 +55,16 @@ class HotpotQA:
 
 def split_by_name(file: str) -> str:
     words = re.findall("[a-z]+", storage.base_name(file).lower())
-    return "dev" if "dev" in words or "validation" in words else "test" if "test" in words else "train"
+    if "dev" in words or "validation" in words:
+        return "dev"
+    return "test" if "test" in words else "train"
 
 
 def _pairs(value: Any, name: str, second: str) -> list[Any]:
-    """Officially a list of [title, x]. Hugging Face has a list of titles beside a list of x."""
+    """Reads (title, x) pairs. The official layout lists pairs, and Hugging Face's has two parallel lists.
+
+    `name` is the field's name for messages, and `second` is Hugging Face's key for the list of x.
+    """
     if isinstance(value, dict):
         titles, others = value.get("title"), value.get(second)
         if isinstance(titles, list) and isinstance(others, list) and len(titles) == len(others):
@@ -70,7 +75,7 @@ def _pairs(value: Any, name: str, second: str) -> list[Any]:
 
 
 def _labels(record: dict[str, Any]) -> tuple[list[tuple[str, int]], str, list[str]]:
-    """A bad label does not cost the question: it can still be answered."""
+    """A record's supporting facts, answer and label faults. A bad label does not reject the record."""
     facts, answer, faults = [], "", []
     try:
         for title, index in _pairs(record.get("supporting_facts") or [], "supporting facts", "sent_id"):

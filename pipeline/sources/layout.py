@@ -11,7 +11,7 @@ LOOKAHEAD = 20  # lines searched for a header, and records searched for the expe
 MAX_RECORD = 1 << 24  # characters
 
 # A position such as "line 7", and the record there, with lower-cased field names.
-Located = tuple[str, dict[str, Any] | Rejected]
+LocatedRecord = tuple[str, dict[str, Any] | Rejected]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,13 +19,14 @@ class Layout:
     """The fields that a data set's files have, in lower case."""
 
     name: str
-    alternatives: tuple[tuple[str, ...], ...]
-    lookalikes: tuple[tuple[str, str], ...] = ()  # a field that betrays the wrong file, and the remedy
+    alternatives: tuple[tuple[str, ...], ...]  # a record must have all the fields of one of these
+    lookalikes: tuple[tuple[str, str], ...] = ()  # (a field that only a similar, wrong file has; advice)
     optional: tuple[str, ...] = ()
-    labels: tuple[str, ...] = ()  # fields that a record needs for training, and not to be answered
-    remedy: str = ""
+    labels: tuple[str, ...] = ()  # fields that training needs, but answering does not
+    remedy: str = ""  # advice to add when a file is refused
 
     def unlabelled(self) -> "Layout":
+        """This layout with its label fields no longer required."""
         needed = (
             tuple(field for field in fields if field not in self.labels) for fields in self.alternatives
         )
@@ -50,11 +51,11 @@ class Layout:
 
 
 def field_name(name: str) -> str:
-    """A file that was joined on brings its byte-order mark."""
+    """Normalises a field's name. In concatenated files it may start with a byte-order mark."""
     return name.strip().strip('\ufeff"').lower()
 
 
-def past_limit(path: str, position: str, hint: str = "") -> UserError:
+def record_too_long(path: str, position: str, hint: str = "") -> UserError:
     return UserError(
         f"{path}, {position}, is past the limit of {MAX_RECORD:,} characters for a record.{hint}"
     )

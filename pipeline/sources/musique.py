@@ -10,11 +10,11 @@ from ..beam import storage
 from ..example import Example, Rejected, stable_hash
 from ..fields import identifier, optional_text, required_text, text_list, whole_number
 from ..shards import TWIN
-from .cells import truth, unpacked
+from .cells import parse_boolean, unpacked
 from .hotpotqa import split_by_name
 from .layout import Layout
 
-_HOPS = re.compile(r"(\d)hop")  # opens an id
+_HOPS = re.compile(r"(\d)hop")  # the start of an id, as in "2hop__1"
 _EDITION = re.compile(r"musique_(ans|full)_")
 
 
@@ -23,7 +23,7 @@ class MuSiQue:
     side_files: tuple[str, ...] = ("dev_test_singlehop_questions_v1.0.json",)
 
     def __init__(self, folder: str) -> None:
-        self.first_contexts: dict[str, int] = {}  # a hash, by id
+        self.first_contexts: dict[str, int] = {}  # for each id, a hash of its first record's paragraphs
         self.editions: set[str] = set()
 
     def identify(self, record: dict[str, Any]) -> str:
@@ -40,7 +40,7 @@ class MuSiQue:
             id=self.identify(record) or normalise(question), question=question, titles=titles, texts=texts
         )
 
-    def unanswered(self, record: dict[str, Any], file: str) -> dict[str, str]:
+    def describe_rejected(self, record: dict[str, Any], file: str) -> dict[str, str]:
         id = self.identify(record)
         return {"id": id, "split": split_by_name(file), "kind": _kind(id)}
 
@@ -51,8 +51,8 @@ class MuSiQue:
                 f"{storage.parent(file)} holds both MuSiQue-Ans and MuSiQue-Full, which overlap. "
                 "Give --input a folder with the files of one."
             )
-        example, answerable = self.question(record), truth(record.get("answerable"), "answerable")
-        # Full has each id twice, with other paragraphs. A mere copy of a record is still a duplicate.
+        example, answerable = self.question(record), parse_boolean(record.get("answerable"), "answerable")
+        # Full has each id twice, with different paragraphs. An exact copy is still rejected as a duplicate.
         context = stable_hash("\n".join(example.texts), "context")
         twin = "" if self.first_contexts.setdefault(example.id, context) == context else TWIN
         example = replace(example, id=example.id + twin, split=split_by_name(file), kind=_kind(example.id))
@@ -71,7 +71,7 @@ def _kind(id: str) -> str:
 
 
 def _objects(record: dict[str, Any], name: str) -> list[dict[str, Any]]:
-    """Officially a list of objects. Hugging Face may make that an object of lists."""
+    """Reads a field that is a list of objects. Hugging Face may store it as an object of lists."""
     value = unpacked(record.get(name)) or []
     if isinstance(value, dict) and all(isinstance(column, list) for column in value.values()):
         if len(set(map(len, value.values()))) == 1:
@@ -82,16 +82,19 @@ def _objects(record: dict[str, Any], name: str) -> list[dict[str, Any]]:
 
 
 def _quotes(record: dict[str, Any], texts: list[str]) -> list[tuple[int | None, str]]:
-    """Of each supporting paragraph, its hop's answer: the sentence with that is what the hop needs."""
-    hops, quotes = _objects(record, "question_decomposition"), list[tuple[int | None, str]]()
-    for place, (paragraph, text) in enumerate(zip(_objects(record, "paragraphs"), texts, strict=True)):
-        if truth(paragraph.get("is_supporting"), "is_supporting"):
-            index = whole_number(paragraph.get("idx", place))
+    """The supporting text: each hop's answer within its paragraph, or else that whole paragraph.
+
+    MuSiQue labels paragraphs, but the sentence that contains a hop's answer is the one that the hop needs.
+    """
+    hops = _objects(record, "question_decomposition")
+    quotes: list[tuple[int | None, str]] = []
+    for position, (paragraph, text) in enumerate(zip(_objects(record, "paragraphs"), texts, strict=True)):
+        if parse_boolean(paragraph.get("is_supporting"), "is_supporting"):
+            index = whole_number(paragraph.get("idx", position))
             supported = [hop for hop in hops if whole_number(hop.get("paragraph_support_idx")) == index]
             answers = (
                 normalise(optional_text(whole_number(hop.get("answer")), "answer")) for hop in supported
             )
-            quotes += [
-                (place, quote) for quote in [a for a in answers if has_word(a) and a in text] or [text]
-            ]
+            found = [answer for answer in answers if has_word(answer) and answer in text]
+            quotes += [(position, quote) for quote in found or [text]]
     return quotes

@@ -40,7 +40,10 @@ class PubMedQA:
         return f"the official test ids, from {TEST_IDS}"
 
     def survey(self, records: Iterable[dict[str, Any]]) -> None:
-        """Before any `example`. The official ids are PQA-L's, and would give PQA-A no test split."""
+        """Drops the official test ids if no record has one. It is called before any `example`.
+
+        The ids are all PQA-L's, so an input of PQA-A alone would otherwise have no test split.
+        """
         if self.test_ids is None:
             return
         for record in records:
@@ -96,7 +99,7 @@ class PubMedQA:
 
 
 class PaperPubMedQA(PubMedQA):
-    """The GMQS paper's kind of split: PQA-A alone, 80/10/10. Its own ids were not published."""
+    """PubMedQA split as in the GMQS paper: PQA-A alone, 80/10/10. The paper's own ids were not published."""
 
     split_method = "PQA-A alone, 80/10/10 by a hash of the id, which has the sizes of the GMQS paper's"
 
@@ -106,11 +109,11 @@ class PaperPubMedQA(PubMedQA):
         return replace(example, split=split_by_hash(example.id))
 
     def survey(self, records: Iterable[dict[str, Any]]) -> None:
-        """The official test ids play no part."""
+        """Does nothing, since this split does not use the official test ids."""
 
 
 def _sections(record: dict[str, Any]) -> dict[str, Any]:
-    """Hugging Face's layout nests what the official one has at the top."""
+    """The object with `contexts` and `labels`: the record itself, or its `context` on Hugging Face."""
     sections = record if "contexts" in record else record["context"]
     if not isinstance(sections, dict):
         raise Rejected("wrong_type", "the context is not an object with `contexts` in it")

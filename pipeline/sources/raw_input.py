@@ -1,4 +1,4 @@
-"""The input files, and what becomes of each of their records."""
+"""Finds the input files, and turns each of their records into an example, a rejection or a skip."""
 
 import os
 import sqlite3
@@ -13,17 +13,17 @@ from ...errors import UserError, printable
 from ..beam import storage
 from ..example import Example, Rejected, Skipped
 from . import open_source
-from .layout import Layout, Located
+from .layout import Layout, LocatedRecord
 from .records import SUPPORTED, is_data_file, is_hidden, read_records
 
 # A record's file, its position there, and what became of it.
 Outcome = tuple[str, str, Example | Rejected | Skipped]
 
-_NAMED = 50  # files that are left out
+_MAX_NAMED = 50  # the most left-out files that the warning names
 
 
 def read_questions(path: str) -> Iterator[tuple[str, str, dict[str, Any] | Rejected]]:
-    """Questions that come without documents."""
+    """Reads a file of questions that come without documents."""
     if not is_data_file(path) or not storage.exists(path):
         raise UserError(f"There is no data file at {path}. {SUPPORTED}")
     layout = Layout(name="questions", alternatives=(("question",),), optional=("id",))
@@ -48,13 +48,13 @@ class RawInput:
             raise UserError(f"There is no data file at or in {path}. {SUPPORTED}")
         for file in self.files:  # refuse a wrong layout before any work is done
             next(read_records(file, self.layout))
-        if not is_file and (others := self._others(path)):
-            more = f", and {len(others) - _NAMED:,} more" if len(others) > _NAMED else ""
-            note = f"Left out {', '.join(others[:_NAMED])}{more}. {SUPPORTED} Subfolders are not read."
+        if not is_file and (others := self._unused_names(path)):
+            more = f", and {len(others) - _MAX_NAMED:,} more" if len(others) > _MAX_NAMED else ""
+            note = f"Left out {', '.join(others[:_MAX_NAMED])}{more}. {SUPPORTED} Subfolders are not read."
             print(printable(note), file=sys.stderr)
 
-    def _others(self, folder: str) -> list[str]:
-        """The names of the folder's other files, and of its folders."""
+    def _unused_names(self, folder: str) -> list[str]:
+        """The names of the files and subfolders in `folder` that are not read."""
         if storage.is_remote(folder):
             names = {path[len(folder) + 1 :].partition("/")[0] for path in storage.list_files(folder, "**")}
         else:
@@ -69,15 +69,16 @@ class RawInput:
         located = ((file, *found) for file in self.files for found in self._read(file))
         yield from tqdm(located, label, unit=" records", mininterval=1)
 
-    def _read(self, file: str) -> Iterator[Located]:
-        """A record that a reader expands counts as several from here on, so that each can fail alone."""
+    def _read(self, file: str) -> Iterator[LocatedRecord]:
+        """Yields a file's records. Each part of an expanded record counts as one, so it can fail alone."""
         expand = getattr(self.source, "expand", None)
         for position, record in read_records(file, self.layout):
             if not expand or isinstance(record, Rejected):
                 yield position, record
                 continue
             try:
-                if not (parts := list(expand(record))):
+                parts = list(expand(record))
+                if not parts:
                     raise Rejected("empty_question", "the record has no question")
             except Rejected as fault:
                 yield position, fault
@@ -85,6 +86,7 @@ class RawInput:
                 yield from ((f"{position}, example {number}", part) for number, part in enumerate(parts, 1))
 
     def outcomes(self, label: str) -> Iterator[Outcome]:
+        """Yields what becomes of each record. `label` is the progress bar's."""
         if survey := getattr(self.source, "survey", None):
             found = (record for file in self.files for _, record in self._read(file))
             survey(record for record in found if isinstance(record, dict))
@@ -102,9 +104,10 @@ class RawInput:
                     yield file, position, skipped
                 except Rejected as fault:
                     fields = record if isinstance(record, dict) else fault.record
-                    if fields and (unanswered := getattr(self.source, "unanswered", None)):
+                    describe = getattr(self.source, "describe_rejected", None)
+                    if fields and describe:
                         with suppress(Rejected):
-                            fault.question = unanswered(fields, file)
+                            fault.question = describe(fields, file)
                     yield file, position, fault
                 else:
                     yield file, position, example

@@ -1,4 +1,4 @@
-"""A run that someone has shared on Hugging Face."""
+"""Fetches a run that someone has shared on Hugging Face."""
 
 import os
 import re
@@ -10,7 +10,10 @@ _RUN_FILES = ["run.json", "log.jsonl", "*.safetensors", "fitted/*", "reader/*", 
 
 
 def run_folder(run: str) -> str:
-    """`run` itself, unless it is OWNER/NAME[@REVISION] and no folder is called OWNER. That is downloaded."""
+    """The local folder of a run, which is downloaded first if `run` names a Hugging Face repository.
+
+    `run` names a repository if it has the form OWNER/NAME[@REVISION] and no local path is called OWNER.
+    """
     named = _REPOSITORY.fullmatch(str(run))
     if not named or os.path.lexists(named["owner"]):
         return run

@@ -30,15 +30,13 @@ class TwoWiki(HotpotQA):
         return super().question(record | {"context": context})
 
     def example(self, record: dict[str, Any], file: str) -> Example:
-        example = super().example(
-            record | {"supporting_facts": unpacked(record.get("supporting_facts"))}, file
-        )
+        record = record | {"supporting_facts": unpacked(record.get("supporting_facts"))}
+        example = super().example(record, file)
         # The official scorer ignores the letter case of a fact's title.
-        spelled = {title.lower(): title for title in example.titles} | {
-            title: title for title in example.titles
-        }
+        spellings = {title.lower(): title for title in example.titles}
+        spellings |= {title: title for title in example.titles}  # an exact match comes first
         facts = [
-            (spelled.get(title, spelled.get(title.lower(), title)), sentence)
+            (spellings.get(title, spellings.get(title.lower(), title)), sentence)
             for title, sentence in example.facts
         ]
         return replace(example, facts=facts, aliases=self.aliases.get(str(record.get("answer_id")), []))

@@ -12,7 +12,7 @@ from .layout import Layout
 from .records import open_text, refusing_unreadable
 
 SPLIT_LISTS = {"test": "all_test.txt", "dev": "all_val.txt", "train": "all_train.txt"}
-MAX_HEADLINE_SHARE = 0.75  # of the text's characters: the data set's own filter
+MAX_HEADLINE_SHARE = 0.75  # the data set's own filter on the headline's length, relative to the text's
 
 # Both patterns start with the character that they look for, and look back from there, for speed.
 _STEP_BREAK = re.compile(
@@ -27,7 +27,8 @@ _STEP_BREAK = re.compile(
 )
 _MISSING_SPACE = re.compile(r"""[.!?](?<=[a-z0-9)%"”].)[)”]?(?=[A-Z][a-z]|[AI][ '’])""")
 
-# The number of a method is glued to the title, even when the title ends in a number of its own.
+# An article with several methods has a row for each, with the method's number appended to the title. That
+# happens even when the title ends in a number of its own: "Windows 72" is method 2 of "Windows 7".
 _ENDS_IN_OWN_NUMBER = re.compile(
     r"(?: [ .#-]\d | [ .,$#-]\d*0 | \b(?:19|20)\d\d | \.\d\d | \b(?:MP|PS|CS|[A-Z])\d )$", re.VERBOSE
 )
@@ -47,7 +48,7 @@ class WikiHow:
     def __init__(self, folder: str) -> None:
         paths = {split: storage.join(folder, name) for split, name in SPLIT_LISTS.items()}
         self.lists = {split: _read_list(path) for split, path in paths.items() if storage.exists(path)}
-        self.numbered: set[str] = set()  # titles read so far, less the digit that was taken for a method's
+        self.numbered: set[str] = set()  # the titles so far that lost a method number after their own number
 
     @property
     def split_method(self) -> str:
@@ -64,14 +65,20 @@ class WikiHow:
         return Example(id=title, question=question, titles=[""] * len(steps), texts=steps)
 
     def _without_method(self, title: str, text: str) -> str:
-        """Windows 73 is a third method, and Level 23 is whole. The text tells, or an earlier method."""
+        """The title without its method number.
+
+        A title that ends in several digits is ambiguous: "Windows 73" is a third method, but "Level 23" is a
+        whole title. We decide by the numbers in the text, and by whether an earlier method has been seen.
+        """
         shorter = without_method_number(title)
-        if shorter == title or not (number := _LAST_NUMBER.search(title)):
+        number = _LAST_NUMBER.search(title)
+        if shorter == title or not number:
             return shorter
-        has_whole, has_shorter = (re.search(rf"\b{digits}\b", text) for digits in (number[0], number[0][:-1]))
-        if has_whole or not (
-            has_shorter or title.endswith("1") or shorter in self.numbered or len(number[0]) > 4
-        ):
+        digits = number[0]
+        if re.search(rf"\b{digits}\b", text):
+            return title
+        text_has_shorter = re.search(rf"\b{digits[:-1]}\b", text)
+        if not (text_has_shorter or title.endswith("1") or shorter in self.numbered or len(digits) > 4):
             return title
         self.numbered.add(shorter)
         return shorter
@@ -96,7 +103,7 @@ class WikiHow:
 
 
 def split_steps(text: str) -> list[str]:
-    """A step with no text stays, empty, so that steps keep their numbers."""
+    """Splits an article's text or headline into steps. An empty step is kept, so the numbering holds."""
     first, *rest = _STEP_BREAK.split(text)
     steps = [first]
     for more_commas, step in zip(rest[::2], rest[1::2], strict=True):
@@ -106,7 +113,10 @@ def split_steps(text: str) -> list[str]:
 
 
 def without_method_number(title: str) -> str:
-    return title if _ENDS_IN_OWN_NUMBER.search(title) else _METHOD_NUMBER.sub("", title) or title
+    """Removes a likely method number, judging by the title alone."""
+    if _ENDS_IN_OWN_NUMBER.search(title):
+        return title
+    return _METHOD_NUMBER.sub("", title) or title
 
 
 def _list_key(title: str) -> str:

@@ -33,7 +33,7 @@ WORKER = os.environ.get("HOPGRAPH_WORKER") or Path(sys.executable).with_name("ho
 
 @contextmanager
 def json_service(port, on_post):
-    """`on_post` takes a path and a body, and gives a status and an answer."""
+    """Serves HTTP on `port`. `on_post` takes a request's path and body, and returns a status and a reply."""
 
     class Service(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -58,7 +58,7 @@ def json_service(port, on_post):
 @pytest.fixture(scope="module", autouse=True)
 def bucket(tmp_path_factory):
     assert not Path("/proc/net/route").read_text().splitlines()[1:], "run these through test_cloud.py"
-    # Made up. With none, Beam spends half a minute in each process looking for some, and pyarrow refuses.
+    # Made-up credentials. Without any, Beam searches for half a minute in each process, and pyarrow fails.
     credentials = tmp_path_factory.mktemp("google") / "credentials.json"
     fields = dict.fromkeys(("client_id", "client_secret", "refresh_token", "token"), "made-up")
     fields |= {"type": "authorized_user", "expiry": "2999-01-01T00:00:00Z"}
@@ -126,7 +126,7 @@ def test_an_index_in_an_object_store_equals_a_local_one(tmp_path):
 
 
 def test_an_object_stores_gzip_encoding_is_undone_and_a_large_object_is_not_fetched(monkeypatch):
-    """A raw download, which is Beam's, gives such an object's compressed bytes."""
+    """Beam downloads an object with gzip encoding as its compressed bytes, so that is what is stored here."""
     storage.write("gs://bucket/coded/a.md", gzip.compress(b"The kettle boils."))
     storage.write("gs://bucket/coded/large.md", b"word " * 100)
     storage.write("gs://bucket/records/coded.jsonl", gzip.compress(b'{"text": "Rain fell."}'))
@@ -179,7 +179,7 @@ def submit(input, bucket, on_job):
 
 
 def run_staged(job):
-    """As Dataflow would. Gives the job's options, and the images that it asks for."""
+    """Runs a submitted job's staged graph in this process. Returns its options and the images it asks for."""
     options = job["environment"]["sdkPipelineOptions"]["options"]
     graph = beam_runner_api_pb2.Pipeline.FromString(storage.read(options["pipelineUrl"]))
     environments = graph.components.environments.values()

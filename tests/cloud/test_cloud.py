@@ -18,7 +18,7 @@ SCENARIOS = Path(__file__).with_name("scenarios.py")
 @pytest.mark.system
 @pytest.mark.parametrize("scenario", ["object_store", "dataflow"])
 def test_in_isolation(scenario, handbook_index):
-    """The fixture also fetches the embedder, which cannot be had inside."""
+    """`handbook_index` also downloads the embedding model, which the isolated network could not reach."""
     if importlib.util.find_spec("apitools") is None:
         pytest.skip("needs Google's libraries: run `make dataflow`")
     if subprocess.run(["env", *ISOLATED, "true"], capture_output=True).returncode:

@@ -1,4 +1,4 @@
-"""Small documents that could cost the square of their length. Work is counted, not timed."""
+"""Documents that could take quadratic time or space. The tests count work, and do not time it."""
 
 import pytest
 
@@ -26,10 +26,10 @@ def test_a_long_chain_of_pronouns_stays_whole_and_costs_in_proportion(resolve, m
         ((clusters, _),) = resolve([["Why?", "The dog ran.", *["It sat."] * length]])
         assert [len(cluster) for cluster in clusters] == [length + 1]
         costs.append(len(pairs) - sum(costs))
-    assert costs[1] < 5 * costs[0]  # the square would give 9
+    assert costs[1] < 5 * costs[0]  # three times the length; quadratic growth would give 9
 
 
-def test_an_endless_sentence_costs_its_document_nothing(resolve):
+def test_a_very_long_sentence_leaves_the_other_clusters_intact(resolve):
     endless = "The dog saw the cat" + " and the cat" * 299 + " and it ran."
     ((clusters, _),) = resolve([["Why?", "Mary came.", "She sat.", endless]])
     assert [[mention.node for mention in cluster] for cluster in clusters] == [[1, 2]]

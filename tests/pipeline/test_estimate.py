@@ -1,4 +1,4 @@
-"""What `preprocess` says of its time before it starts."""
+"""The time estimate that `preprocess` prints before it starts."""
 
 from support import SAMPLE
 from support.raw import quick_preprocess
@@ -23,7 +23,7 @@ def test_a_long_job_says_what_a_limit_would_do():
     assert "about 13 minutes with 2 workers" in time_estimate(PUBMEDQA, "lexical", 2)
 
 
-def test_the_count_has_the_examples_that_no_limit_cuts():
+def test_the_count_under_a_limit_includes_all_expert_labelled_examples():
     assert PUBMEDQA.kept_by_limit(100) == 450 + 100 + 500
 
 

@@ -103,7 +103,7 @@ def test_a_killed_worker_is_a_message(tmp_path, written):
         while not (list(out.glob(written)) and len(workers := workers_of(launcher)) == 2):
             assert launcher.poll() is None
             time.sleep(0.01)
-        # Stopped for a while, the other worker is still starting when the job fails.
+        # Pause the other worker, so that it is still starting when the job fails.
         os.kill(workers[0], signal.SIGSTOP)
         os.kill(workers[1], signal.SIGKILL)
         time.sleep(3)
@@ -131,10 +131,10 @@ except UserError as error:
 
 @pytest.mark.system
 def test_a_full_disk_in_a_worker_is_a_message(tmp_path):
-    def limit_files():  # the staged input fits, and its tokens do not
+    def limit_files():  # the staged input is under this limit, and the tokenised chunk is over it
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    source = articles(tmp_path / "a.csv", 10, TEXT * 80)  # so few make one chunk
+    source = articles(tmp_path / "a.csv", 10, TEXT * 80)  # few enough to stay in one chunk
     result = subprocess.run(
         command(source, tmp_path / "out"), capture_output=True, text=True, preexec_fn=limit_files
     )
@@ -144,7 +144,7 @@ def test_a_full_disk_in_a_worker_is_a_message(tmp_path):
 
 @pytest.fixture
 def without_beam(monkeypatch):
-    """The same steps in the same order, quickly enough to be cut short dozens of times."""
+    """Runs the job's steps in order without Beam, which is fast enough to interrupt dozens of times."""
 
     def run_steps(pipeline, job):
         for chunk in steps.begin(job):
@@ -159,7 +159,7 @@ def without_beam(monkeypatch):
 
 
 def run_until(changes, input, output, **options):
-    """Stops before that many files have been created, renamed or deleted. Says whether it got to the end."""
+    """Simulates a kill at the given number of file creations, renames or deletions. True if it finished."""
     made = count(1)
 
     def counted(operation):
@@ -244,7 +244,7 @@ def test_a_finished_folder_with_a_cut_shard_is_mended(unfinished):
 
 @pytest.mark.usefixtures("without_beam")
 def test_a_command_whose_job_is_refused_leaves_the_running_job_whole(tmp_path, monkeypatch):
-    """As on Dataflow, where the first job goes on after its command has ended."""
+    """On Dataflow, the first job goes on after its command has ended, and a second job is refused."""
     first = articles(tmp_path / "a.csv", 20)
     second = articles(tmp_path / "b.csv", 9, TEXT.replace("pan", "pot"))
     run(first, tmp_path / "whole")

@@ -19,7 +19,7 @@ TEXT = " Rinse the beans. Soak them overnight.\n, Boil the beans in a pan."
 
 
 def run(input, output, **options):
-    """On threads in this process, which start faster than workers do."""
+    """Preprocesses WikiHow input on threads in this process, which start faster than worker processes."""
     options = {"coreference": "lexical", "workers": 1} | options
     flags = ["--direct_running_mode=multi_threading"]
     return preprocess(dataset="wikihow", input=str(input), output=str(output), beam_flags=flags, **options)
@@ -227,5 +227,5 @@ def test_a_small_input_is_cut_for_the_workers_in_its_order_and_progress_counts_r
     assert {shard.rows for shard in folder.shards("train")} == {8, 9}
     assert [row["id"] for row in rows_of(folder.path)] == list(map(str, range(100)))
     assert re.search(r"annotating: 100%.* 100/100 .* records/s", capsys.readouterr().err)
-    # Few pieces hold the rare decision, and that must not make the others look like labels made by rule.
+    # The trainer takes shards with no "maybe" for rule-labelled. It must judge whole chunks, and not pieces.
     assert TrainingData(folder.shards("train"), frozenset(), []).ids_by_preference()[1] == []

@@ -1,4 +1,4 @@
-"""Any text, in any reader, gives a valid graph or a named reject."""
+"""Property tests: any text, in any reader, gives a valid graph or a rejection that the manual names."""
 
 import csv
 import json

@@ -12,7 +12,7 @@ SPACY_MODEL = "en_core_web_md"
 
 class Mention(NamedTuple):
     node: int
-    start: int  # characters into the node's text
+    start: int  # character offsets in the node's text
     end: int
 
 
@@ -22,12 +22,16 @@ Nodes = list[str]  # the question, then the sentences
 
 class Resolved(NamedTuple):
     clusters: Clusters
-    names: list[Mention]
+    names: list[Mention]  # named entities
 
 
 class Resolver(Protocol):
     def __call__(self, examples: list[Nodes], with_terms: bool = True) -> list[Resolved]:
-        """Without terms, a parser's clusters are coreferee's chains alone, as before shards of format 4."""
+        """Finds each example's coreference clusters and named entities.
+
+        With `with_terms=False`, `rules` and `neural` give coreferee's chains alone, and do not add repeated
+        terms. Shards before format 4 were made that way.
+        """
 
 
 def require_models(mode: str) -> None:
@@ -45,7 +49,7 @@ def require_models(mode: str) -> None:
 
 def load_resolver(mode: str) -> Resolver:
     require_models(mode)
-    # Imported here so that `lexical` never pays for spaCy.
+    # Imported here so that `lexical` does not have to load spaCy, which is slow.
     if mode == "lexical":
         from .lexical import capitalised_phrases, resolve
 
@@ -58,7 +62,7 @@ def load_resolver(mode: str) -> Resolver:
 
 
 def across_nodes(clusters: Iterable[Iterable[Mention]]) -> Clusters:
-    """The clusters that make an edge, in reading order."""
+    """Keeps the clusters that span more than one node, and so make an edge. Sorts them in reading order."""
     ordered = (sorted(set(cluster)) for cluster in clusters)
     return sorted(cluster for cluster in ordered if cluster and cluster[0].node != cluster[-1].node)
 

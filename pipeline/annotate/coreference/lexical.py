@@ -10,36 +10,39 @@ from . import Clusters, Mention, Nodes, across_nodes
 
 _WORD = re.compile(r"\w+(?:-\w+)*|[^\w\s]")
 _DETERMINERS = frozenset({"a", "an", "the", "these", "those", "each", "your", "his", "its", "their", "our"})
-_PRONOUNS = {
+_PRONOUNS = {  # the kind of antecedent that each needs
     **dict.fromkeys(("it", "its"), "singular"),
     **dict.fromkeys(("they", "them", "their"), "plural"),
     **dict.fromkeys(("he", "him", "his", "she", "her"), "name"),
 }
 _DEFINED_ACRONYM = re.compile(r"\( ?([A-Z][A-Za-z]*[A-Z])s? ?\)")
 _LONGEST_PHRASE = 3  # words from a determiner to its noun
-_PRONOUN_REACH = 1  # sentences back
+_MAX_PRONOUN_DISTANCE = 1  # sentences back
 
 
 def resolve(nodes: Nodes) -> Clusters:
+    """Clusters the mentions of each noun or name, with the pronouns and acronyms that refer to it."""
     words = [list(_WORD.finditer(text)) for text in nodes]
     keys = [[_key(word[0]) for word in node_words] for node_words in words]
     nouns, names = _find_terms(words, keys)
     terms = nouns | names
 
     clusters: dict[str, list[Mention]] = defaultdict(list)
-    antecedents: dict[str, tuple[int, str]] = {}  # by what a pronoun needs: the node and the term
+    antecedents: dict[str, tuple[int, str]] = {}  # the latest (node, term) of each kind
     for node, (node_words, node_keys) in enumerate(zip(words, keys, strict=True)):
         for word, key in zip(node_words, node_keys, strict=True):
             if key in terms:
                 clusters[key].append(Mention(node, *word.span()))
                 kinds = ["singular" if key == word[0].lower() else "plural"]
-                for kind in [*kinds, "name"] if key in names else kinds:
+                if key in names:
+                    kinds.append("name")
+                for kind in kinds:
                     # A sentence's first candidate is usually its subject, so it is not displaced.
                     if kind not in antecedents or antecedents[kind][0] < node:
                         antecedents[kind] = node, key
             elif not key and (needed := _PRONOUNS.get(word[0].lower())) in antecedents:
-                where, term = antecedents[needed]
-                if node - where <= _PRONOUN_REACH:
+                antecedent_node, term = antecedents[needed]
+                if node - antecedent_node <= _MAX_PRONOUN_DISTANCE:
                     clusters[term].append(Mention(node, *word.span()))
                     antecedents[needed] = node, term
 
@@ -51,7 +54,7 @@ def resolve(nodes: Nodes) -> Clusters:
 
 
 def capitalised_phrases(nodes: Nodes) -> list[Mention]:
-    """Stand-ins for named entities. A sentence's first word has its capital anyway, so alone it is none."""
+    """Capitalised phrases, as a substitute for named entities. A sentence's first word alone is not one."""
     return [
         Mention(node, *match.span())
         for node, text in enumerate(nodes)
@@ -62,7 +65,7 @@ def capitalised_phrases(nodes: Nodes) -> list[Mention]:
 
 @lru_cache(maxsize=1 << 17)
 def _key(word: str) -> str:
-    """A content word in lower case and without a plural s, or else nothing."""
+    """A content word in lower case and without a plural s, or "" for any other word."""
     lower = word.lower()
     if len(lower) < 2 or not is_content(lower):
         return ""
@@ -71,7 +74,11 @@ def _key(word: str) -> str:
 
 
 def _find_terms(words: list[list[re.Match[str]]], keys: list[list[str]]) -> tuple[set[str], set[str]]:
-    """Nouns end a phrase that a determiner opens. Names end a capitalised phrase inside a sentence."""
+    """Guesses which keys are nouns and which are names, without a tagger.
+
+    A noun is an acronym, or the last content word of a phrase that starts with a determiner. A name is the
+    last word of a capitalised phrase in the middle of a sentence.
+    """
     nouns, names = set(), set()
     for node, (node_words, node_keys) in enumerate(zip(words, keys, strict=True)):
         for index, (word, key) in enumerate(zip(node_words, node_keys, strict=True)):
@@ -79,13 +86,17 @@ def _find_terms(words: list[list[re.Match[str]]], keys: list[list[str]]) -> tupl
             if not key:
                 if text.lower() in _DETERMINERS:
                     phrase = [*node_keys[index + 1 : index + 1 + _LONGEST_PHRASE], ""]
-                    nouns.update(phrase[: phrase.index("")][-1:])
+                    length = phrase.index("")  # up to the first word that is not a content word
+                    if length:
+                        nouns.add(phrase[length - 1])
             elif not text.islower():
                 if text[1:] != text[1:].lower():  # an acronym
                     nouns.add(key)
                 # A question is often in title case, so its capitals say nothing.
-                elif node and index and not any(w[0].istitle() for w in node_words[index + 1 : index + 2]):
-                    names.add(key)
+                elif node > 0 and index > 0:
+                    next_is_capitalised = index + 1 < len(node_words) and node_words[index + 1][0].istitle()
+                    if not next_is_capitalised:
+                        names.add(key)
     return nouns, names
 
 
@@ -98,7 +109,7 @@ def defined_acronyms(nodes: Nodes) -> set[tuple[str, str]]:
             before = text[: match.start()].split()[-len(letters) - 2 :]
             for start in reversed(range(len(before))):
                 long_form = " ".join(before[start:])
-                remaining = iter(long_form.lower())
+                remaining = iter(long_form.lower())  # `in` consumes it, so the letters must come in order
                 if long_form.lower()[0] == letters[0] and all(letter in remaining for letter in letters):
                     defined.add((match[1], long_form))
                     break

@@ -24,16 +24,18 @@ from .terms import Word, join_terms
 
 _SUBJECTS = ("nsubj", "nsubjpass")
 _NUMBERS = ("DATE", "TIME", "PERCENT", "MONEY", "QUANTITY", "ORDINAL", "CARDINAL")
-_WINDOW, _OVERLAP = 128, 8  # sentences; coreferee looks back five
-# Its rules take time in the square of a sentence's length, or more, so a longer one is read in pieces.
+_WINDOW, _OVERLAP = 128, 8  # sentences; coreferee looks back at most five
+# coreferee's rules are at least quadratic in a sentence's length, so a very long one is cut into pieces.
 _SENTENCE_TOKENS, _PIECE_TOKENS = 120, 25
-_CHAIN_ENDS = 16  # mentions
-_PARSED_TOGETHER = 4  # documents; more no longer fit in a core's cache
+_CHAIN_ENDS = 16  # how many mentions at each end of a long chain a new mention is checked against
+_PARSED_TOGETHER = 4  # documents; a larger batch does not fit in a core's cache
 
-Tokens = tuple[int, ...]  # of a mention
+Tokens = tuple[int, ...]  # the token indexes of a mention
 
 
 class ParsedResolver:
+    """The `Resolver` for `--coreference rules` and `neural`."""
+
     def __init__(self, *, neural: bool) -> None:
         with use_ops("numpy", use_blis=False):  # numpy's BLAS is faster than BLIS
             self.nlp = spacy.load(SPACY_MODEL)
@@ -61,15 +63,22 @@ class ParsedResolver:
             yield doc
 
     def _chains(self, doc: Doc, nodes: Nodes) -> Clusters:
-        """In overlapping windows, since coreferee checks each mention against its whole chain."""
-        sentences, chains, chain_of = list(doc.sents), list[list[Tokens]](), dict[Tokens, list[Tokens]]()
+        """coreferee's chains for a document.
+
+        coreferee checks each mention against its whole chain, which takes quadratic time. So it runs on
+        overlapping windows of sentences, and chains that share a mention in the overlap are merged.
+        """
+        sentences = list(doc.sents)
+        chains: list[list[Tokens]] = []
+        chain_of: dict[Tokens, list[Tokens]] = {}  # for the mentions of the latest window
         for first in range(0, max(1, len(sentences) - _OVERLAP), _WINDOW - _OVERLAP):
             window = doc[sentences[first].start : sentences[: first + _WINDOW][-1].end]
             part = doc if len(window) == len(doc) else window.as_doc()
             earlier, chain_of = chain_of, {}
             for chain in self.annotator.annotate(part if self.neural else PlainDoc(part))._.coref_chains:
                 mentions = [tuple(window.start + i for i in mention.token_indexes) for mention in chain]
-                if not (joined := next((earlier[mention] for mention in mentions if mention in earlier), [])):
+                joined = next((earlier[mention] for mention in mentions if mention in earlier), [])
+                if not joined:  # a new chain
                     chains.append(joined)
                 joined += mentions
                 chain_of |= dict.fromkeys(mentions, joined)
@@ -77,18 +86,27 @@ class ParsedResolver:
 
 
 def parse(nlp: Language, examples: list[Nodes], **options: Any) -> Iterable[Doc]:
-    """One `Doc` for each question with its document. It keeps our sentences, but cuts endless ones."""
+    """Parses each question with its document as one `Doc`.
+
+    spaCy is made to keep our sentence boundaries, but very long sentences are cut into pieces.
+    """
     docs = [nlp.make_doc(" ".join(nodes)) for nodes in examples]
     for nodes, doc in zip(examples, docs, strict=True):
-        starts, flags = set(_node_starts(nodes)), np.full(len(doc), -1)
-        for first, end in pairwise([*(token.i for token in doc if token.idx in starts), len(doc)]):
-            flags[first : end : _PIECE_TOKENS if end - first > _SENTENCE_TOKENS else end] = 1
+        starts = set(_node_starts(nodes))
+        first_tokens = [token.i for token in doc if token.idx in starts]
+        flags = np.full(len(doc), -1)  # 1 where a sentence starts
+        for first, end in pairwise([*first_tokens, len(doc)]):
+            if end - first > _SENTENCE_TOKENS:
+                flags[first:end:_PIECE_TOKENS] = 1
+            else:
+                flags[first] = 1
         # One assignment per token would take quadratic time: each checks the whole document.
         doc.from_array("SENT_START", flags.astype(np.uint64))  # type: ignore[arg-type]
     return nlp.pipe(docs, **options)
 
 
 def locate_chains(chains: Any, doc: Doc, nodes: Nodes) -> Clusters:
+    """Converts coreferee's chains from token indexes to nodes and character offsets."""
     return _locate_tokens([[mention.token_indexes for mention in chain] for chain in chains], doc, nodes)
 
 
@@ -101,9 +119,9 @@ def locate_words(doc: Doc, nodes: Nodes) -> list[Word]:
     starts, words = _node_starts(nodes), []
     for token in doc:
         node, text = bisect_right(starts, token.idx) - 1, token.text
-        place = Mention(node, start := token.idx - starts[node], start + len(text))
+        start = token.idx - starts[node]
         is_noun = token.pos_ in ("NOUN", "PROPN") and token.ent_type_ not in _NUMBERS
-        words.append(Word(place, text, token.lemma_, is_noun))
+        words.append(Word(Mention(node, start, start + len(text)), text, token.lemma_, is_noun))
     return words
 
 
@@ -118,11 +136,12 @@ def _locate(span: Span, starts: list[int]) -> Mention:
 
 
 def _node_starts(nodes: Nodes) -> list[int]:
+    """Each node's character offset in the nodes' text joined by spaces."""
     return list(accumulate((len(text) + 1 for text in nodes[:-1]), initial=0))
 
 
 class RuleAnnotator(Annotator):
-    """coreferee's chain builder, with a fixed ranking where its network would be."""
+    """coreferee's chain builder, with a fixed ranking of antecedents in place of its neural network."""
 
     def __init__(self, rules: LanguageSpecificRulesAnalyzer) -> None:
         self.rules_analyzer = rules
@@ -130,32 +149,35 @@ class RuleAnnotator(Annotator):
         self.thinc_ensemble = None
 
     def get_compatibility(self, token: PlainToken, mention_set: set[Any]) -> int:
-        """With the first and the latest mentions of a long chain."""
+        """As coreferee's, but checks only the first and the latest mentions of a long chain."""
         if len(mention_set) > 2 * _CHAIN_ENDS:
             ordered = sorted(mention_set, key=attrgetter("root_index"))
             return super().get_compatibility(token, ordered[:_CHAIN_ENDS] + ordered[-_CHAIN_ENDS:])
         return super().get_compatibility(token, mention_set)
 
     def score(self, doc: PlainDoc, _network: None) -> None:
+        """Sorts each pronoun's candidate antecedents. coreferee calls this where it would run its network."""
         for pronoun in doc:
             getattr(pronoun._.coref_chains, "temp_potential_referreds", []).sort(key=partial(_rank, pronoun))
 
 
 def _rank(pronoun: PlainToken, candidate: Any) -> tuple[bool, int, bool, int]:
-    """Sure candidates first, then by sentence distance, then subjects, then by word distance."""
+    """A sort key: certain candidates first, then nearer sentences, then subjects, then nearer words."""
     head = pronoun.doc[candidate.root_index]
     sentences_back = pronoun._.coref_chains.temp_sent_index - head._.coref_chains.temp_sent_index
     return candidate.temp_is_uncertain, sentences_back, head.dep_ not in _SUBJECTS, abs(pronoun.i - head.i)
 
 
 class _QuickAnnotator(RuleAnnotator):
+    """`RuleAnnotator` with shortcuts that do not change its results."""
+
     def annotate(self, doc: PlainDoc) -> PlainDoc:
-        """The flag skips the removal of coreferee's notes from every token, since the copy is dropped."""
         self.rules_analyzer.initialize(doc)
+        # The flag skips clearing coreferee's temporary attributes, which is needless on a throwaway copy.
         return super().annotate(doc, used_in_training=True)
 
     def temp_annotate_any_coreferring_noun_link(self, token: PlainToken, *state: Any) -> None:
-        """Only a name, or a definite noun, or one in a list, can refer back."""
+        """Skips nouns that cannot refer back: only a name, a definite noun or a noun in a list can."""
         notes = token._.coref_chains
         if notes.temp_potentially_referring and (
             token.pos_ == "PROPN"
@@ -193,6 +215,6 @@ class _QuickRules(LanguageSpecificRulesAnalyzer):
         return token._.name
 
     def is_potential_coreferring_noun_pair(self, referred: PlainToken, referring: PlainToken) -> bool:
-        # Each of its ways to say yes needs a name, or the same noun twice.
+        # A quick check first: coreferee accepts a pair only if it has a name, or the same noun twice.
         is_possible = referred.pos_ == "PROPN" or referred.lemma_ == referring.lemma_
         return is_possible and super().is_potential_coreferring_noun_pair(referred, referring)

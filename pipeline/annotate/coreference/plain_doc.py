@@ -17,7 +17,7 @@ class PlainMorph(dict[str, list[str]]):
 
 @cache
 def _plain_morph(features: str) -> PlainMorph:
-    """From "Number=Sing|PronType=Int,Rel"."""
+    """Parses spaCy's feature string, such as "Number=Sing|PronType=Int,Rel"."""
     pairs = (feature.split("=") for feature in features.split("|") if feature)
     return PlainMorph({name: values.split(",") for name, values in pairs})
 
@@ -45,10 +45,10 @@ class PlainToken:
 
     @cached_property
     def subtree(self) -> list["PlainToken"]:
-        return [token for part in sorted([self, *self.children]) for token in self._expand(part)]
-
-    def _expand(self, part: "PlainToken") -> list["PlainToken"]:
-        return [self] if part is self else part.subtree
+        tokens = []
+        for part in sorted([self, *self.children]):
+            tokens += [self] if part is self else part.subtree
+        return tokens
 
 
 class PlainSentence(list[PlainToken]):

@@ -1,4 +1,4 @@
-"""Quicker ways to the results of three of spaCy's components. Tests compare them with spaCy's own.
+"""Faster replacements for three of spaCy's components. Tests check that the results are spaCy's own.
 
 Shapes: t token, e entity, m move, h hidden unit, p maxout piece.
 """
@@ -12,17 +12,20 @@ from spacy.matcher import Matcher
 from spacy.tokens import Doc, Span
 
 REPLACED = ("attribute_ruler", "lemmatizer", "ner")
-_READ, _WRITTEN = ["ORTH", "TAG", "DEP"], ["POS", "MORPH", "LEMMA"]
-_REMEMBERED = 200_000  # phrases
+_INPUTS, _OUTPUTS = ["ORTH", "TAG", "DEP"], ["POS", "MORPH", "LEMMA"]
+_CACHE_SIZE = 200_000  # phrases
 
-Phrase = tuple[tuple[int, ...], ...]  # for each token, the values of `_READ` or of `_WRITTEN`
+Phrase = tuple[tuple[int, ...], ...]  # for each token, the values of `_INPUTS` or of `_OUTPUTS`
 
 
 class Morphology:
-    """The attribute ruler and the lemmatiser go by a word and its tags, so their results are remembered."""
+    """spaCy's attribute ruler and lemmatiser, with a cache: their results depend only on words and tags.
+
+    The cache's key is a phrase, which is one token, or the few tokens that a multi-word rule matches.
+    """
 
     def __init__(self, nlp: Language) -> None:
-        self.vocab, self.known = nlp.vocab, dict[Phrase, Phrase]()
+        self.vocab, self.cache = nlp.vocab, dict[Phrase, Phrase]()
         ruler: Any = nlp.get_pipe("attribute_ruler")
         self.ruler, self.lemmatizer = ruler, nlp.get_pipe("lemmatizer")
         self.pairs = Matcher(nlp.vocab)  # a few rules look at two words, as in "let's"
@@ -34,33 +37,35 @@ class Morphology:
         if doc.to_array("IS_SPACE").any():  # the ruler also changes the tags of a blank sentence
             self.lemmatizer(self.ruler(doc))
             return
-        tokens = list(map(tuple, doc.to_array(_READ).tolist()))  # type: ignore[arg-type]
+        tokens = list(map(tuple, doc.to_array(_INPUTS).tolist()))  # type: ignore[arg-type]
         matches = self.pairs(doc, allow_missing=True)
         inside = {token for _, start, end in matches for token in range(start + 1, end)}
         bounds = (token for token in range(len(doc) + 1) if token not in inside)
         phrases = [tuple(tokens[start:end]) for start, end in pairwise(bounds)]
-        if len(self.known) > _REMEMBERED:
-            self.known.clear()
-        if new := list({phrase for phrase in phrases if phrase not in self.known}):
-            self._learn(new)
-        values = [token for phrase in phrases for token in self.known[phrase]]
-        doc.from_array(_WRITTEN, np.array(values, np.uint64))  # type: ignore[arg-type]
+        if len(self.cache) > _CACHE_SIZE:
+            self.cache.clear()
+        new = list({phrase for phrase in phrases if phrase not in self.cache})
+        if new:
+            self._fill_cache(new)
+        values = [token for phrase in phrases for token in self.cache[phrase]]
+        doc.from_array(_OUTPUTS, np.array(values, np.uint64))  # type: ignore[arg-type]
 
-    def _learn(self, phrases: list[Phrase]) -> None:
-        """From one document of them all, with a full stop after each."""
+    def _fill_cache(self, phrases: list[Phrase]) -> None:
+        """Runs spaCy's components once, on all the phrases joined by full stops, and caches the results."""
         tokens = np.array([token for phrase in phrases for token in (*phrase, self.stop)], np.uint64)
-        doc = Doc(self.vocab, tokens[:, 0].tolist()).from_array(_READ[1:], tokens[:, 1:])  # type: ignore[arg-type]
-        values = map(tuple, self.lemmatizer(self.ruler(doc)).to_array(_WRITTEN).tolist())  # type: ignore[arg-type]
+        doc = Doc(self.vocab, tokens[:, 0].tolist()).from_array(_INPUTS[1:], tokens[:, 1:])  # type: ignore[arg-type]
+        values = map(tuple, self.lemmatizer(self.ruler(doc)).to_array(_OUTPUTS).tolist())  # type: ignore[arg-type]
         for phrase in phrases:
-            self.known[phrase] = tuple(next(values) for _ in phrase)
-            next(values)
+            self.cache[phrase] = tuple(next(values) for _ in phrase)
+            next(values)  # skip the full stop
 
 
 class Entities:
-    """spaCy's entity recogniser makes one move for each token: Out, Unit, Begin, In or Last.
+    """A vectorised version of spaCy's entity recogniser.
 
-    It checks all of its 74 moves at every token in turn. But outside an entity a move depends on the token
-    alone, so here those are chosen all at once, and only the entities that begin are followed step by step.
+    spaCy makes one move for each token (Out, Unit, Begin, In or Last), and checks all 74 moves at every token
+    in turn. Outside an entity the move depends on the token alone, so this class chooses all those moves at
+    once. It then extends, step by step, only the entities that begin.
     """
 
     def __init__(self, nlp: Language) -> None:
@@ -71,19 +76,21 @@ class Entities:
         self.is_unit = (self.kinds == "U") & (self.labels != "")
 
     def __call__(self, doc: Doc) -> None:
-        # What a token adds as the current one, as an entity's first, and as its latest. Row 0 is for none.
+        # Each token's contribution to the hidden layer in three roles: as the current token, as the open
+        # entity's first token, and as its latest. Row 0 is the padding for a role that no token fills.
         features = self.lower.predict(self.encoder.predict([doc]))  # [1 + t, 3, h, p]
-        goes_on = np.append(doc.to_array("SENT_START")[1:] != 1, False)  # [t]; no entity crosses sentences
+        has_next = np.append(doc.to_array("SENT_START")[1:] != 1, False)  # [t]; False at a sentence's end
         is_word = doc.to_array("IS_SPACE") == 0
-        may_name = is_word[:, None] & (self.is_unit | ((self.kinds == "B") & goes_on[:, None]))
+        may_start = is_word[:, None] & (self.is_unit | ((self.kinds == "B") & has_next[:, None]))
         outside = features[1:, 0] + features[0, 1] + features[0, 2]
-        moves = self._best(outside, may_name | (self.kinds == "O"))  # [t]
+        moves = self._best(outside, may_start | (self.kinds == "O"))  # [t]
 
-        lasts, growing = np.arange(len(doc)), np.flatnonzero(self.kinds[moves] == "B")  # [t] and [e]
+        lasts = np.arange(len(doc))  # [t]; the last token of an entity that starts at each token
+        growing = np.flatnonzero(self.kinds[moves] == "B")  # [e]; the first tokens of the open entities
         while len(growing):
             lasts[growing] += 1
             now, is_same = lasts[growing], self.labels == self.labels[moves[growing], None]
-            allowed = is_same & ((self.kinds == "L") | ((self.kinds == "I") & goes_on[now, None]))
+            allowed = is_same & ((self.kinds == "L") | ((self.kinds == "I") & has_next[now, None]))
             inside = features[1 + now, 0] + features[1 + growing, 1] + features[now, 2]
             growing = growing[self.kinds[self._best(inside, allowed)] == "I"]
         spans: list[Span] = []
@@ -93,6 +100,6 @@ class Entities:
         doc.set_ents(spans)
 
     def _best(self, summed: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-        """From [t, h, p] and [t, m] to each one's move."""
+        """Each token's best allowed move, from summed features [t, h, p] and the mask `allowed` [t, m]."""
         hidden = self.lower.ops.maxout(summed + self.lower.get_param("b"))[0]
         return np.where(allowed, self.upper.predict(hidden), -np.inf).argmax(axis=1)

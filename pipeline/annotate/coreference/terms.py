@@ -1,6 +1,7 @@
-"""Repeated terms, such as a drug or a name, joined with the chains that coreferee found.
+"""Clusters of repeated terms, such as a drug or a name, merged with the chains that coreferee found.
 
-coreferee joins two nouns only if they are at most two sentences apart, and the second is a name or has "the".
+A term is a run of nouns. coreferee alone misses most repeats: it joins two nouns only if they are at most two
+sentences apart, and the second is a name or follows "the".
 """
 
 import re
@@ -20,41 +21,47 @@ class Word(NamedTuple):
     place: Mention
     text: str
     lemma: str
-    is_noun: bool  # and no part of a date or a quantity
+    is_noun: bool  # false for a noun inside a date or a quantity
 
 
-Term = tuple[str, ...]
+Term = tuple[str, ...]  # lower-cased lemmas
 
 
 def join_terms(chains: Clusters, words: list[Word], nodes: Nodes) -> Clusters:
-    """A chain joins the term of its first mention that has one. It never makes two terms one."""
+    """Makes a cluster for each term, and merges coreferee's chains into those clusters.
+
+    A chain goes into the cluster of the first term that it mentions, so it never merges two terms' clusters.
+    A chain that mentions no term remains a cluster of its own.
+    """
     clusters = _repeated_terms(words)
     for acronym, long_form in sorted(defined_acronyms(nodes)):
-        spelled = re.compile(rf"\b(?:(?i:{re.escape(long_form)})|{acronym})s?\b")
-        found = [Mention(node, *m.span()) for node, text in enumerate(nodes) for m in spelled.finditer(text)]
+        # An acronym and its long form make one cluster.
+        pattern = re.compile(rf"\b(?:(?i:{re.escape(long_form)})|{acronym})s?\b")
+        found = [Mention(node, *m.span()) for node, text in enumerate(nodes) for m in pattern.finditer(text)]
         same = [term for term, mentions in clusters.items() if mentions[0] in found]
         for term in same:
             found += clusters.pop(term)
         clusters.setdefault((acronym.lower(),), []).extend(found)
     # coreferee's mention is the last word of a term. Where two terms end there, the longer wins.
-    ending = {(m.node, m.end): term for term in sorted(clusters, key=len) for m in clusters[term]}
-    alone = []
+    term_ending_at = {(m.node, m.end): term for term in sorted(clusters, key=len) for m in clusters[term]}
+    other_chains = []
     for chain in chains:
-        terms = [ending.get((mention.node, mention.end)) for mention in chain]
+        terms = [term_ending_at.get((mention.node, mention.end)) for mention in chain]
         if first := next(filter(None, terms), None):
             clusters[first] += [mention for mention, term in zip(chain, terms, strict=True) if term != first]
         else:
-            alone.append(chain)
-    return [*clusters.values(), *alone]
+            other_chains.append(chain)
+    return [*clusters.values(), *other_chains]
 
 
 def _repeated_terms(words: list[Word]) -> dict[Term, list[Mention]]:
-    """A term is a whole run of nouns. It also counts inside a longer run: one word only at the start.
+    """The mentions of each term. Every maximal run of nouns defines a term.
 
-    So "the diclofenac group" mentions diclofenac, and not the same group as "the placebo group". Any word of
-    the question counts, since title case makes most of them look like one long name.
+    A term is also found inside a longer run, but a one-word term only at that run's start. So "the diclofenac
+    group" mentions diclofenac, and is not joined to "the placebo group" by "group". In the question a
+    one-word term is found anywhere, since title case makes most of it look like one long name.
     """
-    runs = list(_noun_runs(list(_with_hyphens(words))))
+    runs = list(_noun_runs(list(_join_hyphenated(words))))
     terms, mentions = {_term(run) for run in runs}, defaultdict(list)
     for run in runs:
         inner = (
@@ -62,18 +69,19 @@ def _repeated_terms(words: list[Word]) -> dict[Term, list[Mention]]:
             for start in range(len(run))
             for end in range(start + 2, min(len(run), start + _LONGEST_TERM) + 1)
         )
-        singles = run[:1] if run[0].place.node else run
+        is_question = run[0].place.node == 0
+        singles = run if is_question else run[:1]
         for part in (*([word] for word in singles), *inner):
             if (term := _term(part)) in terms:
                 mentions[term].append(part[0].place._replace(end=part[-1].place.end))
     return dict(mentions)
 
 
-def _with_hyphens(words: list[Word]) -> Iterator[Word]:
-    """spaCy splits "long-term" in three, which would make a term of "term effects"."""
+def _join_hyphenated(words: list[Word]) -> Iterator[Word]:
+    """Rejoins hyphenated words. spaCy splits "long-term" in three, which would give a term "term effects"."""
     first = 0
     for end, (word, after) in enumerate(zip_longest(words, words[1:]), start=1):
-        touches = after and after.place[:2] == (word.place.node, word.place.end)
+        touches = after and after.place.node == word.place.node and after.place.start == word.place.end
         if not (touches and (word.text in _HYPHENS or after.text in _HYPHENS)):
             before = "".join(part.text for part in words[first : end - 1])
             place = word.place._replace(start=words[first].place.start)
@@ -82,14 +90,18 @@ def _with_hyphens(words: list[Word]) -> Iterator[Word]:
 
 
 def _noun_runs(words: list[Word]) -> Iterator[list[Word]]:
-    """A tagger is unsure of rare words, so one that is mostly a noun in this document always counts."""
-    lead: dict[str, int] = defaultdict(int)
+    """Yields each maximal run of nouns within a node.
+
+    The tagger is unreliable on rare words, so a word that it mostly tags as a noun in this document always
+    counts as one.
+    """
+    noun_votes: dict[str, int] = defaultdict(int)
     for word in words:
-        lead[word.text.lower()] += 1 if word.is_noun else -1
+        noun_votes[word.text.lower()] += 1 if word.is_noun else -1
 
     def key(word: Word) -> tuple[int, bool]:
         is_symbol = len(word.text) < (2 if word.text.isupper() else 3) or not word.text[0].isalnum()
-        return word.place.node, not is_symbol and (word.is_noun or lead[word.text.lower()] > 0)
+        return word.place.node, not is_symbol and (word.is_noun or noun_votes[word.text.lower()] > 0)
 
     for (_, is_noun), run in groupby(words, key):
         if is_noun:

@@ -97,7 +97,7 @@ def test_the_first_neighbour_under_any_cap_is_the_most_similar():
             assert best == pytest.approx(cosines[sentence, :cap].max(), abs=1e-5)
 
 
-def test_topics_are_gensims():
+def test_topics_match_gensims_inference():
     random = np.random.default_rng(0)
     texts = [random.integers(10, size=12) + 10 * random.integers(3) for _ in range(300)]
     bags = [sorted(Counter(text.tolist()).items()) for text in texts]
@@ -132,17 +132,17 @@ def assert_oracles_are_plain(documents, caps):
             assert oracle_within(row, cap) == plain_oracle(found.sentences[:cap], found.answer)
 
 
-def test_the_oracle_is_rouge_scores_under_every_cap():
+def test_the_oracle_matches_a_plain_greedy_search_at_every_truncation():
     assert_oracles_are_plain(map(split_example, outcomes("wikihow", SAMPLE)), caps=range(1, 7))
 
 
 @needs_real_data
-def test_the_oracle_is_rouge_scores_on_real_text():
+def test_the_oracle_matches_a_plain_greedy_search_on_real_text():
     assert_oracles_are_plain(real_documents(), caps=(3, 16))
 
 
 def test_the_oracle_counts_bigrams_that_span_sentences():
-    """With five words in all, nearly every join of two sentences is a bigram of the answer."""
+    """With so few distinct words, the bigram across any two sentences is nearly always in the answer."""
     random = np.random.default_rng(0)
 
     def text(sentences):
@@ -166,8 +166,8 @@ def test_a_training_document_has_as_few_topical_edges_as_a_new_one():
     ]
     fitted = Fitted.fit(count(documents[:20]), documents[:20], 10)
 
-    def joined(part):
+    def same_topic_share(part):
         topics = np.array([row["topics"][1:] for row in annotate(part, fitted, load_resolver("lexical"))])
         return (topics[:, :, None] == topics[:, None]).mean()
 
-    assert joined(documents[:20]) == pytest.approx(joined(documents[20:]), rel=0.2)
+    assert same_topic_share(documents[:20]) == pytest.approx(same_topic_share(documents[20:]), rel=0.2)

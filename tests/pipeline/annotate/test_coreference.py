@@ -50,7 +50,7 @@ TRIAL = [
 ]
 
 
-def test_a_repeated_term_is_one_thing_and_a_shared_last_word_or_a_unit_is_not(rules):
+def test_repeated_terms_are_clustered_but_shared_last_words_and_units_are_not(rules):
     assert mentions(rules, TRIAL) == [
         [(0, "Diclofenac"), (1, "diclofenac"), (5, "diclofenac")],
         [(0, "Osteoarthritis"), (1, "osteoarthritis"), (1, "OA"), (5, "OA")],

@@ -3,7 +3,7 @@ from dataclasses import replace
 from support.raw import document
 
 from hopgraph.pipeline.annotate.coreference.lexical import capitalised_phrases
-from hopgraph.pipeline.annotate.hierarchy import REACH, build_hierarchy
+from hopgraph.pipeline.annotate.hierarchy import MAX_DISTANCE, build_hierarchy
 from hopgraph.pipeline.shards import EDGE_TYPES
 
 
@@ -41,4 +41,4 @@ def test_a_link_needs_the_whole_title_and_an_untitled_paragraph_has_none():
 
 def test_edges_grow_linearly_in_a_long_paragraph():
     _, edges = hierarchy("Why?", {"": "It rains. " * 200})
-    assert max(other - one for one, other in edges["sentence-sentence"]) == REACH
+    assert max(other - one for one, other in edges["sentence-sentence"]) == MAX_DISTANCE

@@ -45,7 +45,7 @@ def train_to_prefer_objects(folder):
         backpropagate(SequenceCategoricalCrossentropy().get_grad(guesses, labels))
         network.finish_update(adam)
 
-    # As `python -m coreferee install en` leaves them.
+    # Save the weights in the layout that `python -m coreferee install en` makes.
     weights = folder / "coreferee_model_en" / "md_3_8_0"
     weights.mkdir(parents=True)
     for package in (weights, weights.parent):

@@ -16,12 +16,12 @@ def test_tokens():
 @pytest.mark.parametrize(
     "text", ['I cannot, "gonna" pay $3,000.50 (approx. 5%).', "Stop. Wait, no...", "a 1, b."]
 )
-def test_cached_tokens_are_nltks(text):
+def test_cached_tokens_match_nltk(text):
     assert tokenize(text) == NLTKWordTokenizer().tokenize(text)
 
 
 @needs_real_data
-def test_cached_tokens_are_nltks_on_real_text():
+def test_cached_tokens_match_nltk_on_real_text():
     sentences = [s for found in real_documents() for s in found.sentences if not set(s) & set("‘’“”")]
     assert len(sentences) > 200
     assert [tokenize(text) for text in sentences] == NLTKWordTokenizer().tokenize_sents(sentences)

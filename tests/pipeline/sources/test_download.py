@@ -1,4 +1,4 @@
-"""Downloads, from a stand-in on loopback, and the job that follows them, in the real data's proportions."""
+"""Downloading each data set from a local stand-in server, and then preprocessing what was downloaded."""
 
 import io
 import json
@@ -20,7 +20,7 @@ from hopgraph.pipeline.sharding import staging
 from hopgraph.pipeline.shards import ShardFolder
 from hopgraph.pipeline.sources.hotpotqa import split_by_name
 
-# Every address is moved to the stand-in, and keeps its path.
+# Runs `hopgraph download` with the host of every URL replaced by the stand-in's.
 DOWNLOAD = """
 import dataclasses, os, re, sys
 from hopgraph.cli import main
@@ -101,10 +101,10 @@ def abstracts(first_id, decisions):
 def test_pubmedqa_is_tested_on_its_official_ids_and_learns_maybe(
     hub, download, tmp_path, monkeypatch, capsys, limit
 ):
-    """A two-hundredth of it, and of each limit: PQA-A comes first, is 93% yes, and never says maybe."""
+    """PubMedQA and the limits at 1/200 scale. As in the real data, PQA-A is first, 93% yes, never maybe."""
     monkeypatch.setattr(staging, "CHUNK_SIZE", 10)
-    monkeypatch.setattr(decision, "_MOST_EXAMPLES", 100)
-    monkeypatch.setattr(decision, "_LEAST_OTHERS", 20)
+    monkeypatch.setattr(decision, "_MAX_EXAMPLES", 100)
+    monkeypatch.setattr(decision, "_MIN_OTHERS", 20)
     artificial = abstracts(1_000, (["yes"] * 13 + ["no"]) * 75)
     labelled = abstracts(0, ["yes", "maybe", "no", "yes"] * 5)
     test_ids = json.dumps(dict.fromkeys(map(str, range(10)), "yes")).encode()

@@ -32,7 +32,7 @@ def read(folder, record=RECORD, name="train.json"):
     return outcome
 
 
-def test_sentences_keep_their_indexes_and_lose_their_telltale_spaces(tmp_path):
+def test_sentences_keep_their_indexes_and_lose_non_breaking_spaces(tmp_path):
     document = split_example(read(tmp_path))
     assert document.sentences[:4] == ["Tern & Co makes boats. It is small.", "", "", ""]
     assert document.paragraphs == [0, 0, 2, 2, 2, 2]

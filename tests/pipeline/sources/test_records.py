@@ -99,7 +99,7 @@ def test_commas_in_prose_are_no_sign_of_a_stray_quote(tmp_path):
     assert record["text"].count("\n") == 2
 
 
-def test_nan_in_a_json_document_is_a_gap_wherever_a_read_ends(tmp_path):
+def test_nan_in_a_json_document_becomes_none_wherever_a_buffer_ends(tmp_path):
     for padding in range(65_490, 65_530):
         records = [{"title": 'NaN \\" NaN'.ljust(padding), "text": float("nan")}]
         assert read(tmp_path, "a.json", json.dumps(records)) == [("record 1", records[0] | {"text": None})]
@@ -122,7 +122,7 @@ def test_a_bad_csv_row_is_located_by_its_first_line(tmp_path):
     ]
 
 
-def test_bad_lines_at_the_start_do_not_condemn_the_file(tmp_path):
+def test_bad_lines_at_the_start_do_not_get_the_file_refused(tmp_path):
     records = read(tmp_path, "a.jsonl", f'{{"title": "x"}}\n{{oops\n[1]\n{LINES}')
     assert [reason for _, reason in summary(records)] == [
         "missing_field",

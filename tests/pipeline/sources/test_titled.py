@@ -75,7 +75,7 @@ def test_a_list_under_a_title_is_of_paragraphs_if_its_items_have_several_sentenc
     assert split_example(example).paragraphs == [0, 0, 1, 1]
 
 
-def test_headings_lose_no_text_and_code_has_none(tmp_path):
+def test_headings_lose_no_text_and_a_comment_in_code_is_no_heading(tmp_path):
     (example,) = read(tmp_path, "Read on.\n\n# Manual\n\n## Start\n\n```\n# not a title\n```\n\n#1 is best.")
     assert example.titles == ["", "Manual", "Start", "Start"]
     assert [text for _, text in sentences_by_title(example)] == ["Read on.", "# not a title", "#1 is best."]
@@ -111,7 +111,7 @@ def assert_same_graphs_as_hotpotqa(path):
     assert found == expected
 
 
-def test_hotpotqas_records_get_the_same_edges_as_ones_own(tmp_path):
+def test_hotpotqa_records_read_as_custom_get_the_same_edges(tmp_path):
     records = list(map(question, range(4)))
     records[0]["context"][0][1].insert(0, " ")
     (tmp_path / "a.json").write_text(json.dumps(records))
@@ -119,7 +119,7 @@ def test_hotpotqas_records_get_the_same_edges_as_ones_own(tmp_path):
 
 
 @needs_real_data
-def test_real_hotpotqa_records_do_too():
+def test_real_hotpotqa_records_read_as_custom_get_the_same_edges():
     assert_same_graphs_as_hotpotqa(REAL_DATA / "hotpotqa/hotpot_train_v1.1.json")
 
 

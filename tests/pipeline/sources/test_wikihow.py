@@ -52,7 +52,8 @@ def test_a_titles_own_number_stays(tmp_path):
     assert [example.question for example in outcomes("wikihow", path)] == questions
 
 
-def fates(folder):
+def splits_or_reasons(folder):
+    """Each record's split, or the reason why it was rejected or skipped."""
     return [o.split if isinstance(o, Example) else o.args[0] for o in outcomes("wikihow", folder)]
 
 
@@ -66,7 +67,7 @@ def folder(tmp_path):
 
 
 def test_lists_give_the_splits_and_the_headline_filter_is_for_training_only(folder):
-    assert fates(folder) == [
+    assert splits_or_reasons(folder) == [
         "test",
         "dev",
         "train",
@@ -79,14 +80,14 @@ def test_lists_give_the_splits_and_the_headline_filter_is_for_training_only(fold
 
 def test_a_training_list_replaces_the_filter(folder):
     (folder / "all_train.txt").write_text("B\n")
-    assert fates(folder)[:4] == ["test", "dev", "unlisted", "train"]
+    assert splits_or_reasons(folder)[:4] == ["test", "dev", "unlisted", "train"]
 
 
 def test_without_lists_an_articles_methods_share_a_split(tmp_path):
     write_wikihow(
         tmp_path / "a.csv", [("Go.", f"Win {n} Times{part}", TEXT) for n in range(200) for part in "12"]
     )
-    splits = fates(tmp_path)
+    splits = splits_or_reasons(tmp_path)
     assert splits[::2] == splits[1::2]
     assert 0.7 < splits.count("train") / len(splits) < 0.9
     assert set(splits) == {"train", "dev", "test"}
@@ -100,7 +101,7 @@ def test_real_forms():
     )
     assert windows[0].question == plain[0].question == "How to Be an Organized Artist"
     assert windows[0].answer == plain[0].answer
-    assert fates(forms / "wikihowAll_quirky_rows.csv") == [
+    assert splits_or_reasons(forms / "wikihowAll_quirky_rows.csv") == [
         "empty_document",
         "empty_document",
         "long_headline",

@@ -10,20 +10,21 @@ from ..errors import UserError
 from .devices import inference
 from .pretrained import load_config, load_model, load_tokenizer, loading, padded_batches
 
-_TOKENS = 512  # of a premise and a hypothesis together
+_MAX_TOKENS = 512  # of a premise and a hypothesis together
 
 
 Claim = tuple[str, str]  # a premise and a hypothesis
 
 
 class Verdict(NamedTuple):
-    """Probabilities. The rest is that of neither."""
+    """The probabilities of entailment and of contradiction. What is left of 1 is that of neutral."""
 
     entailed: float
     contradicted: float
 
     @property
     def is_entailed(self) -> bool:
+        """Whether entailment is the likeliest of the three labels."""
         return self.entailed > max(self.contradicted, 1 - self.entailed - self.contradicted)
 
 
@@ -40,7 +41,7 @@ class Entailment:
             self.model = load_model(kind, config, name).to(device).eval()
 
     def is_word(self, word: str) -> bool:
-        """Whether the tokenizer has it whole."""
+        """Whether `word` is a single token. This serves as a rough dictionary of English."""
         return len(self.tokenizer.tokenize(f" {word}")) == 1
 
     def __call__(self, claims: Iterable[Claim]) -> dict[Claim, Verdict]:
@@ -48,12 +49,12 @@ class Entailment:
         if not distinct:
             return {}
         tokens = self.tokenizer(
-            distinct, truncation=True, max_length=min(_TOKENS, self.tokenizer.model_max_length)
+            distinct, truncation=True, max_length=min(_MAX_TOKENS, self.tokenizer.model_max_length)
         )
         with inference():
-            for places, batch in padded_batches(tokens, self.tokenizer, self.model.device):
-                chances = self.model(**batch).logits.float().softmax(dim=1).tolist()
-                for place, by_label in zip(places, chances, strict=True):
+            for indexes, batch in padded_batches(tokens, self.tokenizer, self.model.device):
+                probabilities = self.model(**batch).logits.float().softmax(dim=1).tolist()
+                for index, by_label in zip(indexes, probabilities, strict=True):
                     contradicted = 0 if self.contradicted is None else by_label[self.contradicted]
-                    verdicts[distinct[place]] = Verdict(by_label[self.entailed], contradicted)
+                    verdicts[distinct[index]] = Verdict(by_label[self.entailed], contradicted)
         return verdicts

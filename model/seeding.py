@@ -14,7 +14,7 @@ from ..pipeline.example import stable_hash
 
 @contextmanager
 def seeded_by(name: str) -> Iterator[None]:
-    """Gives what is built inside its own random numbers. It may be nested."""
+    """Runs the block with a random seed derived from the current seed and `name`. Blocks may be nested."""
     seed = stable_hash(f"{torch.initial_seed()} {name}", "weights")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-LEAST_FALL = 0.005  # of a score, which is shown to two places
+MIN_SCORE_DROP = 0.005  # a smaller drop would not show, since scores are printed to two decimal places
 
 
 class Origin(NamedTuple):
@@ -18,7 +18,7 @@ class Origin(NamedTuple):
 
     word: str
     node: int | None  # the node that it was copied from, or None for the vocabulary
-    share: float
+    share: float  # of the word's probability
 
 
 class Move(NamedTuple):
@@ -36,47 +36,61 @@ class Trace:
     relations: np.ndarray  # [e], by name
     sources: np.ndarray  # [e]
     targets: np.ndarray  # [e]
-    weights: list[np.ndarray]  # [h][e], of each edge's message
+    weights: list[np.ndarray]  # [h][e], the weight of each edge's message at each hop
     origins: list[Origin] = field(default_factory=list)
-    scores_mean: str = ""  # for a person
-    rescore: Callable[[np.ndarray], np.ndarray] | None = None  # from the edges to cut, [e], to new scores
+    scores_mean: str = ""  # what the scores mean, in words for the user
+    rescore: Callable[[np.ndarray], np.ndarray] | None = (
+        None  # from a mask [e] of edges to cut, to new scores
+    )
 
     @property
     def nodes(self) -> int:
         return self.targets.max(initial=len(self.scores)) + 1
 
     def needed_path(self, end: int) -> tuple[list[Move], float]:
-        """A path whose edges, once cut, lower the score of the sentence `end`, and by how much. Or ([], 0).
+        """Finds a path that the score of the sentence at node `end` depends on.
 
-        Attention alone does not show that. So the strongest path that arrives by each relation is tried.
+        Returns the path and how far the score drops when its edges are cut, or ([], 0) if none matters.
+        Attention alone does not show that a path matters. So for each relation, the strongest path that
+        arrives by it is cut, and the one with the largest drop is kept.
         """
         assert self.rescore is not None
-        arrives, best = (self.targets == end) & (self.sources != end), (list[Move](), 0.0)
+        arrives = (self.targets == end) & (self.sources != end)
+        best_path: list[Move] = []
+        best_drop = 0.0
         for relation in dict.fromkeys(self.relations[arrives].tolist()):
             path = self.strongest_paths([end], ~arrives | (self.relations == relation))[end]
-            fall = float(self.scores[end - 1] - self.rescore(self.edges_of(path))[end - 1]) if path else 0
-            if fall >= max(LEAST_FALL, best[1]):
-                best = path, fall
-        return best
+            if not path:
+                continue
+            drop = float(self.scores[end - 1] - self.rescore(self.edges_of(path))[end - 1])
+            if drop >= max(MIN_SCORE_DROP, best_drop):
+                best_path, best_drop = path, drop
+        return best_path, best_drop
 
     def edges_of(self, path: list[Move]) -> np.ndarray:
-        """[e]: those between its nodes, both ways. Self-loops are left out."""
+        """A mask [e] of the edges on `path`, in both directions. Self-loops are left out."""
         is_on = np.zeros(len(self.sources), bool)
         for relation, source, target, _ in path:
-            for one, other in {(source, target), (target, source)} - {(source, source)}:
+            if source == target:
+                continue
+            for one, other in ((source, target), (target, source)):
                 is_on |= (self.sources == one) & (self.targets == other) & (self.relations == relation)
         return is_on
 
     def strongest_paths(self, ends: Iterable[int], usable: np.ndarray | bool = True) -> dict[int, list[Move]]:
-        """For each end, the walk from the question with the largest product of shares, or [] if none."""
-        best = np.zeros(self.nodes)  # [n]; in a graph, every node has a self-loop, so each is a target
+        """For each end, the walk from the question with the largest product of attention shares, or [].
+
+        This is the Viterbi algorithm over the hops. `usable` is a mask [e] of the edges that a walk may take.
+        """
+        best = np.zeros(self.nodes)  # [n], the product of the best walk to each node so far
         best[0] = 1
         hops = []
         for weights in self.weights:
             shares = weights / np.maximum(np.bincount(self.targets, weights), 1e-30)[self.targets]
             products = best[self.sources] * shares * usable
+            # The best edge into each node, [n]. Every node has one, since it has a self-loop.
             order = np.lexsort((-products, self.targets))
-            arrivals = order[self.targets[order].searchsorted(np.arange(len(best)))]  # [n], the best edge in
+            arrivals = order[self.targets[order].searchsorted(np.arange(len(best)))]
             best = products[arrivals]
             hops.append((arrivals, shares))
 
@@ -91,7 +105,7 @@ class Trace:
 
 @contextmanager
 def recording(hops: Iterable[Any]) -> Iterator[list[np.ndarray]]:
-    """Gathers the edge weights of each graph layer that runs meanwhile."""
+    """Yields a list, to which each of the `hops` adds its edge weights whenever it runs inside the block."""
     weights: list[np.ndarray] = []
 
     def record(hop: Any, inputs: tuple) -> None:

@@ -1,1 +1,1 @@
-"""From a network's probabilities to an answer: search, sentence selection and detokenising."""
+"""From a network's probabilities to an answer: search, sentence selection, detokenising and the check."""

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...pipeline.shards import END, PAD, START, UNKNOWN
 
-GPU_CHECK_EVERY = 8  # words between looks at which examples are done; each look makes the host wait
+GPU_CHECK_EVERY = 8  # steps between checks for finished examples; each check makes the host wait for the GPU
 _NO_WORD = -1
 
 
@@ -19,17 +19,17 @@ class Step(Protocol):
         """From each beam's newest word and its parent beam, [b × k], to probabilities [b × k, v]."""
 
     def keep(self, examples: Tensor) -> None:
-        """Go on with only these examples. The next call's `parents` still count the beams as they were."""
+        """Drops all but these examples. The next call's `parents` still index the beams before the drop."""
 
 
 def beam_search(
     step: Step, *, examples: int, beams: int, min_words: int, max_words: int, device: torch.device
 ) -> list[list[int]]:
-    """Each example's best finished answer by mean log-probability, without its end."""
+    """Returns each example's finished answer with the best mean log-probability, without its end token."""
     forbidden = torch.tensor([PAD, UNKNOWN, START, END], device=device)
     answers = torch.full((examples, max_words), _NO_WORD, device=device)
     active = torch.arange(examples, device=device)  # the examples that are still searched
-    best = torch.full((examples,), -torch.inf, device=device)  # the scores of their answers
+    best = torch.full((examples,), -torch.inf, device=device)  # the score of each one's best finished answer
     done = torch.zeros(examples, dtype=torch.bool, device=device)
     scores = torch.full((examples, beams), -torch.inf, device=device)
     scores[:, 0] = 0  # the beams start out equal, so only one of them may grow
@@ -39,6 +39,7 @@ def beam_search(
 
     for length in range(max_words + 1):
         probabilities, count = step(words, parents), len(active)
+        # Each beam's score if it ended here. Ending is scored apart, so that every beam goes on growing.
         endings = scores + probabilities[:, END].clamp(min=1e-30).log().view(count, beams)
         probabilities.index_fill_(1, forbidden, 0)
         _forbid_repeated_trigrams(probabilities, written)
@@ -76,6 +77,8 @@ def check_every(device: torch.device) -> int:
 
 
 def _forbid_repeated_trigrams(probabilities: Tensor, written: Tensor) -> None:
+    """Zeroes, in place, the probability of each word that would complete a trigram already in `written`."""
     if written.size(1) >= 3:
         follows_last_two = (written[:, :-2] == written[:, -2:-1]) & (written[:, 1:-1] == written[:, -1:])
+        # The other positions are pointed at END, whose probability is already zero.
         probabilities.scatter_(1, written[:, 2:].masked_fill(~follows_last_two, END), 0)

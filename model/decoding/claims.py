@@ -1,4 +1,4 @@
-"""A written sentence as a plain statement, which is all that an NLI model has learned to judge."""
+"""Rewords a written sentence as a plain statement, the only kind that an NLI model has learned to judge."""
 
 import re
 from collections.abc import Callable
@@ -10,29 +10,41 @@ _ATTRIBUTION = re.compile(
     r"(suggest|show|indicate|demonstrate|confirm|found)\w* that (?=\S)",
     re.IGNORECASE,
 )
-# These open a statement.
-_NO_VERBS = frozenset(
+# A sentence that starts with one of these words is a statement, and not an imperative.
+_NON_VERBS = frozenset(
     """a after all although an and any as at because before both but by each even every for from he her
     his however i if in it its many most my no not of on once one or our she since so some that the
     their there these they this those to unless we what when where whether while with you your""".split()  # noqa: SIM905
 )
+# A sentence's first word after any adverb, unless "is", "are", "was" or "were" follows it.
 _OPENING = re.compile(
     r"(?:(?:always|also|just|then|\w+ly),? )?(\w+)(?! is\b| are\b| was\b| were\b)\b", re.IGNORECASE
 )
 
 
 def is_advice(sentence: str, question: str, is_word: Callable[[str], bool]) -> bool:
-    """Whether it seems to open with an imperative. A verb is told by its form in -ing being a word."""
+    """Whether `sentence` seems to be an imperative.
+
+    Its first word is taken for a verb if the question is a how-to, or if `is_word` knows its -ing form.
+    """
     if _PROHIBITION.match(sentence):
         return True
-    if not (opening := _OPENING.match(sentence)) or (word := opening[1].lower()) in _NO_VERBS:
+    opening = _OPENING.match(sentence)
+    if not opening:
+        return False
+    word = opening[1].lower()
+    if word in _NON_VERBS:
         return False
     participles = (f"{word}ing", f"{word.removesuffix('e')}ing", f"{word}{word[-1]}ing")
     return bool(_HOW_TO.match(question)) or any(map(is_word, participles))
 
 
 def as_claim(sentence: str, question: str, is_word: Callable[[str], bool]) -> str:
-    """Bare, "Wash too often." passes as entailed by "Washing too often dries the skin."."""
+    """The hypothesis that the NLI model is given for `sentence`.
+
+    Advice becomes "You should…". Left as an imperative, "Wash too often." would pass as entailed by
+    "Washing too often dries the skin."
+    """
     if attribution := _ATTRIBUTION.match(sentence):  # no source says what its own results suggest
         claim = sentence[attribution.end() :]
         return f"{claim[0].upper()}{claim[1:]}"

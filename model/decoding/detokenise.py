@@ -13,7 +13,8 @@ SENTENCE_ENDS = (".", "!", "?")
 _CLOSERS = ("''", ")", "]", *SENTENCE_ENDS)
 # NLTK takes these for brackets, and would write "p <0.05" and "age> 70".
 _COMPARISONS = {"<": "\ue000", ">": "\ue001"}
-_JOINED, _APART = "\ue002", "\ue003"  # stand between two tokens whose spacing is known
+# Placeholders between two tokens that the source has with no space, or with one. NLTK leaves them alone.
+_JOINED, _APART = "\ue002", "\ue003"
 _RESTORE = str.maketrans(
     {stand_in: sign for sign, stand_in in _COMPARISONS.items()} | {_JOINED: "", _APART: " "}
 )
@@ -23,7 +24,7 @@ _detokenize = TreebankWordDetokenizer().detokenize
 
 
 def detokenise(words: list[int], row: Row, vocabulary: Vocabulary) -> str:
-    """`words` are ids as the shards have them. Two that stand together in the source are spaced as there."""
+    """Turns the shards' word ids into text. Two words that are adjacent in the source keep its spacing."""
     sentences: list[list[str]] = []
     has_ended, gaps = True, _source_gaps(row)
     for pair, token in zip(pairwise([START, *words]), cased_words(words, row, vocabulary), strict=True):
@@ -33,7 +34,9 @@ def detokenise(words: list[int], row: Row, vocabulary: Vocabulary) -> str:
         if not sentences or (has_ended and token not in _CLOSERS and gap != _JOINED):
             sentences.append([])
             has_ended, gap = False, None
-        sentences[-1] += [*filter(None, [gap]), _COMPARISONS.get(token, token)]
+        if gap:
+            sentences[-1].append(gap)
+        sentences[-1].append(_COMPARISONS.get(token, token))
         has_ended = token in SENTENCE_ENDS or (has_ended and token in _CLOSERS)
     return "\n".join(_capitalised(_spaced(tokens)) for tokens in sentences)
 
@@ -44,15 +47,15 @@ def _spaced(tokens: list[str]) -> str:
 
 
 def _source_gaps(row: Row) -> dict[tuple[int, int], str]:
-    """Whether a space parts two words, where the source first has them together."""
+    """Maps each pair of adjacent words in the source to `_APART` or `_JOINED`, by its first occurrence."""
     gaps: dict[tuple[int, int], str] = {}
     for text, tokens, ids in zip(
         [row["question"], *row["sentences"]], row["tokens"], row["word_ids"], strict=True
     ):
         # Tokens keep every character but the spaces, and differ only in their quotation marks.
         starts = {0, *accumulate(map(_length, text.split()))}
-        for pair, place in zip(pairwise(ids), accumulate(map(_length, tokens)), strict=False):
-            gaps.setdefault(pair, _APART if place in starts else _JOINED)
+        for pair, offset in zip(pairwise(ids), accumulate(map(_length, tokens)), strict=False):
+            gaps.setdefault(pair, _APART if offset in starts else _JOINED)
     return gaps
 
 
@@ -61,16 +64,28 @@ def _length(text: str) -> int:
 
 
 def cased_words(words: list[int], row: Row, vocabulary: Vocabulary) -> list[str]:
-    """A word is spelled as where the document has it after the same word, or else as it usually is."""
-    spellings, after = _source_spellings(row, vocabulary), dict[tuple[int, int], str]()
-    for ids, tokens in zip(row["word_ids"][:0:-1], row["tokens"][:0:-1], strict=True):
-        after.update(zip(pairwise(ids), tokens[1:], strict=True))
-    pairs = pairwise([START, *words])
-    return [after.get(pair) or spellings.get(pair[1]) or vocabulary.spellings[pair[1]] for pair in pairs]
+    """Restores the letter case of each word.
+
+    A word takes the case that it has in the document after the same previous word. Failing that, it takes
+    its commonest case in the document, and failing that, its case in the vocabulary.
+    """
+    spellings = _source_spellings(row, vocabulary)
+    by_pair: dict[tuple[int, int], str] = {}
+    sentences = list(zip(row["word_ids"][1:], row["tokens"][1:], strict=True))
+    for ids, tokens in reversed(sentences):  # so that the earliest sentence wins
+        by_pair.update(zip(pairwise(ids), tokens[1:], strict=True))
+    return [
+        by_pair.get((previous, word)) or spellings.get(word) or vocabulary.spellings[word]
+        for previous, word in pairwise([START, *words])
+    ]
 
 
 def _source_spellings(row: Row, vocabulary: Vocabulary) -> dict[int, str]:
-    """A capital that starts a sentence, or is in a title, counts only for a word seen nowhere else."""
+    """Each word's commonest spelling inside the document's sentences.
+
+    A sentence's first word and the question's words are often capitalised for that reason alone. Their
+    spelling is used only for a word that is outside the vocabulary and occurs nowhere else.
+    """
     nodes = [
         list(zip(ids, tokens, strict=True))
         for ids, tokens in zip(row["word_ids"], row["tokens"], strict=True)

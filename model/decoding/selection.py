@@ -1,4 +1,4 @@
-"""Which sentences an extractor answers with, and how many: by their chances, or by the n-gram head.
+"""Chooses an extractive answer's sentences, from the extractor's probabilities or from the n-gram head.
 
 Shapes: n sentence, w document word, 2 a word and a pair.
 """
@@ -12,35 +12,45 @@ from ..gmqs.features import EncodedExample
 from ..gmqs.ngrams import occurrences
 
 # Both were chosen on WikiHow's dev split.
-PAIR_WEIGHT = 3  # as ROUGE-2 is about a third of ROUGE-1
-_BREVITY = 0.75  # of the predicted length; it shortens answers by a seventh at no cost
+PAIR_WEIGHT = 3  # of a word pair against a word, since ROUGE-2 is about a third of ROUGE-1
+_BREVITY = 0.75  # scales the predicted length; it shortens answers by a seventh at no cost in ROUGE
 
-_LEAST_PART = 0.25  # of a sentence in the expected number, for which one more is taken
-
-
-def select_likeliest(chances: np.ndarray, fewest: int = 1) -> list[int]:
-    """As many as the chances add up to."""
-    count = max(fewest, math.ceil(chances.sum() - _LEAST_PART))
-    return (-chances).argsort(kind="stable")[:count].tolist()
+_ROUND_UP_FROM = 0.25  # the expected number of sentences is rounded up if its fraction is over this
 
 
-def select_by_paragraph(chances: np.ndarray, paragraphs: Iterable[list[int]], most: int) -> list[int]:
-    """The best sentence of each paragraph that is likelier than not to have a step, the likeliest first."""
-    ranked = sorted(paragraphs, key=lambda sentences: -chances[sentences].sum())
-    picked = [sentences for sentences in ranked[:most] if chances[sentences].sum() > 0.5] or ranked[:1]
-    return [sentences[chances[sentences].argmax()] for sentences in picked]
+def select_likeliest(probabilities: np.ndarray, fewest: int = 1) -> list[int]:
+    """The likeliest sentences, as many as the probabilities add up to, and at least `fewest`."""
+    count = max(fewest, math.ceil(probabilities.sum() - _ROUND_UP_FROM))
+    return (-probabilities).argsort(kind="stable")[:count].tolist()
 
 
-def select_facts(chances: np.ndarray) -> list[int]:
+def select_by_paragraph(probabilities: np.ndarray, paragraphs: Iterable[list[int]], most: int) -> list[int]:
+    """The best sentence of each paragraph whose probabilities add up to over a half, the likeliest first.
+
+    At least one paragraph is taken, and at most `most`.
+    """
+    ranked = sorted(paragraphs, key=lambda sentences: -probabilities[sentences].sum())
+    picked = [sentences for sentences in ranked[:most] if probabilities[sentences].sum() > 0.5] or ranked[:1]
+    return [sentences[probabilities[sentences].argmax()] for sentences in picked]
+
+
+def select_facts(probabilities: np.ndarray) -> list[int]:
     """The likeliest sentences, as many as give the highest expected F1."""
-    ranked = (-chances).argsort(kind="stable")
-    expected = chances[ranked].cumsum() / (np.arange(len(ranked)) + 1 + chances.sum())
+    ranked = (-probabilities).argsort(kind="stable")
+    expected = probabilities[ranked].cumsum() / (np.arange(len(ranked)) + 1 + probabilities.sum())
     return ranked[: expected.argmax() + 1].tolist()
 
 
-def select(example: EncodedExample, log_odds: np.ndarray, falls: np.ndarray, expected: float) -> list[int]:
-    """Greedily, while a sum of ROUGE-1 and ROUGE-2 F1 rises. `expected` is the answer's length in words."""
-    gains, hits, size, best = _Gains(example, log_odds, falls), 0.0, _BREVITY * expected, -1.0
+def select_by_ngrams(
+    example: EncodedExample, log_odds: np.ndarray, falls: np.ndarray, answer_length: float
+) -> list[int]:
+    """Adds sentences greedily, while a weighted sum of their expected ROUGE-1 and ROUGE-2 F1 rises.
+
+    `log_odds`, `falls` and `answer_length` are the n-gram head's predictions (`NGramOdds`).
+    """
+    gains = _Gains(example, log_odds, falls)
+    # F1 is in proportion to the matches, over the words of the reference and the chosen sentences together.
+    hits, size, best = 0.0, _BREVITY * answer_length, -1.0
     chosen: list[int] = []
     while len(chosen) < len(gains.sizes):
         added = gains.now()
@@ -58,9 +68,10 @@ def select(example: EncodedExample, log_odds: np.ndarray, falls: np.ndarray, exp
 def expected_shares(
     example: EncodedExample, log_odds: np.ndarray, falls: np.ndarray, chosen: list[int]
 ) -> np.ndarray:
-    """[n], from 0 to 1: how much of a sentence the answer should hold, beyond what was chosen before it.
+    """The expected share [n] of each sentence's n-grams that match the answer and were not already covered.
 
-    This is what decides: `select` adds a sentence only if its share beats the answer's expected score so far.
+    This is the score that is shown, because `select_by_ngrams` adds a sentence only if its share beats the
+    answer's expected score so far.
     """
     gains, when_chosen = _Gains(example, log_odds, falls), []
     for pick in chosen:
@@ -75,22 +86,23 @@ class _Gains:
     """The matches with the answer that each sentence is expected to add to those already taken."""
 
     def __init__(self, example: EncodedExample, log_odds: np.ndarray, falls: np.ndarray) -> None:
-        lengths, self.odds_against, self.falls = example["sentence_lengths"], np.exp(-log_odds), falls
-        self.is_seen, self.ends = example["ngram_ranks"] > 0, lengths.cumsum()
+        lengths = example["sentence_lengths"]
+        self.odds_against, self.falls = np.exp(-log_odds), falls
+        self.is_counted = example["ngram_ranks"] > 0  # [w, 2], false where ROUGE sees no n-gram
+        self.ends = lengths.cumsum()
         self.starts = self.ends - lengths
-        self.kinds = 2 * example["ngram_firsts"] + np.arange(2)  # [w, 2], a number for each distinct n-gram
-        owners = np.arange(len(lengths)).repeat(lengths)[:, None]
-        # Which occurrence each is within its sentence.
-        self.within = occurrences((owners * self.kinds.size + self.kinds).ravel())[1].reshape(-1, 2)
-        self.sizes = np.add.reduceat(self.is_seen[:, 0].astype(int), self.starts)  # [n], in words
-        self.taken = np.zeros(self.kinds.size)
+        self.ids = 2 * example["ngram_firsts"] + np.arange(2)  # [w, 2], the same for equal n-grams
+        sentence_of_word = np.arange(len(lengths)).repeat(lengths)[:, None]
+        _, ranks = occurrences((sentence_of_word * self.ids.size + self.ids).ravel())
+        self.ranks = ranks.reshape(-1, 2)  # k for an n-gram's kth occurrence within its sentence
+        self.sizes = np.add.reduceat(self.is_counted[:, 0].astype(int), self.starts)  # [n], in words
+        self.taken = np.zeros(self.ids.size)  # how often the sentences taken so far hold each n-gram
 
     def now(self) -> np.ndarray:
-        """[n]."""
-        chances = self.is_seen / (
-            1 + self.odds_against * (self.taken[self.kinds] + self.within) ** self.falls
-        )
-        return np.add.reduceat(chances, self.starts) @ (1, PAIR_WEIGHT)
+        """The expected gain [n] from taking each sentence next."""
+        occurrence = self.taken[self.ids] + self.ranks
+        probabilities = self.is_counted / (1 + self.odds_against * occurrence**self.falls)
+        return np.add.reduceat(probabilities, self.starts) @ (1, PAIR_WEIGHT)
 
     def take(self, sentence: int) -> None:
-        np.add.at(self.taken, self.kinds[self.starts[sentence] : self.ends[sentence]], 1)
+        np.add.at(self.taken, self.ids[self.starts[sentence] : self.ends[sentence]], 1)

@@ -1,7 +1,7 @@
 """The additive scores ωᵀ tanh(key + query) of eq. 22, 24 and 26, for every query and key.
 
-Written plainly this stores a [b, t, s, d] tensor: 3 GB at the paper's sizes. Neither form here stores it.
-Both compute it again in the backward pass.
+Written plainly this stores a [b, t, s, d] tensor: 3 GB at the paper's sizes. There are two implementations
+here, `Fused` and `Blockwise`. Neither stores that tensor, and both compute it again in the backward pass.
 Shapes: b example, t query, s key, a packed queries, w packed keys, d width.
 """
 
@@ -14,12 +14,15 @@ from torch.utils.checkpoint import checkpoint
 
 from ..data.ragged import Layout, Ragged
 
-# Elements in a block. A CPU wants it to stay in cache, and a GPU wants few kernels.
+# Elements in a block. On a CPU a block should fit in the cache. On a GPU, large blocks mean few kernels.
 _CPU_BLOCK, _GPU_BLOCK = 1 << 19, 1 << 27
 
 
 def additive_scores(queries: Tensor, keys: Tensor, omega: Tensor, steps: Layout, sources: Layout) -> Tensor:
-    """[b, t, d], [b, s, d] and [d] to [b, t, s]. Scores in the layouts' masked cells mean nothing."""
+    """Scores [b, t, s] from queries [b, t, d], keys [b, s, d] and ω [d].
+
+    `steps` and `sources` are the layouts of the queries and the keys. Scores at padding are undefined.
+    """
     if torch.compiler.is_compiling():
         assert isinstance(steps, Ragged)
         assert isinstance(sources, Ragged)
@@ -32,10 +35,10 @@ def additive_scores(queries: Tensor, keys: Tensor, omega: Tensor, steps: Layout,
 
 
 class Fused(torch.autograd.Function):
-    """For the compiler, which makes one kernel of each sum, with the tanh inside it.
+    """The implementation for torch.compile, which fuses each sum and the tanh inside it into one kernel.
 
     Padded queries are skipped in the sums over keys, and padded keys in the sum over queries. Each sum
-    spells key + query in its own way, because the compiler may store a tanh that two sums share.
+    writes key + query in a different way, because the compiler may store a tanh that two sums share.
     """
 
     @staticmethod
@@ -57,13 +60,13 @@ class Fused(torch.autograd.Function):
             return _padded(sums.type_as(side), cells, side)
 
         query, key = _pairs(queries, steps, keys)
-        by_omega = (upstream.flatten(0, 1)[steps, :, None] * (key + query).tanh()).sum(dim=1).sum(dim=0)
-        by_key = gradient(keys, sources, queries, upstream.mT)
-        return gradient(queries, steps, keys, upstream), by_key, by_omega, None, None
+        omega_grad = (upstream.flatten(0, 1)[steps, :, None] * (key + query).tanh()).sum(dim=1).sum(dim=0)
+        key_grad = gradient(keys, sources, queries, upstream.mT)
+        return gradient(queries, steps, keys, upstream), key_grad, omega_grad, None, None
 
 
 def _pairs(side: Tensor, cells: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-    """Each of `side`'s items, [a, 1, d], and its example's row of `other`, [a, s, d]. In fp32, or finer."""
+    """The items of `side` at `cells`, [a, 1, d], in at least fp32, and their rows of `other`, [a, s, d]."""
     exact = torch.promote_types(side.dtype, torch.float32)
     return side.flatten(0, 1)[cells, None].to(exact), other[cells // side.size(1)]
 
@@ -74,7 +77,10 @@ def _padded(packed: Tensor, cells: Tensor, like: Tensor) -> Tensor:
 
 
 class Blockwise(torch.autograd.Function):
-    """Without the compiler: a block at a time. `lengths` [b, 2] are each example's queries and keys."""
+    """The eager implementation, which computes one block of scores at a time.
+
+    `lengths` [b, 2] holds each example's number of queries and number of keys.
+    """
 
     @staticmethod
     def forward(ctx: Any, queries: Tensor, keys: Tensor, omega: Tensor, lengths: Tensor) -> Tensor:
@@ -88,22 +94,23 @@ class Blockwise(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         queries, keys, omega, lengths = ctx.saved_tensors
         exact = torch.promote_types(omega.dtype, torch.float32)  # bf16 is too coarse to add blocks up in
-        by_query, by_key, by_omega = (x.new_zeros(x.shape, dtype=exact) for x in (queries, keys, omega))
+        query_grad, key_grad, omega_grad = (x.new_zeros(x.shape, dtype=exact) for x in (queries, keys, omega))
         for b, t, s, tanh in _blocks(queries, keys, lengths):
             block = upstream[b, t, s]
-            by_omega += block.flatten() @ tanh.flatten(0, 2)
+            omega_grad += block.flatten() @ tanh.flatten(0, 2)
             slopes = torch.ops.aten.tanh_backward.grad_input(block[..., None], tanh, grad_input=tanh)
-            by_query[b, t] = slopes.sum(dim=2)
-            by_key[b, s] += slopes.sum(dim=1)
-        by_query, by_key = (by_query * omega).type_as(queries), (by_key * omega).type_as(keys)
-        return by_query, by_key, by_omega.type_as(omega), None
+            query_grad[b, t] = slopes.sum(dim=2)
+            key_grad[b, s] += slopes.sum(dim=1)
+        query_grad, key_grad = (query_grad * omega).type_as(queries), (key_grad * omega).type_as(keys)
+        return query_grad, key_grad, omega_grad.type_as(omega), None
 
 
 def _blocks(queries: Tensor, keys: Tensor, lengths: Tensor) -> Iterator[tuple[slice, slice, slice, Tensor]]:
-    """The examples, queries and keys of each block, and its tanh."""
+    """Yields each block's slices of the examples, the queries and the keys, and its tanh(query + key)."""
     (examples, steps, width), sources = queries.shape, keys.size(1)
     budget = _CPU_BLOCK if queries.is_cpu else _GPU_BLOCK
-    if by_sigmoid := _has_slow_tanh(queries):
+    by_sigmoid = _has_slow_tanh(queries)
+    if by_sigmoid:
         queries, keys = 2 * queries, 2 * keys
     together = max(1, budget // (steps * sources * width))
     for first in range(0, examples, together):
@@ -118,5 +125,8 @@ def _blocks(queries: Tensor, keys: Tensor, lengths: Tensor) -> Iterator[tuple[sl
 
 
 def _has_slow_tanh(tensor: Tensor) -> bool:
-    """On a CPU, 2σ(2x) - 1 is several times as quick. It needs fp32, which a CPU's blocks have."""
+    """Whether to compute tanh(x) as 2σ(2x) - 1, which is several times as fast on a CPU.
+
+    That form needs fp32, which the blocks on a CPU always have.
+    """
     return tensor.is_cpu

@@ -1,6 +1,6 @@
 """Yes, no or maybe: a logistic regression on the wording of the question and of the document's findings.
 
-A few hundred labels are too few for the network, and enough for this.
+A few hundred labels are too few to train the network, but enough for a regression.
 Shapes: e example, f feature, 3 decision.
 """
 
@@ -21,6 +21,7 @@ from ..data.splits import TrainingData
 from ..prediction import Prediction
 
 _COLUMNS = ("id", "question", "sentences", "relevance", "decision")
+# Regexes for wording that hints at the decision, such as a negated finding or a p-value. Each is a feature.
 _SENTENCE_CUES = (
     r"\b(no|not|neither|nor|without)\b[^.;]{0,40}\b(signific|differ|associat|correlat|relat|effect|chang|"
     r"improv|increas|affect|predict|influenc)|non-?significant|insignificant|\bns\b",
@@ -39,13 +40,13 @@ _QUESTION_CUES = (
     r"mandatory|matter|same|reliabl\w*|accurate\w*)\b",
     r"\b(can|could|feasible|safe|useful|possible)\b",
 )
-_FEATURES = 1 << 15  # to which cues, words and word pairs are hashed
-_MOST_EXAMPLES = 20_000
-_LEAST_OTHERS = 1_000  # examples taken from shards that lack a decision, where there are so many
+_FEATURES = 1 << 15  # hash buckets for the cues, words and word pairs
+_MAX_EXAMPLES = 20_000
+_MIN_OTHERS = 1_000  # examples taken from shards that lack one of the decisions, if there are that many
 
 # These were chosen by cross-validation on the 500 questions of PQA-L that are not its test set.
 _CUE_VALUE, _WORD_VALUE, _QUESTION_VALUE = 6, 2, 0.5
-_LATENESS = 2  # findings come last, so a sentence's weight rises with this power of its place
+_POSITION_POWER = 2  # findings come last, so a sentence's weight rises with this power of its position
 _PENALTY = 15
 
 _FOLDS = 5
@@ -54,7 +55,7 @@ _SURE = 0.6  # a lower probability is little better than a guess: on PubMedQA, a
 
 
 class DecisionModel(nn.Module):
-    """It is fitted before the network trains, and stored with the network's weights."""
+    """Predicts a row's decision. It is fitted before the network trains, and saved with its weights."""
 
     weights: Tensor  # [f, 3]
     is_calibrated: Tensor  # false in a run of an earlier release, which therefore gives no probability
@@ -74,17 +75,20 @@ class DecisionModel(nn.Module):
         return decided
 
     def fit(self, preferred: Iterable[Row], others: Iterable[Row] = ()) -> int:
-        """Gives the number of rows that it learned from. With none, it stays as it was.
+        """Fits the rows that have a decision, and returns their number. With none, nothing changes.
 
-        Its probabilities are calibrated on the `preferred` rows, each scored by a fit that has not seen it.
+        The probabilities are calibrated by cross-validation on the `preferred` rows, or on the `others` if
+        no preferred row has a decision.
         """
-        trusted, rest = ([row for row in rows if row["decision"]] for rows in (preferred, others))
-        if not (rows := trusted + rest):
+        trusted = [row for row in preferred if row["decision"]]
+        rows = trusted + [row for row in others if row["decision"]]
+        if not rows:
             return 0
         features = list(map(_features, rows))
         labels = torch.tensor([DECISIONS.index(row["decision"]) for row in rows])
-        held_out = torch.zeros(len(trusted or rest), len(DECISIONS))
-        for fold in range(min(_FOLDS, len(held_out)) if len(rows) > 1 else 0):
+        held_out = torch.zeros(len(trusted or rows), len(DECISIONS))  # logits, from fits without their row
+        folds = min(_FOLDS, len(held_out)) if len(rows) > 1 else 0
+        for fold in range(folds):
             scored = range(fold, len(held_out), _FOLDS)
             seen = [index for index in range(len(rows)) if index not in scored]
             weights = _regression([features[index] for index in seen], labels[seen])
@@ -97,21 +101,24 @@ class DecisionModel(nn.Module):
 
 
 def rows_to_fit(data: TrainingData) -> tuple[Iterable[Row], Iterable[Row]]:
-    """From shards that hold every decision, and from the rest. More of those would drown the first."""
+    """The rows for `DecisionModel.fit`: those of shards that hold every decision, and a sample of the rest.
+
+    The sample is limited because the rest are skewed towards one decision, and would swamp the first group.
+    """
     preferred, others = data.ids_by_preference()
-    preferred = preferred[:_MOST_EXAMPLES]
-    others = others[: min(max(len(preferred), _LEAST_OTHERS), _MOST_EXAMPLES - len(preferred))]
+    preferred = preferred[:_MAX_EXAMPLES]
+    others = others[: min(max(len(preferred), _MIN_OTHERS), _MAX_EXAMPLES - len(preferred))]
     return data.only(preferred).rows(_COLUMNS), data.only(others).rows(_COLUMNS)
 
 
 def _regression(features: list[tuple[Tensor, Tensor]], labels: Tensor) -> Tensor:
-    """Weights [f, 3]. They leave out the decisions' priors, which calibration puts back."""
+    """Fits the weights [f, 3]. They leave out the decisions' priors, which calibration puts back."""
     logits, log_priors = _scorer(features), _log_priors(labels)
     return _minimise(lambda weights: logits(weights) + log_priors, labels, _FEATURES, _PENALTY)
 
 
 def _calibration(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """One scale and three biases for `logits` [e, 3]: temperature scaling, with the priors fitted again."""
+    """Fits one scale and three biases to `logits` [e, 3]. This is temperature scaling, with new priors."""
     log_priors = _log_priors(labels)
 
     def scale_and_biases(fitted: Tensor) -> tuple[Tensor, Tensor]:
@@ -125,7 +132,7 @@ def _calibration(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _minimise(logits: Callable[[Tensor], Tensor], labels: Tensor, rows: int, penalty: float) -> Tensor:
-    """The weights [rows, 3] with the least cross-entropy and L2 penalty."""
+    """Finds the weights [rows, 3] that minimise the cross-entropy of `logits(weights)` plus an L2 penalty."""
     weights = torch.zeros(rows, len(DECISIONS), requires_grad=True)
     search = torch.optim.LBFGS([weights], max_iter=60, history_size=10, line_search_fn="strong_wolfe")
 
@@ -142,10 +149,10 @@ def _minimise(logits: Callable[[Tensor], Tensor], labels: Tensor, rows: int, pen
 
 
 def _scorer(features: list[tuple[Tensor, Tensor]]) -> Callable[[Tensor], Tensor]:
-    """From weights [f, 3] to these examples' logits [e, 3]."""
-    numbers, values = map(torch.cat, zip(*features, strict=True))
-    starts = torch.tensor([0, *(len(of_row) for of_row, _ in features[:-1])]).cumsum(dim=0)
-    return lambda weights: F.embedding_bag(numbers, weights, starts, mode="sum", per_sample_weights=values)
+    """Returns a function from weights [f, 3] to the logits [e, 3] of the examples with these features."""
+    indexes, values = map(torch.cat, zip(*features, strict=True))
+    starts = torch.tensor([0, *(len(row_indexes) for row_indexes, _ in features[:-1])]).cumsum(dim=0)
+    return lambda weights: F.embedding_bag(indexes, weights, starts, mode="sum", per_sample_weights=values)
 
 
 def _log_priors(labels: Tensor) -> Tensor:
@@ -153,19 +160,20 @@ def _log_priors(labels: Tensor) -> Tensor:
 
 
 def _features(row: Row) -> tuple[Tensor, Tensor]:
-    """Their numbers and their values. Feature 0 is always on."""
-    places = np.arange(1, len(row["sentences"]) + 1) ** float(_LATENESS)
-    shares = places * (np.array(row["relevance"]) + 0.1)
-    asked = _wording(row["question"], _QUESTION_CUES)
-    found = [("asked " + name, _QUESTION_VALUE * value) for name, value in asked]
+    """A row's sparse features, as their indexes and their values. Feature 0 is the bias, and is always 1."""
+    position_weights = np.arange(1, len(row["sentences"]) + 1) ** float(_POSITION_POWER)
+    shares = position_weights * (np.array(row["relevance"]) + 0.1)
+    in_question = _text_features(row["question"], _QUESTION_CUES)
+    named = [("asked " + name, _QUESTION_VALUE * value) for name, value in in_question]
     for sentence, share in zip(row["sentences"], shares / shares.sum(), strict=True):
-        found += [(name, share * value) for name, value in _wording(sentence, _SENTENCE_CUES)]
-    numbered = [(1 + crc32(name.encode()) % (_FEATURES - 1), value) for name, value in found]
-    numbers, values = zip((0, 1.0), *numbered, strict=True)
-    return torch.tensor(numbers), torch.tensor(values, dtype=torch.float32)
+        named += [(name, share * value) for name, value in _text_features(sentence, _SENTENCE_CUES)]
+    hashed = [(1 + crc32(name.encode()) % (_FEATURES - 1), value) for name, value in named]
+    indexes, values = zip((0, 1.0), *hashed, strict=True)
+    return torch.tensor(indexes), torch.tensor(values, dtype=torch.float32)
 
 
-def _wording(text: str, cues: tuple[str, ...]) -> list[tuple[str, float]]:
+def _text_features(text: str, cues: tuple[str, ...]) -> list[tuple[str, float]]:
+    """The name and value of each word, word pair and cue in `text`."""
     words = ["#" if word.isdigit() else word for word in stems(text)]
     ngrams = dict.fromkeys([*words, *map(" ".join, pairwise(words))], _WORD_VALUE)
     return [

@@ -16,11 +16,11 @@ from .batch import Batch
 from .features import FEATURE_VALUES, SENTENCE_FEATURES, WORD_FEATURES
 from .settings import Settings
 
-_LONGEST_WAVE = 1_000
+_POSITION_BASE = 1_000  # of the sinusoids' frequencies; the Transformer paper has 10,000
 
 
 class Embedding(nn.Module):
-    """E of eq. 5, 6 and 19: word and position embeddings side by side."""
+    """E of eq. 5, 6 and 19: a word embedding, concatenated with a sinusoidal position embedding."""
 
     def __init__(self, settings: Settings, vocabulary_size: int) -> None:
         super().__init__()
@@ -31,16 +31,16 @@ class Embedding(nn.Module):
         nn.init.normal_(self.words.weight, std=1 / self.scale)
 
     def forward(self, words: Tensor, positions: Tensor) -> Tensor:
-        """[p] and [p] to [p, d]."""
+        """Word ids [p] and their positions [p] to embeddings [p, d]."""
         known = words.masked_fill(words >= self.words.num_embeddings, UNKNOWN)
         vectors = self.words(known) * self.scale
-        frequencies = _LONGEST_WAVE ** -(torch.arange(self.waves, device=words.device) / self.waves)
+        frequencies = _POSITION_BASE ** -(torch.arange(self.waves, device=words.device) / self.waves)
         angles = (positions[:, None] * frequencies).type_as(vectors)
         return torch.cat([vectors, 2 * angles.sin(), 2 * angles.cos()], dim=1)
 
 
 class FeatureEmbedding(nn.Module):
-    """The features of each word and of its sentence, to be added to E (--cues). The paper has none."""
+    """Embeds the features of each word and of its sentence, to be added to E (--cues). Not in the paper."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class FeatureEmbedding(nn.Module):
 
 
 class Memory(NamedTuple):
-    """A sequence made ready to be attended to."""
+    """The keys, values and padding mask of a sequence that is attended to."""
 
     keys: Tensor  # [r, h, l, d / h]
     values: Tensor
@@ -72,7 +72,7 @@ def feed_forward(settings: Settings) -> nn.Sequential:
 
 
 class AttentionUnit(nn.Module):
-    """MHAtt = LayerNorm(FFN(softmax(QKᵀ / √d) V) + x), where x is the sequence that asks the queries.
+    """MHAtt = LayerNorm(FFN(softmax(QKᵀ / √d) V) + x), where x is the sequence that the queries come from.
 
     The heads need no output projection of their own: the FFN starts with one.
     """
@@ -87,7 +87,7 @@ class AttentionUnit(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
         self.norm = nn.LayerNorm(settings.width)
 
-    def remember(self, words: Tensor, layout: Layout) -> Memory:
+    def keys_and_values(self, words: Tensor, layout: Layout) -> Memory:
         keys, values = (self._by_head(projection(words), layout) for projection in (self.key, self.value))
         return Memory(keys, values, layout.mask[:, None, None])
 
@@ -122,7 +122,7 @@ class Encoder(nn.Module):
         """From embeddings [p, d] to word states H̃ [p, d] and node states h [b + n, d]."""
         for unit in self.within_sentence:
             assert isinstance(unit, AttentionUnit)
-            words = unit(words, batch.nodes, unit.remember(words, batch.nodes))  # eq. 5 and 6
+            words = unit(words, batch.nodes, unit.keys_and_values(words, batch.nodes))  # eq. 5 and 6
         question, document = words.split([batch.questions.cells.size(0), batch.documents.cells.size(0)])
         words = torch.cat(
             [self._question(question, document, batch), self._document(question, document, batch)]
@@ -130,15 +130,15 @@ class Encoder(nn.Module):
         return words, batch.nodes.mean(words)  # eq. 9
 
     def _question(self, question: Tensor, document: Tensor, batch: Batch) -> Tensor:
-        """Eq. 7: the question reads each sentence apart, and the readings are averaged."""
+        """Eq. 7: the question attends to each sentence separately, and the results are averaged."""
         unit = self.question_reads_sentence
         copies = question.index_select(0, batch.paired_words)
-        readings = unit(copies, batch.pairs, unit.remember(document, batch.sentences))
+        readings = unit(copies, batch.pairs, unit.keys_and_values(document, batch.sentences))
         readings = readings * batch.pairs.is_real[:, None]
         sums = readings.new_zeros(question.shape).index_add_(0, batch.paired_words, readings)
-        return sums / batch.outlines.lengths()[batch.questions.rows(), None]
+        return sums / batch.sentences_by_document.lengths()[batch.questions.rows(), None]
 
     def _document(self, question: Tensor, document: Tensor, batch: Batch) -> Tensor:
-        """Eq. 8. Every sentence reads the same question, so a document's words are one row of queries."""
+        """Eq. 8. All sentences attend to the same question, so a document's words are one row of queries."""
         unit = self.sentence_reads_question
-        return unit(document, batch.documents, unit.remember(question, batch.questions))
+        return unit(document, batch.documents, unit.keys_and_values(question, batch.questions))

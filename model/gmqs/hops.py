@@ -1,4 +1,4 @@
-"""Multi-hop inference (eq. 17), by each module of the paper's Table V. Each maps node states to new ones.
+"""Multi-hop inference (eq. 17): the modules of the paper's Table V. Each maps node states to new ones.
 
 Shapes: b example, n sentence, m a document's sentences, d width.
 """
@@ -23,6 +23,8 @@ from .settings import Settings
 
 
 class MultiHop(nn.Module):
+    """A stack of hops, with optional residual connections and gates."""
+
     def __init__(self, settings: Settings, hops: Iterable[nn.Module]) -> None:
         super().__init__()
         self.hops = nn.ModuleList(hops)
@@ -37,19 +39,22 @@ class MultiHop(nn.Module):
     def forward(self, nodes: Tensor, batch: Batch) -> Tensor:
         """From h [b + n, d] to o [b + n, d]."""
         for index, hop in enumerate(self.hops):
-            nodes = self.join(index, nodes, hop(nodes, batch.edges))
+            nodes = self.update(index, nodes, hop(nodes, batch.edges))
         return nodes
 
-    def join(self, hop: int, nodes: Tensor, gathered: Tensor) -> Tensor:
-        gathered = self.dropout(gathered if self.gates is None else self.gates[hop] * gathered)
-        return gathered if self.norms is None else self.norms[hop](nodes + gathered)
+    def update(self, hop: int, nodes: Tensor, messages: Tensor) -> Tensor:
+        """The node states after a hop: its `messages`, through the gate and the residual if those are on."""
+        if self.gates is not None:
+            messages = self.gates[hop] * messages
+        messages = self.dropout(messages)
+        return messages if self.norms is None else self.norms[hop](nodes + messages)
 
 
 def hop_module(settings: Settings) -> MultiHop:
     width, relations, hops = settings.width, settings.relation_names, range(settings.hops)
     match settings.multi_hop:
         case "rgat":
-            features = EDGE_FEATURES * settings.edge_strengths
+            features = EDGE_FEATURES if settings.edge_strengths else 0
             rgat = partial(RGAT, width, settings.graph_heads, scatter=settings.scatter, features=features)
             return MultiHop(settings, (_by_relation(rgat, relations, hop) for hop in hops))
         case "rgcn":
@@ -58,14 +63,17 @@ def hop_module(settings: Settings) -> MultiHop:
         case "mhpgm":
             return FullyConnected(settings)
         case "msg":
-            return Msg(settings, (MsgHop(width, is_first=not hop) for hop in hops))
+            return Msg(settings, (MsgHop(width, is_first=hop == 0) for hop in hops))
         case "hgn":
             return Hierarchical(settings)
     return MultiHop(settings, ())
 
 
 def _by_relation(build: Callable[[int], nn.Module], relations: list[str], hop: int) -> nn.Module:
-    """A layer in which each relation starts with the same weights, whichever others are beside it."""
+    """Builds a layer whose initial weights for a relation do not depend on which other relations it has.
+
+    An ablation that leaves one relation out then starts from the same weights for the rest.
+    """
     layer, alone = build(len(relations)), []
     for name in relations:
         with seeded_by(f"{name} {hop}"):
@@ -75,56 +83,58 @@ def _by_relation(build: Callable[[int], nn.Module], relations: list[str], hop: i
 
 
 class FullyConnected(MultiHop):
-    """w/ MHPGM: self-attention among the question and all its sentences."""
+    """Table V's "w/ MHPGM": self-attention among the question and all the document's sentences."""
 
     def __init__(self, settings: Settings) -> None:
         units = (AttentionUnit(settings) for _ in range(settings.hops))
         super().__init__(replace(settings, residual_hops=False), units)  # a unit has its own residual
 
     def forward(self, nodes: Tensor, batch: Batch) -> Tensor:
-        alone = batch.questions.mask[:, :1]
-        layout = Ragged(alone, torch.arange(alone.size(0), device=alone.device), alone[:, 0]).beside(
-            batch.outlines
-        )
+        mask = batch.questions.mask[:, :1]  # one question node in each row
+        questions = Ragged(mask, torch.arange(mask.size(0), device=mask.device), mask[:, 0])
+        layout = questions.beside(batch.sentences_by_document)
         for unit in self.hops:
             assert isinstance(unit, AttentionUnit)
-            nodes = unit(nodes, layout, unit.remember(nodes, layout))
+            nodes = unit(nodes, layout, unit.keys_and_values(nodes, layout))
         return nodes
 
 
 class Hierarchical(MultiHop):
-    """w/ HGN: typed-edge attention, with paragraphs and entities that start as their sentences' mean."""
+    """Table V's "w/ HGN": typed-edge attention. A paragraph or entity node starts as its sentences' mean."""
 
     def __init__(self, settings: Settings) -> None:
         shape = settings.width, settings.graph_heads, len(HIERARCHY) + 1, settings.scatter
         super().__init__(settings, (TypedAttention(*shape) for _ in range(settings.hops)))
 
     def forward(self, nodes: Tensor, batch: Batch) -> Tensor:
-        count, (types, targets, sources, weights, _) = nodes.size(0), batch.edges
+        count = nodes.size(0)
+        types, targets, sources, weights, _ = batch.edges
         nodes = torch.cat([nodes, nodes.new_zeros(batch.groups.size(0), nodes.size(1))])
         nodes = nodes.index_add(0, targets, nodes.index_select(0, sources) * weights[:, None])
         for index, hop in enumerate(self.hops):
-            nodes = self.join(index, nodes, hop(nodes, TypedEdges(types, targets, sources)))
+            nodes = self.update(index, nodes, hop(nodes, TypedEdges(types, targets, sources)))
         return nodes[:count]
 
 
 class Msg(MultiHop):
-    """w/ MSG: sentences are weighed by their relevance to the question, and then to each other."""
+    """Table V's "w/ MSG": sentences are weighted by their relevance to the question, then to each other."""
 
     def forward(self, nodes: Tensor, batch: Batch) -> Tensor:
-        questions, sentences = nodes.split([batch.questions.mask.size(0), batch.outlines.cells.size(0)])
-        first = None
+        layout = batch.sentences_by_document
+        questions, sentences = nodes.split([batch.questions.mask.size(0), layout.cells.size(0)])
+        first_states = None  # h, from the first hop's LSTM
         with torch.autocast(nodes.device.type, enabled=False):  # LSTMs have no quick bf16 path
             for index, hop in enumerate(self.hops):
-                weighted, first = hop(questions, batch.outlines.pad(sentences), first, batch.outlines.mask)
-                sentences = self.join(index, sentences, batch.outlines.pack(weighted))
+                weighted, first_states = hop(questions, layout.pad(sentences), first_states, layout.mask)
+                sentences = self.update(index, sentences, layout.pack(weighted))
         return torch.cat([questions, sentences])
 
 
 class MsgHop(nn.Module):
-    """First: h = BiLSTM(sentences), a = softmax(h_jᵀ W q), z_j = a_j h_j.
+    """One hop of MSG.
 
-    Later: g = BiLSTM(z), P = row softmax of tanh(g_iᵀ U h_j) off the diagonal,
+    The first hop: h = BiLSTM(sentences), a = softmax(h_jᵀ W q), z_j = a_j h_j.
+    Later hops: g = BiLSTM(z), P = row softmax of tanh(g_iᵀ U h_j) off the diagonal,
     a = softmax(½ h_jᵀ W q + ½ max_i P_ij), z_j = a_j g_j.
     """
 
@@ -135,7 +145,7 @@ class MsgHop(nn.Module):
         self.mutual = None if is_first else nn.Linear(width, width, bias=False)  # U
 
     def forward(self, question: Tensor, z: Tensor, h: Tensor | None, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """From q [b, d] and z [b, m, d] to the next z, and h."""
+        """Takes q [b, d], z [b, m, d] and h, which is None in the first hop. Returns the next z, and h."""
         packed = pack_padded_sequence(z, mask.sum(dim=1).cpu(), batch_first=True, enforce_sorted=False)
         g = pad_packed_sequence(self.lstm(packed)[0], batch_first=True)[0]
         h = g if h is None else h

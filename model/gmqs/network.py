@@ -1,4 +1,4 @@
-"""GMQS as a whole: the paper's encoder before the reasoner, and its generator after."""
+"""The paper's whole network: its encoder, the hops and the extractor (in `Reasoner`), and its generator."""
 
 from collections.abc import Sequence
 
@@ -31,6 +31,7 @@ class GMQS(Reasoner):
                 self.generator = Generator(settings, self.embedding, sentence_ends)
 
     def read(self, batch: Batch) -> Reading:
+        """Runs the encoder and the hops."""
         embedded = self.embedding(batch.words, batch.nodes.positions())
         if self.cues is not None:
             embedded = embedded + self.cues(batch)
@@ -40,7 +41,7 @@ class GMQS(Reasoner):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         reading, likelihoods = self.read(batch), None
         if self.generator is not None:
-            context = self.generator.remember(reading.words, reading.sentences, batch)
+            context = self.generator.prepare_context(reading.words, reading.sentences, batch)
             choice = self.generator(batch.answer_words, batch.answers, context)
             likelihoods = log_likelihood(
                 choice, context.source.words[batch.answers.rows()], batch.answer_words

@@ -17,7 +17,9 @@ from .batch import Batch
 from .settings import Settings
 
 _IMPOSSIBLE = -1e4  # a log-probability; -inf would make gradients NaN
-_COPY_BIAS_PRIORS = (2.0, 2.0, -1.0)  # continues one word, continues two, has been written
+# The initial bias for a source word that follows the last word written, that follows the last two words
+# written, and that has itself been written.
+_COPY_BIAS_PRIORS = (2.0, 2.0, -1.0)
 
 
 class Keys(NamedTuple):
@@ -37,7 +39,7 @@ class PointerSource(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """Which source words equal the words written so far, each [b, t, s]."""
+    """Masks [b, t, s] of the source words that equal the last word written, the one before it, or any."""
 
     last: Tensor
     before_last: Tensor
@@ -45,10 +47,13 @@ class Matches(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """The factors of eq. 34, which `Pointer` multiplies out only as far as it needs."""
+    """The next word's distribution, as the factors of eq. 34.
 
-    merged: Tensor  # [a, d], the input of
-    vocabulary: nn.Linear  # eq. 29
+    Training needs only the target's probability (`log_likelihood`), and search needs all (`distribution`).
+    """
+
+    merged: Tensor  # [a, d], h_t of eq. 29
+    vocabulary: nn.Linear  # eq. 30's output layer, which takes `merged`
     log_generate: Tensor  # [a], log ρ of the vocabulary
     copy: Tensor  # [a, s], ρ α of the question, then ρ α̂ of the document
 
@@ -62,11 +67,11 @@ class AdditiveAttention(nn.Module):
         self.query = nn.Linear(settings.width, settings.pointer_width)
         self.omega = nn.Parameter(torch.randn(settings.pointer_width) * settings.pointer_width**-0.5)
 
-    def remember(self, states: Tensor, layout: Ragged) -> Keys:
+    def project_keys(self, states: Tensor, layout: Ragged) -> Keys:
         return Keys(layout.pad(self.key(states)), layout)
 
     def forward(self, states: Tensor, steps: Layout, keys: Keys) -> Tensor:
-        """[a, d] to [b, t, keys]."""
+        """Decoder states [a, d] to scores [b, t, keys]."""
         return additive_scores(steps.pad(self.query(states)), keys.projected, self.omega, steps, keys.layout)
 
 
@@ -87,29 +92,31 @@ class Pointer(nn.Module):
             self.cue_weights = nn.Linear(settings.width, len(_COPY_BIAS_PRIORS))
             self.cue_weights.bias = nn.Parameter(torch.tensor(_COPY_BIAS_PRIORS))
 
-    def remember(self, words: Tensor, sentences: Tensor, batch: Batch) -> PointerSource:
-        """From H̃ [p, d] and o_s [n, d]."""
+    def prepare_source(self, words: Tensor, sentences: Tensor, batch: Batch) -> PointerSource:
+        """Builds the source from the word states H̃ [p, d] and the sentence states o_s [n, d]."""
         both = batch.questions.beside(batch.documents)
         question, document = words.split([batch.questions.cells.size(0), batch.documents.cells.size(0)])
         return PointerSource(
             words=both.pad(batch.words),
             states=both.pad(words),
-            question=self.question.remember(question, batch.questions),
-            document=self.document.remember(document, batch.documents),
-            sentences=self.gate.remember(sentences, batch.outlines),
-            word_sentences=batch.documents.pad(batch.outlines.positions()[batch.sentences.rows()]),
+            question=self.question.project_keys(question, batch.questions),
+            document=self.document.project_keys(document, batch.documents),
+            sentences=self.gate.project_keys(sentences, batch.sentences_by_document),
+            word_sentences=batch.documents.pad(
+                batch.sentences_by_document.positions()[batch.sentences.rows()]
+            ),
         )
 
     def forward(
         self, states: Tensor, steps: Layout, source: PointerSource, matches: Matches, coverage: Tensor | None
     ) -> Choice:
-        """From the decoder's s_t [a, d]. `coverage` [b, t, m] is a bonus for each sentence."""
+        """Takes decoder states s_t [a, d]. `coverage` [b, t, m] is added to each sentence's log gate."""
         sizes = [source.question.projected.size(1), source.document.projected.size(1)]
         question = self.question(states, steps, source.question)  # eq. 22
         document = self.document(states, steps, source.document)  # eq. 24
         if self.cue_weights is not None:
             weights = steps.pad(self.cue_weights(states))
-            # Apart, so that no phrase runs on from the question's end into the document.
+            # The two are split, so that no phrase runs on from the question's end into the document.
             in_question, in_document = zip(*(match.split(sizes, dim=2) for match in matches), strict=True)
             question = question + _copy_bias(weights, Matches(*in_question))
             document = document + _copy_bias(weights, Matches(*in_document))
@@ -156,7 +163,10 @@ def _masked_softmax(scores: Tensor, keys: Keys) -> Tensor:
 
 
 def _copy_bias(weights: Tensor, matches: Matches) -> Tensor:
-    """Not in the paper. From a few hundred examples a pointer cannot learn to follow a phrase unaided."""
+    """A learned bias for source words that continue a copied phrase, or that were already written (--cues).
+
+    Not in the paper. A few hundred examples are too few for the pointer to learn to follow a phrase unaided.
+    """
     continues_one = F.pad(matches.last, (1, 0))[..., :-1]
     continues_two = F.pad(matches.before_last, (2, 0))[..., :-2] & continues_one
     one, two, written = weights.split(1, dim=2)

@@ -1,4 +1,4 @@
-"""From rows to predictions and traces, whichever encoder and generator a GMQS run has."""
+"""Turns rows into predictions and traces. The paper's network and a pretrained backbone share this code."""
 
 import math
 from abc import abstractmethod
@@ -19,7 +19,13 @@ from ..data.arrays import stack
 from ..data.sampler import sorted_batches
 from ..decoding.check import CUT_SHORT, AnswerLine, Draft, WrittenSentence, check, unchecked
 from ..decoding.detokenise import SENTENCE_ENDS
-from ..decoding.selection import expected_shares, select, select_by_paragraph, select_facts, select_likeliest
+from ..decoding.selection import (
+    expected_shares,
+    select_by_ngrams,
+    select_by_paragraph,
+    select_facts,
+    select_likeliest,
+)
 from ..devices import inference, to_device
 from ..graph.edges import HIERARCHY, SELF_LOOP
 from ..graph.rgat import Edges
@@ -39,23 +45,32 @@ from .settings import Settings, Variant
 if TYPE_CHECKING:
     from ..entailment import Entailment
 
-_TOKENS_A_STEP = 8  # so that --max-answer-words also limits the paragraphs that an answer takes
-_FEWEST_FINDINGS = 2  # one alone seldom settles a question
+_TOKENS_PER_STEP = 8  # with --by-paragraph, an answer takes at most --max-answer-words / this many paragraphs
+_MIN_FINDINGS = 2  # one finding alone seldom settles a question
 
 
 class Output(NamedTuple):
-    scores: Tensor  # of the batch's sentences
+    """What the network gives for a batch when it answers."""
+
+    scores: Tensor  # one for each sentence of the batch
     odds: NGramOdds | None
-    answers: list[Any]  # if it generates, each example's tokens, as the task's `texts` takes them
+    answers: list[Any]  # each example's generated tokens, in the form that `texts` takes; empty if extractive
     reading: Reading
     batch: Batch
-    context: Any = None  # what they were generated from
+    context: Any = None  # the paper's generator's `Context`
 
 
 class WrittenText(NamedTuple):
     sentences: list[str]
-    is_cut: bool  # by the length limit
-    passage: list[int]  # the document's sentences that it was written from
+    is_cut: bool  # whether it stopped before its end token, as at the length limit
+    passage: list[int]  # the indexes of the document's sentences that it was written from
+
+
+class _Selection(NamedTuple):
+    """The extractor's answer for one example."""
+
+    chosen: list[int]  # sentence indexes, in the order in which they were chosen
+    scores: np.ndarray  # of every sentence that was read
 
 
 def _ranked(scores: np.ndarray) -> list[int]:
@@ -63,7 +78,7 @@ def _ranked(scores: np.ndarray) -> list[int]:
 
 
 def _distinct(chosen: list[int], row: Row) -> list[int]:
-    """Of a sentence that the document repeats, the first that was chosen."""
+    """`chosen` without any sentence whose text repeats that of an earlier one."""
     first: dict[str, int] = {}
     for index in chosen:
         first.setdefault(row["sentences"][index].casefold(), index)
@@ -71,13 +86,15 @@ def _distinct(chosen: list[int], row: Row) -> list[int]:
 
 
 class GmqsTask(Task):
+    """Trains, scores and answers with a GMQS network, which `WordTask` or `BackboneTask` supplies."""
+
     settings: Settings
     network: Reasoner
     batcher: BoundedBatcher
     gives_answers = True
-    sorted_together = 1_024  # rows put in order of length, to be answered in batches
-    least_answered_together = 1
-    answering_room = 1  # times --batch-tokens
+    rows_sorted_at_once = 1_024  # answering reads this many rows, and batches them by length
+    min_answer_batch_size = 1  # answering uses --batch-size, or this if it is larger
+    answer_memory_factor = 1  # a batch for answering may hold this many times --batch-tokens
 
     def __init__(self, variant: Variant, settings: Settings, device: torch.device) -> None:
         self.variant, self.settings, self.device = variant, settings, device
@@ -85,23 +102,26 @@ class GmqsTask(Task):
 
     @abstractmethod
     def encode(self, row: Row) -> EncodedExample:
-        """For answering, which may read more than training does."""
+        """Encodes a row for answering, which may read more of the document than training does."""
 
     @abstractmethod
     def answer_batch(self, rows: list[Row], examples: list[Any]) -> Output: ...
 
     @abstractmethod
     def texts(self, answer: Any, row: Row) -> list[WrittenText]:
-        """One for the whole answer, or one for each paragraph that was written from."""
+        """Decodes generated tokens: into one text, or into one for each paragraph that was written from."""
 
     @abstractmethod
-    def unread(self, row: Row) -> str: ...
+    def unread(self, row: Row) -> str:
+        """A warning that says what part of `row` the model does not read, or "" if it reads it all."""
 
     def scored(self, reading: Reading, batch: Batch, answers: list[Any]) -> Output:
+        """Runs the heads that score the sentences."""
         scores, odds = self.network.sentence_logits(reading), self.network.ngram_odds(reading, batch)
         return Output(scores.float().sigmoid(), odds, answers, reading, batch)
 
     def scores_mean(self) -> str:
+        """What the sentence scores mean, in words for the explanation page."""
         if self._selects_by_ngrams:
             return (
                 "the share of the sentence's words and word pairs that the answer is expected to hold, "
@@ -110,17 +130,21 @@ class GmqsTask(Task):
         return "the extractor's chance that the sentence belongs in the answer"
 
     def word_origins(self, output: Output, row: Row) -> list[Origin]:
+        """Where each generated word came from. Only the paper's pointer can tell."""
         return []
 
     def describe_pretrained(self) -> dict[str, Any]:
-        """For the run's description."""
+        """Fields for run.json that identify the pretrained model, if there is one."""
         return {}
 
     def save_pretrained_layout(self, folder: Path) -> None:
-        """All of a pretrained model but its weights, so that the run does not need that model again."""
+        """Saves a pretrained model's config and tokenizer, so that the run never needs that model again."""
 
     def dev_score(self, rows: list[Row]) -> float:
-        """From 0 to 100. ROUGE rewards repeating the question, so only a run that trains for it uses it."""
+        """A score from 0 to 100: support F1, 100 × exp(-loss), or the mean of ROUGE-1 and ROUGE-2.
+
+        ROUGE rewards repeating the question, so only a run with ROUGE labels is scored by it.
+        """
         if self.settings.supporting_facts:
             return distributed.mean(list(map(support_f1, rows, self.predict(rows))))
         if self.settings.sentence_labels != "rouge":
@@ -130,11 +154,12 @@ class GmqsTask(Task):
         return distributed.mean([fmean(rouge("\n".join(row["answer"]), p["answer"])) for row, p in pairs])
 
     def _losses(self, rows: list[Row]) -> list[float]:
-        """For each row, the mean of its batch."""
+        """One loss for each row, which is the mean loss of the batch that the row was in."""
         if not rows:
             return []
-        examples, losses, random = list(map(self.batcher.encode, rows)), [], np.random.default_rng(0)
+        examples = list(map(self.batcher.encode, rows))
         sizes, size = np.concatenate([example["size"] for example in examples]), self.settings.batch_size
+        losses, random = [], np.random.default_rng(0)
         for chosen in sorted_batches(np.arange(len(rows)), sizes, size, self.batcher.fits_memory):
             batch = self.batcher.training_batch(stack([examples[index] for index in chosen]), random)
             with inference():
@@ -143,7 +168,7 @@ class GmqsTask(Task):
 
     def predict(self, rows: Iterable[Row], is_checked: bool = True) -> Iterator[Prediction]:
         rows = iter(rows)
-        while group := list(islice(rows, self.sorted_together)):
+        while group := list(islice(rows, self.rows_sorted_at_once)):
             examples = list(map(self.encode, group))
             predictions: dict[int, Prediction] = {}
             for chosen in self.batches(examples):
@@ -154,6 +179,7 @@ class GmqsTask(Task):
             yield from (predictions[index] for index in range(len(group)))
 
     def trace(self, row: Row) -> tuple[Prediction, Trace]:
+        """Answers one row, and records the scores and attention that its explanation shows."""
         example = self.encode(row)
         names = [*HIERARCHY, SELF_LOOP] if self.settings.multi_hop == "hgn" else self.settings.relation_names
         with (
@@ -163,13 +189,14 @@ class GmqsTask(Task):
             output = self.answer_batch([row], [example])
             origins = self.word_origins(output, row)
         types, nodes, read = example["edges"][:, 0], example["edges"][:, 1:].T, len(example["labels"])
-        # The row numbers its paragraphs and entities after all of its sentences, read or not.
-        targets, sources = nodes + (nodes > read) * (len(row["sentences"]) - read)
+        # The row numbers its paragraph and entity nodes after all of its sentences, including unread ones.
+        targets, sources = nodes + np.where(nodes > read, len(row["sentences"]) - read, 0)
         ((chosen, scores),) = self.choices([row], [example], output)
 
         def rescore(is_cut: np.ndarray) -> np.ndarray:
-            """Only the hops and the heads run again. The answer stays as it is."""
-            kept, (words, _, before_hops) = torch.from_numpy(~is_cut).to(self.device), output.reading
+            """The sentence scores with some edges cut. Only the hops and the heads run again."""
+            kept = torch.from_numpy(~is_cut).to(self.device)
+            words, _, before_hops = output.reading
             edges: Any = output.batch.edges
             batch = output.batch._replace(edges=Edges(*(column[kept] for column in edges)))
             with inference():
@@ -199,66 +226,70 @@ class GmqsTask(Task):
         return settings.forecast and is_choosing
 
     def batches(self, examples: list[EncodedExample]) -> Iterator[np.ndarray]:
-        """Of similar lengths. A document of many sentences goes alone, as its edges are quadratic."""
+        """Yields the indexes of batches of examples with similar lengths.
+
+        A document with over --max-sentences goes alone, because edges grow with the square of the sentences.
+        """
         sizes = np.concatenate([example["size"] for example in examples])
-        size = max(self.settings.batch_size, self.least_answered_together)
-        fits = partial(self.batcher.fits_memory, room=self.answering_room)
+        size = max(self.settings.batch_size, self.min_answer_batch_size)
+        fits = partial(self.batcher.fits_memory, factor=self.answer_memory_factor)
         is_long = np.array([len(example["labels"]) > self.settings.max_sentences for example in examples])
         yield from np.flatnonzero(is_long)[:, None]
         yield from sorted_batches(np.flatnonzero(~is_long), sizes, size, fits)
 
-    def choices(
-        self, rows: list[Row], examples: list[Any], output: Output
-    ) -> Iterator[tuple[list[int], np.ndarray]]:
-        """Each example's extracted sentences in the order of their choice, and the scores that decided it."""
-        settings = self.settings
+    def choices(self, rows: list[Row], examples: list[Any], output: Output) -> Iterator[_Selection]:
+        """Yields the sentences that the extractor chooses for each example."""
         all_scores = output.scores.cpu().split([len(example["labels"]) for example in examples])
-        all_odds = (
-            output.odds.by_example([len(example["document"]) for example in examples]) if output.odds else []
-        )
+        all_odds = []
+        if output.odds:
+            all_odds = output.odds.by_example([len(example["document"]) for example in examples])
         for index, (row, example) in enumerate(zip(rows, examples, strict=True)):
-            scores = all_scores[index].numpy()
             if self._selects_by_ngrams:
                 log_odds, falls, length = all_odds[index]
-                chosen = _distinct(
-                    select(example, log_odds, falls, min(length, settings.max_answer_words)), row
-                )
-                yield chosen, expected_shares(example, log_odds, falls, chosen)
-            elif settings.top_k and not self.variant.is_abstractive:
-                yield _distinct(_ranked(scores), row)[: settings.top_k], scores
-            elif settings.supporting_facts:
-                yield _distinct(select_facts(scores), row), scores
-            elif settings.by_paragraph:
-                paragraphs = sentences_by_paragraph(row, len(scores)).values()
-                most = max(1, settings.max_answer_words // _TOKENS_A_STEP)
-                yield _distinct(select_by_paragraph(scores, paragraphs, most), row), scores
+                length = min(length, self.settings.max_answer_words)
+                chosen = _distinct(select_by_ngrams(example, log_odds, falls, length), row)
+                yield _Selection(chosen, expected_shares(example, log_odds, falls, chosen))
             else:
-                fewest = _FEWEST_FINDINGS if settings.sentence_labels == "findings" else 1
-                yield _distinct(select_likeliest(scores, fewest), row), scores
+                scores = all_scores[index].numpy()
+                yield _Selection(self._select_by_scores(row, scores), scores)
+
+    def _select_by_scores(self, row: Row, scores: np.ndarray) -> list[int]:
+        settings = self.settings
+        if settings.top_k and not self.variant.is_abstractive:
+            return _distinct(_ranked(scores), row)[: settings.top_k]
+        if settings.supporting_facts:
+            return _distinct(select_facts(scores), row)
+        if settings.by_paragraph:
+            paragraphs = sentences_by_paragraph(row, len(scores)).values()
+            most = max(1, settings.max_answer_words // _TOKENS_PER_STEP)
+            return _distinct(select_by_paragraph(scores, paragraphs, most), row)
+        fewest = _MIN_FINDINGS if settings.sentence_labels == "findings" else 1
+        return _distinct(select_likeliest(scores, fewest), row)
 
     def _predictions(
         self, rows: list[Row], examples: list[EncodedExample], output: Output, is_checked: bool = True
     ) -> Iterator[Prediction]:
         choices = list(self.choices(rows, examples, output))
         written = self._written(rows, choices, output, is_checked)
-        for row, (chosen, scores), (lines, remarks) in zip(rows, choices, written, strict=True):
-            if lines:
+        for row, (chosen, scores), (lines, check_fields) in zip(rows, choices, written, strict=True):
+            evidence = chosen
+            if lines:  # a generated answer's evidence is what it cites, and the --top-k best sentences
                 best = _distinct(_ranked(scores), row)[: self.settings.top_k]
-                chosen = sorted({*best, *chain.from_iterable(line.sources for line in lines)}) or chosen[:1]
-                citations = [[chosen.index(source) for source in line.sources] for line in lines]
-                remarks = {
-                    "answer": "\n".join(line.text for line in lines),
-                    "citations": citations,
-                    **remarks,
-                }
-            decide = None if is_open(row["question"]) else self.network.decision
-            prediction = extracted(row, {index: float(scores[index]) for index in chosen}) | remarks
-            yield prediction | decide(row) if decide else prediction
+                cited = chain.from_iterable(line.sources for line in lines)
+                evidence = sorted({*best, *cited}) or chosen[:1]
+            prediction = extracted(row, {index: float(scores[index]) for index in evidence})
+            if lines:
+                prediction["answer"] = "\n".join(line.text for line in lines)
+                prediction["citations"] = [list(map(evidence.index, line.sources)) for line in lines]
+            prediction |= check_fields
+            if self.network.decision is not None and not is_open(row["question"]):
+                prediction |= self.network.decision(row)
+            yield prediction
 
     def _written(
-        self, rows: list[Row], choices: list[tuple[list[int], np.ndarray]], output: Output, is_checked: bool
+        self, rows: list[Row], choices: list[_Selection], output: Output, is_checked: bool
     ) -> list[tuple[list[AnswerLine], Prediction]]:
-        """The lines of each generated answer, and what its prediction says of their check."""
+        """For each row, the lines of its generated answer, and the prediction fields that the check adds."""
         if not self.variant.is_abstractive:
             return [([], {}) for _ in rows]
         drafts = [
@@ -267,19 +298,18 @@ class GmqsTask(Task):
         ]
         if not (is_checked and self.settings.checked_search):
             return [(unchecked(draft), {}) for draft in drafts]
-        return [
-            (
-                lines,
-                {
-                    "quoted": [line.is_quoted for line in lines],
-                    "generated": "\n".join(sentence.text for sentence in draft.written),
-                    "replaced": [{"text": text, "reason": reason} for text, reason in refused],
-                },
-            )
-            for draft, (lines, refused) in zip(drafts, check(drafts, self.entailment), strict=True)
-        ]
+        written = []
+        for draft, (lines, refused) in zip(drafts, check(drafts, self.entailment), strict=True):
+            check_fields: Prediction = {
+                "quoted": [line.is_quoted for line in lines],
+                "generated": "\n".join(sentence.text for sentence in draft.written),
+                "replaced": [{"text": text, "reason": reason} for text, reason in refused],
+            }
+            written.append((lines, check_fields))
+        return written
 
     def draft(self, row: Row, answer: Any, chosen: list[int], scores: np.ndarray) -> Draft:
+        """Decodes a generated answer, and gathers what the check needs to know about it."""
         written = []
         for sentences, is_cut, passage in self.texts(answer, row):
             if is_cut and sentences and not sentences[-1].endswith(SENTENCE_ENDS):
@@ -287,7 +317,7 @@ class GmqsTask(Task):
                     sentences.pop()
                 elif self.settings.checked_search:
                     sentences[-1] += CUT_SHORT
-            best_first = [passage[place] for place in _ranked(scores[passage])]
+            best_first = [passage[position] for position in _ranked(scores[passage])]
             written += [WrittenSentence(text, best_first) for text in sentences]
         return Draft(
             question=row["question"],
@@ -301,6 +331,7 @@ class GmqsTask(Task):
 
     @cached_property
     def entailment(self) -> "Entailment | None":
+        """The check's NLI model (--judge), which is loaded on first use."""
         if self.settings.judge == "none":
             return None
         from ..entailment import Entailment  # here, so that training needs no transformers

@@ -1,4 +1,4 @@
-"""GMQS with its own encoder and generator, as the trainer and the evaluator see it.
+"""The task that trains and answers with the paper's own network, which has no pretrained backbone.
 
 Shapes: a answer step, s source word, q question word.
 """
@@ -75,7 +75,10 @@ class WordTask(GmqsTask):
 
     @property
     def _is_scored_by_pointer(self) -> bool:
-        """An extractor takes no part in a generated answer, unless it chooses the check's quotes."""
+        """Whether a sentence's score is the pointer's attention to it, and not the extractor's output.
+
+        The extractor has no effect on a generated answer, unless it chooses the quotes for the check.
+        """
         chooses_quotes = self.variant.has_extractor and self.settings.checked_search
         return self.variant.is_abstractive and not chooses_quotes
 
@@ -93,7 +96,8 @@ class WordTask(GmqsTask):
     def unread(self, row: Row) -> str:
         caps, nodes = self.answering, row["word_ids"]
         read = sum(min(len(node), caps.max_sentence_words) for node in nodes[: caps.max_sentences + 1])
-        if not (dropped := sum(map(len, nodes)) - read):
+        dropped = sum(map(len, nodes)) - read
+        if not dropped:
             return ""
         reads = f"the first {caps.max_sentence_words} tokens of a sentence"
         if not caps.whole_documents:
@@ -102,20 +106,21 @@ class WordTask(GmqsTask):
 
     def _context(self, reading: Reading, batch: Batch) -> Context:
         assert self.network.generator is not None
-        return self.network.generator.remember(reading.words, reading.sentences, batch)
+        return self.network.generator.prepare_context(reading.words, reading.sentences, batch)
 
     def _copied(self, row: Row) -> list[int]:
-        """The shard's ids of the words that can only be copied, in the order that `encode` numbers them."""
+        """The shard ids of the words that can only be copied, in the order in which `encode` numbers them."""
         size, nodes = self.batcher.vocabulary_size, kept_nodes(row["word_ids"], self.answering)
         return sorted({word for node in nodes for word in node if word >= size})
 
     def _shard_ids(self, answer: list[int], row: Row) -> list[int]:
+        """Converts the model's word ids back to the shards'."""
         size, copied = self.batcher.vocabulary_size, self._copied(row)
         return [word if word < size else copied[word - size] for word in answer]
 
 
 def _pointer_shares(generator: Generator, answers: list[list[int]], context: Context, batch: Batch) -> Tensor:
-    """Each sentence's mean share of α̂ over the answer."""
+    """Each sentence's share of the document attention α̂ (eq. 27), averaged over the answer's steps."""
     choice, steps = _replay(generator, answers, context)
     copy = choice.copy[:, batch.questions.mask.size(1) :]
     shares = batch.documents.pack(steps.mean(F.normalize(copy, p=1, dim=1, eps=1e-30)))
@@ -125,7 +130,7 @@ def _pointer_shares(generator: Generator, answers: list[list[int]], context: Con
 def _word_origins(
     generator: Generator, answer: list[int], texts: list[str], context: Context
 ) -> list[Origin]:
-    """The largest of eq. 34's three terms for each word, in a batch of one example."""
+    """Where each word of one example's answer came from, by the largest of eq. 34's three terms."""
     choice, source = _replay(generator, [answer], context)[0], context.source
     generated = choice.vocabulary(choice.merged).softmax(dim=1) * choice.log_generate.exp()[:, None]
     asked = source.question.projected.size(1)  # q
@@ -144,6 +149,7 @@ def _word_origins(
 
 
 def _replay(generator: Generator, answers: list[list[int]], context: Context) -> tuple[Choice, Ragged]:
+    """Runs the generator over finished answers, to recover the pointer's output at every step."""
     device, ended = context.source.words.device, [[*answer, END] for answer in answers]
     steps = to_device(Ragged.from_lengths(np.array([len(answer) for answer in ended])), device)
     return generator(torch.tensor(list(chain.from_iterable(ended)), device=device), steps, context), steps

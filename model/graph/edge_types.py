@@ -19,18 +19,18 @@ from ...pipeline.shards import NO_TOPIC
 if TYPE_CHECKING:  # it imports gensim, which only explaining needs
     from ...pipeline.annotate.fitted import Fitted
 
-_LISTED = 4  # words or mentions in a reason
-_BRIDGED = 32  # paragraphs that one entity joins
+_MAX_LISTED = 4  # words or mentions that the reason for an edge lists
+_MAX_BRIDGED = 32  # paragraphs that one entity may join
 
 
 @dataclass(frozen=True)
 class EdgeType:
-    columns: tuple[str, ...]  # of a shard, that `build` reads
-    # From a row and the number of its sentences that are read, to pairs of nodes. A pair holds both ways.
+    columns: tuple[str, ...]  # the shard columns that `build` reads
+    # Takes a row and the number of its sentences that are read. Returns undirected edges, as pairs of nodes.
     build: Callable[[Row, int], ArrayLike]
-    reason: Callable[[Row, int, int, "Fitted"], str]  # why these two nodes are joined
+    reason: Callable[[Row, int, int, "Fitted"], str]  # tells a user why two nodes are joined
     is_relation: bool = False  # it joins only the question and sentences, so --relations may name it
-    # Of a relation: how closely each two nodes are joined, from 0 to 1, as [node, node]. By default, Â.
+    # For a relation, gives each edge's strength from 0 to 1, as [node, node]. Without it, Â is the strength.
     strengths: Callable[[Row, int], np.ndarray] | None = None
 
 
@@ -42,7 +42,9 @@ def _most_similar(row: Row, sentences: int) -> ArrayLike:
     """Eq. 10: each sentence is joined to the question, and to its most similar sentence."""
     pairs = [(0, node) for node in range(1, sentences + 1)]
     for node, neighbours in enumerate(row["neighbours"][:sentences], start=1):
-        pairs += [(node, 1 + other) for other in neighbours if other < sentences][:1]
+        nearest = next((other for other in neighbours if other < sentences), None)
+        if nearest is not None:
+            pairs.append((node, 1 + nearest))
     return pairs
 
 
@@ -58,14 +60,14 @@ def _cosines(row: Row, sentences: int) -> np.ndarray:
 
 def _shared_words(row: Row, one: int, other: int, fitted: "Fitted") -> str:
     ones, others = (fitted.content_words(row["tokens"][node]) for node in (one, other))
-    shared = ", ".join([word for word in ones if word in others][:_LISTED])
+    shared = ", ".join([word for word in ones if word in others][:_MAX_LISTED])
     if 0 in (one, other):
         return "the question is joined to every sentence" + (f"; shared words: {shared}" if shared else "")
     return f"shared words: {shared}"
 
 
 def _same_topic(row: Row, sentences: int) -> ArrayLike:
-    """Eq. 11."""
+    """Eq. 11: nodes with the same LDA topic are joined."""
     topics = np.array(row["topics"][: sentences + 1])
     return np.argwhere(np.triu((topics[:, None] == topics) & (topics != NO_TOPIC), 1))
 
@@ -77,18 +79,20 @@ def _topic_words(row: Row, one: int, other: int, fitted: "Fitted") -> str:
     def heaviest(node: int) -> str:
         known = [word for word in fitted.content_words(row["tokens"][node]) if word in fitted.word_ids]
         weights = {word: of_topic[fitted.word_ids[word]] for word in known}
-        return ", ".join(sorted(filter(weights.get, known), key=lambda word: -weights[word])[: _LISTED // 2])
+        return ", ".join(
+            sorted(filter(weights.get, known), key=lambda word: -weights[word])[: _MAX_LISTED // 2]
+        )
 
     return f"words of topic {topic}: {heaviest(one)} ↔ {heaviest(other)}"
 
 
 def _same_cluster(row: Row, sentences: int) -> ArrayLike:
-    """Eq. 12."""
+    """Eq. 12: nodes that share a coreference cluster are joined."""
     return np.argwhere(np.triu(_shared_clusters(row, sentences), 1))
 
 
 def _shared_clusters(row: Row, sentences: int) -> np.ndarray:
-    """A thing that only two sentences mention joins them more closely than one that all do."""
+    """The strength of coreference between nodes, [node, node]. A cluster counts for less the larger it is."""
     members = np.zeros((len(row["clusters"]), sentences + 1), np.float32)
     for is_member, cluster in zip(members, row["clusters"], strict=True):
         is_member[[mention["node"] for mention in cluster if mention["node"] <= sentences]] = 1
@@ -102,11 +106,11 @@ def _mentions(row: Row, one: int, other: int, fitted: "Fitted") -> str:
         if one in firsts and other in firsts:
             here, there = (node_text(row, node)[firsts[node]] for node in (one, other))
             things.append(f"“{here}”" if here.lower() == there.lower() else f"“{here}” ↔ “{there}”")
-    return "both mention " + ", ".join(list(dict.fromkeys(things))[:_LISTED])
+    return "both mention " + ", ".join(list(dict.fromkeys(things))[:_MAX_LISTED])
 
 
 def _entity_bridges(row: Row, sentences: int) -> ArrayLike:
-    """An entity node belongs to one paragraph. This joins it to other paragraphs' sentences that name it."""
+    """Joins each entity node, which belongs to one paragraph, to other paragraphs' sentences that name it."""
     first = 1 + len(row["sentences"]) + len(row["plain_titles"])
     edge_type = shards.EDGE_TYPES.index("sentence-entity")
     namesakes = defaultdict(list)
@@ -117,7 +121,7 @@ def _entity_bridges(row: Row, sentences: int) -> ArrayLike:
         for sentence, entity in zip(
             row["edge_sources"][edge_type], row["edge_targets"][edge_type], strict=True
         )
-        for other in namesakes[row["entities"][entity - first]][:_BRIDGED]
+        for other in namesakes[row["entities"][entity - first]][:_MAX_BRIDGED]
         if other != entity
     ]
 
@@ -140,7 +144,7 @@ def _title(row: Row, one: int, other: int, fitted: "Fitted") -> str:
 
 
 def _stored(name: str, reason: str) -> EdgeType:
-    """One that the pipeline found. `reason` may quote the edge's paragraph or entity, as {}."""
+    """An edge type that preprocessing stored in the shards. A {} in `reason` is the paragraph or entity."""
     edge_type = shards.EDGE_TYPES.index(name)
     return EdgeType(
         ("edge_sources", "edge_targets"),
@@ -152,10 +156,16 @@ def _stored(name: str, reason: str) -> EdgeType:
 EDGE_TYPES = {
     # GMQS's relations
     "semantic": EdgeType(
-        ("neighbours", "relevance", "similarities"), _most_similar, _shared_words, True, _cosines
+        ("neighbours", "relevance", "similarities"),
+        _most_similar,
+        _shared_words,
+        is_relation=True,
+        strengths=_cosines,
     ),
     "topical": EdgeType(("topics",), _same_topic, _topic_words, is_relation=True),
-    "coreference": EdgeType(("clusters",), _same_cluster, _mentions, True, _shared_clusters),
+    "coreference": EdgeType(
+        ("clusters",), _same_cluster, _mentions, is_relation=True, strengths=_shared_clusters
+    ),
     # HGN's hierarchy
     "question-paragraph": _stored("question-paragraph", "the question is joined to every paragraph"),
     "question-entity": _stored("question-entity", "the question names “{}”"),
@@ -164,7 +174,7 @@ EDGE_TYPES = {
     "sentence-entity": _stored("sentence-entity", "the sentence names “{}”"),
     "paragraph-paragraph": _stored("paragraph-paragraph", "paragraphs are joined to each other"),
     "sentence-sentence": _stored("sentence-sentence", "they are in one paragraph"),
-    # Not in the paper
+    # In neither paper
     "entity-bridge": EdgeType(
         ("entities", "edge_sources", "edge_targets"),
         _entity_bridges,

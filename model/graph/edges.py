@@ -12,12 +12,13 @@ from ...pipeline import shards
 from ...pipeline.row import Row
 from .edge_types import EDGE_TYPES
 
-HIERARCHY = shards.EDGE_TYPES  # the HGN paper's seven
-SELF_LOOP = "self-loop"  # in a typed graph, the type after the last
+HIERARCHY = shards.EDGE_TYPES  # the HGN paper's seven edge types
+SELF_LOOP = "self-loop"  # in `typed_edges`, this type is numbered after all the others
 # A topic or a cluster is a clique, so in a longer document each sentence keeps only its nearest neighbours.
 _CLIQUES_UP_TO, _NEIGHBOURS_EACH_WAY = 256, 64
-_STRENGTH_STEPS = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.45, 0.7])
-EDGE_FEATURES = 5 * (len(_STRENGTH_STEPS) + 1)  # five directions, each at every strength
+_STRENGTH_BUCKETS = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.45, 0.7])  # their boundaries
+_DIRECTIONS = 5  # a self-loop, from the question, to the question, forwards and backwards
+EDGE_FEATURES = _DIRECTIONS * (len(_STRENGTH_BUCKETS) + 1)
 _MEMBERSHIPS = [HIERARCHY.index(name) for name in ("paragraph-sentence", "sentence-entity")]
 
 
@@ -31,7 +32,10 @@ def edge_columns(names: Sequence[str]) -> list[str]:
 
 
 def adjacency(row: Row, sentences: int, names: Sequence[str]) -> np.ndarray:
-    """A, as [r, n, n], over the question and the first `sentences` sentences: symmetric, with self-loops."""
+    """The adjacency matrices A [r, n, n] of the question and the first `sentences` sentences.
+
+    They are symmetric, and have self-loops.
+    """
     linked = np.tile(np.eye(sentences + 1, dtype=bool), (len(names), 1, 1))
     for matrix, name in zip(linked, names, strict=True):
         ones, others = _pairs(row, sentences, name).T
@@ -42,7 +46,10 @@ def adjacency(row: Row, sentences: int, names: Sequence[str]) -> np.ndarray:
 
 
 def _nearest(linked: np.ndarray) -> np.ndarray:
-    """The question's edges, and those between sentences that are among each other's nearest neighbours."""
+    """A mask of the edges to keep: the question's, and those between mutual nearest neighbours.
+
+    Nearness is by position in the document, counted among the sentences that a sentence is joined to.
+    """
     ranks = linked.cumsum(axis=1, dtype=np.int32)
     is_near = np.abs(ranks - ranks.diagonal()[:, None]) <= _NEIGHBOURS_EACH_WAY
     is_near[0] = is_near[:, 0] = True
@@ -52,23 +59,28 @@ def _nearest(linked: np.ndarray) -> np.ndarray:
 def normalised_edges(linked: np.ndarray) -> EdgeList:
     """Â = D^-1/2 A D^-1/2 (eq. 14), as a list of edges."""
     ends = np.argwhere(linked).astype(np.int32)
-    (relation, target, source), scale = ends.T, linked.sum(axis=2, dtype=np.float32) ** -0.5
+    relation, target, source = ends.T
+    scale = linked.sum(axis=2, dtype=np.float32) ** -0.5
     return EdgeList(ends, scale[relation, target] * scale[relation, source])
 
 
 def edge_features(row: Row, sentences: int, names: Sequence[str], edges: EdgeList) -> np.ndarray:
-    """[e], a number under `EDGE_FEATURES` for each edge's strength and direction. Not in the paper."""
-    (relation, target, source), strengths = edges.ends.T, edges.weights.copy()
+    """Each edge's feature id [e], from its strength and direction (--edge-strengths). Not in the paper."""
+    relation, target, source = edges.ends.T
+    strengths = edges.weights.copy()
     for number, name in enumerate(names):
         if measure := EDGE_TYPES[name].strengths:
             of_relation = relation == number
             strengths[of_relation] = measure(row, sentences)[target[of_relation], source[of_relation]]
     directions = np.select([source == target, source == 0, target == 0, source < target], range(4), 4)
-    return (5 * _STRENGTH_STEPS.searchsorted(strengths) + directions).astype(np.int8)
+    return (_DIRECTIONS * _STRENGTH_BUCKETS.searchsorted(strengths) + directions).astype(np.int8)
 
 
 def typed_edges(row: Row, names: Sequence[str] = HIERARCHY) -> np.ndarray:
-    """[e, 3] over all four kinds of node. Each edge runs both ways, and the self-loops come first."""
+    """The edges [e, 3] among the question, sentences, paragraphs and entities, as type, target and source.
+
+    Each edge is listed in both directions, and the self-loops come first.
+    """
     nodes = np.arange(1 + len(row["sentences"]) + len(row["plain_titles"]) + len(row["entities"]))
     edges = [np.column_stack([np.full_like(nodes, len(names)), nodes, nodes])]
     for number, name in enumerate(names):
@@ -78,9 +90,10 @@ def typed_edges(row: Row, names: Sequence[str] = HIERARCHY) -> np.ndarray:
 
 
 def hierarchy_within(row: Row, read: np.ndarray) -> EdgeList:
-    """Over the sentences with the indexes `read`. Paragraphs and entities are numbered on from the last.
+    """HGN's hierarchy, cut down to the sentences whose indexes are in `read`, with its nodes renumbered.
 
-    The weights make each paragraph and entity the mean of its sentences. One with none keeps only its loop.
+    A sum over a paragraph's or an entity's edges, with these weights, is the mean of its sentences. If none
+    of its sentences is read, it keeps only its self-loop.
     """
     edges, first_group = typed_edges(row), 1 + len(row["sentences"])
     types, targets, sources = edges.T

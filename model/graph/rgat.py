@@ -20,16 +20,19 @@ class Edges(NamedTuple):
     targets: Tensor  # [e], i in the equations
     sources: Tensor  # [e], j
     weights: Tensor  # [e], Â of eq. 14
-    features: Tensor | None = None  # [e], which of its relation's embeddings each has
+    features: Tensor | None = (
+        None  # [e], each edge's feature id, which picks one of its relation's embeddings
+    )
 
 
 class RGAT(nn.Module):
-    """One hop.
+    """One hop of relational graph attention.
 
     α_ij = softmax over j in N_i^r of LeakyReLU(Â_ij ω_rᵀ [W_r h_i ‖ W_r h_j])    (eq. 15)
     h_i' = ReLU(Σ_r 1/K Σ_k Σ_j α_ij Â_ij W_rk h_j)                                (eq. 16)
 
-    With `features`, an edge's own embedding is added to its message, and its own bias to its scores.
+    `features` is the number of edge feature ids, which are not in the paper. If there are any, the embedding
+    of an edge's feature is added to its message, and the feature's bias to its attention scores.
     """
 
     def __init__(
@@ -70,27 +73,27 @@ class RGAT(nn.Module):
     ) -> Tensor | tuple[Tensor, tuple[Tensor, Tensor]]:
         """[n, d] to [n, o]. `edge_index` [2, e] has sources and targets, and `edge_type` [e] their relations.
 
-        The attention weights are α [e', k], after an index [2, e'] of the edges that they belong to: the
-        given ones in their order, less any self-loops, and then a loop on every node for each relation.
+        With `return_attention_weights`, it also returns an edge index [2, e'] and those edges' α [e', k].
+        They are the given edges in order, without self-loops, and then a loop on each node for each relation.
         """
-        if isinstance(edge_index, Edges):  # the trainer's, which have their loops and weights already
-            edges, places = edge_index, slice(None)
+        if isinstance(edge_index, Edges):  # a batch's edges already have their self-loops and weights
+            edges, positions = edge_index, slice(None)
         else:
-            edges, places = self._normalised(edge_index, edge_type, x)
+            edges, positions = self._normalised(edge_index, edge_type, x)
         projected, alpha = self._attend(x, edges)
         states = self._gather(projected, alpha * edges.weights[:, None] / self.heads, edges)
         if not return_attention_weights:
             return states
-        return states, (torch.stack([edges.sources, edges.targets])[:, places], alpha[places])
+        return states, (torch.stack([edges.sources, edges.targets])[:, positions], alpha[positions])
 
     def edge_weights(self, nodes: Tensor, edges: Edges) -> Tensor:
-        """α Â [e], averaged over the heads."""
+        """The weight α Â [e] of each edge's message, averaged over the heads."""
         return self._attend(nodes, edges)[1].mean(dim=1) * edges.weights
 
     def _normalised(self, edge_index: Tensor, edge_type: Tensor | None, x: Tensor) -> tuple[Edges, Any]:
-        """Eq. 14: each relation gains self-loops, and an edge weighs less the more edges its ends have.
+        """Checks a plain edge index, adds self-loops to each relation, and weights the edges by eq. 14.
 
-        An edge that is listed twice counts once, so this also gives each listed edge's place in the result.
+        Duplicates are merged, so this also returns where each listed edge and each loop is in the result.
         """
         if edge_index.dim() != 2 or len(edge_index) != 2:
             raise ValueError(f"An edge index has the shape [2, edges], not {list(edge_index.shape)}.")
@@ -103,14 +106,15 @@ class RGAT(nn.Module):
         every = torch.arange(self.relations * count, device=edge_index.device)
         loops = torch.stack([every // count, every % count, every % count])
         given = torch.cat([types[None], edge_index])[:, edge_index[0] != edge_index[1]]
-        distinct, places = torch.cat([given, loops], dim=1).unique(dim=1, return_inverse=True)
+        distinct, positions = torch.cat([given, loops], dim=1).unique(dim=1, return_inverse=True)
         relations, sources, targets = distinct
         degrees = torch.bincount(relations * count + targets).view(self.relations, count)
         scale = degrees.to(_at_least_fp32(x)).rsqrt()
         weights = scale[relations, targets] * scale[relations, sources]
-        return Edges(relations, targets, sources, weights), places
+        return Edges(relations, targets, sources, weights), positions
 
-    def _kinds(self, edges: Edges) -> Tensor:
+    def _feature_rows(self, edges: Edges) -> Tensor:
+        """Each edge's row [e] in `feature_messages` and `feature_scores`."""
         assert edges.features is not None
         return edges.relations * self.features + edges.features
 
@@ -122,31 +126,32 @@ class RGAT(nn.Module):
         targets = edges.targets * self.relations + edges.relations
         sources = edges.sources * self.relations + edges.relations
 
+        # ωᵀ [W h_i ‖ W h_j] is a target's half plus a source's half, so each is computed once for a node.
         halves = torch.einsum("nrkd,rkhd->hnrk", projected, self.attention).flatten(1, 2)
         halves = halves.to(_at_least_fp32(halves))
         scores = halves[0].index_select(0, targets) + halves[1].index_select(0, sources)  # [e, k]
         scores = F.leaky_relu(edges.weights[:, None] * scores, LEAKY_SLOPE)
         if self.features:
-            scores = scores + _SCORE_SCALE * self.feature_scores.index_select(0, self._kinds(edges))
+            scores = scores + _SCORE_SCALE * self.feature_scores.index_select(0, self._feature_rows(edges))
         return projected, self.segments.softmax(scores, targets, count * self.relations)
 
     def _gather(self, projected: Tensor, shares: Tensor, edges: Edges) -> Tensor:
         """Eq. 16, from W h [n, r, k, o] and α Â / K [e, k]."""
         count = projected.size(0)
-        # A weighted sum of each edge's k source rows, fused so that the [e, k, o] of them is never built.
+        # embedding_bag sums each edge's k weighted source rows without building an [e, k, o] tensor.
         sources = edges.sources * self.relations + edges.relations
         rows = sources[:, None] * self.heads + torch.arange(self.heads, device=projected.device)
         table = projected.flatten(0, 2).type_as(shares)
         messages = F.embedding_bag(rows, table, per_sample_weights=shares, mode="sum")
         gathered = self.segments.sum(messages, edges.targets, count)
         if self.features:  # a node's attention to each feature is summed first, so no edge needs a vector
-            kinds = self.feature_messages.size(0)
-            cells = edges.targets * kinds + self._kinds(edges)
-            attention = self.segments.sum(shares.sum(dim=1, keepdim=True), cells, count * kinds)
-            gathered = gathered + attention.view(-1, kinds) @ self.feature_messages
+            features = self.feature_messages.size(0)
+            cells = edges.targets * features + self._feature_rows(edges)
+            attention = self.segments.sum(shares.sum(dim=1, keepdim=True), cells, count * features)
+            gathered = gathered + attention.view(-1, features) @ self.feature_messages
         return F.relu(gathered).type_as(self.attention)
 
 
 def _at_least_fp32(tensor: Tensor) -> torch.dtype:
-    """A softmax, or a sum over many edges, loses too much in 16 bits."""
+    """The tensor's dtype, or fp32 if that is finer. A softmax or a long sum loses too much in 16 bits."""
     return torch.promote_types(tensor.dtype, torch.float32)

@@ -11,11 +11,11 @@ from ...errors import UserError
 
 class NativeSegments:
     def sum(self, values: Tensor, segments: Tensor, count: int) -> Tensor:
-        """[e, ...] to [s, ...]."""
+        """Sums the rows [e, ...] of each segment, to [s, ...]. `segments` [e] has ids under `count`."""
         return values.new_zeros(count, *values.shape[1:]).index_add_(0, segments, values)
 
     def softmax(self, scores: Tensor, segments: Tensor, count: int) -> Tensor:
-        """[e, head] to [e, head]."""
+        """Normalises `scores` [e, head] over the rows of each segment."""
         peaks = scores.new_full((count, scores.size(1)), -torch.inf)
         peaks.scatter_reduce_(0, segments[:, None].expand_as(scores), scores.detach(), "amax")
         exponentials = (scores - peaks.index_select(0, segments)).exp()

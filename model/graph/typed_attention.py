@@ -19,7 +19,7 @@ class TypedEdges(NamedTuple):
 
 
 class TypedAttention(nn.Module):
-    """One hop. Each head has its own α and its own slice of W h.
+    """One hop of typed-edge attention. Each head has its own α and its own slice of W h.
 
     α_ij = softmax over j in N_i of LeakyReLU(W_e_ij [h_i ; h_j])
     h_i' = ELU(Σ_j α_ij W h_j)
@@ -39,7 +39,7 @@ class TypedAttention(nn.Module):
         return F.elu(self.segments.sum(messages, edges.targets, len(nodes)).flatten(1))
 
     def edge_weights(self, nodes: Tensor, edges: TypedEdges) -> Tensor:
-        """α [e], averaged over the heads."""
+        """The weight α [e] of each edge's message, averaged over the heads."""
         return self._alpha(nodes, edges).mean(dim=1)
 
     def _alpha(self, nodes: Tensor, edges: TypedEdges) -> Tensor:

@@ -66,10 +66,8 @@ def test_a_words_origin_follows_the_pointers_switch(shards, rows, source):
     _, trace = system.trace(row)
     assert len(trace.origins) == 3
     for word, node, share in trace.origins:
-        assert ({None: "vocabulary", 0: "question"}.get(node, "document"), share) == (
-            source,
-            pytest.approx(1),
-        )
+        assert {None: "vocabulary", 0: "question"}.get(node, "document") == source
+        assert share == pytest.approx(1)
         assert node is None or word.lower() in map(str.lower, row["tokens"][node])
 
 
@@ -89,9 +87,7 @@ def test_a_trace_has_the_networks_own_scores_and_every_hop(shards, rows):
 )
 @torch.no_grad()
 def test_the_scores_come_from_the_part_that_decides(shards, rows, model, top_k, deciding):
-    for part in {"forecaster", "extractor", deciding} - (
-        {"forecaster"} if deciding == "generator" else set()
-    ):
+    for part in ("extractor", "generator" if deciding == "generator" else "forecaster"):
         system = untrained(shards, model, top_k=top_k, forecast=True)
         before = system.trace(rows[0])[1].scores
         for weights in getattr(system.network, part).parameters():

@@ -27,6 +27,7 @@ def untrained(folder, model="gmqs-abs-joint", **changes):
 
 
 def save_backbone(family, shards, folder):
+    """Saves a random "bert", "t5" or "bart", with a tokenizer trained on the shards, and returns its path."""
     pieces = Tokenizer(models.BPE(unk_token="<unk>"))
     pieces.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     pieces.decoder = decoders.ByteLevel()
@@ -50,6 +51,7 @@ def save_backbone(family, shards, folder):
 
 
 def save_judge(shards, folder):
+    """Saves a random NLI model, and returns its path."""
     config = transformers.AutoConfig.from_pretrained(save_backbone("bert", shards, folder))
     config.id2label = dict(enumerate(["contradiction", "entailment", "neutral"]))
     transformers.BertForSequenceClassification(config).save_pretrained(folder)

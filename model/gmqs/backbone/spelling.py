@@ -1,4 +1,4 @@
-"""A backbone's tokens as text, with what it copied spelled as in the source.
+"""Decodes a backbone's tokens, and restores the source's spelling wherever they copy the source.
 
 A tokenizer loses characters: T5's has no "<" or "±", and reads "m²" as "m2".
 Shapes: a answer token, s source token.
@@ -12,26 +12,32 @@ import numpy as np
 from ...decoding.check import UNKNOWN_CHARACTER
 from .windows import WindowBatcher
 
-_COPIED = 3  # tokens in a row that are the source's too
+_MIN_COPIED_RUN = 3  # this many tokens in a row that match the source count as copied
 
 
 class Spelling:
     def __init__(self, batcher: WindowBatcher, piece_of: Callable[[int], str], text: str) -> None:
-        """`text` is the source, and `piece_of` gives what a token adds to a text."""
+        """`text` is the source, and `piece_of` decodes one token, with any space before it."""
         self.batcher, self.unknown = batcher, batcher.tokenizer.unk_token_id
         encoded = batcher.tokenizer(
             text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
         )
         self.tokens = batcher.as_text(encoded.input_ids)
-        self.lost: dict[int, str] = {}  # by place: the source's text, where the token's is another
-        read = 0  # one character may become several tokens
-        for place, (token, (start, end)) in enumerate(zip(self.tokens, encoded.offset_mapping, strict=False)):
-            if (piece := piece_of(token)).strip() or token == self.unknown:
-                spelled, read = text[max(start, read) : end].strip(), end
-                if spelled != piece.strip():
-                    self.lost[place] = " " * piece.startswith(" ") + spelled
+        self.originals: dict[
+            int, str
+        ] = {}  # by position, the source's text of each token that decodes wrongly
+        previous_end = 0  # offsets can overlap, because one character may become several tokens
+        spans = zip(self.tokens, encoded.offset_mapping, strict=False)
+        for position, (token, (start, end)) in enumerate(spans):
+            piece = piece_of(token)
+            if piece.strip() or token == self.unknown:
+                original = text[max(start, previous_end) : end].strip()
+                previous_end = end
+                if original != piece.strip():
+                    self.originals[position] = f" {original}" if piece.startswith(" ") else original
 
     def text(self, answer: list[int]) -> str:
+        """Decodes `answer`. Each token is aligned with the source where the matching run is longest."""
         is_same = np.equal.outer(answer, self.tokens)  # [a, s]
         runs = _run_lengths(is_same) + _run_lengths(is_same[::-1, ::-1])[::-1, ::-1] - 1
         spelled = [
@@ -44,15 +50,18 @@ class Spelling:
             text += self.batcher.decode(*tokens) if is_plain else "".join(pieces)
         return text
 
-    def _spelled(self, token: int, place: int, run: int) -> str | None:
-        """The source's text for a token that is in a `run` of the source's, or None for the token's own."""
+    def _spelled(self, token: int, position: int, run: int) -> str | None:
+        """The text that replaces `token`, or None to decode it as usual.
+
+        The token matches the source at `position`, within a run of `run` matching tokens.
+        """
         if token == self.unknown:
-            return self.lost.get(place) if run > 1 else UNKNOWN_CHARACTER
-        return self.lost.get(place) if run >= _COPIED else None
+            return self.originals.get(position) if run > 1 else UNKNOWN_CHARACTER
+        return self.originals.get(position) if run >= _MIN_COPIED_RUN else None
 
 
 def _run_lengths(is_same: np.ndarray) -> np.ndarray:
-    """[a, s]: how many tokens in a row are the same, up to these two."""
+    """For each answer token and source token, [a, s], the length of the matching run that ends with them."""
     runs = is_same.astype(np.int32)
     for row in range(1, len(runs)):
         runs[row, 1:] *= 1 + runs[row - 1, :-1]

@@ -1,4 +1,4 @@
-"""GMQS on a backbone, as the trainer and the evaluator see it."""
+"""The task that trains and answers with GMQS on a pretrained backbone."""
 
 from dataclasses import replace
 from functools import cache
@@ -30,14 +30,14 @@ class BackboneTask(GmqsTask):
     network: BackboneNetwork
     batcher: WindowBatcher
     has_unused_weights = True  # such as BERT's pooler
-    sorted_together = 64  # its answers are slow, and progress shows only after each group
-    least_answered_together = 32  # its training batches are small, and search gains by large ones
-    answering_room = 16  # search keeps no activations, and reads one window of a long document
+    rows_sorted_at_once = 64  # answers are slow, and progress shows only after each group
+    min_answer_batch_size = 32  # training batches are small, but generation is faster in large ones
+    answer_memory_factor = 16  # generation keeps no activations, and reads one window of a long document
 
     def __init__(
         self, variant: Variant, settings: Settings, device: torch.device, saved: Path | None = None
     ) -> None:
-        """With `saved`, which `save_pretrained_layout` wrote, the weights are left for the caller to load."""
+        """`saved` is a folder from `save_pretrained_layout`. With it, the caller must load the weights."""
         # The writer does not read the graph. It needs the extractor to choose its passages and its quotes.
         super().__init__(replace(variant, has_extractor=True), settings, device)
         name = str(saved or settings.backbone)
@@ -63,8 +63,8 @@ class BackboneTask(GmqsTask):
             )
         kind = transformers.AutoModelForSeq2SeqLM if can_generate else transformers.AutoModel
         # On a CPU in bf16, fused attention trains slowly, and T5's falls back to fp32.
-        is_plain = self.device.type == "cpu" and has_bf16(self.device)
-        options = {"attn_implementation": "eager"} if is_plain else {}
+        is_cpu_bf16 = self.device.type == "cpu" and has_bf16(self.device)
+        options = {"attn_implementation": "eager"} if is_cpu_bf16 else {}
         whole = load_model(kind, self.config, None if is_saved else name, **options)
         return whole.get_encoder() if can_generate and not self.variant.has_generator else whole
 
@@ -76,7 +76,7 @@ class BackboneTask(GmqsTask):
         self.tokenizer.save_pretrained(folder)
 
     def parameters_by_rate(self) -> dict[float, list[nn.Parameter]]:
-        """A backbone's steps are in proportion to its weights, which are several times larger in T5."""
+        """Scales the backbone's learning rate by the size of its weights: T5's are several times BERT's."""
         pretrained = list(self.network.backbone.parameters())
         size = torch.stack([weights.detach().std() for weights in pretrained if weights.dim() == 2]).median()
         groups: dict[float, list[nn.Parameter]] = {self.settings.backbone_rate * size.item(): pretrained}
@@ -93,15 +93,18 @@ class BackboneTask(GmqsTask):
         output = self.scored(reading, batch.graph, [])
         if not self.writer:
             return output
-        passages, picked = list(map(self.batcher.passages, rows)), []  # among the batch's passages
-        extracted = (set(chosen) for chosen, _ in self.choices(rows, examples, output))
-        first = 0
-        for of_row, chosen in zip(passages, extracted, strict=True):
-            picked.append([first + n for n, sentences in enumerate(of_row) if chosen.intersection(sentences)])
-            first += len(of_row)
+        # Write from each passage that holds a sentence that the extractor chose.
+        passages: list[list[int]] = []  # the sentences of each passage in the batch
+        picked: list[list[int]] = []  # for each row, indexes into `passages`
+        for row, (chosen, _) in zip(rows, self.choices(rows, examples, output), strict=True):
+            picked.append([])
+            for sentences in self.batcher.passages(row):
+                if not set(chosen).isdisjoint(sentences):
+                    picked[-1].append(len(passages))
+                passages.append(sentences)
         written = self.writer(self.network.passages(reading, states, batch), list(chain(*picked)))
-        sentences = list(chain(*passages))
-        return output._replace(answers=[[(sentences[n], written[n]) for n in of_row] for of_row in picked])
+        answers = [[(passages[index], written[index]) for index in indexes] for indexes in picked]
+        return output._replace(answers=answers)
 
     def texts(self, answer: Answer, row: Row) -> list[WrittenText]:
         end, texts = self.tokenizer.eos_token_id, []

@@ -41,7 +41,7 @@ def test_a_beam_finds_what_greedy_search_misses():
 
 
 def test_scores_are_normalised_by_length():
-    # [A] is likelier in total, 0.33 against 0.32, but not word for word.
+    # [A] is likelier in total, 0.33 against 0.32, but its mean log-probability is lower.
     table = {(): {A: 0.6, B: 0.4}, (A,): {END: 0.55, UNKNOWN: 0.45}, (B,): {C: 1.0}, (B, C): {END: 0.8}}
     assert search_table(table) == [B, C]
 
@@ -58,7 +58,7 @@ def test_no_trigram_repeats_and_no_unknown_word_is_written():
 
 def context_of(system, rows):
     batch = batch_of(system, rows)
-    return system.network.generator.remember(*system.network.read(batch)[:2], batch)
+    return system.network.generator.prepare_context(*system.network.read(batch)[:2], batch)
 
 
 def uncached(system, row):
@@ -125,15 +125,15 @@ def test_a_beam_of_one_is_greedy_search(shards, rows):
     ("every", "sizes"), [(1, [4] * 3 + [3] * 4 + [2] * 6 + [1] * 8), (8, [4] * 8 + [2] * 8 + [1] * 5)]
 )
 @torch.no_grad()
-def test_finished_examples_are_dropped_and_the_host_looks_only_now_and_then(
-    shards, rows, monkeypatch, every, sizes, guide
-):
+def test_finished_examples_are_dropped_at_each_periodic_check(shards, rows, monkeypatch, every, sizes, guide):
     system = untrained(shards, decoder_layers=2, guide=guide)
     generator, stepped = system.network.generator, []
     generator.pointer.vocabulary.bias[END] = 50
     generator.pointer.switch.bias[0] = 8  # so that each ends as soon as it may
 
     class HeldBack(Stepper):
+        """Keeps each example from ending before it has its `fewest` words."""
+
         def __call__(self, words, parents):
             is_early = (self.position < self.fewest).repeat_interleave(2)
             probabilities = super().__call__(words, parents)
@@ -157,7 +157,7 @@ def test_finished_examples_are_dropped_and_the_host_looks_only_now_and_then(
     assert stepped == sizes
 
 
-def test_between_those_looks_search_reads_nothing_back(shards, rows, monkeypatch):
+def test_search_reads_nothing_from_the_device_between_its_checks(shards, rows, monkeypatch):
     """Tensors on the meta device have no values, so the first read raises."""
     meta, stepped = torch.device("meta"), []
     system = untrained(shards, device=meta)
@@ -177,3 +177,4 @@ def test_a_sentence_that_the_limit_cut_short_is_dropped(
     monkeypatch.setattr("hopgraph.model.gmqs.task.beam_search", lambda *_, **__: [answer])
     (prediction,) = system.predict(rows[:1])
     assert len(prediction["answer"].splitlines()) == len(prediction["citations"]) == lines
+    assert prediction["answer"].splitlines()[0] == rows[0]["sentences"][0]

@@ -26,7 +26,7 @@ TRIAL = [
 
 
 def checked(entailment, written, document=TRIAL, question="Does green tea improve sleep?", extracted=2):
-    """The extractor likes later sentences better."""
+    """Checks the `written` sentences, with an extractor that scores later sentences higher."""
     ranking = list(range(len(document)))[::-1]
     draft = Draft(
         question=question,
@@ -40,6 +40,7 @@ def checked(entailment, written, document=TRIAL, question="Does green tea improv
 
 
 def shown(*arguments, **options):
+    """Each line of the checked answer with whether it is a quote, and the reason for each refusal."""
     lines, refused = checked(*arguments, **options)
     return [(line.text, line.is_quoted) for line in lines], [reason for _, reason in refused]
 

@@ -17,8 +17,8 @@ DOCUMENT = [
     [
         ("Preheat the oven.", [0]),
         ("Knead the dough.", [2]),  # copied whole, though another sentence holds it too
-        ("Knead the dough under a damp towel.", [3, 1]),  # first the one that has most of them
-        ("Knead the dough on a board to bake sourdough bread.", [1]),  # the rest is the question's
+        ("Knead the dough under a damp towel.", [3, 1]),  # the source that covers most comes first
+        ("Knead the dough on a board to bake sourdough bread.", [1]),  # the other words are in the question
         ("Хлеб печётся.", [4]),
         ("Enjoy!", []),
         ("", []),

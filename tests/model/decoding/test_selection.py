@@ -1,4 +1,4 @@
-"""The forecast's labels against rouge-score, and the choice of sentences that it leads to."""
+"""The n-gram head's labels, compared with rouge-score, and each way of selecting sentences."""
 
 import re
 
@@ -7,7 +7,7 @@ import pytest
 import torch
 from support import batch_of, rows_of, untrained
 
-from hopgraph.model.decoding.selection import select, select_by_paragraph, select_likeliest
+from hopgraph.model.decoding.selection import select_by_ngrams, select_by_paragraph, select_likeliest
 from hopgraph.model.gmqs.ngrams import NO_STEM, find_ngrams
 from hopgraph.model.scoring.rouge import Rouge
 
@@ -18,7 +18,7 @@ def test_the_labels_count_the_words_that_rouge_matches(shards):
     system, checked = untrained(shards, "gmqs-ext", forecast=True), 0
     for row in rows_of(shards):
         if re.search("[-']|cannot", " ".join([*row["sentences"], *row["answer"]])):
-            continue  # ROUGE and NLTK cut these differently
+            continue  # ROUGE and NLTK tokenise these differently
         example = system.encode(row)
         hits, seen = example["ngram_labels"][:, 0].sum(), (example["ngram_ranks"][:, 0] > 0).sum()
         score = Rouge().scorer.score(" ".join(row["answer"]), " ".join(row["sentences"]))["rouge1"]
@@ -37,12 +37,12 @@ def test_a_pair_skips_punctuation_but_stays_in_its_sentence():
 
 
 def chosen(sentences, wanted):
-    """By a forecast that is sure of each wanted word, once."""
+    """The sentences selected when the n-gram head is sure that the answer has each `wanted` word once."""
     words, lengths = np.concatenate(sentences), np.array([len(sentence) for sentence in sentences])
     log_odds = np.stack([np.where(np.isin(words, wanted), 9.0, -9.0), np.full(len(words), -9.0)], axis=1)
     grams = find_ngrams(words, lengths, np.array([], int))
     example = {"sentence_lengths": lengths, "ngram_ranks": grams.ranks, "ngram_firsts": grams.firsts}
-    return sorted(select(example, log_odds, np.array([30.0, 30.0]), len(wanted)))
+    return sorted(select_by_ngrams(example, log_odds, np.array([30.0, 30.0]), len(wanted)))
 
 
 def test_the_number_of_sentences_follows_the_forecast():

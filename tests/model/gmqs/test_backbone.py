@@ -1,4 +1,4 @@
-"""GMQS on a backbone, against the backbone as transformers runs it."""
+"""GMQS on a backbone, compared with the same backbone as transformers runs it."""
 
 import json
 import shutil
@@ -14,6 +14,7 @@ from support import SAMPLE, answered, evaluate, hopgraph, interrupt_at, rows_of,
 from support.backbones import save_backbone, untrained
 
 from hopgraph.answer import Answerer
+from hopgraph.errors import UserError
 from hopgraph.model.data.arrays import stack
 from hopgraph.model.gmqs.backbone import network
 from hopgraph.model.gmqs.backbone.writer import _is_looping
@@ -37,10 +38,10 @@ def passages_of(system, batch):
     return system.network.passages(*system.network.read(batch), batch)
 
 
-def own_input(tokenizer, row, prefix="", sentences=None):
-    """A sentence is read with the space before it, unless it opens the document."""
+def plain_input(tokenizer, row, prefix="", sentences=None):
+    """The tokenizer's own encoding of the question and `sentences`. All but the first have a space before."""
     sentences = sentences or range(len(row["sentences"]))
-    text = "".join(" " * (index > 0) + row["sentences"][index] for index in sentences)
+    text = "".join((" " if index else "") + row["sentences"][index] for index in sentences)
     texts = tokenizer(row["question"], text, return_tensors="pt")
     if prefix:
         pieces = torch.cat(
@@ -60,12 +61,12 @@ def test_the_writer_is_the_backbone_on_each_passage(
     lengths = {"min_answer_words": 12, "max_answer_words": 12}
     system = untrained(backbone(family), by_paragraph=by_paragraph, beam_size=beams, **lengths)
     stock, tokenizer = transformers.AutoModelForSeq2SeqLM.from_pretrained(backbone(family)), system.tokenizer
-    opening, rows = int(family == "bart"), rows_of(shards)[:3]  # <s> is given, and not predicted
+    opening, rows = int(family == "bart"), rows_of(shards)[:3]  # BART's <s> is given, and not predicted
     likelihoods, answers = [], []
     for row in rows:
         targets = row["answer"] if by_paragraph else [" ".join(row["answer"])]
         for passage, target in zip(system.batcher.passages(row), targets, strict=True):
-            texts = own_input(tokenizer, row, "summarize:" if family == "t5" else "", passage)
+            texts = plain_input(tokenizer, row, "summarize:" if family == "t5" else "", passage)
             labels = tokenizer(target, return_tensors="pt").input_ids[:, : opening + 13]
             logits = stock(**texts, labels=labels).logits[0].log_softmax(dim=1)
             likelihoods.append(logits.gather(1, labels.T)[opening:, 0])
@@ -114,7 +115,7 @@ def test_a_loop_ends_a_text_and_parallel_sentences_do_not():
 def test_an_encoder_gets_the_input_that_its_tokenizer_would_give(backbone, rows):
     system = untrained(backbone("bert"), "gmqs-ext")
     stock = transformers.AutoModel.from_pretrained(backbone("bert"))
-    expected = [stock(**own_input(system.tokenizer, row)).last_hidden_state[0] for row in rows]
+    expected = [stock(**plain_input(system.tokenizer, row)).last_hidden_state[0] for row in rows]
     torch.testing.assert_close(system.network.read(batch_of(system, rows))[1], torch.cat(expected))
 
 
@@ -139,8 +140,8 @@ def test_no_kernel_is_fetched_from_the_hub(backbone):
     assert not untrained(backbone("t5")).network.backbone.use_kernels
 
 
-def test_a_mark_that_the_model_lacks_changes_no_answer(backbone, rows, tmp_path):
-    """As bart-large-cnn lacks its tokenizer's <mask>."""
+def test_a_special_token_that_the_model_lacks_changes_no_answer(backbone, rows, tmp_path):
+    """For example, bart-large-cnn has no embedding for its tokenizer's <mask>."""
     folder = shutil.copytree(backbone("bart"), tmp_path / "bart")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     tokenizer.add_special_tokens({"mask_token": "<lacking>"})
@@ -163,7 +164,7 @@ def test_of_a_long_document_the_decoder_reads_the_best_sentences_even_at_the_end
     assert len(features["window_lengths"]) > 2
     assert max(features["window_lengths"]) <= 80
     pieces = batch.windows.pack(batch.tokens)
-    assert system.tokenizer.decode(pieces[batch.places]) == row["question"] + " ".join(row["sentences"])
+    assert system.tokenizer.decode(pieces[batch.word_indexes]) == row["question"] + " ".join(row["sentences"])
 
     monkeypatch.setattr(system.network, "sentence_logits", lambda reading: torch.arange(6.0))
     source = system.network.passages(system.network.read(batch)[0], pieces[:, None].float(), batch)
@@ -185,7 +186,7 @@ def test_one_sentence_that_is_longer_than_the_window_is_read_as_far_as_it_fits(b
 @pytest.mark.parametrize(
     ("family", "model"), [("bert", "gmqs-ext"), ("t5", "gmqs-ext"), ("bart", "gmqs-abs-joint")]
 )
-def test_batching_and_encoding_in_turns_change_no_loss_or_gradient(
+def test_batching_and_encoding_in_chunks_change_no_loss_or_gradient(
     backbone, rows, family, model, monkeypatch
 ):
     system = untrained(backbone(family), model, window=80)
@@ -199,7 +200,7 @@ def test_batching_and_encoding_in_turns_change_no_loss_or_gradient(
     )
 
 
-def test_pieces_have_the_words_that_rouge_counts_and_none_of_a_users_marks(backbone, rows):
+def test_tokens_have_the_words_that_rouge_counts_and_no_special_token_from_the_text(backbone, rows):
     system = untrained(backbone("t5"), forecast=True)
     row = rows[1] | {
         "sentences": ["Stir </s> the boiling soups, then <pad> stir."],
@@ -231,9 +232,18 @@ def test_a_run_resumes_and_then_answers_without_its_backbone(backbone, shards, t
     assert weights_of(tmp_path / "a") == weights_of(tmp_path / "b")
 
     shutil.rmtree(folder)
-    metrics, predictions = evaluate(shards, tmp_path / "test", "--run", tmp_path / "a")
+    check_flags = [] if model == "gmqs-ext" else ["--checked-search", "--judge", "none"]
+    metrics, predictions = evaluate(shards, tmp_path / "test", "--run", tmp_path / "a", *check_flags)
     assert metrics["scored"] == len(predictions) > 0
-    assert all(prediction["answer"] and prediction["evidence"] for prediction in predictions)
+    for prediction, row in zip(predictions, rows_of(shards, "test"), strict=True):
+        evidence = [fact["text"] for fact in prediction["evidence"]]
+        assert evidence
+        assert set(evidence) <= set(row["sentences"])
+        if model == "gmqs-ext":
+            assert prediction["answer"].splitlines() == evidence
+        else:  # this backbone has not learned to write, so the check must quote the source in its place
+            assert set(prediction["answer"].splitlines()) == set(evidence)
+            assert all(prediction["quoted"])
     explanation = Answerer(tmp_path / "a").explain("How to Bake Bread", (SAMPLE / "bread.txt").read_text())
     assert all(explanation.run.trace.strongest_paths(explanation.run.paths).values())
     assert "knead the dough" in explanation.page()
@@ -251,7 +261,6 @@ def test_a_run_resumes_and_then_answers_without_its_backbone(backbone, shards, t
             ["--model", "gmqs-ext", "--backbone", "BERT", "--tied-embeddings"],
             "--tied-embeddings does not apply to gmqs-ext with a",
         ),
-        (["--model", "gmqs-ext", "--window", 64], "--window does not apply to gmqs-ext without a backbone"),
         (["--model", "gmqs-ext", "--backbone", SAMPLE], "cannot be loaded"),
     ],
 )
@@ -259,6 +268,12 @@ def test_mistakes_are_named_and_write_nothing(backbone, shards, tmp_path, flags,
     flags = [backbone("bert") if flag == "BERT" else flag for flag in flags]
     with pytest.raises(SystemExit, match=message):
         hopgraph("train", "--data", shards, "--output", tmp_path / "run", *flags)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_backbones_setting_is_refused_without_a_backbone(shards, tmp_path):
+    with pytest.raises(UserError, match=r"window\W* does not apply to gmqs-ext without a backbone"):
+        train(model="gmqs-ext", data=shards, output=tmp_path / "run", window=64)
     assert not (tmp_path / "run").exists()
 
 

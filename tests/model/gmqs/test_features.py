@@ -65,7 +65,7 @@ def test_any_setting_that_changes_an_example_changes_the_key_of_the_cached_array
     assert len(changed) >= 6
 
 
-def test_a_cut_answer_has_no_end_mark(shards):
+def test_a_truncated_answer_has_no_end_token(shards):
     assert END not in encode(rows_of(shards)[0], replace(tiny(), max_answer_words=8), 50)["answer"]
 
 

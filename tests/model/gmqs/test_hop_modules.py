@@ -79,7 +79,9 @@ def test_hgns_paragraphs_follow_the_labelled_sentences_of_a_cut_document(shards)
 @every_module
 def test_a_batch_gives_the_mean_of_its_examples_and_trains_every_weight(shards, rows, multi_hop):
     system = untrained(shards, multi_hop=multi_hop, max_sentences=5)
-    rows = rows_of(shards)[:4] if multi_hop == "hgn" else rows  # the cut rows' hierarchy is not cut
+    rows = (
+        rows_of(shards)[:4] if multi_hop == "hgn" else rows
+    )  # `rows` are truncated, but not their hierarchy
     loss = system.network(batch_of(system, rows))["loss"]
     torch.testing.assert_close(
         loss, torch.stack([system.network(batch_of(system, [row]))["loss"] for row in rows]).mean()

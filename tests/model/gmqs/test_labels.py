@@ -35,7 +35,7 @@ TEA = [["Fill a kettle.", "Boil the water."], [], ["Leaves need time.", "Steep t
 
 
 @pytest.mark.parametrize(("labels", "first"), [("rouge", 0), ("contrast", 3), ("findings", 3)])
-def test_only_the_papers_labels_prefer_the_aim(labels, first):
+def test_only_rouge_labels_prefer_the_aim(labels, first):
     assert sentence_labels(TRIAL, Settings(sentence_labels=labels), 4)[0] == first
 
 
@@ -61,7 +61,7 @@ def test_steps_go_with_their_paragraphs_in_order_or_else_by_their_words():
     }
 
 
-def test_as_many_sentences_as_paragraphs_do_not_make_an_answer_follow_them(shards):
+def test_an_answer_follows_the_paragraphs_only_if_its_sentences_are_in_their_order(shards):
     steps = rows_of(shards)
     assert share_by_paragraph(steps) > 0.9
     assert share_by_paragraph(row | {"answer": row["answer"][1:] + row["answer"][:1]} for row in steps) < 0.1

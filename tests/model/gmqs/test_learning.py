@@ -74,7 +74,7 @@ def test_an_answer_two_edges_away_is_learned_with_two_hops(residual_hops):
 
 
 @pytest.mark.parametrize("hops", [0, 1])
-def test_it_is_not_learned_without_the_graph_or_with_one_hop(hops):
+def test_an_answer_two_edges_away_is_not_learned_without_the_graph_or_with_one_hop(hops):
     assert two_hop_accuracy(hops=hops) < 0.5
 
 
@@ -97,7 +97,7 @@ def test_unknown_words_are_copied_from_the_question_and_the_document():
 
 
 def steps_row(rng):
-    """The answer has a sentence for each paragraph: its marked name. Without cues, all places look alike."""
+    """The answer gives each paragraph's marked name in turn. Without cues, only the guide knows the order."""
     steps = [rng.sample([MARKED, PLAIN], 2) for _ in range(rng.randint(2, 4))]
     names = iter(rng.sample(range(100, 999), 8))
     sentences = [[kind, next(names)] for step in steps for kind in step]

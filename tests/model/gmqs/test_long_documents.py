@@ -1,4 +1,4 @@
-"""A document past --max-sentences trains on its evidence."""
+"""Training keeps the labelled sentences of a document that has more than --max-sentences."""
 
 import json
 from dataclasses import replace
@@ -32,7 +32,7 @@ def long_shards(tmp_path_factory):
         {"multi_hop": "hgn"},
     ],
 )
-def test_the_part_is_the_whole_documents_own_labels_features_and_edges(long_shards, changes):
+def test_the_kept_sentences_have_the_labels_features_and_edges_of_the_whole_document(long_shards, changes):
     (row,), settings = rows_of(long_shards), replace(tiny(), **changes)
     whole, part = (encode(row, replace(settings, max_sentences=cap), 50) for cap in (30, 6))
     read = [0, 5, 11, 17, 23, 28]

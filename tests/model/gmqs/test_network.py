@@ -25,7 +25,7 @@ both_forms = pytest.mark.parametrize("form", [{}, PAPER_LIKE], ids=["ours", "pap
 
 
 def probabilities(network, batch):
-    context = network.generator.remember(*network.read(batch)[:2], batch)
+    context = network.generator.prepare_context(*network.read(batch)[:2], batch)
     choice = network.generator(batch.answer_words, batch.answers, context)
     return distribution(choice, context.source.words[batch.answers.rows()])
 
@@ -44,7 +44,7 @@ def mhatt(unit, x, source, causal=False):
 
 
 def literal_gmqs(network, batch):
-    """Gives ỹ of eq. 18 and P_t of eq. 34."""
+    """The paper's equations for a batch of one example. Returns ỹ of eq. 18 and P_t of eq. 34."""
 
     def embed(words):
         return network.embedding(words, torch.arange(len(words)))

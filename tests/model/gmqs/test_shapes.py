@@ -22,7 +22,7 @@ from hopgraph.model.training.loop import open_loader
 from hopgraph.model.training.optimiser import Optimiser
 from hopgraph.pipeline.shards import ShardFolder
 
-# A GPU's lower limits on what Inductor fuses, and no vectorising, which makes C++ slow to build.
+# Inductor's lower fusion limits for a GPU. Vectorising is off, because it makes the C++ slow to build.
 AS_FOR_A_GPU = {"realize_opcount_threshold": 30, "realize_acc_reads_threshold": 8, "cpp.simdlen": 1}
 
 
@@ -39,7 +39,9 @@ def losses_and_gradients(network, batch):
 @pytest.mark.parametrize("room", ["least", "much"])
 def test_filler_changes_no_loss_and_no_gradient(shards, rows, multi_hop, room):
     system = untrained(shards, multi_hop=multi_hop, degree_scaling=True)
-    rows = rows_of(shards)[:4] if multi_hop == "hgn" else rows  # the cut rows' hierarchy is not cut
+    rows = (
+        rows_of(shards)[:4] if multi_hop == "hgn" else rows
+    )  # `rows` are truncated, but not their hierarchy
     shape = shape_of(system, rows if room == "least" else [*rows, *rows_of(shards)])
     exact, filled = (
         losses_and_gradients(system.network, batch_of(system, rows, fixed)) for fixed in (None, shape)
@@ -69,10 +71,10 @@ def test_few_shapes_hold_varied_batches_with_little_filler():
     )
     fixed = FixedShapes(sizes, first)
     assert len(fixed.table) == 16
-    words = sum(fixed.holding(sizes[batch]).document_words for batch in first)
+    words = sum(fixed.cheapest_for(sizes[batch]).document_words for batch in first)
     assert words < 1.2 * sizes[:, 0].sum()
-    assert sum(fixed.holding(sizes[batch]) is None for batch in later) < 0.2 * len(later)
-    assert all(fixed.holding(size[None]) for size in sizes)
+    assert sum(fixed.cheapest_for(sizes[batch]) is None for batch in later) < 0.2 * len(later)
+    assert all(fixed.cheapest_for(size[None]) for size in sizes)
 
 
 def trained(shards, steps, **changes):
@@ -98,7 +100,7 @@ def test_many_epochs_compile_only_the_fixed_shapes_and_give_the_same_losses(shar
 @pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler on a CPU")
 @torch._inductor.config.patch(AS_FOR_A_GPU)
 def test_inductor_gives_the_eager_losses_and_gradients_and_fuses_the_pointer(shards, rows):
-    results, width = [], 19  # no other size is 19
+    results, width = [], 19  # no other dimension is 19, so it marks the pointer's buffers
     for compile in (False, True):
         system = untrained(shards, dropout=0, precision="fp32", hops=1, pointer_width=width, compile=compile)
         # Inductor unrolls a sum of under 8 terms, and stores them first.

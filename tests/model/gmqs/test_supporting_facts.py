@@ -54,10 +54,8 @@ def test_a_path_is_shown_only_where_cutting_it_lowers_the_score(hotpot, runs):
     assert "Without this path it scores" in with_graph.text()
     for shown in (without.text(), without.page()):
         assert shown.count(ON_ITS_OWN) == len(without.run.paths) > 0
-    assert ["<h2>The graph</h2>" in explanation.page() for explanation in (with_graph, without)] == [
-        True,
-        False,
-    ]
+    assert "<h2>The graph</h2>" in with_graph.page()
+    assert "<h2>The graph</h2>" not in without.page()
 
 
 def test_cutting_edges_scores_as_a_document_without_them_does(hotpot, runs):

@@ -103,8 +103,8 @@ def test_edges_differ_by_strength_and_by_direction():
     features = dict(
         zip(map(tuple, edges.ends.tolist()), edge_features(ROW, 4, RELATIONS, edges), strict=True)
     )
-    assert features[0, 1, 0] < features[0, 2, 0]  # the question's, by relevance
-    assert features[0, 1, 2] < features[0, 1, 4]  # by similarity
+    assert features[0, 1, 0] < features[0, 2, 0]  # edges from the question differ by relevance
+    assert features[0, 1, 2] < features[0, 1, 4]  # edges between sentences differ by similarity
     assert (
         len({features[0, 1, 4], features[0, 4, 1], features[0, 0, 2], features[0, 2, 0], features[0, 1, 1]})
         == 5

@@ -8,7 +8,7 @@ NODES, WIDTH, HEADS, TYPES = 6, 8, 2, 3
 
 
 def literally(layer, nodes, edges):
-    """Section 3.3, a node and a head at a time."""
+    """The equations of the HGN paper's section 3.3, computed for one node and one head at a time."""
     w_e = layer.attention.weight.view(TYPES, 2, HEADS, WIDTH).transpose(1, 2).flatten(2)
     w, states = layer.projection.weight.view(HEADS, -1, WIDTH), []
     for i in range(NODES):

@@ -21,11 +21,11 @@ from hopgraph.model.systems import SYSTEMS, load_predictor
 from hopgraph.pipeline.datasets import SUPPORT
 from hopgraph.pipeline.example import Example, Rejected
 from hopgraph.pipeline.fields import identifier, optional_text
-from hopgraph.pipeline.given import checked_question, example_of
-from hopgraph.pipeline.paths import Folder, as_text, require_paths, texts_of_paths
+from hopgraph.pipeline.paths import Folder, as_text, path_strings, require_paths
 from hopgraph.pipeline.row import Row
+from hopgraph.pipeline.user_input import checked_question, example_of
 from hopgraph.report.explanation import Explanation
-from hopgraph.search.documents.given import Documents, Text, texts_of
+from hopgraph.search.documents.user_input import Documents, Text, texts_of
 
 if TYPE_CHECKING:
     from hopgraph.search.answering import Form
@@ -206,7 +206,7 @@ class Answerer:
 
         if documents is None:
             return WatchedIndex.open(str(index))
-        watched = watch_paths(texts_of_paths(documents), lambda: self._search.embedder)
+        watched = watch_paths(path_strings(documents), lambda: self._search.embedder)
         _print_notes(watched.notes)
         return watched
 
@@ -217,7 +217,7 @@ class Answerer:
         from hopgraph.search.index.lookup import Index
 
         question = optional_text(checked_question(question), "question", _MAX_QUESTION_CHARACTERS)
-        patterns = [] if source is None else texts_of_paths(source)
+        patterns = [] if source is None else path_strings(source)
 
         def search_in(index: Index, roots: Sequence[str] = ()) -> "SearchResult":
             search = self._search.over(from_sources(index, patterns, roots) if patterns else index)
@@ -304,7 +304,7 @@ class _TrainedRun:
             shown.pop("reason", None)
             shown.pop("settled", None)
             shown["answer"] = "\n".join(fact["text"] for fact in shown["evidence"])
-        if warning := self.system.unread(row):
+        if warning := self.system.truncation_warning(row):
             shown["warning"] = warning
         return shown
 

@@ -30,7 +30,7 @@ from hopgraph.report.outputs import is_evaluation, refuse_foreign_files, refuse_
 
 if TYPE_CHECKING:  # imported where they are used, so that evaluating a baseline needs no torch
     from hopgraph.model.scoring.entailment import SupportScorecard
-    from hopgraph.model.scoring.outside import OutsidePredictions
+    from hopgraph.model.scoring.other_systems import OutsidePredictions
     from hopgraph.model.scoring.reader import ReaderScorecard
     from hopgraph.model.training.run import Run
 
@@ -141,7 +141,7 @@ def _open_run(run: str, device: str) -> "Run":
 
 
 def _read_outside(path: str, shards: list[Shard], limit: int | None) -> "OutsidePredictions":
-    from hopgraph.model.scoring.outside import OutsidePredictions
+    from hopgraph.model.scoring.other_systems import OutsidePredictions
 
     outside = OutsidePredictions(path)
     outside.require([row["id"] for row in read_rows(shards, ["id"], limit)])

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from hopgraph.errors import printable
-from hopgraph.pipeline.paths import Folder, texts_of_paths
+from hopgraph.pipeline.paths import Folder, path_strings
 from hopgraph.pipeline.shards import MANIFEST, REJECTS, read_file
-from hopgraph.search.index.launch import build_index, name_of
-from hopgraph.search.index.notes import left_out_lines, some
+from hopgraph.search.index.launch import build_index, reject_name
+from hopgraph.search.index.notes import left_out_lines, name_a_few
 
 _RECORDS_NAMED = 10  # every file that is left out is named, but a file may have thousands of bad records
 
@@ -25,7 +25,7 @@ def index(
     beam_flags: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Build or update an index, and return its manifest. The arguments are the command's flags."""
-    input, output, patterns = os.fspath(input), os.fspath(output), texts_of_paths(exclude)
+    input, output, patterns = os.fspath(input), os.fspath(output), path_strings(exclude)
     return build_index(input, output, patterns, device, workers, beam_flags, forget_exclusions)
 
 
@@ -35,7 +35,7 @@ def describe_index(folder: str, manifest: dict[str, Any]) -> str:
     named = [
         entry for number, entry in enumerate(rejects) if number < _RECORDS_NAMED or not entry["position"]
     ]
-    lines = left_out_lines(((name_of(entry), entry["detail"]) for entry in named), manifest["dropped"])
+    lines = left_out_lines(((reject_name(entry), entry["detail"]) for entry in named), manifest["dropped"])
     if len(named) < len(rejects):
         lines.append(f"The other {len(rejects) - len(named):,} are in {folder}/{REJECTS}.")
     for pattern, count in manifest["excluded"].items():
@@ -43,7 +43,7 @@ def describe_index(folder: str, manifest: dict[str, Any]) -> str:
     if manifest["excluded"]:
         lines.append("The index keeps its exclusions until you give --forget-exclusions.")
     if removed := manifest["removed"]:
-        lines.append(f"Removed from the index: {some(removed)}. {folder}/{MANIFEST} lists them.")
+        lines.append(f"Removed from the index: {name_a_few(removed)}. {folder}/{MANIFEST} lists them.")
     counts, changes = manifest["counts"], manifest["changes"]
     dropped = f"{counts['rejected']:,} rejected, {counts['skipped']:,} skipped"
     kept = f"{changes['new']:,} new or changed, {changes['unchanged']:,} unchanged"

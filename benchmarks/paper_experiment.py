@@ -26,7 +26,7 @@ from ..model.devices import choose_device
 from ..model.scoring.intervals import summarise_seeds
 from ..model.scoring.rouge import Rouge
 from ..model.training.run import DESCRIPTION, read_log
-from ..pipeline.sharding.estimate import in_words
+from ..pipeline.sharding.estimate import format_duration
 from ..pipeline.shards import ShardFolder
 from ..report.ablation import describe_intervals
 
@@ -78,7 +78,7 @@ class Experiment:
         kinds = [model if model == "gmqs-ext" else "gmqs-abs-joint" for model in left]
         minutes = {kind: self._minutes(kind, asked) for kind in dict.fromkeys(kinds)}
         processes = f"{self.processes} {'GPU' if self.gpus else 'CPU'} process{'es' * (self.processes > 1)}"
-        time = in_words(60 * sum(minutes[kind] for kind in kinds))
+        time = format_duration(60 * sum(minutes[kind] for kind in kinds))
         return f"{len(left)} of the {len(self.runs())} trainings are left." + bool(left) * (
             f" Expect their steps to take at most about {time} on {processes}. Scoring dev adds up to 15%, "
             "and answering the test split comes after that."

@@ -17,12 +17,12 @@ from ..model.prediction import Prediction
 from ..model.questions import asks_for_verdict
 from ..model.scoring.hotpotqa import answer_scores
 from ..pipeline.shards import YES_NO
-from ..search.fitting.memory import CachedSearchSystem
+from ..search.fitting.cache import CachedSearchSystem
 from ..search.fitting.questions import (
     LONG_ANSWERS,
     calibration,
-    half,
     holds_answer,
+    question_half,
     read_records,
 )
 from ..search.index.edges import EDGE_KINDS
@@ -61,7 +61,7 @@ def quotes(collections: Path) -> None:
         answerer, plain_search = _answerer(collections, name), _bm25(_indexed(collections, name))
         given = [
             (question, answerer.answer(question.text))
-            for question in half(collections / name, for_fitting=False)
+            for question in question_half(collections / name, for_fitting=False)
         ]
         held = [
             (

@@ -14,9 +14,9 @@ from ..answer import Answerer, rejections_as_user_errors
 from ..errors import UserError, printable
 from ..pipeline.beam.files import replacing
 from ..pipeline.example import Rejected
-from ..pipeline.given import checked_question, example_of
+from ..pipeline.user_input import checked_question, example_of
 from ..report.outputs import is_answers, is_page, refuse_losing_fields, refuse_replacing
-from ..search.documents.given import read_documents
+from ..search.documents.user_input import read_documents
 
 
 def answer_one(*, question: str, **options: Any) -> str:

@@ -285,14 +285,14 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
             "--device", metavar="NAME", help="cpu, cuda or cuda:N (default: a CUDA GPU if there is one)"
         )
 
-    add = command("download", "Fetch a public data set, or spaCy's model.").add_argument
+    add = command("download", "Fetch a public data set, spaCy's model, or the manual's sample.").add_argument
     public = [
         name
         for name, dataset in DATASETS.items()
         if dataset.hub_files or dataset.addresses or dataset.manual_download
     ]
-    add("name", choices=(*public, "spacy-model"), help="what to fetch")
-    add("--output", metavar="FOLDER", help="for a data set (default: data/raw/NAME)")
+    add("name", choices=(*public, "spacy-model", "sample"), help="what to fetch")
+    add("--output", metavar="FOLDER", help="default: data/raw/NAME for a data set, and sample for the sample")
     return parser, dict(commands.choices)
 
 

@@ -41,7 +41,7 @@ def _read(path: str) -> dict[str, Any]:
         raise UserError(f'{path} must map flags to their values, as in {{"hops": 2}}.')
     if "format_version" in content:
         return _flags_of_run(content, path)
-    settings = {}
+    settings: dict[str, Any] = {}
     for key, value in content.items():
         if isinstance(value, dict):
             settings |= {f"{key}.{inner}": inner_value for inner, inner_value in value.items()}

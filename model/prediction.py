@@ -47,7 +47,7 @@ class Replacement(TypedDict):
 
 
 class Prediction(TypedDict, total=False):
-    """docs/training.md and docs/documents.md explain each field."""
+    """docs/evaluation.md and docs/documents.md explain each field."""
 
     id: str
     question: str
@@ -101,7 +101,7 @@ class Predictor(Protocol):
     def trace(self, row: Row) -> tuple[Prediction, "Trace"]:
         """The prediction, with the scores and edge weights that explain it."""
 
-    def unread(self, row: Row) -> str:
+    def truncation_warning(self, row: Row) -> str:
         """A warning about the text that the run's length limits drop from this row, or ""."""
 
 

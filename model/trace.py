@@ -38,7 +38,7 @@ class Trace:
     targets: np.ndarray  # [e]
     weights: list[np.ndarray]  # [h][e], the weight of each edge's message at each hop
     origins: list[Origin] = field(default_factory=list)
-    scores_mean: str = ""  # what the scores mean, in words for the user
+    score_meaning: str = ""  # what the scores mean, in words for the user
     rescore: Callable[[np.ndarray], np.ndarray] | None = (
         None  # from a mask [e] of edges to cut, to new scores
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
-class Facts:
+class Labels:
     """An example's labels, other than the answer."""
 
     kind: str = ""  # what scores are grouped by, such as "comparison" or "3 hops"
@@ -22,7 +22,7 @@ class Facts:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Example(Facts):
+class Example(Labels):
     """A question and its titled paragraphs. In `texts` and `answer`, a line break ends a sentence."""
 
     id: str
@@ -36,7 +36,7 @@ class Example(Facts):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Document(Facts):
+class Document(Labels):
     """An example split into sentences and tokens."""
 
     id: str

@@ -53,10 +53,10 @@ def decision_label(value: Any) -> tuple[str, list[str]]:
 def identifier(record: dict[str, Any], names: tuple[str, ...]) -> str:
     """The record's id, from the first of the fields `names` that has a value, or else ""."""
     value = next((record[name] for name in names if record.get(name) is not None), None)
-    return optional_text(whole_number(value), "id").strip()
+    return optional_text(integer_as_text(value), "id").strip()
 
 
-def whole_number(value: Any) -> Any:
+def integer_as_text(value: Any) -> Any:
     """Turns a whole number into text, and returns any other value unchanged."""
     # pandas writes 123 as 123.0 when the column has a missing value.
     if type(value) is int or (type(value) is float and value.is_integer()):

@@ -9,7 +9,7 @@ from ..errors import UserError
 Folder = str | os.PathLike[str]
 
 
-def texts_of_paths(given: Folder | Sequence[Folder]) -> list[str]:
+def path_strings(given: Folder | Sequence[Folder]) -> list[str]:
     """One path or a sequence of paths, as a list of strings."""
     if isinstance(given, str | os.PathLike):
         return [os.fspath(given)]
@@ -22,7 +22,7 @@ def require_paths(**given: Folder | Sequence[Folder] | None) -> None:
     An unset shell variable gives an empty path, which would silently mean the current folder.
     """
     for name, paths in given.items():
-        if paths is not None and "" in texts_of_paths(paths):
+        if paths is not None and "" in path_strings(paths):
             raise UserError(f"--{name} is empty. Give it a path; the current folder is a dot.")
 
 

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from ..errors import UserError
 from .migrations.shards import migrate_manifest, migrate_table
-from .paths import Folder, texts_of_paths
+from .paths import Folder, path_strings
 from .row import Row
 
 FORMAT_VERSION = 4
@@ -33,7 +33,7 @@ SPECIAL_WORDS = ("<pad>", "<unk>", "<s>", "</s>")
 PAD, UNKNOWN, START, END = range(len(SPECIAL_WORDS))
 NO_TOPIC = -1
 NO_ANSWER = "no_answer"  # the label fault of a custom record with no answer, which training leaves out
-TWIN = "#2"  # MuSiQue-Full uses each id twice, so this is appended to the second one
+SECOND_ID_SUFFIX = "#2"  # MuSiQue-Full uses each id twice, so this is appended to the second one
 YES_NO = ("yes", "no")
 EDGE_TYPES = (  # (i) to (vii) of the HGN paper
     "question-paragraph",
@@ -183,7 +183,7 @@ class ShardFolder:
 
 
 def shard_folders(data: Folder | Sequence[Folder]) -> list[ShardFolder]:
-    if not (paths := texts_of_paths(data)):
+    if not (paths := path_strings(data)):
         raise UserError("`data` is empty. Give it a folder of shards, or a list of them.")
     return [ShardFolder(path) for path in paths]
 

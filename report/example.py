@@ -24,7 +24,7 @@ from .pages import render
 LABEL_MEANINGS = {
     "support": "a supporting fact, as the data gives it",
     "label": "what GMQS's extractor learns from this answer by default",
-    "oracle": "the paper's label, chosen for its ROUGE against the answer",
+    "oracle": "the `paper` preset's label, chosen for its ROUGE against the answer",
 }
 
 

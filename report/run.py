@@ -16,7 +16,7 @@ from .document_graph import DocumentGraph
 from .graph import Drawing, draw, edge_reason, node_name
 from .hops import Excerpt, ShownParagraph, marked
 
-ON_ITS_OWN = "Chosen on its own."
+NO_PATH_NOTE = "Chosen on its own."
 _QUOTES = {"``": "“", "''": "”"}  # NLTK's tokens for quotation marks
 
 
@@ -69,7 +69,7 @@ class RunReasoning:
             return ""
         path, drop = self._tested_paths[node]
         if not path:
-            return ON_ITS_OWN
+            return NO_PATH_NOTE
         return f"Without this path it scores {self.trace.scores[node - 1] - drop:.2f}."
 
     def excerpts(self) -> list[Excerpt]:

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from ..search.answering import Answer
 from ..search.chain import Route, SearchResult
 from ..search.predicting import passages, via
-from ..search.quoting import CitedSentence, whole
+from ..search.quoting import CitedSentence, all_sentences
 from .hops import Excerpt, Piece, ShownParagraph, marked, quoted_lines, wrapped
 
 _TRUNCATION_NOTE = "[It goes on in the document.]"
@@ -43,7 +43,7 @@ class SearchReasoning:
         return [self._excerpt(list(sentences), folder) for _, sentences in hops]
 
     def passages(self, folder: Path | None = None) -> list[Excerpt]:
-        return [self._excerpt(whole(route), folder) for route in self.found.taken]
+        return [self._excerpt(all_sentences(route), folder) for route in self.found.taken]
 
     def passages_text(self, width: int | None) -> str:
         scored = zip(passages(self.found), self.passages(), strict=True)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..model.prediction import PASSAGES
 from ..pipeline.annotate.terms import terms
-from ..pipeline.annotate.titles import key
+from ..pipeline.annotate.titles import phrase_key
 from .identifiers import identifiers_in, is_about_another
 from .index.edges import EDGE_KINDS, Edge, edges_from, edges_to
 from .index.lookup import Index
@@ -242,7 +242,9 @@ class _Walk:
                     "needs_bridge": query.share((found[bridge] | context) - self.found_in(id)),
                 }
                 # An option's entry opens with its name alone on a line, which is as good as a heading.
-                if edge.kind == "name" and key(edge.words) in map(key, self.passage(id).plain_sentences):
+                if edge.kind == "name" and phrase_key(edge.words) in map(
+                    phrase_key, self.passage(id).plain_sentences
+                ):
                     target_features |= {"named": 1, "shares_name": 0, "edge_mentions": 0}
                 features = self._passage_features(id) | edge_features | target_features
                 routes.append(Route(self.passage(id), question, link, features))

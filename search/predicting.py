@@ -10,7 +10,7 @@ from .answering import Answer, Form
 from .chain import Route, SearchResult
 from .choosing import passage_features
 from .index.tables import Passage
-from .quoting import CitedSentence, bridges, whole
+from .quoting import CitedSentence, all_sentences, bridges
 from .weights import probability
 
 _VIA = {
@@ -117,13 +117,13 @@ def answer_of_run(found: SearchResult, predicted: Prediction, gives_spans: bool)
     """
     text, reason = predicted["answer"], predicted.get("reason", "")
     facts = [
-        whole(found.taken[fact["paragraph"]])[fact["sentence"]]._replace(score=fact["score"])
+        all_sentences(found.taken[fact["paragraph"]])[fact["sentence"]]._replace(score=fact["score"])
         for fact in predicted["evidence"]
     ]
     is_quote = text == "\n".join(fact["text"] for fact in predicted["evidence"])
     source = None
     if text and gives_spans and not (is_quote or reason or text in YES_NO):
-        every = [cited for route in found.taken for cited in whole(route)]
+        every = [cited for route in found.taken for cited in all_sentences(route)]
         source = next((fact for fact in (*facts, *every) if text in fact.sentence.plain), None)
         is_quote = not source  # a span from a title, or across two sentences, is replaced by a quote
     if not text:

@@ -38,7 +38,7 @@ class CitedSentence(NamedTuple):
         return self.passage.id, self.position
 
 
-def whole(route: Route, passage: Passage | None = None) -> list[CitedSentence]:
+def all_sentences(route: Route, passage: Passage | None = None) -> list[CitedSentence]:
     """Every sentence of `passage`, which by default is the route's own."""
     passage = passage or route.passage
     return [CitedSentence(route, passage, position) for position in range(len(passage.sentences))]
@@ -78,7 +78,7 @@ def quote(
 
 def best_sentence(ranker: CrossEncoder, query: Query, route: Route) -> CitedSentence:
     """A runner-up's best sentence, scored against the user's question and not against a follow-up."""
-    return max(_scored(ranker, query, query.text, whole(route)), key=lambda one: one.score)
+    return max(_scored(ranker, query, query.text, all_sentences(route)), key=lambda one: one.score)
 
 
 def _scored(
@@ -102,7 +102,7 @@ def extended(index: Index, route: Route, quoted: Collection[int] = ()) -> list[C
     opening, id = list[CitedSentence](), route.passage.id
     while _section_continues(index, id - 1):
         id -= 1
-        opening = whole(route, index.passage(id)) + opening
+        opening = all_sentences(route, index.passage(id)) + opening
         if id in quoted or route.is_looked_up or _words(opening + cited) > MOST_WORDS:
             return cited
     return opening + cited
@@ -110,7 +110,7 @@ def extended(index: Index, route: Route, quoted: Collection[int] = ()) -> list[C
 
 def _continued(index: Index, route: Route, quoted: Collection[int]) -> list[CitedSentence]:
     """A passage and what follows it: the rest of its list or listing, or of a section that it opens."""
-    cited, opens_section = whole(route), not _section_continues(index, route.passage.id - 1)
+    cited, opens_section = all_sentences(route), not _section_continues(index, route.passage.id - 1)
     for paragraph in _following(index, route, quoted):
         last, first = cited[-1].sentence, paragraph[0].sentence
         continues = first.is_tied or (first.kind in (*_LISTED, "code") and last.kind != "row")
@@ -138,7 +138,7 @@ def _following(index: Index, route: Route, quoted: Collection[int]) -> Iterator[
     id = route.passage.id
     while _section_continues(index, id) and id + 1 not in quoted:
         id += 1
-        yield from _paragraphs(whole(route, index.passage(id)))
+        yield from _paragraphs(all_sentences(route, index.passage(id)))
 
 
 def _end_early(cited: list[CitedSentence], route: Route) -> list[CitedSentence]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ..model.prompts import Prompt
 from ..pipeline.annotate.sentences import Span
-from ..pipeline.annotate.titles import key
+from ..pipeline.annotate.titles import phrase_key
 from .quoting import CitedSentence
 from .system import SearchSystem
 from .weights import Features
@@ -30,7 +30,7 @@ def read(
                 "bias": 1,
                 "answerable": max(-8, min(8, reply.answerable)) / 4,
                 "log_probability": max(-8, reply.log_probability) / 4,
-                "agreed": len(replies) > 1 and key(replies[0].answer) == key(replies[1].answer),
+                "agreed": len(replies) > 1 and phrase_key(replies[0].answer) == phrase_key(replies[1].answer),
                 "sentence": source.score,
             }
             yield reply.answer, source, features

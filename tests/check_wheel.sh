@@ -7,10 +7,11 @@ trap 'rm -rf "$work"' EXIT
 
 "$checkout/worker/gather.sh" "$work/context"
 cd "$work"
-cp -R "$checkout/sample" sample
 "$checkout/.venv/bin/python" -m venv env
 env/bin/pip install --quiet --constraint "$checkout/requirements.lock" context/hopgraph-*.whl
 hopgraph=env/bin/hopgraph
+$hopgraph download sample
+diff -r sample "$checkout/sample"
 
 preprocess=("$hopgraph" preprocess --dataset wikihow --input sample --output shards)
 if "${preprocess[@]}" 2> refusal; then echo "It ran without spaCy's model." >&2; exit 1; fi

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ...pipeline.annotate.terms import terms
-from ...pipeline.annotate.titles import key, title_keys
+from ...pipeline.annotate.titles import phrase_key, title_keys
 from . import values
 from .quantities import noun_pattern, quantities
 from .values import Value
@@ -223,7 +223,7 @@ def _is_plain(passage: TitledText, lead: str, is_verb: bool = False) -> bool:
     lead = _OPENING_TIME.sub("", _BRACKET.sub("", lead))
     verb = _VERB.search(lead)
     assert verb
-    subject, predicate = key(lead[: verb.start()]), lead[verb.start() :]
+    subject, predicate = phrase_key(lead[: verb.start()]), lead[verb.start() :]
     if _QUALIFIER.search(predicate) or (is_verb and _OTHER_NOUN.search(predicate)):
         return False
     if not predicate:  # "Released: 2015", "Its timeout is" and "Falcon's timeout is"
@@ -233,7 +233,9 @@ def _is_plain(passage: TitledText, lead: str, is_verb: bool = False) -> bool:
     # A full name may add capitalised words to the title. Any other word, as in "Falcon 4", is another thing.
     words = set(subject.split())
     for title in (set(name.split()) for whole in passage.titles for name in title_keys(whole)):
-        others = [word for word in re.findall(r"\w+", lead[: verb.start()]) if key(word) in words - title]
+        others = [
+            word for word in re.findall(r"\w+", lead[: verb.start()]) if phrase_key(word) in words - title
+        ]
         if title and 2 * len(title & words) >= len(title) and all(word[0].isupper() for word in others):
             return True
     return False

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from ...pipeline.annotate.titles import TitleFinder, key, title_keys
+from ...pipeline.annotate.titles import TitleFinder, phrase_key, title_keys
 from .claims import TitledText
 
 MARK = "§"  # replaces each side's name in the masked question
@@ -81,7 +81,7 @@ def follow(side: Side, role: str, passages: Sequence[TitledText]) -> Side | None
         for cue in re.finditer(rf"\b{role[:_ROLE_LETTERS]}\w*|\b{role[:3]}\w* by\b", sentence, re.IGNORECASE):
             rest = sentence[cue.end() :]
             for name, words in TitleFinder(by_name).find(rest):
-                between = key(rest[: rest.index(words)]).split()
+                between = phrase_key(rest[: rest.index(words)]).split()
                 is_next = len(between) <= _ROLE_REACH and not {"starring", "stars", "with"} & {*between}
                 if by_name[name] != side.passage and is_next:
                     return Side(side.name, by_name[name], (side.passage, number))
@@ -94,5 +94,5 @@ def _by_name(passages: Sequence[TitledText]) -> dict[str, int]:
         (number, title) for number, passage in reversed(list(enumerate(passages))) for title in passage.titles
     ]
     shortened = {name: number for number, title in titled for name in title_keys(title)}
-    whole = {key(title): number for number, title in titled}
+    whole = {phrase_key(title): number for number, title in titled}
     return shortened | whole

@@ -36,7 +36,7 @@ class Column(NamedTuple):
     def starts(self) -> np.ndarray:
         return self.counts.cumsum() - self.counts
 
-    def spread(self, per_example: np.ndarray) -> np.ndarray:
+    def repeat_per_value(self, per_example: np.ndarray) -> np.ndarray:
         """Repeat each entry of `per_example` once for each of that example's values."""
         return per_example.repeat(self.counts)
 

@@ -33,7 +33,7 @@ class Ragged(NamedTuple):
         mask[len(lengths) :, :1] = True
         return cls(*map(torch.from_numpy, (mask, cells, is_real)))
 
-    def beside(self, other: "Ragged") -> "Ragged":
+    def concat_columns(self, other: "Ragged") -> "Ragged":
         """Concatenate two layouts along l. When packed, all of this one's items come before `other`'s."""
         left, right = self.mask.size(1), other.mask.size(1)
         cells = torch.cat([self.cells + self.rows() * right, other.cells + (other.rows() + 1) * left])
@@ -41,7 +41,7 @@ class Ragged(NamedTuple):
             torch.cat([self.mask, other.mask], dim=1), cells, torch.cat([self.is_real, other.is_real])
         )
 
-    def above(self, other: "Ragged") -> "Ragged":
+    def concat_rows(self, other: "Ragged") -> "Ragged":
         """Concatenate two layouts along r. Both must have the same l."""
         cells = torch.cat([self.cells, other.cells + self.mask.numel()])
         return Ragged(torch.cat([self.mask, other.mask]), cells, torch.cat([self.is_real, other.is_real]))

@@ -10,7 +10,7 @@ from operator import attrgetter
 from ...errors import UserError
 from ...pipeline.datasets import ANSWER, DECISION
 from ...pipeline.row import Row
-from ...pipeline.shards import NO_ANSWER, TWIN, Shard, ShardFolder, checksum, read_rows
+from ...pipeline.shards import NO_ANSWER, SECOND_ID_SUFFIX, Shard, ShardFolder, checksum, read_rows
 
 HELD_OUT_SHARE = 8  # one labelled question in this many is held out, up to --dev-examples
 
@@ -51,7 +51,8 @@ class TrainingData:
                 f"No {'dev' if has_examples else 'train'} example has {wanted}. If the answers are under "
                 "another name, preprocess again with --answer-column."
             )
-        print(f"Training examples left out for lack of {wanted}: {len(left_out):,}.")
+        if left_out:
+            print(f"Training examples left out for lack of {wanted}: {len(left_out):,}.")
         return data
 
     @classmethod
@@ -74,8 +75,8 @@ class TrainingData:
             )
         held_out = set(labelled[: min(dev_examples, math.ceil(len(labelled) / HELD_OUT_SHARE))])
         # MuSiQue-Full has an unanswerable twin of each question. Hold it out too, or it would leak.
-        held_out_pairs = {key.removesuffix(TWIN) for key in held_out}
-        held_out |= {key for key in without_answer if key.removesuffix(TWIN) in held_out_pairs}
+        held_out_pairs = {key.removesuffix(SECOND_ID_SUFFIX) for key in held_out}
+        held_out |= {key for key in without_answer if key.removesuffix(SECOND_ID_SUFFIX) in held_out_pairs}
         print(f"Of {len(ids):,} training questions, {len(held_out):,} are held out as dev", end="")
         print(f", and {len(unlabelled):,} lack usable labels." if unlabelled else ".")
         dev_rows = [row for row in read_rows(shards) if row["id"] in held_out]

@@ -76,9 +76,11 @@ def collate(examples: Columns, shape: Shape | None = None) -> Batch:
     )
     question_nodes = layout(question.counts, (shape.examples, shape.longest_sentence, shape.question_words))
 
-    pair_lengths = sentence_lengths.spread(question.counts)
+    pair_lengths = sentence_lengths.repeat_per_value(question.counts)
     pair_starts = pair_lengths.cumsum() - pair_lengths
-    offsets = sentence_lengths.spread(question.starts()) - pair_starts  # from each copy to its question
+    offsets = (
+        sentence_lengths.repeat_per_value(question.starts()) - pair_starts
+    )  # from each copy to its question
     paired_words = offsets.repeat(pair_lengths) + np.arange(pair_lengths.sum())
 
     firsts = examples["ngram_firsts"]
@@ -91,13 +93,13 @@ def collate(examples: Columns, shape: Shape | None = None) -> Batch:
         edges=_edges(examples, shape),
         groups=torch.zeros(shape.groups),
         labels=column("labels", shape.sentences),
-        ngram_firsts=_filled(firsts.values + firsts.spread(firsts.starts())[:, None], ngram_words),
+        ngram_firsts=_filled(firsts.values + firsts.repeat_per_value(firsts.starts())[:, None], ngram_words),
         ngram_ranks=column("ngram_ranks", ngram_words),
         ngram_labels=column("ngram_labels", ngram_words),
         answer_lengths=column("answer_length", shape.examples),
         answer_words=column("answer", shape.answer_words),
         weights=_filled(np.full(count, 1 / count, np.float32), shape.examples),
-        nodes=question_nodes.above(sentences),
+        nodes=question_nodes.concat_rows(sentences),
         questions=layout(question.counts, (shape.examples, shape.longest_question, shape.question_words)),
         sentences=sentences,
         documents=layout(document.counts, (shape.examples, shape.longest_document, shape.document_words)),
@@ -129,7 +131,7 @@ def _edges(examples: Columns, shape: Shape) -> Edges:
     batch_starts = np.column_stack([np.arange(len(groups)), first_sentences, first_groups]).ravel()
     starts = counts.cumsum() - counts
     batch_indexes = (batch_starts - starts).repeat(counts) + np.arange(counts.sum())
-    targets, sources = batch_indexes[edges.values[:, 1:].T + edges.spread(starts[::3])]
+    targets, sources = batch_indexes[edges.values[:, 1:].T + edges.repeat_per_value(starts[::3])]
 
     # Filler edges are self-loops on filler sentences.
     fillers = shape.examples + np.arange(len(sentences.values), shape.sentences)

@@ -130,7 +130,7 @@ class Generator(nn.Module):
 
     def prepare_context(self, words: Tensor, sentences: Tensor, batch: Batch) -> Context:
         """Builds the context from the word states H̃ [p, d] and the sentence states o_s [n, d]."""
-        both = batch.questions.beside(batch.documents)  # [H̃_q ‖ H̃_d] of eq. 20
+        both = batch.questions.concat_columns(batch.documents)  # [H̃_q ‖ H̃_d] of eq. 20
         memories = [layer.reads_source.keys_and_values(words, both) for layer in self.layers]
         paragraphs = self.guide.paragraph_indexes(batch) if self.guide else None
         return Context(memories, self.pointer.prepare_source(words, sentences, batch), paragraphs)

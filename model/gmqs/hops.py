@@ -92,7 +92,7 @@ class FullyConnected(MultiHop):
     def forward(self, nodes: Tensor, batch: Batch) -> Tensor:
         mask = batch.questions.mask[:, :1]  # one question node in each row
         questions = Ragged(mask, torch.arange(mask.size(0), device=mask.device), mask[:, 0])
-        layout = questions.beside(batch.sentences_by_document)
+        layout = questions.concat_columns(batch.sentences_by_document)
         for unit in self.hops:
             assert isinstance(unit, AttentionUnit)
             nodes = unit(nodes, layout, unit.keys_and_values(nodes, layout))

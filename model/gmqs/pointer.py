@@ -94,7 +94,7 @@ class Pointer(nn.Module):
 
     def prepare_source(self, words: Tensor, sentences: Tensor, batch: Batch) -> PointerSource:
         """Builds the source from the word states H̃ [p, d] and the sentence states o_s [n, d]."""
-        both = batch.questions.beside(batch.documents)
+        both = batch.questions.concat_columns(batch.documents)
         question, document = words.split([batch.questions.cells.size(0), batch.documents.cells.size(0)])
         return PointerSource(
             words=both.pad(batch.words),

@@ -112,7 +112,7 @@ class GmqsTask(Task):
         """Decodes generated tokens: into one text, or into one for each paragraph that was written from."""
 
     @abstractmethod
-    def unread(self, row: Row) -> str:
+    def truncation_warning(self, row: Row) -> str:
         """A warning that says what part of `row` the model does not read, or "" if it reads it all."""
 
     def scored(self, reading: Reading, batch: Batch, answers: list[Any]) -> Output:
@@ -120,7 +120,7 @@ class GmqsTask(Task):
         scores, odds = self.network.sentence_logits(reading), self.network.ngram_odds(reading, batch)
         return Output(scores.float().sigmoid(), odds, answers, reading, batch)
 
-    def scores_mean(self) -> str:
+    def score_meaning(self) -> str:
         """What the sentence scores mean, in words for the explanation page."""
         if self._selects_by_ngrams:
             return (
@@ -137,7 +137,7 @@ class GmqsTask(Task):
         """Fields for run.json that identify the pretrained model, if there is one."""
         return {}
 
-    def save_pretrained_layout(self, folder: Path) -> None:
+    def save_config_and_tokenizer(self, folder: Path) -> None:
         """Saves a pretrained model's config and tokenizer, so that the run never needs that model again."""
 
     def dev_score(self, rows: list[Row]) -> float:
@@ -215,7 +215,7 @@ class GmqsTask(Task):
             targets=targets,
             weights=weights,
             origins=origins if is_as_generated else [],
-            scores_mean=self.scores_mean(),
+            score_meaning=self.score_meaning(),
             rescore=rescore,
         )
 

@@ -89,8 +89,9 @@ class Settings(LoopSettings):
     # Labels
     sentence_labels: str = setting(
         "rouge",
-        "what the extractor learns; rouge is the paper's oracle, and the others do not reward repeating the "
-        "question (default: findings if the answers come from the last paragraph, or else contrast)",
+        "what the extractor learns; rouge is the usual greedy oracle, and the others do not reward "
+        "repeating the question (default: findings if the answers come from the last paragraph, or else "
+        "contrast)",
         TUNING,
         choices=("rouge", "contrast", "findings"),
     )

@@ -44,7 +44,7 @@ class Shape(NamedTuple):
         maxima, totals = np.split(sizes, [cls._fields.index("examples")], axis=1)
         return cls(*maxima.max(axis=0).tolist(), *totals.sum(axis=0).tolist())
 
-    def with_room(self) -> "Shape":
+    def rounded_up(self) -> "Shape":
         """This shape rounded up to the alignment, with one more sentence for filler edges to attach to."""
         aligned = Shape(*(-(-size // _ALIGNMENT) * _ALIGNMENT for size in self))
         sentences, most = self.sentences + 1, self.most_sentences + 1
@@ -64,18 +64,18 @@ class FixedShapes:
 
         The batches start as one group. The group whose split saves most is split, until there are enough.
         """
-        groups = [np.array([Shape.of_batch(sizes[batch]).with_room() for batch in batches])]
+        groups = [np.array([Shape.of_batch(sizes[batch]).rounded_up() for batch in batches])]
         cuts = [_best_cut(groups[0])]
         while len(groups) < MOST_SHAPES - 1 and max(saving for saving, _ in cuts) > 0:
             best = int(np.argmax([saving for saving, _ in cuts]))
             groups[best : best + 1] = halves = cuts[best][1]
             cuts[best : best + 1] = map(_best_cut, halves)
-        shapes = [*(group.max(axis=0) for group in groups), Shape(*sizes.max(axis=0)).with_room()]
+        shapes = [*(group.max(axis=0) for group in groups), Shape(*sizes.max(axis=0)).rounded_up()]
         self.table = np.array(sorted(shapes, key=lambda shape: Shape(*shape).cost()))  # [shape, measure]
 
     def cheapest_for(self, sizes: np.ndarray) -> Shape | None:
         """The cheapest fixed shape that is large enough for a batch of these examples, or None."""
-        found = self.table[(self.table >= Shape.of_batch(sizes).with_room()).all(axis=1)]
+        found = self.table[(self.table >= Shape.of_batch(sizes).rounded_up()).all(axis=1)]
         return Shape(*found[0].tolist()) if len(found) else None
 
 

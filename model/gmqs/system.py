@@ -54,7 +54,7 @@ def train(training: Training, variant: Variant, changes: dict[str, Any]) -> None
     run = training.start([STAGE], task.settings, Settings(), **notes, **task.describe_pretrained())
     if STAGE not in run.finished:
         if rank() == 0 and not run.best:
-            task.save_pretrained_layout(run.folder / BACKBONE)
+            task.save_config_and_tokenizer(run.folder / BACKBONE)
         if not task.settings.backbone:
             _say_what_is_cut(data, task.settings)
         training.fit(task, data, STAGE, training.max_minutes, epochs)

@@ -68,10 +68,10 @@ class WordTask(GmqsTask):
         scores = _pointer_shares(self.network.generator, answers, context, batch)
         return Output(scores, None, answers, reading, batch, context)
 
-    def scores_mean(self) -> str:
+    def score_meaning(self) -> str:
         if self._is_scored_by_pointer:
             return "the sentence's share of the pointer's attention to the document, over the whole answer"
-        return super().scores_mean()
+        return super().score_meaning()
 
     @property
     def _is_scored_by_pointer(self) -> bool:
@@ -93,7 +93,7 @@ class WordTask(GmqsTask):
         texts = cased_words(self._shard_ids(output.answers[0], row), row, self.vocabulary)
         return _word_origins(self.network.generator, output.answers[0], texts, output.context)
 
-    def unread(self, row: Row) -> str:
+    def truncation_warning(self, row: Row) -> str:
         caps, nodes = self.answering, row["word_ids"]
         read = sum(min(len(node), caps.max_sentence_words) for node in nodes[: caps.max_sentences + 1])
         dropped = sum(map(len, nodes)) - read

@@ -24,13 +24,13 @@ from ..comparison.verdicts import compare
 from ..data.sampler import sorted_batches
 from ..devices import autocast, in_bf16, inference, to_device
 from ..pretrained import commit_of, load_config, load_model, load_tokenizer, loading
-from ..scoring.confidence import RIGHT_FROM
+from ..scoring.confidence import MIN_CORRECT_F1
 from ..scoring.hotpotqa import best_answer_scores, support_scores
 from ..training import distributed
 from ..training.optimiser import Task
 from ..training.weights import load_weights
 from .candidates import choose, likeliest
-from .confidence import Signs, chain_doubt
+from .confidence import ConfidenceFeatures, chain_doubt
 from .judge import TunedLayers, prompt_of
 from .passage import PassageBatcher
 from .reader import FineTuning, SpanReader
@@ -49,7 +49,7 @@ class ReaderAnswer(NamedTuple):
     reason: str = ""  # how a comparison was decided
     no_answer: float = -np.inf  # log odds that the question is unanswerable
     is_settled: bool = False  # the comparison's sentences leave no doubt
-    signs: Signs = Signs(is_guess=1)
+    confidence_features: ConfidenceFeatures = ConfidenceFeatures(is_guess=1)
     confidence: float | None = None
 
     def facts(self, threshold: float) -> list[int]:
@@ -73,7 +73,7 @@ class ReaderTask(Task):
         saved: Path | None = None,
         judge_revision: str | None = None,
     ) -> None:
-        """`saved` is a folder from `save_pretrained_layout`. With it, the caller must load the weights."""
+        """`saved` is a folder from `save_config_and_tokenizer`. With it, the caller must load the weights."""
         self.settings, self.selector, self.device = settings, selector, selector.device
         kind, name = transformers.AutoModelForQuestionAnswering, str(saved or settings.encoder)
         with loading(name):
@@ -95,7 +95,7 @@ class ReaderTask(Task):
         has_token_types = "token_type_ids" in tokenizer.model_input_names
         self.network = SpanReader(settings, model, has_token_types).to(self.device)
 
-    def save_pretrained_layout(self, folder: Path) -> None:
+    def save_config_and_tokenizer(self, folder: Path) -> None:
         """Save the config and tokenizer, so that the run can be opened without the pretrained model."""
         self.network.model.config.save_pretrained(folder)
         self.batcher.tokenizer.save_pretrained(folder)
@@ -121,7 +121,9 @@ class ReaderTask(Task):
                 [_f1(row, "" if answer.no_answer > declines_above else answer.text) for row, answer in pairs]
             )
 
-        labelled = [(answer.signs, _f1(row, answer.text) >= RIGHT_FROM) for row, answer in pairs]
+        labelled = [
+            (answer.confidence_features, _f1(row, answer.text) >= MIN_CORRECT_F1) for row, answer in pairs
+        ]
         self.network.confidence.fit(list(chain.from_iterable(distributed.all_gather(labelled))))
         if not self.settings.verifies:
             return f1(np.inf)
@@ -145,7 +147,9 @@ class ReaderTask(Task):
             if answer.no_answer > declines_above:
                 answers.append(answer._replace(text="", sources=()))
             else:
-                answers.append(answer._replace(confidence=self.network.confidence.of(answer.signs)))
+                answers.append(
+                    answer._replace(confidence=self.network.confidence.of(answer.confidence_features))
+                )
         return answers
 
     def titled_texts(
@@ -185,7 +189,7 @@ class ReaderTask(Task):
         scores[used] = 1
         answer = ReaderAnswer(comparison.answer, selection._replace(scores=scores), used, comparison.reason)
         if comparison.is_settled:
-            return answer._replace(is_settled=True, signs=Signs(is_settled=1))
+            return answer._replace(is_settled=True, confidence_features=ConfidenceFeatures(is_settled=1))
         return answer
 
     @cached_property
@@ -212,7 +216,11 @@ class ReaderTask(Task):
         read = iter(self.read([rows[index] for index in others], [selections[index] for index in others]))
         answers = (answer or next(read) for answer in compared)
         return [
-            answer._replace(signs=answer.signs._replace(chain_doubt=chain_doubt(selection.odds.values())))
+            answer._replace(
+                confidence_features=answer.confidence_features._replace(
+                    chain_doubt=chain_doubt(selection.odds.values())
+                )
+            )
             for answer, selection in zip(answers, selections, strict=True)
         ]
 
@@ -243,9 +251,15 @@ class ReaderTask(Task):
                     answers[index] = ReaderAnswer(YES_NO[choice], selection)
                     continue
                 candidates = likeliest(passage, spans)
-                best, signs = choose(candidates, self._judge_scores(prompt, [one.text for one in candidates]))
+                best, confidence_features = choose(
+                    candidates, self._judge_scores(prompt, [one.text for one in candidates])
+                )
                 answers[index] = ReaderAnswer(
-                    best.text, selection, best.sources, no_answer=no_answer.item(), signs=signs
+                    best.text,
+                    selection,
+                    best.sources,
+                    no_answer=no_answer.item(),
+                    confidence_features=confidence_features,
                 )
         return [answers[index] for index in range(len(rows))]
 

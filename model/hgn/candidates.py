@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..scoring.hotpotqa import answer_scores
 from ..spans import whole_words
-from .confidence import Signs
+from .confidence import ConfidenceFeatures
 from .passage import ReaderPassage
 
 _SPANS = 30  # token spans that are considered; several may give one text when widened to whole words
@@ -47,7 +47,7 @@ def likeliest(passage: ReaderPassage, spans: Tensor) -> list[Candidate]:
     return list(by_text.values())[:_CANDIDATES]
 
 
-def choose(candidates: list[Candidate], judged: Sequence[float] = ()) -> tuple[Candidate, Signs]:
+def choose(candidates: list[Candidate], judged: Sequence[float] = ()) -> tuple[Candidate, ConfidenceFeatures]:
     """The best candidate, and the features from which its confidence is estimated.
 
     `judged` holds the judge's log-probability of each candidate. If it is given, the largest product of the
@@ -61,4 +61,6 @@ def choose(candidates: list[Candidate], judged: Sequence[float] = ()) -> tuple[C
     def log_odds(probabilities: np.ndarray) -> float:
         return float(logit(np.clip(probabilities @ similarity / 100, 1 - _MAX_PROBABILITY, _MAX_PROBABILITY)))
 
-    return best, Signs(is_span=1, reader=log_odds(by_reader), judge=log_odds(np.exp(judged)) if judged else 0)
+    return best, ConfidenceFeatures(
+        is_span=1, reader=log_odds(by_reader), judge=log_odds(np.exp(judged)) if judged else 0
+    )

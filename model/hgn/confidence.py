@@ -13,7 +13,7 @@ from scipy.special import expit, log_expit
 from torch import Tensor, nn
 
 
-class Signs(NamedTuple):
+class ConfidenceFeatures(NamedTuple):
     """The features of the regression. Do not reorder them: stored weights follow this order."""
 
     is_span: float = 0  # the answer is a span that the reader found
@@ -25,7 +25,7 @@ class Signs(NamedTuple):
 
 
 # The mean of the prior on the weights. A small held-out set may have no wrong answer of some kind.
-_PRIOR = Signs(reader=0.5, is_settled=3)
+_PRIOR = ConfidenceFeatures(reader=0.5, is_settled=3)
 
 
 def chain_doubt(odds: Iterable[float]) -> float:
@@ -38,21 +38,21 @@ class Confidence(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("weights", torch.zeros(len(Signs._fields)))
+        self.register_buffer("weights", torch.zeros(len(ConfidenceFeatures._fields)))
 
-    def of(self, signs: Signs) -> float | None:
+    def of(self, features: ConfidenceFeatures) -> float | None:
         """The probability that the answer is right, or None if the weights were never fitted."""
         weights = self.weights.tolist()
         if not any(weights):
             return None
-        return float(expit(sum(weight * sign for weight, sign in zip(weights, signs, strict=True))))
+        return float(expit(sum(weight * sign for weight, sign in zip(weights, features, strict=True))))
 
-    def fit(self, examples: Sequence[tuple[Signs, bool]]) -> None:
+    def fit(self, examples: Sequence[tuple[ConfidenceFeatures, bool]]) -> None:
         """Fit to pairs of features and "was it right?", with a unit Gaussian prior centred on `_PRIOR`."""
-        signs = np.array([signs for signs, _ in examples], float)  # [q, f]
+        features = np.array([features for features, _ in examples], float)  # [q, f]
         labels = np.array([1 if is_right else -1 for _, is_right in examples])
 
         def loss(weights: np.ndarray) -> float:
-            return np.square(weights - _PRIOR).sum() / 2 - log_expit(labels * (signs @ weights)).sum()
+            return np.square(weights - _PRIOR).sum() / 2 - log_expit(labels * (features @ weights)).sum()
 
         self.weights.copy_(torch.from_numpy(minimize(loss, _PRIOR).x))

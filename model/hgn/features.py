@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from ...pipeline.annotate.stems import stems
-from ...pipeline.annotate.titles import holds_phrase, short_title
+from ...pipeline.annotate.titles import contains_phrase, short_title
 from ...pipeline.row import Row
 from ...pipeline.shards import EDGE_TYPES
 from ..questions import is_yes_no
@@ -89,10 +89,10 @@ class Overlap:
         self.paragraph_links = self.members.astype(np.float32) @ self.links > 0  # [from p, to p]
 
         phrases = [" ".join(name) for name in self.title_stems]
-        self.is_named = np.array([holds_phrase(" ".join(self.question_stems), name) for name in phrases])
+        self.is_named = np.array([contains_phrase(" ".join(self.question_stems), name) for name in phrases])
         named = [name for name, is_named in zip(phrases, self.is_named, strict=True) if is_named]
         self.is_subject = self.is_named & [
-            not any(a != b and holds_phrase(b, a) for b in named) for a in phrases
+            not any(a != b and contains_phrase(b, a) for b in named) for a in phrases
         ]
         self.best_scores = (self.members * self.scores).max(axis=1)
         self.coverage = self.in_paragraph @ self.weights

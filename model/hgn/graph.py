@@ -134,13 +134,13 @@ class GraphBatcher(Batcher):
         vectors, kinds, parents, edges = (examples[name] for name in ("vectors", "kinds", "parents", "edges"))
         starts = kinds.starts()  # the graphs are joined into one, so node indexes shift by these offsets
         joined_edges = edges.values.T.astype(np.int64, order="C")
-        joined_edges[1:] += edges.spread(starts)
+        joined_edges[1:] += edges.repeat_per_value(starts)
         arrays = {name: examples[name].values for name in ("vectors", "features", "kinds", "labels")} | {
-            "encoded": vectors.spread(starts - vectors.starts()) + np.arange(len(vectors.values)),
+            "encoded": vectors.repeat_per_value(starts - vectors.starts()) + np.arange(len(vectors.values)),
             "questions": starts,
             "sentences": np.flatnonzero(kinds.values == SENTENCE),
             "paragraphs": np.flatnonzero(kinds.values == PARAGRAPH),
-            "parents": parents.values + parents.spread(starts),
+            "parents": parents.values + parents.repeat_per_value(starts),
         }
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
         return GraphBatch(**tensors, edges=TypedEdges(*torch.from_numpy(joined_edges)))

@@ -54,7 +54,7 @@ class HgnSystem:
         )
         return self._prediction(row, answer), trace
 
-    def unread(self, row: Row) -> str:
+    def truncation_warning(self, row: Row) -> str:
         tokens = self.selector.encoder.tokenizer(
             [row["question"]] * len(row["sentences"]), row["sentences"], verbose=False
         )

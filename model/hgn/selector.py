@@ -21,7 +21,7 @@ from ..scoring.hotpotqa import support_scores
 from ..training import distributed
 from ..training.optimiser import Task
 from .chain import options
-from .chain.ranker import Found, RankerTask
+from .chain.ranker import ChainResult, RankerTask
 from .features import FEATURES
 from .graph import NODE_KINDS, GraphBatch, GraphBatcher, Identity, Subgraph, identity
 from .node_features import NodeEncoder
@@ -168,7 +168,7 @@ class SelectorTask(Task):
             self.ranker = RankerTask(ranker, device, settings.encoder, self.encoder.identity["revision"])
         self.batcher = GraphBatcher(settings, self.encoder.cache, self.ranker is not None)
         self.network = Selector(settings, self.encoder.width).to(device)
-        self.searched: dict[Identity, Found] = {}
+        self.searched: dict[Identity, ChainResult] = {}
 
     def dev_score(self, rows: list[Row]) -> float:
         """Support F1 at the best threshold, which is stored. A question scores 0 if its type is wrong."""
@@ -187,18 +187,18 @@ class SelectorTask(Task):
         return score
 
     def select(
-        self, rows: Iterable[Row], *, is_dev: bool = False, by_labels: bool = False
+        self, rows: Iterable[Row], *, is_dev: bool = False, use_gold_chain: bool = False
     ) -> Iterator[Selection]:
         """Search for each row's chain, and score its sentences.
 
-        With `by_labels`, a row's labelled supporting paragraphs, if it has any, replace the searched chain.
+        With `use_gold_chain`, a row's supporting paragraphs, if it has any, replace the searched chain.
         With that or `is_dev`, the search results are cached.
         """
         self.network.eval()
         rows = iter(rows)
         while group := list(islice(rows, _ROWS_AT_ONCE)):
-            searches = self.search(group, remember=is_dev or by_labels)
-            are_gold = [by_labels and bool(self.ranker and row["support"]) for row in group]
+            searches = self.search(group, remember=is_dev or use_gold_chain)
+            are_gold = [use_gold_chain and bool(self.ranker and row["support"]) for row in group]
             parts = [
                 self.batcher.training_part(row)
                 if is_gold
@@ -210,10 +210,10 @@ class SelectorTask(Task):
             ):
                 yield self._selection(row, found, is_gold, part, logits)
 
-    def search(self, rows: list[Row], remember: bool = False) -> list[Found]:
+    def search(self, rows: list[Row], remember: bool = False) -> list[ChainResult]:
         """Each row's chain. `remember` caches it, which is safe once the ranker has finished training."""
         if not self.ranker:
-            return [Found([], {}) for _ in rows]
+            return [ChainResult([], {}) for _ in rows]
         if not remember:
             return list(self.ranker.search(rows))
         unknown = [row for row in rows if identity(row) not in self.searched]
@@ -234,7 +234,7 @@ class SelectorTask(Task):
         )
 
     def _selection(
-        self, row: Row, found: Found, is_gold: bool, part: Subgraph, logits: NodeLogits
+        self, row: Row, found: ChainResult, is_gold: bool, part: Subgraph, logits: NodeLogits
     ) -> Selection:
         scores = np.zeros(len(row["sentences"]), np.float32)
         scores[part.nodes[1 : 1 + len(logits.sentence)] - 1] = logits.sentence.sigmoid()

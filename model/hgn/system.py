@@ -181,7 +181,7 @@ def _fit(training: Training, system: HgnSystem, kept: dict[str, Any]) -> None:
                 fit(_judge_task(reader), data.without(settled), JUDGE)
             reader.judge_folder = str(run.folder)
         if distributed.rank() == 0:
-            reader.save_pretrained_layout(run.folder / READER)
+            reader.save_config_and_tokenizer(run.folder / READER)
         fit(reader, data.without(settled), READER)
 
 
@@ -217,7 +217,7 @@ def _find_rivals(selector: SelectorTask, data: TrainingData) -> None:
 
 def _compute_node_features(selector: SelectorTask, data: TrainingData) -> None:
     """Fill the feature cache. Each machine has its own, so its processes divide all the shards."""
-    local_rank, local_size = distributed.local_place()
+    local_rank, local_size = distributed.local_rank_and_size()
     share = replace(data, shards=data.shards[local_rank::local_size])
     rows = _rows_with_progress(share, selector.batcher.columns, "Node features")
     selector.encoder.fill_cache(selector.batcher.training_part(row).row for row in rows)
@@ -237,7 +237,7 @@ def _rank_sentences(selector: SelectorTask, reader: ReaderTask, data: TrainingDa
     )
     batcher.key = [selector.batcher.key, fingerprint(weights), count]
     rows, ranked = tee(_own_rows(data, selector.batcher.columns, "Selecting"))
-    for row, selection in zip(rows, selector.select(ranked, by_labels=True), strict=True):
+    for row, selection in zip(rows, selector.select(ranked, use_gold_chain=True), strict=True):
         rankings[identity(row)] = selection.to_read(count)
         if reader.compared(row, selection):
             settled.append(row["id"])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-RIGHT_FROM = 50  # the word F1 from which an answer counts as right
+MIN_CORRECT_F1 = 50  # the word F1 from which an answer counts as right
 BANDS = (0, 0.5, 0.7, 0.85, 1)  # the edges of the confidence bins
 
 
@@ -22,7 +22,7 @@ def calibration(answers: list[tuple[float, float]]) -> dict[str, Any]:
     The results are from 0 to 100, except for the bands' edges.
     """
     confidences, f1 = np.array(answers).T
-    is_right, band_indexes = f1 >= RIGHT_FROM, np.digitize(confidences, BANDS[1:-1])
+    is_right, band_indexes = f1 >= MIN_CORRECT_F1, np.digitize(confidences, BANDS[1:-1])
 
     def summary(chosen: np.ndarray) -> dict[str, Any]:
         mean = round(100 * float(confidences[chosen].mean()), 2)

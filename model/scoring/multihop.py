@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...pipeline.row import Row
-from ...pipeline.shards import TWIN, YES_NO
+from ...pipeline.shards import SECOND_ID_SUFFIX, YES_NO
 from ..prediction import Prediction, evidence_indexes
 from .baselines import FACT_BASELINES
 from .confidence import calibration
@@ -152,8 +152,10 @@ class MusiqueScorecard(HotpotScorecard):
 
     def add(self, row: Row, prediction: Prediction) -> float | None:
         is_right = bool(prediction["answer"]) == row["answerable"]
-        self.pairs[row["id"].removesuffix(TWIN)].append((is_right, self.score(row, prediction)))
-        self.lines.append((row["id"].removesuffix(TWIN), prediction["answer"], self.facts(prediction)))
+        self.pairs[row["id"].removesuffix(SECOND_ID_SUFFIX)].append((is_right, self.score(row, prediction)))
+        self.lines.append(
+            (row["id"].removesuffix(SECOND_ID_SUFFIX), prediction["answer"], self.facts(prediction))
+        )
         if not row["answerable"]:
             self.declined.append([100 * is_right])
         return super().add(row, prediction)

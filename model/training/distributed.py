@@ -45,7 +45,7 @@ def world_size() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
-def local_place() -> tuple[int, int]:
+def local_rank_and_size() -> tuple[int, int]:
     """This process's rank on its machine, and the number of processes on that machine."""
     if world_size() == 1:
         return 0, 1
@@ -82,7 +82,7 @@ def mean(values: list[float]) -> float:
 @contextmanager
 def local_rank_zero_first() -> Iterator[None]:
     """Let one process of each machine run the block first, so that the others find its result cached."""
-    if is_waiting := local_place()[0] > 0:
+    if is_waiting := local_rank_and_size()[0] > 0:
         barrier()
     yield
     if not is_waiting:

@@ -74,7 +74,7 @@ class Training:
 
 def open_loader(task: Task, data: TrainingData, seed: int) -> Loader:
     """Turn the shards into cached arrays, if that is not done yet, and open a loader on them."""
-    cores = torch.get_num_threads() * distributed.local_place()[1]
+    cores = torch.get_num_threads() * distributed.local_rank_and_size()[1]
     with distributed.local_rank_zero_first():
         arrays = encode_shards(data.shards, data.left_out, task.batcher, cores)
     return Loader(

@@ -25,7 +25,7 @@ EVENTS = "tensorboard"
 _ASIDE = ".writing"  # the folder where a file is written before it is moved into place
 _READING_STAGES = ("judge", READER)  # HGN's last stages, which share the reader's settings
 # Every file that transformers may save for a configuration and a tokenizer.
-_LAYOUT_FILES = (
+_CONFIG_FILES = (
     "config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
     "added_tokens.json", "vocab.txt", "vocab.json", "merges.txt", "chat_template.jinja",
     "spiece.model", "tokenizer.model",
@@ -76,8 +76,8 @@ class RunWriter:
                     f"{path} is missing or damaged. Put it back, or add --overwrite to train again."
                 )
             resumes = False
-        for name in _layouts(self.description) - _layouts(self.earlier):
-            if any((self.folder / name / file).exists() for file in _LAYOUT_FILES):
+        for name in _config_folders(self.description) - _config_folders(self.earlier):
+            if any((self.folder / name / file).exists() for file in _CONFIG_FILES):
                 raise UserError(f"{self.folder / name} holds a model that is not this run's. Move it away.")
         barrier()  # every process must read the folder before rank 0 writes to it
         if resumes:
@@ -186,8 +186,8 @@ class RunWriter:
         self._describe(self.earlier)
         for path in (self.folder / LOG, *(weights_path(self.folder, stage) for stage in stages)):
             path.unlink(missing_ok=True)
-        for name in _layouts(self.earlier):  # or two tokenizers' files would mix
-            for file in _LAYOUT_FILES:
+        for name in _config_folders(self.earlier):  # or two tokenizers' files would mix
+            for file in _CONFIG_FILES:
                 (self.folder / name / file).unlink(missing_ok=True)
             with suppress(OSError):
                 (self.folder / name).rmdir()
@@ -221,7 +221,7 @@ class RunWriter:
             shutil.rmtree(self.folder / _ASIDE, ignore_errors=True)  # with what a kill left there
 
 
-def _layouts(description: dict[str, Any]) -> set[str]:
+def _config_folders(description: dict[str, Any]) -> set[str]:
     """The folders where a run keeps a pretrained model's configuration and tokenizer."""
     folders = set()
     if READER in description.get("stages", ()):

@@ -12,7 +12,7 @@ from ..row import Row
 from ..shards import EDGE_TYPES
 from .coreference import Mention
 from .sentences import has_word, normalise
-from .titles import holds_phrase, short_title
+from .titles import contains_phrase, short_title
 
 MAX_DISTANCE = 32  # paragraphs, or sentences of one paragraph, further apart than this are not joined
 
@@ -61,7 +61,7 @@ def build_hierarchy(document: Document, names: Iterable[Mention]) -> Row:
     edges = {
         "question-paragraph": [(0, node) for node in paragraphs],
         "question-entity": [
-            (0, node) for (_, text), node in entities.items() if holds_phrase(question, text.lower())
+            (0, node) for (_, text), node in entities.items() if contains_phrase(question, text.lower())
         ],
         "paragraph-sentence": [(first_paragraph + paragraph_of[node], node) for node in range(1, len(texts))],
         "hyperlink": sorted(links),
@@ -86,7 +86,7 @@ def _nodes_mentioning(name: str, sentences: list[str]) -> list[int]:
     return [
         node
         for node, text in enumerate(sentences, start=1)
-        if holds_phrase(text, name) or holds_phrase(text, lowered)
+        if contains_phrase(text, name) or contains_phrase(text, lowered)
     ]
 
 

@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 
 from ..example import Document
-from ..migrations.shards import had_terms
+from ..migrations.shards import has_term_clusters
 from ..row import Row
 from ..shards import UNKNOWN
 from .coreference import Resolved, Resolver, stored_clusters
@@ -22,7 +22,7 @@ from .vocabulary import number_words
 def annotate(documents: list[Document], fitted: Fitted, resolve: Resolver) -> list[Row]:
     """One row for each document. It takes a batch, because spaCy parses a batch faster."""
     nodes = [[document.question, *document.sentences] for document in documents]
-    resolved = resolve(nodes, with_terms=had_terms(fitted.lda))
+    resolved = resolve(nodes, with_terms=has_term_clusters(fitted.lda))
     return [_row(document, found, fitted) for document, found in zip(documents, resolved, strict=True)]
 
 

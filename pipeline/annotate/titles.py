@@ -27,10 +27,10 @@ def short_title(title: str) -> str:
 
 def mentions_title(text: str, title: str) -> bool:
     """Whether `text` contains the short form of `title`, in any letter case."""
-    return holds_phrase(text.lower(), short_title(title).lower())
+    return contains_phrase(text.lower(), short_title(title).lower())
 
 
-def holds_phrase(text: str, phrase: str) -> bool:
+def contains_phrase(text: str, phrase: str) -> bool:
     """Whether `text` contains `phrase` as whole words."""
     start = text.find(phrase) if phrase else -1
     while start >= 0:
@@ -55,7 +55,7 @@ def fold(word: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFKD", word.casefold()) if not unicodedata.combining(c))
 
 
-def key(phrase: str) -> str:
+def phrase_key(phrase: str) -> str:
     """A phrase's lookup key: its words without case or accents, joined by single spaces."""
     return " ".join(map(fold, WORD.findall(phrase)))
 
@@ -68,17 +68,17 @@ def title_keys(title: str) -> set[str]:
     """
     plain = short_title(title)
     short = plain.partition(", ")[0]
-    return {key(title), key(plain), key(short if " " in short else plain)}
+    return {phrase_key(title), phrase_key(plain), phrase_key(short if " " in short else plain)}
 
 
 def heading_key(heading: str) -> str:
     """A heading's key, without its section number or trailing brackets."""
-    return key(_BRACKETS.sub("", _NUMBERING.sub("", heading)))
+    return phrase_key(_BRACKETS.sub("", _NUMBERING.sub("", heading)))
 
 
 def phrases(text: str) -> set[str]:
     """The keys of all the word n-grams in `text` that are short enough to be a name."""
-    words = key(text).split()
+    words = phrase_key(text).split()
     return {
         " ".join(words[start:end])
         for start in range(len(words))

@@ -8,7 +8,7 @@ from itertools import chain
 from gensim.parsing.preprocessing import STOPWORDS
 from nltk.tokenize import NLTKWordTokenizer
 
-from ..example import Document, Example, Facts, Rejected
+from ..example import Document, Example, Labels, Rejected
 from .sentences import normalise, split_sentences
 
 MAX_SENTENCES = 2_000
@@ -65,5 +65,5 @@ def split_example(example: Example, tokenize: Callable[[str], list[str]] = token
         tokens=[tokenize(text) for text in (question, *sentences)],
         answer=answer,
         answer_tokens=[tokenize(text) for text in answer],
-        **{label.name: getattr(example, label.name) for label in fields(Facts)},
+        **{label.name: getattr(example, label.name) for label in fields(Labels)},
     )

@@ -23,7 +23,7 @@ def migrate_lda(lda: np.ndarray) -> np.ndarray:
     return lda[None] if lda.ndim == 2 else lda
 
 
-def had_terms(lda: np.ndarray) -> bool:
+def has_term_clusters(lda: np.ndarray) -> bool:
     """Whether the shards made with these fitted files count repeated terms as coreference clusters.
 
     Older shards, which have a single LDA model, do not. Runs trained on them never saw such clusters, so new

@@ -3,7 +3,7 @@
 from .staging import Staged
 
 # Core-seconds for a million characters of documents, measured on AMD EPYC cores. Parsing is most of it.
-_PARSED, _LEXICAL = 60, 5
+_PARSED, _LEXICAL = 28, 3
 _STARTING_SECONDS = 30
 _SUGGESTED_LIMIT = 2_000  # more examples than a default abstractive run on a CPU trains on
 
@@ -17,7 +17,7 @@ def time_estimate(staged: Staged, coreference: str, workers: int | None) -> str:
     core_seconds = sum(staged.characters.values()) / 1e6 * (_LEXICAL if coreference == "lexical" else _PARSED)
 
     def duration(share: float) -> str:
-        return in_words(_STARTING_SECONDS + share * core_seconds / (workers or 1))
+        return format_duration(_STARTING_SECONDS + share * core_seconds / (workers or 1))
 
     cores = "of one core's time" if workers is None else f"with {_counted(workers, 'worker')}"
     estimate = f"Expect {examples:,} examples to take about {duration(1)} {cores}."
@@ -28,7 +28,7 @@ def time_estimate(staged: Staged, coreference: str, workers: int | None) -> str:
     return f"{estimate} --limit {_SUGGESTED_LIMIT} would keep {kept:,} of them, and take about {limited}."
 
 
-def in_words(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """A duration as text, such as "4 minutes" or "2.4 hours"."""
     if seconds >= 90 * 60:
         return f"{seconds / 3_600:.1f} hours"

@@ -19,7 +19,7 @@ _MISSING = ("nan", "NaN", "<NA>", "#N/A")
 _WHOLE_NUMBER = re.compile(r"-?\d+\.0")
 
 
-def unpacked(value: Any) -> Any:
+def parse_collection(value: Any) -> Any:
     """Parses a cell that holds a list or a dictionary as JSON or Python text. Other values pass through."""
     if not isinstance(value, str) or len(value) > 2 * MAX_DOCUMENT_CHARACTERS:
         return value
@@ -58,7 +58,7 @@ def parse_boolean(value: Any, name: str) -> bool | None:
 
 def quoted_lines(value: Any) -> list[str]:
     """Parses a `support` cell, which is a list of quotes or a text with one quote on each line."""
-    value = unpacked(value)
+    value = parse_collection(value)
     if isinstance(value, list):
         return text_list(value, "support")
     return [] if str(value) in _MISSING else optional_text(value, "support").splitlines()
@@ -69,7 +69,7 @@ def answer_text(value: Any, document: str) -> str:
 
     "NaN" becomes "", and "1932.0" becomes "1932", unless the document contains that very text.
     """
-    value = unpacked(value)
+    value = parse_collection(value)
     if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         value = value[0]
     if isinstance(value, dict) and "text" in value:

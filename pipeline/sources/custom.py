@@ -7,8 +7,8 @@ from ...errors import UserError
 from ..annotate.sentences import has_word, split_paragraphs
 from ..example import Example, Rejected, split_by_document
 from ..fields import decision_label, identifier, optional_text
-from ..given import example_of
 from ..shards import NO_ANSWER
+from ..user_input import example_of
 from .cells import answer_text, quoted_lines
 from .layout import Layout, field_name
 from .titled import lists_sentences, sections_of, sentence_lines

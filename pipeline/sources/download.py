@@ -1,4 +1,4 @@
-"""`hopgraph download`: the public data sets, and spaCy's model."""
+"""`hopgraph download`: the public data sets, spaCy's model, and the bundled sample."""
 
 import shutil
 import subprocess
@@ -15,25 +15,35 @@ from ..annotate.coreference import SPACY_MODEL
 from ..datasets import DATASETS, Dataset
 
 SPACY_MODEL_VERSION = "3.8.0"
+_SAMPLE = Path(__file__).parents[2] / "sample"  # it is installed with the package
 
 
 def download(name: str, output: str | None = None) -> str:
-    """Downloads a data set or spaCy's model, and returns a message for the user."""
+    """Fetches a data set, spaCy's model or the sample, and returns a message for the user."""
     if name == "spacy-model":
         if output:
             raise UserError("spacy-model goes into this Python environment. Leave --output out.")
         _install_spacy_model()
         return f"Installed {SPACY_MODEL}."
+    if name == "sample":
+        folder = Path(output or "sample").resolve()
+        _require_empty(folder)
+        shutil.copytree(_SAMPLE, folder, dirs_exist_ok=True)
+        return f"Copied the sample to {folder}."
     folder = Path(output or f"data/raw/{name}").resolve()
     dataset = DATASETS[name]
     if dataset.manual_download:
         raise UserError(
             f"{name} has to be fetched by hand. Get {dataset.manual_download}, and put them in {folder}."
         )
-    if folder.exists() and any(folder.iterdir()):
-        raise UserError(f"{folder} holds files already. Give --output an empty folder.")
+    _require_empty(folder)
     _fetch(dataset, folder)
     return f"Downloaded {name} to {folder}."
+
+
+def _require_empty(folder: Path) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise UserError(f"{folder} holds files already. Give --output an empty folder.")
 
 
 def _fetch(dataset: Dataset, folder: Path) -> None:

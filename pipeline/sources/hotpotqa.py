@@ -7,7 +7,7 @@ from typing import Any
 from ..annotate.sentences import normalise
 from ..beam import storage
 from ..example import Example, Rejected
-from ..fields import identifier, optional_text, required_text, text_list, whole_number
+from ..fields import identifier, integer_as_text, optional_text, required_text, text_list
 from .layout import Layout
 
 
@@ -87,7 +87,7 @@ def _labels(record: dict[str, Any]) -> tuple[list[tuple[str, int]], str, list[st
         faults.append("malformed_facts")
     try:
         given = record.get("answer")
-        answer = normalise(optional_text(whole_number(given), "answer"))  # a year, say
+        answer = normalise(optional_text(integer_as_text(given), "answer"))  # a year, say
     except Rejected:
         faults.append("malformed_answer")
     return facts, answer, faults

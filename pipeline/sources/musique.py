@@ -8,9 +8,9 @@ from ...errors import UserError
 from ..annotate.sentences import has_word, normalise
 from ..beam import storage
 from ..example import Example, Rejected, stable_hash
-from ..fields import identifier, optional_text, required_text, text_list, whole_number
-from ..shards import TWIN
-from .cells import parse_boolean, unpacked
+from ..fields import identifier, integer_as_text, optional_text, required_text, text_list
+from ..shards import SECOND_ID_SUFFIX
+from .cells import parse_boolean, parse_collection
 from .hotpotqa import split_by_name
 from .layout import Layout
 
@@ -54,14 +54,14 @@ class MuSiQue:
         example, answerable = self.question(record), parse_boolean(record.get("answerable"), "answerable")
         # Full has each id twice, with different paragraphs. An exact copy is still rejected as a duplicate.
         context = stable_hash("\n".join(example.texts), "context")
-        twin = "" if self.first_contexts.setdefault(example.id, context) == context else TWIN
+        twin = "" if self.first_contexts.setdefault(example.id, context) == context else SECOND_ID_SUFFIX
         example = replace(example, id=example.id + twin, split=split_by_name(file), kind=_kind(example.id))
         if answerable is False:
             return replace(example, answerable=False)
         return replace(
             example,
-            answer=normalise(optional_text(whole_number(record.get("answer")), "answer")),
-            aliases=text_list(unpacked(record.get("answer_aliases")), "answer's aliases"),
+            answer=normalise(optional_text(integer_as_text(record.get("answer")), "answer")),
+            aliases=text_list(parse_collection(record.get("answer_aliases")), "answer's aliases"),
             quotes=_quotes(record, example.texts),
         )
 
@@ -72,7 +72,7 @@ def _kind(id: str) -> str:
 
 def _objects(record: dict[str, Any], name: str) -> list[dict[str, Any]]:
     """Reads a field that is a list of objects. Hugging Face may store it as an object of lists."""
-    value = unpacked(record.get(name)) or []
+    value = parse_collection(record.get(name)) or []
     if isinstance(value, dict) and all(isinstance(column, list) for column in value.values()):
         if len(set(map(len, value.values()))) == 1:
             return [dict(zip(value, values, strict=True)) for values in zip(*value.values(), strict=True)]
@@ -90,10 +90,10 @@ def _quotes(record: dict[str, Any], texts: list[str]) -> list[tuple[int | None, 
     quotes: list[tuple[int | None, str]] = []
     for position, (paragraph, text) in enumerate(zip(_objects(record, "paragraphs"), texts, strict=True)):
         if parse_boolean(paragraph.get("is_supporting"), "is_supporting"):
-            index = whole_number(paragraph.get("idx", position))
-            supported = [hop for hop in hops if whole_number(hop.get("paragraph_support_idx")) == index]
+            index = integer_as_text(paragraph.get("idx", position))
+            supported = [hop for hop in hops if integer_as_text(hop.get("paragraph_support_idx")) == index]
             answers = (
-                normalise(optional_text(whole_number(hop.get("answer")), "answer")) for hop in supported
+                normalise(optional_text(integer_as_text(hop.get("answer")), "answer")) for hop in supported
             )
             found = [answer for answer in answers if has_word(answer) and answer in text]
             quotes += [(position, quote) for quote in found or [text]]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from ..annotate.sentences import normalise, split_sentences
 from ..example import Rejected
 from ..fields import optional_text, text_list
-from .cells import unpacked
+from .cells import parse_collection
 
 _TEXT_FIELDS = ("text", "sentences", "paragraphs", "content", "paragraph_text")
 
@@ -16,7 +16,7 @@ class Section(NamedTuple):
 
 
 def sections_of(document: Any) -> list[Section]:
-    document = unpacked(document)
+    document = parse_collection(document)
     if isinstance(document, dict):
         return _from_mapping(document)
     if not isinstance(document, list):

@@ -7,7 +7,7 @@ from ...errors import UserError
 from ..beam import storage
 from ..example import Example, Rejected
 from ..fields import identifier, text_list
-from .cells import unpacked
+from .cells import parse_collection
 from .hotpotqa import HotpotQA
 from .layout import Layout
 from .records import read_records
@@ -24,13 +24,13 @@ class TwoWiki(HotpotQA):
         self.aliases = _read_aliases(path) if storage.exists(path) else {}
 
     def question(self, record: dict[str, Any]) -> Example:
-        context = unpacked(record["context"])  # one Hub copy has its lists as JSON text
+        context = parse_collection(record["context"])  # one Hub copy has its lists as JSON text
         if isinstance(context, dict) and "content" in context:
             context = {"title": context.get("title"), "sentences": context["content"]}
         return super().question(record | {"context": context})
 
     def example(self, record: dict[str, Any], file: str) -> Example:
-        record = record | {"supporting_facts": unpacked(record.get("supporting_facts"))}
+        record = record | {"supporting_facts": parse_collection(record.get("supporting_facts"))}
         example = super().example(record, file)
         # The official scorer ignores the letter case of a fact's title.
         spellings = {title.lower(): title for title in example.titles}

@@ -18,7 +18,7 @@ from ..choosing import passage_features
 from ..index.lookup import Index
 from ..system import SearchSystem
 from ..weights import PATH, WEIGHTS, probability
-from .memory import CachedSearchSystem
+from .cache import CachedSearchSystem
 from .questions import LONG_ANSWERS, Question, calibration, fitting_pools
 from .regression import fit_probability, fit_ranking
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...model.scoring.confidence import RIGHT_FROM, auc
+from ...model.scoring.confidence import MIN_CORRECT_F1, auc
 from ...model.scoring.hotpotqa import answer_scores
 from ...pipeline.annotate.sentences import has_word, normalise, split_sentences
-from ...pipeline.annotate.titles import key
+from ...pipeline.annotate.titles import phrase_key
 from ...pipeline.example import stable_hash
 from ..index.passages import file_document, text_document
 from ..index.tables import IndexedDocument, Passage
@@ -61,7 +61,7 @@ class Question(NamedTuple):
         if self.is_long:
             return any(holds_answer(reference, [answer]) for reference in self.answers)
         is_whole = len(answer.split()) <= _LONGEST_SHORT and holds_answer(answer, self.answers)
-        return is_whole or any(answer_scores(answer, other)["f1"] >= RIGHT_FROM for other in self.answers)
+        return is_whole or any(answer_scores(answer, other)["f1"] >= MIN_CORRECT_F1 for other in self.answers)
 
 
 class Pool(NamedTuple):
@@ -74,7 +74,7 @@ class Pool(NamedTuple):
 
 def holds_answer(text: str, answers: list[str]) -> bool:
     """Whether a text contains one of the answers, as whole words and in any letter case."""
-    return any(f" {key(answer)} " in f" {key(text)} " for answer in answers)
+    return any(f" {phrase_key(answer)} " in f" {phrase_key(text)} " for answer in answers)
 
 
 def calibration(answers: Sequence[tuple[float, bool]]) -> str:
@@ -92,7 +92,7 @@ def read_records(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line]
 
 
-def half(collection: Path, *, for_fitting: bool) -> list[Question]:
+def question_half(collection: Path, *, for_fitting: bool) -> list[Question]:
     """One half of a long-answer collection's questions, split by a hash of their ids.
 
     One half is for fitting, and the other for the reported results.
@@ -114,7 +114,7 @@ def fitting_pools(data: Path) -> Iterator[Pool]:
     for name in LONG_ANSWERS:
         records = read_records(data / "collections" / name / "corpus.jsonl")
         documents = _documents({record["text"]: record["title"] for record in records})
-        yield Pool(name, documents, half(data / "collections" / name, for_fitting=True))
+        yield Pool(name, documents, question_half(data / "collections" / name, for_fitting=True))
     hotpotqa = json.loads((data / "hotpotqa/hotpot_train_v1.1.json").read_text())
     yield _multi_hop("2wiki", json.loads((data / "2wikimultihopqa/train.json").read_text())[:180])
     yield _multi_hop("hotpotqa", hotpotqa[:90])
@@ -131,7 +131,7 @@ def _bag(text: str) -> Counter[str]:
 
 @lru_cache(maxsize=1 << 12)
 def _bigrams(text: str) -> set[tuple[str, str]]:
-    return set(pairwise(key(text).split()))
+    return set(pairwise(phrase_key(text).split()))
 
 
 def _documents(titles: dict[str, str]) -> list[IndexedDocument]:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ...pipeline.annotate.terms import terms
-from ...pipeline.annotate.titles import TitleFinder, heading_key, key, title_keys
+from ...pipeline.annotate.titles import TitleFinder, heading_key, phrase_key, title_keys
 from .keys import addresses, places
 from .lookup import Index
 from .tables import Passage
@@ -42,7 +42,7 @@ def edges_from(index: Index, passage: Passage) -> list[Edge]:
     ]
     edges += _hyperlink_edges(index, passage)
     for name in passage.names:
-        if len(sharing := index.having("name", key(name.words))) <= MOST_TARGETS:
+        if len(sharing := index.having("name", phrase_key(name.words))) <= MOST_TARGETS:
             edges += _edge(passage, *name, "name", sharing, len(sharing))
     return edges
 

@@ -12,8 +12,8 @@ from ...pipeline.example import Rejected, Skipped
 from ...pipeline.shards import MANIFEST
 from ..documents import read_bytes
 from ..documents.folders import INDEX_MARKER, source_name, walk
-from ..documents.given import Text
 from ..documents.patterns import as_patterns
+from ..documents.user_input import Text
 from ..rankers import Embedder
 from .lookup import Index
 from .notes import left_out_lines

@@ -13,7 +13,7 @@ from ...pipeline.annotate.sentences import has_word
 from ...pipeline.beam import storage
 from ...pipeline.concurrency import map_requests
 from ...pipeline.example import Rejected, Skipped
-from ...pipeline.fields import optional_text, whole_number
+from ...pipeline.fields import integer_as_text, optional_text
 from ...pipeline.shards import checksum
 from ...pipeline.sources.layout import Layout
 from ...pipeline.sources.records import is_data_file, read_records
@@ -134,7 +134,7 @@ def _records(input: str) -> Iterator[_Found]:
             if isinstance(record, Rejected):
                 raise record
             title, text = record.get("title"), optional_text(record["text"], "text", MAX_CHARACTERS)
-            title = optional_text(whole_number(title), "title")
+            title = optional_text(integer_as_text(title), "title")
             if not has_word(text):
                 raise Rejected("empty", "it has no words")
             digest = checksum(json.dumps([source, title, text]).encode())

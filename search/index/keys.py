@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from ...pipeline.annotate.titles import heading_key, key, title_keys
+from ...pipeline.annotate.titles import heading_key, phrase_key, title_keys
 from ...pipeline.example import stable_hash
 from .tables import KEYS, Passage
 
@@ -54,7 +54,7 @@ def _names(passage: Passage) -> dict[KeyKind, Iterable[str]]:
     return {
         "title": title_keys(passage.title),
         "heading": map(heading_key, passage.headings),
-        "name": (key(name.words) for name in passage.names),
+        "name": (phrase_key(name.words) for name in passage.names),
         "place": places(passage),
         "label": passage.anchors,
         "link": (place for link in passage.links for place in addresses(passage.source, link.href)),
@@ -71,7 +71,7 @@ def addresses(source: str, href: str) -> Iterator[str]:
     """The addresses in the index that a link in `source` may mean, the likeliest first."""
     if not (address := _ADDRESS.fullmatch(href)) or address["host"]:
         return
-    path, anchor = unquote(address["path"]), key(unquote(address["anchor"]))
+    path, anchor = unquote(address["path"]), phrase_key(unquote(address["anchor"]))
     if not path:
         if anchor:
             yield f"{posixpath.splitext(source)[0]}#{anchor}"

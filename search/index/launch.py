@@ -85,14 +85,14 @@ def build_index(
         if not manifest["passages"]:
             if not earlier:
                 workspace.delete_all_but([])
-            reasons = "".join(f"\n  {name_of(entry)}: {entry['detail']}" for entry in rejects[:20])
+            reasons = "".join(f"\n  {reject_name(entry)}: {entry['detail']}" for entry in rejects[:20])
             raise UserError(f"{path} has no document that can be read.{reasons}")
         _publish(job, manifest, links, staged, rejects)
         workspace.restrict_to_readers_of(input.local_paths())
         return manifest
 
 
-def name_of(entry: dict[str, str]) -> str:
+def reject_name(entry: dict[str, str]) -> str:
     """How a line of rejects.jsonl is named in messages: its file, and a record's position in that."""
     return ", ".join(filter(None, [entry["source"], entry["position"]]))
 

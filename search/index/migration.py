@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...pipeline.annotate.titles import key
+from ...pipeline.annotate.titles import phrase_key
 from ..documents import FORMATS, suffix
 from . import tables
 from .passages import path_words
@@ -41,7 +41,7 @@ def _document(row: dict[str, Any]) -> IndexedDocument:
             section=stored["section"],
             headings=stored["headings"],
             sentences=_sentences(text, stored),
-            anchors=sorted(set(map(key, stored["anchors"] + stored["section_anchors"]))),
+            anchors=sorted(set(map(phrase_key, stored["anchors"] + stored["section_anchors"]))),
             links=[Hyperlink(**link) for link in stored["links"]],
             names=[NameMention(**name) for name in stored["names"]],
         )

@@ -17,10 +17,10 @@ def left_out_lines(whole: Iterable[tuple[str, str]], parts: Mapping[str, Sequenc
         for cause in causes:
             by_cause[cause].append(source)
     lines = [f"Left out {name}: {cause}." for name, cause in whole]
-    return lines + [f"Left out of {some(sources)}: {cause}." for cause, sources in by_cause.items()]
+    return lines + [f"Left out of {name_a_few(sources)}: {cause}." for cause, sources in by_cause.items()]
 
 
-def some(names: Sequence[str]) -> str:
+def name_a_few(names: Sequence[str]) -> str:
     """List the first few names, and count the rest."""
     more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
     return ", ".join(names[:_NAMED]) + more

@@ -11,7 +11,7 @@ from math import ceil
 from pathlib import PurePosixPath
 
 from ...pipeline.annotate.sentences import CAPITALISED, Span, has_word, sentence_spans
-from ...pipeline.annotate.titles import key, stopwords
+from ...pipeline.annotate.titles import phrase_key, stopwords
 from ...pipeline.example import Rejected
 from ..documents import extract
 from ..documents.blocks import Block, Extracted
@@ -55,7 +55,7 @@ def path_words(source: str, title: str) -> str:
     """
     path = PurePosixPath(source)
     names = list(path.parent.parts)
-    if key(title) not in (key(path.stem), key(path.name)):
+    if phrase_key(title) not in (phrase_key(path.stem), phrase_key(path.name)):
         names.append(path.stem)
     return " ".join(re.findall(r"[^\W_]+", " ".join(names)))
 
@@ -77,7 +77,7 @@ def _document(source: str, title: str, path: str, extracted: Extracted) -> Index
                     section=section,
                     headings=shown,
                     sentences=[sentence for sentence, _ in sentences],
-                    anchors=sorted(set(map(key, anchors + block_anchors))),
+                    anchors=sorted(set(map(phrase_key, anchors + block_anchors))),
                     links=list(_hyperlinks(sentences)),
                     names=[
                         NameMention(position, name)
@@ -213,7 +213,7 @@ def _hyperlinks(sentences: list[_SentenceInBlock]) -> Iterator[Hyperlink]:
 
 
 def _contains_words(text: str, words: str) -> bool:
-    return words in text and f" {key(words)} " in f" {key(text)} "
+    return words in text and f" {phrase_key(words)} " in f" {phrase_key(text)} "
 
 
 def _names(sentence: Sentence, block: Block) -> list[str]:

@@ -15,7 +15,7 @@ from ..documents.folders import walk
 from ..rankers import Embedder
 from . import migration, tables
 from .lookup import Index
-from .notes import left_out_lines, some
+from .notes import left_out_lines, name_a_few
 from .passages import file_document
 from .sources import SourceFile, file_digest, find_input, read_sources, signature
 
@@ -90,7 +90,7 @@ class WatchedIndex:
         if started < self._next_check and not force:
             return self.index
         paths = self.files()
-        warning = _OUT_OF_REACH.format(some(self.roots)) if paths is None else ""
+        warning = _OUT_OF_REACH.format(name_a_few(self.roots)) if paths is None else ""
         if warning and not self.warning:
             self.notes.append(warning)
         self.paths, self.warning = paths or {}, warning
@@ -124,7 +124,7 @@ class WatchedIndex:
         is_readable = all(suffix(name) in FORMATS for name in present)
         size = sum(int(self.seen[name].signature.partition(" ")[0] or 0) for name in present if changes[name])
         if not is_readable or len(present) > _MOST_FILES or size > _MOST_BYTES:
-            raise UserError(f"The index is out of date: {some(present)} changed. {self.remedy}")
+            raise UserError(f"The index is out of date: {name_a_few(present)} changed. {self.remedy}")
         documents, left_out = [], []
         for name in present:
             try:
@@ -134,8 +134,10 @@ class WatchedIndex:
         index = self.stored.only(lambda source: source not in changes)
         index = index.followed_by(Index.of(documents, embedder)) if documents else index
         if not index.is_searched.any():
-            raise UserError(f"The documents are gone: {some(names)}. {self.remedy}")
-        self.notes.append(f"Changed or deleted, and taken as they are today: {some(names)}. {self.remedy}")
+            raise UserError(f"The documents are gone: {name_a_few(names)}. {self.remedy}")
+        self.notes.append(
+            f"Changed or deleted, and taken as they are today: {name_a_few(names)}. {self.remedy}"
+        )
         self.notes += left_out_lines(left_out, {document.source: document.dropped for document in documents})
         return index
 

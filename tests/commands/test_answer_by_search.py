@@ -295,7 +295,6 @@ def test_an_hgn_run_quotes_where_it_would_guess_a_verdict(monkeypatch):
     texts = {"Falcon": "Falcon listens on port 2016.", "Heron": "Heron is written in Go."}
     prediction = Answerer("runs/hgn").answer("Are Falcon and Heron both open source?", texts)
     assert prediction["form"] == "quote"
-    assert prediction["answer"]
     assert set(prediction["answer"].split("\n")) <= set(texts.values())
 
 

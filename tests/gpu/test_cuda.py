@@ -87,7 +87,7 @@ def test_cuda_graphs_give_the_eager_losses_with_and_without_micro_batches(data, 
     for compile in (False, True):
         system = untrained(data, device=GPU, dropout=0, hops=1, compile=compile)
         sizes = np.concatenate([system.batcher.encode(row)["size"] for row in rows])
-        shape, optimiser = Shape.of_batch(sizes).with_room() if compile else None, Optimiser(system)
+        shape, optimiser = Shape.of_batch(sizes).rounded_up() if compile else None, Optimiser(system)
         steps = [
             [(to_device(batch_of(system, group, shape), GPU), len(group) / len(rows)) for group in groups]
             for groups in ([rows], [rows[:3], rows[3:]]) * 4

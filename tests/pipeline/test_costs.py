@@ -7,7 +7,7 @@ from hopgraph.pipeline.annotate.coreference import load_resolver
 from hopgraph.pipeline.annotate.hierarchy import build_hierarchy
 from hopgraph.pipeline.annotate.tokens import split_example
 from hopgraph.pipeline.example import Rejected
-from hopgraph.pipeline.given import example_of
+from hopgraph.pipeline.user_input import example_of
 
 
 @pytest.fixture(scope="module")

@@ -16,11 +16,11 @@ PUBMEDQA = Staged(
 
 def test_a_long_job_says_what_a_limit_would_do():
     assert time_estimate(PUBMEDQA, "rules", 2) == (
-        "Expect 212,269 examples to take about 2.4 hours with 2 workers. "
-        "--limit 2000 would keep 4,500 of them, and take about 4 minutes."
+        "Expect 212,269 examples to take about 68 minutes with 2 workers. "
+        "--limit 2000 would keep 4,500 of them, and take about 2 minutes."
     )
-    assert "about 4.8 hours of one core's time" in time_estimate(PUBMEDQA, "rules", None)
-    assert "about 13 minutes with 2 workers" in time_estimate(PUBMEDQA, "lexical", 2)
+    assert "about 2.3 hours of one core's time" in time_estimate(PUBMEDQA, "rules", None)
+    assert "about 8 minutes with 2 workers" in time_estimate(PUBMEDQA, "lexical", 2)
 
 
 def test_the_count_under_a_limit_includes_all_expert_labelled_examples():

@@ -37,7 +37,7 @@ class BackboneTask(GmqsTask):
     def __init__(
         self, variant: Variant, settings: Settings, device: torch.device, saved: Path | None = None
     ) -> None:
-        """`saved` is a folder from `save_pretrained_layout`. With it, the caller must load the weights."""
+        """`saved` is a folder from `save_config_and_tokenizer`. With it, the caller must load the weights."""
         # The writer does not read the graph. It needs the extractor to choose its passages and its quotes.
         super().__init__(replace(variant, has_extractor=True), settings, device)
         name = str(saved or settings.backbone)
@@ -71,7 +71,7 @@ class BackboneTask(GmqsTask):
     def describe_pretrained(self) -> dict[str, Any]:
         return {"backbone_revision": self.revision}
 
-    def save_pretrained_layout(self, folder: Path) -> None:
+    def save_config_and_tokenizer(self, folder: Path) -> None:
         self.config.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
 
@@ -117,7 +117,7 @@ class BackboneTask(GmqsTask):
             texts.append(WrittenText(sentences, is_cut, passage))
         return texts
 
-    def unread(self, row: Row) -> str:
+    def truncation_warning(self, row: Row) -> str:
         example, window, notes = self.encode(row), self.batcher.window, []
         read, longest = len(example["question"]), example["passage_lengths"].max()
         asked = len(self.tokenizer.encode(row["question"], add_special_tokens=False, verbose=False))

@@ -147,7 +147,9 @@ class WindowBatcher(BoundedBatcher):
 
         def in_batch(name: str, counted: str = "windows") -> Tensor:
             """The column `name`, which indexes each example's own `counted`, shifted to index the batch's."""
-            return tensor(name) + torch.from_numpy(examples[name].spread(examples[counted].starts()))
+            return tensor(name) + torch.from_numpy(
+                examples[name].repeat_per_value(examples[counted].starts())
+            )
 
         windows, passages, targets = (
             Ragged.from_lengths(examples[f"{name}_lengths"].values)

@@ -36,14 +36,14 @@ _EPSILON = 1e-6  # keeps log odds finite
 _CPU_BATCH = 5  # paragraphs that a CPU reads at once
 
 
-class Found(NamedTuple):
+class ChainResult(NamedTuple):
     """The result of the search for one question."""
 
     chain: list[int]  # paragraphs, in the order of the hops
     odds: dict[int, float]  # by paragraph, the log odds that it belongs in the chain
 
     @classmethod
-    def of(cls, hops: list[dict[int, float]]) -> "Found":
+    def of(cls, hops: list[dict[int, float]]) -> "ChainResult":
         """Build the result from each option's probability at each hop.
 
         The order of the hops is often arbitrary. So probability that went to another paragraph of the chain
@@ -220,7 +220,7 @@ class RankerTask(Task):
             [support_scores(found.chain, Options(row, False).correct([]))["f1"] for found, row in pairs]
         )
 
-    def search(self, rows: Iterable[Row]) -> Iterator[Found]:
+    def search(self, rows: Iterable[Row]) -> Iterator[ChainResult]:
         """Find each row's chain. A group of rows takes each hop together, to fill the ranker's batches."""
         self.network.eval()
         rows = iter(rows)
@@ -237,7 +237,7 @@ class RankerTask(Task):
                     best = max(hop, key=hop.__getitem__)
                     if best != STOP:
                         chains[index].append(best)
-            yield from map(Found.of, hops)
+            yield from map(ChainResult.of, hops)
 
     def _probabilities(self, unfinished: list[tuple[Options, list[int]]]) -> list[dict[int, float]]:
         """The probability of every option at the next hop of each chain.

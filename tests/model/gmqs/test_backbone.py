@@ -172,8 +172,8 @@ def test_of_a_long_document_the_decoder_reads_the_best_sentences_even_at_the_end
     head, endings = f"summarize:{row['question']}</s>", [row["sentences"][start:] for start in range(1, 6)]
     assert read in [f"{head} {' '.join(ending)}</s>" for ending in endings]
     assert 40 < source.mask.sum() < 80
-    assert "the writer read the best sentences that fit in 80" in system.unread(row)
-    assert untrained(backbone("t5")).unread(row) == ""
+    assert "the writer read the best sentences that fit in 80" in system.truncation_warning(row)
+    assert untrained(backbone("t5")).truncation_warning(row) == ""
 
 
 @torch.no_grad()

@@ -12,7 +12,7 @@ from hopgraph.model.graph.edges import adjacency
 from hopgraph.pipeline.annotate.fitted import Fitted
 from hopgraph.pipeline.shards import ShardFolder
 from hopgraph.report.explanation import Explanation
-from hopgraph.report.run import ON_ITS_OWN, RunReasoning
+from hopgraph.report.run import NO_PATH_NOTE, RunReasoning
 
 every_module = pytest.mark.parametrize("multi_hop", HOP_MODULES)
 
@@ -108,7 +108,7 @@ def test_an_explanation_shows_only_the_edges_that_the_module_reads(shards, multi
     explanation = Explanation(reasoning.prediction, run=reasoning)
     trace, has_graph = explanation.run.trace, multi_hop in ("rgat", "rgcn", "hgn")
     assert all(trace.strongest_paths(explanation.run.paths).values()) == has_graph
-    assert explanation.page().count(ON_ITS_OWN) == sum(not path for path in explanation.run.paths.values())
+    assert explanation.page().count(NO_PATH_NOTE) == sum(not path for path in explanation.run.paths.values())
     assert has_graph or not any(explanation.run.paths.values())
     assert not np.isin(trace.targets, [5, 6]).any()  # the sentences that were not read
     if multi_hop != "hgn":

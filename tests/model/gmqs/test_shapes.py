@@ -27,7 +27,7 @@ AS_FOR_A_GPU = {"realize_opcount_threshold": 30, "realize_acc_reads_threshold": 
 
 
 def shape_of(system, rows):
-    return Shape.of_batch(np.concatenate([system.batcher.encode(row)["size"] for row in rows])).with_room()
+    return Shape.of_batch(np.concatenate([system.batcher.encode(row)["size"] for row in rows])).rounded_up()
 
 
 def losses_and_gradients(network, batch):

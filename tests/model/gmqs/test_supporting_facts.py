@@ -14,7 +14,7 @@ from hopgraph.model.decoding.selection import select_facts
 from hopgraph.model.graph.edges import adjacency
 from hopgraph.model.systems import load_predictor
 from hopgraph.model.training.run import Run
-from hopgraph.report.run import ON_ITS_OWN
+from hopgraph.report.run import NO_PATH_NOTE
 from hopgraph.train import train
 
 
@@ -53,7 +53,7 @@ def test_a_path_is_shown_only_where_cutting_it_lowers_the_score(hotpot, runs):
         assert not path or trace.rescore(trace.edges_of(path))[node - 1] < trace.scores[node - 1]
     assert "Without this path it scores" in with_graph.text()
     for shown in (without.text(), without.page()):
-        assert shown.count(ON_ITS_OWN) == len(without.run.paths) > 0
+        assert shown.count(NO_PATH_NOTE) == len(without.run.paths) > 0
     assert "<h2>The graph</h2>" in with_graph.page()
     assert "<h2>The graph</h2>" not in without.page()
 

@@ -12,10 +12,10 @@ from support.raw import quick_preprocess
 from hopgraph.answer import Answerer
 from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.hgn.chain.options import STOP, Options
-from hopgraph.model.hgn.chain.ranker import Found
+from hopgraph.model.hgn.chain.ranker import ChainResult
 from hopgraph.model.hgn.chain.shortlist import ShortlistTask
 from hopgraph.model.hgn.settings import small
-from hopgraph.pipeline.shards import TWIN, ShardFolder
+from hopgraph.pipeline.shards import SECOND_ID_SUFFIX, ShardFolder
 from hopgraph.train import train
 
 
@@ -119,7 +119,7 @@ def test_twins_are_held_out_together_and_only_a_reader_that_declines_sees_the_un
     data, plain = (
         TrainingData.read([ShardFolder(folders[0])], 99, "support", keeps) for keeps in (True, False)
     )
-    held_out = [row["id"].removesuffix(TWIN) for row in data.dev_rows]
+    held_out = [row["id"].removesuffix(SECOND_ID_SUFFIX) for row in data.dev_rows]
     assert (len(held_out), len(set(held_out)), len(list(data.rows()))) == (18, 9, 126)
     assert [row["answerable"] for row in plain.rows()] == [True] * 63
 
@@ -151,7 +151,7 @@ def test_a_paragraph_that_is_taken_later_is_no_rival():
         {1: 0.6, 2: 0.05, 3: 0.3, STOP: 0.05},
         {2: 0.1, 3: 0.1, STOP: 0.8},
     ]
-    found = Found.of(hops)
+    found = ChainResult.of(hops)
     assert found.chain == [0, 1]
     assert found.odds == pytest.approx({0: logit(0.9), 1: logit(0.6), 2: logit(0.1), 3: logit(0.3)})
     assert (found.with_rivals([0, 1], 1), found.with_rivals([2], 2)) == ([0, 1, 3], [2, 0, 1])

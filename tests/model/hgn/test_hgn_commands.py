@@ -14,8 +14,8 @@ from hopgraph.answer import Answerer
 from hopgraph.errors import UserError
 from hopgraph.model.data.splits import TrainingData
 from hopgraph.model.hgn.chain.options import supporting_paragraphs
-from hopgraph.model.hgn.chain.ranker import Found
-from hopgraph.model.hgn.confidence import Signs
+from hopgraph.model.hgn.chain.ranker import ChainResult
+from hopgraph.model.hgn.confidence import ConfidenceFeatures
 from hopgraph.model.hgn.predicting import HgnSystem
 from hopgraph.model.hgn.selector import Selector
 from hopgraph.model.hgn.settings import small
@@ -107,7 +107,9 @@ def test_a_run_settles_a_comparison_and_explains_it_by_its_values_alone(run):
 
 def answerer_as_sure_as(run, log_odds, **options):
     answerer = Answerer(run, **options)
-    answerer._run.system.reader.network.confidence.weights[:] = torch.tensor(Signs(is_span=log_odds))
+    answerer._run.system.reader.network.confidence.weights[:] = torch.tensor(
+        ConfidenceFeatures(is_span=log_odds)
+    )
     return answerer
 
 
@@ -144,7 +146,9 @@ def test_the_selector_repairs_a_chain_that_the_search_doubted(hotpot, run):
     other = next(p for p, title in enumerate(row["plain_titles"]) if title in BANDS and p != band)
 
     def chain_after(odds):
-        selector.ranker.search = lambda rows: [Found([song, other], {song: 9, other: odds, band: -odds})]
+        selector.ranker.search = lambda rows: [
+            ChainResult([song, other], {song: 9, other: odds, band: -odds})
+        ]
         return [hop["paragraph"] for hop in next(HgnSystem(small(), selector, None).predict([row]))["chain"]]
 
     assert (chain_after(0.2), chain_after(50)) == ([song, band], [song, other])

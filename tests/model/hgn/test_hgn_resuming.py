@@ -68,7 +68,7 @@ from hopgraph.model.hgn.selector import SelectorTask
 
 def select(task, rows, select=SelectorTask.select, **options):
     rows = list(rows)
-    if options.get("by_labels"):
+    if options.get("use_gold_chain"):
         print(f"selected for {len(rows)} rows", file=sys.__stdout__, flush=True)
     return select(task, rows, **options)
 

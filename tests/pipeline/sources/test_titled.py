@@ -12,9 +12,9 @@ from support.raw import outcomes, quick_preprocess
 from hopgraph.model.graph.edges import adjacency
 from hopgraph.pipeline.annotate.hierarchy import build_hierarchy
 from hopgraph.pipeline.annotate.tokens import split_example
-from hopgraph.pipeline.given import example_of
 from hopgraph.pipeline.shards import EDGE_TYPES
-from hopgraph.search.documents.given import texts_of
+from hopgraph.pipeline.user_input import example_of
+from hopgraph.search.documents.user_input import texts_of
 
 PAIRS = [["Pump", "It leaks. Mend it."], ["Valve", "It shuts."]]
 

@@ -6,9 +6,9 @@ from typing import Any
 from ...errors import UserError
 from ...pipeline.annotate.sentences import split_sentences
 from ...pipeline.example import Rejected
-from ...pipeline.fields import decision_label, identifier, optional_text, text_list, whole_number
+from ...pipeline.fields import decision_label, identifier, integer_as_text, optional_text, text_list
 from ...pipeline.row import Row
-from ...pipeline.sources.cells import unpacked
+from ...pipeline.sources.cells import parse_collection
 from ...pipeline.sources.layout import Layout
 from ...pipeline.sources.records import SUPPORTED, is_data_file, read_records
 from ..prediction import Evidence, Prediction
@@ -40,7 +40,7 @@ class OutsidePredictions:
     def _add(self, line: dict[str, Any]) -> None:
         if (id := identifier(line, ("id",))) in self.by_id:
             raise Rejected("duplicate_id", f"an earlier record has the id {id!r}")
-        answer, evidence = whole_number(line["answer"]), unpacked(line.get("evidence")) or []
+        answer, evidence = integer_as_text(line["answer"]), parse_collection(line.get("evidence")) or []
         if isinstance(answer, list):
             answer = "\n".join(text_list(answer, "answer"))
         decision, faults = decision_label(line.get("decision"))

@@ -20,7 +20,8 @@ else
 BEAM = $(if $(RUNNER),--runner=$(RUNNER))
 endif
 
-# glibc would return each step's large tensors to the system, and fault them in again for the next.
+# These speed up training on a CPU. Without them, glibc returns each step's large tensors to the system, and
+# the next step has to ask for the memory again.
 train ablate paper-experiment bench hgn-table: export MALLOC_MMAP_MAX_ ?= 0
 train ablate paper-experiment bench hgn-table: export MALLOC_TRIM_THRESHOLD_ ?= 17179869184
 
@@ -39,8 +40,9 @@ $(INSTALLED): requirements.lock setup.cfg
 	$(BIN)/pip show --quiet en_core_web_md 2>/dev/null || $(HOPGRAPH) download spacy-model
 	touch $@
 
-# Compiles for about five minutes, against the installed torch. Left to itself, it builds for the CPU alone
-# when it finds no CUDA toolkit. With FORCE_CUDA=1 it fails instead. pip's cache may hold such a build.
+# torch-scatter compiles against the installed torch, which takes about five minutes. If it finds no CUDA
+# toolkit, it silently builds for the CPU alone. So on a GPU machine we require the toolkit, and bypass pip's
+# cache, which may hold a CPU build.
 torch-scatter: $(INSTALLED)
 	gpu=$$($(BIN)/python -c 'from hopgraph.model.devices import choose_device; print(int(choose_device().type == "cuda"))') && \
 	if [ $$gpu = 1 ]; then \
@@ -55,7 +57,7 @@ dataflow: .venv/.dataflow
 	$(BIN)/pip install --quiet --constraint requirements.lock --requirement requirements-dataflow.lock
 	touch $@
 
-# The image must have this Python, this Beam and this code.
+# A Dataflow worker must have the same Python, Beam and hopgraph as the machine that launches the job.
 worker-image: $(INSTALLED)
 	$(if $(filter file,$(origin IMAGE)),$(call require,PROJECT REGION))
 	worker/gather.sh build/worker
@@ -64,13 +66,14 @@ worker-image: $(INSTALLED)
 		--build-arg BEAM=$$(sed -n 's/^apache-beam==//p' requirements.lock) build/worker
 	docker push $(IMAGE)
 
+# The steps of docs/tutorial.md.
 demo: $(INSTALLED)
 	@echo "The sample is small and model-written. It shows the workflow, not the quality."
-	$(HOPGRAPH) preprocess --dataset wikihow --input sample --output build/demo/shards --overwrite
-	$(HOPGRAPH) inspect build/demo/shards
-	$(HOPGRAPH) train --model gmqs-ext --preset tiny --data build/demo/shards --output build/demo/run --overwrite $(ARGS)
+	$(HOPGRAPH) preprocess --dataset custom --input sample/tutorial/records.csv --output build/demo/shards --overwrite
+	$(HOPGRAPH) train --model hgn --data build/demo/shards --output build/demo/run --overwrite $(ARGS)
 	$(HOPGRAPH) evaluate --run build/demo/run --data build/demo/shards --output build/demo/run/test
-	$(HOPGRAPH) answer --run build/demo/run --question "How to Bake Bread" --document sample/bread.txt --explain build/demo/answer.html
+	$(HOPGRAPH) answer --run build/demo/run --document sample/tutorial/notes/*.txt --explain build/demo/answer.html \
+		--question "Where is the company that makes the Petrel pump based?"
 
 test: dataflow
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not system' $(ARGS)
@@ -81,7 +84,7 @@ test-systems: dataflow
 test-wheel: dataflow
 	tests/check_wheel.sh
 
-# mypy and import-linter have to see the checkout under its package name.
+# The checkout is the package itself, so mypy and import-linter reach it through a link named hopgraph.
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -90,7 +93,8 @@ lint: $(INSTALLED)
 		"$(CURDIR)/$(BIN)/mypy" --config-file hopgraph/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
 		hopgraph/*.py hopgraph/commands hopgraph/pipeline hopgraph/model hopgraph/search hopgraph/report hopgraph/benchmarks
 
-# DATA holds the raw wikihow/ folder. Without it, the models alone are measured, on existing shards.
+# DATA is the folder that holds the raw wikihow/ folder. Without it, only the models are measured, on existing
+# shards.
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint requirements.lock --requirement benchmarks/requirements.txt
 	$(BIN)/python -m hopgraph.benchmarks $(if $(DATA),--data "$(DATA)",--shards data/shards/wikihow) $(ARGS)
@@ -105,7 +109,8 @@ bench-search: $(INSTALLED)
 fit-search: $(INSTALLED)
 	$(BIN)/python -m hopgraph.search.fitting --data "$(DATA)" $(ARGS)
 
-# It installs nothing. It uses .venv if there is one, and otherwise PYTHON with the trainer's libraries and pytest.
+# This target installs nothing. It uses .venv if there is one. Otherwise it uses PYTHON, which must have the
+# trainer's libraries and pytest.
 gpu-check:
 	links=$$(mktemp -d) && trap 'rm -r "$$links"' EXIT && ln -s "$(CURDIR)" "$$links/hopgraph" && \
 		PYTHONPATH="$$links$${PYTHONPATH:+:$$PYTHONPATH}" $(or $(wildcard $(BIN)/python),$(PYTHON)) \
@@ -130,7 +135,7 @@ evaluate: $(INSTALLED)
 ablate: $(INSTALLED)
 	$(HOPGRAPH) ablate --model $(MODEL) --data "$(SHARDS)" --output "$(RUN)-ablation" $(ARGS)
 
-# The GMQS paper's Tables II and III for DATASET. Shards that are there already are used as they are.
+# Reproduces the GMQS paper's Tables II and III for DATASET. It preprocesses only if there are no shards yet.
 paper-experiment: $(INSTALLED)
 	test -f "$(SHARDS)/manifest.json" || $(MAKE) preprocess ARGS=
 	$(BIN)/python -m hopgraph.benchmarks.paper_experiment --data "$(SHARDS)" --output runs/$(DATASET)/paper $(ARGS)

@@ -1,6 +1,7 @@
 """`hopgraph ablate`: train GMQS with one setting changed at a time, and compare each with the full model."""
 
 import json
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -53,7 +54,10 @@ def ablate(
     overwrite: bool = False,
     **changes: Any,
 ) -> str:
-    """Write table.md and the plots, and give the table. `changes` to the preset make the full model."""
+    """Train and score every variant, write table.md and the plots, and return the table.
+
+    The full model is the preset with `changes`, and each variant differs from it in one setting.
+    """
     if seeds < 1:
         raise UserError(f"--seeds must be at least 1, not {seeds}.")
     folders, parts = shard_folders(data), find_system(model).variant
@@ -61,11 +65,11 @@ def ablate(
     preset = preset or default_preset(chosen_device)
     # Every variant takes the same steps, so none may stop early.
     changes = {
-        "dev_every": -(-max_steps // _CURVE_POINTS),
+        "dev_every": math.ceil(max_steps / _CURVE_POINTS),
         "patience": max_steps,
         "epochs": max_steps,
         "supporting_facts": by_labels(folders, parts)["supporting_facts"],
-        "sentence_labels": "rouge",  # other runs are compared by ROUGE, as the paper's are
+        "sentence_labels": "rouge",  # runs without supporting facts are compared by ROUGE, as in the paper
     } | as_text(changes)
     examples = sum(shard.rows for folder in folders for shard in folder.shards("train"))
     backbone = choose_backbone(parts, preset, changes, examples, chosen_device.type == "cpu").name
@@ -91,15 +95,15 @@ def ablate(
 
     flags = {"model": model, "data": data, "preset": preset, "max_steps": max_steps, "device": device}
     flags |= {"overwrite": overwrite} | changes
-    if not full.backbone:  # or a variant's own flag could bring one in
+    if not full.backbone:  # said explicitly, so that no variant gets one by default
         flags["backbone"] = "none"
     outcomes = []
     for number, variant in enumerate(planned, start=1):
         by_seed = []
-        for one in range(seed, seed + seeds):
-            print(f"\n{number} of {len(planned)}: {variant.name}, seed {one}", flush=True)
-            folder = Path(output, f"seed-{one}", variant.folder)
-            by_seed.append(run_ablation(variant, folder, flags | {"seed": one}, rows, score))
+        for run_seed in range(seed, seed + seeds):
+            print(f"\n{number} of {len(planned)}: {variant.name}, seed {run_seed}", flush=True)
+            folder = Path(output, f"seed-{run_seed}", variant.folder)
+            by_seed.append(run_ablation(variant, folder, flags | {"seed": run_seed}, rows, score))
         outcomes.append(Outcome(variant, by_seed))
     table = tabulate(outcomes, measures)
     Path(output, "table.md").write_text(table + "\n", encoding="utf-8")
@@ -108,7 +112,7 @@ def ablate(
 
 
 def variants(model: str, full: Settings) -> Iterator[Ablation]:
-    """Each but the first changes one setting."""
+    """The full model, and then each variant that changes one of its settings."""
     parts = find_system(model).variant
     yield Ablation("Full model", {})
     for module in HOP_MODULES:
@@ -121,22 +125,34 @@ def variants(model: str, full: Settings) -> Iterator[Ablation]:
             yield Ablation(f"No {relation} edges", {"relations": ",".join(others)})
     for hops in HOPS:
         if hops != full.hops:
-            yield Ablation(f"{hops} hop{'s' * (hops > 1)}", {"hops": hops})
+            yield Ablation("1 hop" if hops == 1 else f"{hops} hops", {"hops": hops})
     for weight in EXTRACT_WEIGHTS:
         if parts.is_joint and weight != full.extract_weight:
             yield Ablation(f"λ = {weight:g}", {"extract_weight": weight})
 
     has_decoder, is_rgat = parts.has_generator and not full.backbone, full.multi_hop == "rgat"
-    applies = {"residual_hops": True, "gated_hops": full.residual_hops, "edge_strengths": is_rgat}
-    applies |= {"degree_scaling": is_rgat, "cues": True, "guide": has_decoder, "tied_embeddings": has_decoder}
-    applies |= {"forecast": not (parts.is_abstractive or full.supporting_facts), "decay": True}
-    for name in filter(applies.get, applies):
+    # Our additions, and whether each has any effect on this model.
+    applies = {
+        "residual_hops": True,
+        "gated_hops": full.residual_hops,
+        "edge_strengths": is_rgat,
+        "degree_scaling": is_rgat,
+        "cues": True,
+        "guide": has_decoder,
+        "tied_embeddings": has_decoder,
+        "forecast": not (parts.is_abstractive or full.supporting_facts),
+        "decay": True,
+    }
+    for name in [name for name, has_effect in applies.items() if has_effect]:
         is_on = getattr(full, name)
         yield Ablation(f"{'No' if is_on else 'With'} {name.replace('_', ' ')}", {name: not is_on})
 
 
 def _chosen(every: list[Ablation], vary: str | None) -> list[Ablation]:
-    """`vary` names settings as their flags do, and `no-graph` is the one module that is none."""
+    """The full model and the variants that `--vary` asks for.
+
+    It names settings as their flags do. `no-graph` names the variant that has no multi-hop module.
+    """
     full, *others = every
     names = [flag(name).removeprefix("--") for variant in others for name in variant.changes]
     if vary is None:
@@ -154,23 +170,21 @@ def run_ablation(
 ) -> ScoredRun:
     """Train with `flags` and the variant's changes, and score the answer to each row.
 
-    Scores are kept with the run, and hold for as long as it and the rows are the same.
+    The scores are saved in the run's folder, and are reused until the run or the rows change.
     """
     train(**flags | variant.changes, output=str(folder))
     run, answering = Run(str(folder), flags.get("device", "auto")), variant.answering or {}
-    path, kept = Path(run.folder, "scores.json"), {}
+    path, saved = Path(run.folder, "scores.json"), {}
     about = {"run": run.description, "answering": answering, "ids": [row["id"] for row in rows]}
     with suppress(FileNotFoundError, ValueError):
-        kept = json.loads(path.read_text())
-    if kept.get("about") != about:
-        kept = {
-            "about": about,
-            "scores": list(map(score, rows, load_predictor(run, answering).predict(rows))),
-        }
+        saved = json.loads(path.read_text())
+    if saved.get("about") != about:
+        predictions = load_predictor(run, answering).predict(rows)
+        saved = {"about": about, "scores": list(map(score, rows, predictions))}
         with replacing(path) as temporary:
-            temporary.write_text(json.dumps(kept))
+            temporary.write_text(json.dumps(saved))
     curve = {entry["step"]: entry["dev"] for entry in read_log(run.folder) if "dev" in entry}
-    return ScoredRun(np.array(kept["scores"]), curve, sum(run.description["finished"].values()))
+    return ScoredRun(np.array(saved["scores"]), curve, sum(run.description["finished"].values()))
 
 
 def rouge_scores(row: Row, prediction: Prediction) -> list[float]:

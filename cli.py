@@ -54,11 +54,13 @@ def _run(command: str, arguments: dict[str, Any], beam_flags: list[str]) -> None
 
         print(f"\n{ablate(**arguments)}\n\nWrote table.md and the plots to {arguments['output']}.")
     elif command == "answer":
-        _refuse_unfit_request(arguments)
+        _check_answer_flags(arguments)
         from hopgraph.commands.asking import answer_many, answer_one, answer_repeatedly
 
-        if "input" in arguments or "question" in arguments:
-            print((answer_many if "input" in arguments else answer_one)(**arguments))
+        if "input" in arguments:
+            print(answer_many(**arguments))
+        elif "question" in arguments:
+            print(answer_one(**arguments))
         else:
             answer_repeatedly(**arguments)
     elif command == "download":
@@ -73,18 +75,22 @@ def _run(command: str, arguments: dict[str, Any], beam_flags: list[str]) -> None
         print(f"Wrote the metrics, the predictions and report.html to {arguments['output']}.")
 
 
-def _refuse_unfit_request(arguments: dict[str, Any]) -> None:
+def _check_answer_flags(arguments: dict[str, Any]) -> None:
+    """Refuse a combination of flags that is none of the ways to ask a question."""
     places = arguments.keys() & {"document", "index", "dataset"}
-    one, many = arguments.keys() & {"question", "json", "explain"}, arguments.keys() & {"input", "output"}
+    question_flags = arguments.keys() & {"question", "json", "explain"}
+    file_flags = arguments.keys() & {"input", "output"}
     has_columns = any(name.endswith("_column") for name in arguments)
-    is_whole = len(many) == 2 and not one if many or "dataset" in places else True
-    if len(places) != 1 or not is_whole or (has_columns and "dataset" not in places):
+    is_file = bool(file_flags) or "dataset" in places
+    is_bad_file = is_file and (len(file_flags) != 2 or bool(question_flags))
+    if len(places) != 1 or is_bad_file or (has_columns and "dataset" not in places):
         raise UserError(
             "Give --question and --document or --index (which take --json and --explain). For a file of "
             "questions, give --input and --output, with --index, --document or --dataset."
         )
     if "source" in arguments and "dataset" in places:
         raise UserError("--source chooses among the files of --index or --document. Leave it out.")
-    answering = ("dataset", "run", "explain", "form", "min_confidence", "reader")
-    if "retrieve" in arguments and (unfit := [name for name in answering if name in arguments]):
-        raise UserError(f"--retrieve gives passages and no answer. Leave out {flag(unfit[0])}.")
+    if "retrieve" in arguments:
+        for name in ("dataset", "run", "explain", "form", "min_confidence", "reader"):
+            if name in arguments:
+                raise UserError(f"--retrieve gives passages and no answer. Leave out {flag(name)}.")

@@ -31,7 +31,7 @@ from ..pipeline.shards import ShardFolder
 from ..report.ablation import describe_intervals
 
 MODELS = ("gmqs-ext", "gmqs-ext-joint", "gmqs-abs", "gmqs-abs-joint")
-# ROUGE-1, ROUGE-2 and "RL" of each of those, from Deng et al. 2024.
+# The published ROUGE-1, ROUGE-2 and "RL" of those four models, from Deng et al. 2024.
 _WIKIHOW = ((28.6, 7.9, 26.1), (29.0, 8.1, 26.4), (31.5, 11.2, 30.7), (32.2, 11.6, 31.2))
 _PUBMEDQA = ((33.2, 11.8, 27.6), (33.5, 11.9, 27.7), (38.1, 15.3, 31.0), (38.8, 15.7, 31.6))
 PUBLISHED = {
@@ -48,17 +48,17 @@ class Experiment:
     shards: ShardFolder
     output: Path
     seeds: int
-    processes: int  # that share each training
+    processes: int  # how many share each training
     gpus: int
-    limit: int | None  # on the test examples
-    flags: list[str]  # of each training
+    limit: int | None  # the most test examples to score
+    flags: list[str]  # passed to every training
 
     def runs(self) -> list[tuple[str, int, Path]]:
         pairs = product(range(self.seeds), MODELS)
         return [(model, seed, self.output / f"seed-{seed}" / model) for seed, model in pairs]
 
     def train(self, model: str, seed: int, run: Path, *more: str, **options: Any) -> None:
-        """A finished run is left as it is, unless it was trained with other flags, which is refused."""
+        """Train or resume one run. `train` skips a finished run, and refuses one that had other flags."""
         torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
         torchrun.append(f"--nproc-per-node={self.processes}")
         command = [
@@ -73,22 +73,29 @@ class Experiment:
         _hopgraph(command, torchrun if self.processes > 1 else [], **options)
 
     def cost(self, asked: dict[str, Any]) -> str:
-        """By a short trial with a generator and one without. `asked` are the training flags, parsed."""
+        """Say how long the unfinished trainings will take. `asked` holds the parsed training flags.
+
+        Two short trials are timed: one with a generator, which three of the models have, and one without.
+        """
         left = [model for model, _, run in self.runs() if not _is_finished(run)]
         kinds = [model if model == "gmqs-ext" else "gmqs-abs-joint" for model in left]
         minutes = {kind: self._minutes(kind, asked) for kind in dict.fromkeys(kinds)}
-        processes = f"{self.processes} {'GPU' if self.gpus else 'CPU'} process{'es' * (self.processes > 1)}"
+        status = f"{len(left)} of the {len(self.runs())} trainings are left."
+        if not left:
+            return status
         time = format_duration(60 * sum(minutes[kind] for kind in kinds))
-        return f"{len(left)} of the {len(self.runs())} trainings are left." + bool(left) * (
-            f" Expect their steps to take at most about {time} on {processes}. Scoring dev adds up to 15%, "
-            "and answering the test split comes after that."
+        noun = "process" if self.processes == 1 else "processes"
+        processes = f"{self.processes} {'GPU' if self.gpus else 'CPU'} {noun}"
+        return (
+            f"{status} Expect their steps to take at most about {time} on {processes}. Scoring dev adds up "
+            "to 15%, and answering the test split comes after that."
         )
 
     def _minutes(self, model: str, asked: dict[str, Any]) -> float:
         print(f"Timing a few steps of {model}.", flush=True)
         with tempfile.TemporaryDirectory() as trial:
-            briefly = f"--max-minutes={_TRIAL_MINUTES}", "--dev-examples=1"
-            self.train(model, 0, Path(trial), *briefly, stdout=subprocess.DEVNULL)
+            trial_flags = f"--max-minutes={_TRIAL_MINUTES}", "--dev-examples=1"
+            self.train(model, 0, Path(trial), *trial_flags, stdout=subprocess.DEVNULL)
             settings = json.loads(Path(trial, DESCRIPTION).read_text())["settings"]
             last = [entry for entry in read_log(trial) if "loss" in entry][-1]
         examples = settings["epochs"] * sum(shard.rows for shard in self.shards.shards("train"))
@@ -96,16 +103,14 @@ class Experiment:
         return min(examples * last["minutes"] / last["examples"], asked.get("max_minutes", np.inf))
 
     def evaluate(self) -> None:
-        """Each process takes its share of the runs."""
+        """Score the runs that have no current scores, sharing them among the processes."""
         left = [run for _, _, run in self.runs() if not self._is_scored(run)]
 
         def score_share(process: int) -> None:
-            flags = [
-                f"--data={self.shards.path}",
-                "--split=test",
-                *[f"--limit={self.limit}"] * bool(self.limit),
-            ]
-            flags.append(f"--device=cuda:{process}" if self.gpus else "--device=cpu")
+            device = f"cuda:{process}" if self.gpus else "cpu"
+            flags = [f"--data={self.shards.path}", "--split=test", f"--device={device}"]
+            if self.limit:
+                flags.append(f"--limit={self.limit}")
             for run in left[process :: self.processes]:
                 _hopgraph(["evaluate", f"--run={run}", f"--output={run / 'test'}", *flags], [])
 
@@ -113,10 +118,8 @@ class Experiment:
             list(pool.map(score_share, range(self.processes)))
 
     def _is_scored(self, run: Path) -> bool:
-        metrics, available = (
-            run / "test/metrics.json",
-            sum(shard.rows for shard in self.shards.shards("test")),
-        )
+        metrics = run / "test/metrics.json"
+        available = sum(shard.rows for shard in self.shards.shards("test"))
         return (
             metrics.exists()
             and metrics.stat().st_mtime >= (run / "gmqs.safetensors").stat().st_mtime
@@ -185,7 +188,8 @@ def run_experiment(arguments: argparse.Namespace, flags: list[str]) -> None:
         print(f"\n{model}, seed {seed}", flush=True)
         experiment.train(model, seed, run)
     experiment.evaluate()
-    (path := arguments.output / "table.md").write_text(table := "\n".join(experiment.table()) + "\n")
+    path, table = arguments.output / "table.md", "\n".join(experiment.table()) + "\n"
+    path.write_text(table)
     print(f"\n{table}\nWritten to {path}.")
 
 
@@ -193,9 +197,9 @@ def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="make paper-experiment", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("--data", required=True, metavar="SHARDS")
-    add("--output", required=True, type=Path, help="for the runs and table.md")
+    add("--output", required=True, type=Path, help="the folder for the runs and table.md")
     add("--seeds", type=int, default=3, metavar="N", help="trainings of each variant (default: 3)")
-    add("--processes", type=int, metavar="N", help="that share a training (default: one for each GPU)")
+    add("--processes", type=int, metavar="N", help="processes in each training (default: one for each GPU)")
     add("--limit", type=int, metavar="N", help="score N test examples, evenly spaced (default: all)")
     add("--cost-only", action="store_true", help="say how long it would take, and stop")
     try:

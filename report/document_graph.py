@@ -69,7 +69,7 @@ class DocumentGraph:
         lines = []
         for name, count, edges in self.relations:
             lines += ["", f"{name.capitalize()}: {count:,} edge{'' if count == 1 else 's'}"]
-            width = min(24, max((len(edge.ends) for edge in edges), default=0))
+            width = min(32, max((len(edge.ends) for edge in edges), default=0))
             lines += [f"  {edge.ends:{width}}  {edge.reason}" for edge in edges]
             if count > len(edges):
                 lines.append(f"  and {count - len(edges):,} more")

@@ -45,14 +45,18 @@ class Confidence(nn.Module):
         weights = self.weights.tolist()
         if not any(weights):
             return None
-        return float(expit(sum(weight * sign for weight, sign in zip(weights, features, strict=True))))
+        return float(expit(sum(weight * value for weight, value in zip(weights, features, strict=True))))
 
     def fit(self, examples: Sequence[tuple[ConfidenceFeatures, bool]]) -> None:
         """Fit to pairs of features and "was it right?", with a unit Gaussian prior centred on `_PRIOR`."""
         features = np.array([features for features, _ in examples], float)  # [q, f]
-        labels = np.array([1 if is_right else -1 for _, is_right in examples])
+        is_right = np.array([is_right for _, is_right in examples])
+        # Platt's smoothed targets. Without them, 18 right answers out of 18 would give a confidence of 0.996.
+        targets = np.where(is_right, 1 - 1 / (is_right.sum() + 2), 1 / ((~is_right).sum() + 2))
 
         def loss(weights: np.ndarray) -> float:
-            return np.square(weights - _PRIOR).sum() / 2 - log_expit(labels * (features @ weights)).sum()
+            odds = features @ weights
+            log_likelihood = targets * log_expit(odds) + (1 - targets) * log_expit(-odds)
+            return np.square(weights - _PRIOR).sum() / 2 - log_likelihood.sum()
 
         self.weights.copy_(torch.from_numpy(minimize(loss, _PRIOR).x))

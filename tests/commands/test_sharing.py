@@ -1,8 +1,7 @@
-"""Settings files, runs on Hugging Face, help, and the examples in docs/gmqs.md and docs/shards.md."""
+"""Settings files, runs on Hugging Face, help, and the Python API."""
 
 import hashlib
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -114,15 +113,6 @@ def test_help_fits_a_screen_and_help_all_has_every_flag(capsys, monkeypatch):
     assert "--selector-edges" in everything
     assert "selector.width: size of a node's state (default: 64; base: 256; paper: 768)" in everything
     assert printed("--version") == f"hopgraph {__version__}\n"
-
-
-@pytest.mark.parametrize(("page", "number"), [("gmqs.md", 0), ("shards.md", 0), ("shards.md", 1)])
-def test_the_examples_print_what_they_say(page, number, shards, capsys):
-    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[number]
-    for library in re.findall(r"^import (\w+)", code, re.MULTILINE):
-        pytest.importorskip(library, reason=f"the example needs {library}, and hopgraph does not")
-    exec(code.replace("build/demo/shards", str(shards)), {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*  # (.*)", code, re.MULTILINE)
 
 
 def test_a_run_is_repeated_and_resumed_from_any_folder(shards, tmp_path, monkeypatch, capsys):

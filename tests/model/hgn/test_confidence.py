@@ -30,6 +30,12 @@ def test_a_few_right_answers_do_not_make_it_certain_and_wrong_verdicts_count():
     assert confidence.of(ConfidenceFeatures(is_settled=1)) < 0.2
 
 
+def test_a_small_held_out_set_with_no_wrong_answer_leaves_room_for_doubt():
+    confidence, sure = Confidence(), ConfidenceFeatures(is_span=1, reader=6, judge=6)
+    confidence.fit([(sure, True)] * 18)
+    assert confidence.of(sure) == pytest.approx(19 / 20, abs=0.01)
+
+
 def test_a_close_call_on_any_paragraph_casts_doubt_on_the_chain():
     assert [chain_doubt(odds) for odds in ([], [20, -20], [20, 0], [0, 0, 0])] == pytest.approx(
         [0, 0, 0.5, 1], abs=1e-6

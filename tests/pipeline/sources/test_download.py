@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import evaluate, hopgraph, python, read_json_lines, rows_of
+from support import SAMPLE, evaluate, hopgraph, python, read_json_lines, rows_of
 from support.multihop import musique_question, question
 from support.raw import quick_preprocess
 
@@ -75,6 +75,17 @@ def test_a_data_set_arrives_whole_or_the_message_says_what_to_get(name, files, h
     assert sorted(path.read_text() for path in folder.iterdir()) == sorted(served)
     assert len(served) == files
     assert "holds files already" in download(name, folder).stderr
+
+
+def test_the_sample_is_copied_out_but_not_over_a_users_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hopgraph("download", "sample")
+    records = tmp_path / "sample/tutorial/records.csv"
+    assert records.read_bytes() == (SAMPLE / "tutorial/records.csv").read_bytes()
+    records.write_text("edited")
+    with pytest.raises(SystemExit, match="holds files already"):
+        hopgraph("download", "sample")
+    assert records.read_text() == "edited"
 
 
 def test_wikihow_names_its_files_and_their_place(tmp_path):

@@ -277,7 +277,7 @@ class _Loop:
         if not self.has_announced and progress < 1 and (schedule.minutes >= 0.5 or progress >= 0.1):
             minutes = math.ceil(schedule.minutes / progress / (1 - dev_budget.SHARE))
             unit = "minute" if minutes == 1 else "minutes"
-            self.bar.write(f"Expect it to take about {minutes:,} {unit} in all.")
+            self.bar.write(f"Expect it to take about {minutes:,} {unit}.")
             self.has_announced = True
 
     def _scores_since_best(self) -> int:

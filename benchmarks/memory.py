@@ -50,6 +50,9 @@ def worst_case_row(settings: Settings, words: int) -> Row:
     """
     count, longest = settings.max_sentences, [END + 1] * settings.max_sentence_words
     return {
+        "question": "Why?",  # the texts choose only the labels, which take the same memory whatever they are
+        "sentences": ["It is so."] * count,
+        "answer": ["It is so."],
         "word_ids": [longest, longest, *[longest[:words]] * (count - 1)],
         "answer_ids": [END + 1] * settings.max_answer_words,
         "paragraphs": [0] * count,

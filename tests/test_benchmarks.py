@@ -1,6 +1,7 @@
 """Checks that the two sides of each benchmark do the same work, or their speed ratio would mean nothing."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -11,10 +12,11 @@ from support.raw import quick_preprocess
 
 from hopgraph.benchmarks import backbone
 from hopgraph.benchmarks.gpu_check import measure_presets, table
+from hopgraph.benchmarks.memory import peak_gib
 from hopgraph.benchmarks.models import Bench
 from hopgraph.benchmarks.plain_loop import agreement, plain_loop
 from hopgraph.benchmarks.timing import measure
-from hopgraph.model.gmqs.settings import tiny
+from hopgraph.model.gmqs.settings import base, tiny
 from hopgraph.pipeline.shards import SPLITS
 from hopgraph.train import train
 
@@ -36,6 +38,10 @@ def test_peak_memory_leaves_out_that_of_the_parent_process():
     ballast = b"x" * (512 << 20)
     does_nothing = partial(partial, int, 1)
     assert measure({"idle": does_nothing}, repeats=1)["idle"]["peak_mib"] < len(ballast) >> 20
+
+
+def test_the_limit_on_a_batchs_tokens_keeps_the_largest_base_step_within_a_16_gib_device():
+    assert peak_gib(base(), words=42) < 16 < peak_gib(replace(base(), batch_tokens=2**31), words=42)
 
 
 def test_bart_gets_the_same_text_in_the_same_batches(shards):
